@@ -1,0 +1,37 @@
+//! What can go wrong in a kernel.
+
+/// A bug in a kernel, with the thread that met it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("block {block}, thread {thread}: {kind}")]
+pub struct Fault {
+    /// The block that was running.
+    pub block: u32,
+    /// The thread within that block.
+    pub thread: u32,
+    /// What it did.
+    pub kind: FaultKind,
+}
+
+/// The kinds of [`Fault`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum FaultKind {
+    #[error("{len} bytes at {address:#x} lie outside every buffer")]
+    OutsideBuffer { address: u64, len: usize },
+    #[error("{len} bytes at offset {offset} lie outside the {size} bytes of shared memory")]
+    OutsideShared { offset: u32, len: usize, size: usize },
+    #[error("the address {address:#x} is not aligned to {alignment} bytes")]
+    Misaligned { address: u64, alignment: usize },
+    #[error("race on shared memory at offset {offset}: no barrier since another thread's {other}")]
+    Race { offset: u32, other: &'static str },
+    #[error("shared memory at offset {offset} is the target of a copy that was not waited for")]
+    CopyInFlight { offset: u32 },
+    #[error("not every thread reaches the barrier or warp instruction at {place}")]
+    Divergence { place: String },
+    #[error("the instruction needs sm_{needed}, and the card is sm_{found}")]
+    Architecture { needed: u32, found: u32 },
+    #[error("a block of {threads} threads is not a whole number of warps from 1 to 32")]
+    BlockSize { threads: u32 },
+    #[error("the kernel panicked")]
+    Panic,
+}

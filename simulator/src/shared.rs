@@ -1,0 +1,165 @@
+//! Shared memory, with a race detector.
+//!
+//! A clock ticks at every barrier, and each 4-byte word remembers who last wrote it, who has read
+//! it and when. Two threads may touch a word, one of them writing, only if a barrier that holds
+//! both lies between. So a missing barrier is found whatever order the threads happen to run in.
+
+use std::ops::Range;
+
+use crate::{FaultKind, POISON, WARP_SIZE};
+
+const WORD: usize = 4;
+
+/// Stands for several lanes or several warps in an [`Access`].
+const SEVERAL: u8 = u8::MAX;
+
+#[derive(Clone, Copy, Default)]
+struct Access {
+    time: u32,
+    warp: u8,
+    lane: u8,
+}
+
+#[derive(Clone, Copy, Default)]
+struct History {
+    write: Access,
+    read: Access,
+    copy_in_flight: bool,
+}
+
+/// A thread, and the times of the last barriers it passed.
+#[derive(Clone, Copy)]
+struct Observer {
+    now: Access,
+    block_barrier: u32,
+    warp_barrier: u32,
+}
+
+impl Observer {
+    #[inline]
+    fn comes_after(&self, access: Access) -> bool {
+        access.time < self.block_barrier
+            || (access.warp == self.now.warp
+                && (access.lane == self.now.lane || access.time < self.warp_barrier))
+    }
+}
+
+pub struct SharedMemory {
+    bytes: Vec<u8>,
+    history: Vec<History>,
+    time: u32,
+    block_barrier: u32,
+    warp_barriers: [u32; 32],
+}
+
+impl SharedMemory {
+    pub fn new(size: usize) -> Self {
+        Self {
+            bytes: vec![POISON; size],
+            history: vec![History::default(); size.div_ceil(WORD)],
+            time: 1,
+            block_barrier: 1,
+            warp_barriers: [1; 32],
+        }
+    }
+
+    pub fn pass_block_barrier(&mut self) {
+        self.time += 1;
+        self.block_barrier = self.time;
+    }
+
+    pub fn pass_warp_barrier(&mut self, warp: usize) {
+        self.time += 1;
+        self.warp_barriers[warp] = self.time;
+    }
+
+    #[inline]
+    pub fn read(&mut self, thread: usize, offset: u32, len: usize) -> Result<&[u8], FaultKind> {
+        let (me, range) = (self.observer(thread), self.range(offset, len)?);
+        for word in &mut self.history[words(&range)] {
+            check_settled(word, &me, offset)?;
+            word.read = match word.read {
+                earlier if me.comes_after(earlier) => me.now,
+                earlier if earlier.warp == me.now.warp => Access { lane: SEVERAL, ..me.now },
+                _ => Access { warp: SEVERAL, ..me.now },
+            };
+        }
+        Ok(&self.bytes[range])
+    }
+
+    #[inline]
+    pub fn write(
+        &mut self,
+        thread: usize,
+        offset: u32,
+        len: usize,
+    ) -> Result<&mut [u8], FaultKind> {
+        let (me, range) = (self.observer(thread), self.range(offset, len)?);
+        for word in &mut self.history[words(&range)] {
+            check_settled(word, &me, offset)?;
+            if !me.comes_after(word.read) {
+                return Err(FaultKind::Race { offset, other: "read" });
+            }
+            word.write = me.now;
+        }
+        Ok(&mut self.bytes[range])
+    }
+
+    /// Nothing may touch the target until [`Self::land_copy`].
+    pub fn start_copy(&mut self, thread: usize, offset: u32, len: usize) -> Result<(), FaultKind> {
+        self.write(thread, offset, len)?.fill(POISON);
+        self.mark_in_flight(offset, len, true)
+    }
+
+    pub fn land_copy(
+        &mut self,
+        thread: usize,
+        offset: u32,
+        len: usize,
+    ) -> Result<&mut [u8], FaultKind> {
+        self.mark_in_flight(offset, len, false)?;
+        self.write(thread, offset, len)
+    }
+
+    fn mark_in_flight(&mut self, offset: u32, len: usize, flag: bool) -> Result<(), FaultKind> {
+        let words = words(&self.range(offset, len)?);
+        self.history[words].iter_mut().for_each(|word| word.copy_in_flight = flag);
+        Ok(())
+    }
+
+    #[inline]
+    fn observer(&self, thread: usize) -> Observer {
+        let (warp, lane) = (thread / WARP_SIZE, thread % WARP_SIZE);
+        Observer {
+            now: Access { time: self.time, warp: warp as u8, lane: lane as u8 },
+            block_barrier: self.block_barrier,
+            warp_barrier: self.warp_barriers[warp],
+        }
+    }
+
+    #[inline]
+    fn range(&self, offset: u32, len: usize) -> Result<Range<usize>, FaultKind> {
+        let (start, size) = (offset as usize, self.bytes.len());
+        if start + len > size {
+            return Err(FaultKind::OutsideShared { offset, len, size });
+        }
+        Ok(start..start + len)
+    }
+}
+
+#[inline]
+fn words(bytes: &Range<usize>) -> Range<usize> {
+    bytes.start / WORD..bytes.end.div_ceil(WORD)
+}
+
+/// Fails unless the last write to `word` is complete, as far as `me` can know.
+#[inline]
+fn check_settled(word: &History, me: &Observer, offset: u32) -> Result<(), FaultKind> {
+    if word.copy_in_flight {
+        Err(FaultKind::CopyInFlight { offset })
+    } else if me.comes_after(word.write) {
+        Ok(())
+    } else {
+        Err(FaultKind::Race { offset, other: "write" })
+    }
+}

@@ -1,0 +1,177 @@
+//! The instructions of a simulated thread. Each panics if it is called outside a kernel.
+
+use std::panic::Location;
+
+use crate::block::{Block, Mailbox, PendingCopy, Stop, suspend, with_block};
+use crate::{FaultKind, WARP_SIZE};
+
+/// This thread's index in its block.
+pub fn index() -> u32 {
+    with_block(|block| block.running as u32)
+}
+
+/// Threads in this block.
+pub fn block_size() -> u32 {
+    with_block(|block| block.grid.threads)
+}
+
+/// This block's index in the launch.
+pub fn block_index() -> u32 {
+    with_block(|block| block.index)
+}
+
+/// Waits for the whole block, and orders its shared memory.
+#[track_caller]
+pub fn sync_block() {
+    suspend(Stop::BlockBarrier(Location::caller()));
+}
+
+/// Waits for the whole warp, and orders its shared memory.
+#[track_caller]
+pub fn sync_warp() {
+    suspend(Stop::WarpBarrier(Location::caller()));
+}
+
+/// Faults on a card older than `needed`.
+pub fn require_architecture(needed: u32) {
+    execute(|block| match block.card.architecture {
+        found if found < needed => Err(FaultKind::Architecture { needed, found }),
+        _ => Ok(()),
+    });
+}
+
+/// Posts `value`, waits for the warp, and shows `gather` what every lane posted. Shuffles and
+/// matrix instructions are built on this.
+///
+/// # Safety
+/// Every lane must post the same type, and `gather` must execute no instruction of this module.
+#[track_caller]
+pub unsafe fn exchange<T: Copy, R>(
+    value: T,
+    gather: impl FnOnce(&[T; WARP_SIZE], usize) -> R,
+) -> R {
+    const {
+        assert!(size_of::<[T; WARP_SIZE]>() <= size_of::<Mailbox>());
+        assert!(align_of::<T>() <= align_of::<Mailbox>());
+    }
+    let mailbox = with_block(|block| {
+        let slots = block.mailboxes[block.open_mailbox].0.as_mut_ptr().cast::<T>();
+        // SAFETY: the mailbox has room for a `T` per lane, as asserted above.
+        unsafe { slots.add(block.running % WARP_SIZE).write(value) };
+        block.open_mailbox
+    });
+    suspend(Stop::Exchange(Location::caller()));
+    with_block(|block| {
+        // SAFETY: every lane has posted a `T`, or the scheduler would not have resumed this one.
+        let posted = unsafe { &*block.mailboxes[mailbox].0.as_ptr().cast() };
+        gather(posted, block.running % WARP_SIZE)
+    })
+}
+
+/// Reads global memory.
+///
+/// # Safety
+/// Every bit pattern must be a valid `T`.
+pub unsafe fn load_global<T: Copy>(address: u64) -> T {
+    // SAFETY: the bytes were checked to lie in a buffer; the caller vouches for their meaning.
+    unsafe { global_bytes(address, size_of::<T>(), align_of::<T>()).cast::<T>().read_unaligned() }
+}
+
+/// Writes global memory.
+///
+/// # Safety
+/// `T` must have no padding.
+pub unsafe fn store_global<T: Copy>(address: u64, value: T) {
+    let bytes = global_bytes(address, size_of::<T>(), align_of::<T>());
+    // SAFETY: the bytes were checked to lie in a buffer, and all stay initialised.
+    unsafe { bytes.cast::<T>().write_unaligned(value) }
+}
+
+/// Reads shared memory.
+///
+/// # Safety
+/// Every bit pattern must be a valid `T`.
+pub unsafe fn load_shared<T: Copy>(offset: u32) -> T {
+    let bytes = execute(|block| {
+        check_alignment(offset.into(), align_of::<T>())?;
+        Ok(block.shared.read(block.running, offset, size_of::<T>())?.as_ptr())
+    });
+    // SAFETY: the bytes were checked to lie in shared memory; the caller vouches for their meaning.
+    unsafe { bytes.cast::<T>().read_unaligned() }
+}
+
+/// Writes shared memory. Races are tracked by the 4-byte word, so threads may not share one.
+///
+/// # Safety
+/// `T` must have no padding.
+pub unsafe fn store_shared<T: Copy>(offset: u32, value: T) {
+    let bytes = execute(|block| {
+        check_alignment(offset.into(), align_of::<T>())?;
+        Ok(block.shared.write(block.running, offset, size_of::<T>())?.as_mut_ptr())
+    });
+    // SAFETY: the bytes were checked to lie in shared memory, and all stay initialised.
+    unsafe { bytes.cast::<T>().write_unaligned(value) }
+}
+
+/// Starts to fill `len` bytes of shared memory with `valid` bytes from `source`, then zeros.
+pub fn copy_async(target: u32, source: u64, len: usize, valid: usize) {
+    execute(|block| {
+        check_alignment(target.into(), len)?;
+        check_alignment(source, len)?;
+        block.shared.start_copy(block.running, target, len)?;
+        let thread = &mut block.threads[block.running];
+        let group = thread.committed_groups;
+        thread.copies.push_back(PendingCopy { group, target, source, valid, len });
+        Ok(())
+    });
+}
+
+/// Closes the group of copies that this thread has started since the last call.
+pub fn commit_copies() {
+    with_block(|block| block.threads[block.running].committed_groups += 1);
+}
+
+/// Lands this thread's committed copies, except for the newest `pending` groups.
+pub fn wait_for_copies(pending: u32) {
+    execute(|block| {
+        let thread = &mut block.threads[block.running];
+        let due = thread.committed_groups.saturating_sub(pending.into());
+        while let Some(copy) = thread.copies.pop_front_if(|copy| copy.group < due) {
+            let target = block.shared.land_copy(block.running, copy.target, copy.len)?;
+            target.fill(0);
+            if copy.valid > 0 {
+                target[..copy.valid].copy_from_slice(block.card.bytes(copy.source, copy.valid)?);
+            }
+        }
+        Ok(())
+    });
+}
+
+fn global_bytes(address: u64, len: usize, alignment: usize) -> *mut u8 {
+    execute(|block| {
+        check_alignment(address, alignment)?;
+        Ok(block.card.memory.bytes(address, len)?.as_mut_ptr())
+    })
+}
+
+#[inline]
+fn check_alignment(address: u64, alignment: usize) -> Result<(), FaultKind> {
+    if address & (alignment as u64 - 1) == 0 {
+        Ok(())
+    } else {
+        Err(FaultKind::Misaligned { address, alignment })
+    }
+}
+
+/// Runs one instruction. If it faults, the thread never runs again.
+#[inline]
+fn execute<R>(instruction: impl FnOnce(&mut Block) -> Result<R, FaultKind>) -> R {
+    with_block(instruction).unwrap_or_else(|kind| halt(kind))
+}
+
+#[cold]
+fn halt(kind: FaultKind) -> ! {
+    with_block(|block| block.fault = Some(kind));
+    suspend(Stop::Fault);
+    unreachable!("a thread was resumed after its fault")
+}
