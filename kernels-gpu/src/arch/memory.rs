@@ -1,0 +1,158 @@
+//! Pointers to global and shared memory. The alignment of `T` sets the width of an access.
+
+#[cfg(target_os = "cuda")]
+use core::arch::asm;
+use core::marker::PhantomData;
+
+#[cfg(all(feature = "simulator", not(target_os = "cuda")))]
+use super::simulated;
+
+// Rust cannot name an address space, so `build-ptx` links these in from `xtask/src/ptx/link.ll`.
+#[cfg(target_os = "cuda")]
+unsafe extern "C" {
+    fn ferrokern_global_pointer(address: u64) -> *mut u8;
+    fn ferrokern_shared_pointer(offset: u32) -> *mut u8;
+    fn ferrokern_shared_address(offset: u32) -> u32;
+}
+
+/// A pointer to global memory.
+#[derive(Clone, Copy)]
+pub struct Global<T> {
+    address: u64,
+    element: PhantomData<T>,
+}
+
+impl<T: Copy> Global<T> {
+    /// Points at a device address.
+    pub const fn new(address: u64) -> Self {
+        Self { address, element: PhantomData }
+    }
+
+    /// The device address.
+    pub const fn address(self) -> u64 {
+        self.address
+    }
+
+    /// Moves by `count` elements. The result may lie outside the buffer as long as it is not used.
+    pub const fn offset(self, count: i64) -> Self {
+        Self::new(self.address.wrapping_add_signed(count.wrapping_mul(size_of::<T>() as i64)))
+    }
+
+    /// The same address, as a pointer to `U`.
+    pub const fn cast<U: Copy>(self) -> Global<U> {
+        Global::new(self.address)
+    }
+
+    /// Whether a `U` may be accessed here.
+    pub const fn is_aligned_for<U>(self) -> bool {
+        self.address.is_multiple_of(align_of::<U>() as u64)
+    }
+
+    /// Reads the value.
+    ///
+    /// # Safety
+    /// The pointer must be aligned, inside a buffer, and at a valid `T`.
+    pub unsafe fn load(self) -> T {
+        backend! {
+            gpu: *ferrokern_global_pointer(self.address).cast::<T>(),
+            simulator: simulated::load_global(self.address),
+        }
+    }
+
+    /// Writes the value.
+    ///
+    /// # Safety
+    /// The pointer must be aligned and inside a buffer, and no other thread may be using it.
+    pub unsafe fn store(self, value: T) {
+        backend! {
+            gpu: *ferrokern_global_pointer(self.address).cast::<T>() = value,
+            simulator: simulated::store_global(self.address, value),
+        }
+    }
+
+    /// Asks for the line around the pointer to be brought into L2.
+    ///
+    /// # Safety
+    /// The pointer must be inside a buffer.
+    pub unsafe fn prefetch(self) {
+        backend! {
+            gpu: asm!("prefetch.global.L2 [{}];", in(reg64) self.address, options(nomem, nostack)),
+            simulator: _ = simulated::load_global::<u8>(self.address),
+        }
+    }
+}
+
+impl Global<u32> {
+    /// Counts this thread in, and tells whether it is the last of `count`. The last sees what the
+    /// others wrote before they arrived, and leaves the counter at zero for the next launch.
+    ///
+    /// # Safety
+    /// The pointer must be at a counter that was zero before the first of the `count` arrived.
+    pub unsafe fn arrive_last_of(self, count: u32) -> bool {
+        let earlier: u32 = backend! {
+            gpu: {
+                let earlier;
+                asm!("atom.acq_rel.gpu.global.inc.u32 {}, [{}], {};",
+                    out(reg32) earlier, in(reg64) self.address, in(reg32) count - 1,
+                    options(nostack));
+                earlier
+            },
+            simulator: {
+                let earlier = self.load();
+                self.store((earlier + 1) % count);
+                earlier
+            },
+        };
+        earlier == count - 1
+    }
+}
+
+/// A pointer to the block's shared memory.
+#[derive(Clone, Copy)]
+pub struct Shared<T> {
+    offset: u32,
+    element: PhantomData<T>,
+}
+
+impl<T: Copy> Shared<T> {
+    /// The start of shared memory, aligned to 16 bytes.
+    pub const START: Self = Self { offset: 0, element: PhantomData };
+
+    /// Moves forward by `count` elements.
+    pub const fn offset(self, count: u32) -> Self {
+        Self { offset: self.offset + count * size_of::<T>() as u32, element: PhantomData }
+    }
+
+    /// The same place, as a pointer to `U`.
+    pub const fn cast<U: Copy>(self) -> Shared<U> {
+        Shared { offset: self.offset, element: PhantomData }
+    }
+
+    /// What an instruction takes as this pointer.
+    pub(super) fn address(self) -> u32 {
+        // SAFETY: arithmetic on an address.
+        backend!(gpu: unsafe { ferrokern_shared_address(self.offset) }, simulator: self.offset)
+    }
+
+    /// Reads the value.
+    ///
+    /// # Safety
+    /// The pointer must be aligned and in bounds, with a barrier since another thread's write.
+    pub unsafe fn load(self) -> T {
+        backend! {
+            gpu: *ferrokern_shared_pointer(self.offset).cast::<T>(),
+            simulator: simulated::load_shared(self.offset),
+        }
+    }
+
+    /// Writes the value.
+    ///
+    /// # Safety
+    /// The pointer must be aligned and in bounds, with a barrier since another thread's access.
+    pub unsafe fn store(self, value: T) {
+        backend! {
+            gpu: *ferrokern_shared_pointer(self.offset).cast::<T>() = value,
+            simulator: simulated::store_shared(self.offset, value),
+        }
+    }
+}

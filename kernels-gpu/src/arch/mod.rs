@@ -1,0 +1,51 @@
+//! The hardware. All inline PTX is here, each instruction beside its meaning on the simulator.
+
+#![cfg_attr(
+    not(any(target_os = "cuda", feature = "simulator")),
+    allow(unused, reason = "with no backend, only the types are in use")
+)]
+
+/// Picks an instruction's implementation. A host build with no simulator never runs a kernel.
+macro_rules! backend {
+    (gpu: $gpu:expr, simulator: $simulator:expr $(,)?) => {
+        core::cfg_select! {
+            target_os = "cuda" => { $gpu }
+            feature = "simulator" => { $simulator }
+            _ => { unreachable!("kernels run on a GPU or on the simulator") }
+        }
+    };
+}
+
+mod copy;
+mod math;
+mod memory;
+mod mma;
+mod thread;
+
+#[cfg(all(feature = "simulator", not(target_os = "cuda")))]
+use ferrokern_simulator::thread as simulated;
+
+pub use copy::{commit_copies, copy_async, copy_async_prefix, wait_for_copies};
+pub use math::FloatInstructions;
+pub use memory::{Global, Shared};
+pub use mma::{F64Sm80, F64Sm90, Int8, Mma};
+pub use thread::*;
+
+/// The oldest architecture that a kernel runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Ampere and everything after it.
+    Sm80 = 80,
+    /// Hopper alone: later cards do not run `sm_90a` code.
+    Sm90a = 90,
+}
+
+impl Target {
+    /// Whether a card of this architecture (86 for sm_86) runs the target's code.
+    pub const fn runs_on(self, architecture: u32) -> bool {
+        match self {
+            Self::Sm80 => architecture >= 80,
+            Self::Sm90a => architecture == 90,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Joins partial results that several blocks left in the rows of a matrix, in a fixed order.
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use crate::arch::{Global, Shared, sync_block, thread_index};
+use crate::scalar::Number;
+
+/// Loads that a thread keeps in flight.
+const UNROLL: usize = 8;
+
+/// How a block's threads divide a dense matrix: a strip of columns, with its rows dealt out in turn.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct ColumnSums {
+    /// Columns in the matrix.
+    pub columns: u64,
+    /// The base-2 logarithm of the columns in a strip.
+    strip_log2: u32,
+}
+
+impl ColumnSums {
+    /// Threads in the block, which needs shared memory for a value from each.
+    pub const THREADS: u32 = 512;
+
+    /// Picks strips so narrow that, with `rows` rows, a thread has few rounds of loads to wait for.
+    pub fn new(rows: u64, columns: u64) -> Self {
+        let sharers = rows.div_ceil(2 * UNROLL as u64).clamp(1, 64).next_power_of_two();
+        Self { columns, strip_log2: Self::THREADS.ilog2() - sharers.ilog2() }
+    }
+
+    /// How many strips, and so blocks, cover the matrix.
+    pub const fn strips(&self) -> u64 {
+        self.columns.div_ceil(1 << self.strip_log2)
+    }
+
+    /// Sums `rows` rows over one strip. For each column, one thread gets its index and its sum.
+    ///
+    /// # Safety
+    /// Every thread of the block must reach this same call, once. `matrix` must have `rows` rows.
+    pub unsafe fn sum<T: Number>(
+        &self,
+        matrix: Global<T>,
+        rows: u64,
+        strip: u64,
+    ) -> Option<(u64, T)> {
+        let width = 1 << self.strip_log2;
+        let (sharer, sharers) =
+            (thread_index() >> self.strip_log2, Self::THREADS >> self.strip_log2);
+        let column = (strip << self.strip_log2) + u64::from(thread_index() & (width - 1));
+
+        let (mut sum, mut row) = (T::ZERO, u64::from(sharer));
+        while row < rows && column < self.columns {
+            let mut terms = [T::ZERO; UNROLL];
+            for turn in 0..UNROLL {
+                if row < rows {
+                    terms[turn] = matrix.offset((row * self.columns + column) as i64).load();
+                }
+                row += u64::from(sharers);
+            }
+            sum = (0..UNROLL).fold(sum, |sum, turn| sum.plus(terms[turn]));
+        }
+
+        let mine = Shared::<T>::START.offset(thread_index());
+        mine.store(sum);
+        sync_block();
+        (sharer == 0 && column < self.columns).then(|| {
+            (
+                column,
+                (1..sharers).fold(sum, |sum, other| sum.plus(mine.offset(other * width).load())),
+            )
+        })
+    }
+}

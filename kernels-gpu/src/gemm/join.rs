@@ -1,0 +1,54 @@
+//! Adds up the partial products of a split along k, and applies α and β.
+
+use core::marker::PhantomData;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use crate::arch::Global;
+use crate::block::ColumnSums;
+use crate::index::Axes;
+use crate::kernel::{Kernel, Params};
+use crate::scalar::{Dtype, Number};
+
+/// Launch with a full block for each strip, and the shared memory that [`ColumnSums`] needs.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct JoinSplitsParams {
+    /// A dense copy of all of C for each split.
+    pub partials: u64,
+    /// How many there are.
+    pub splits: u64,
+    /// The elements of C, as columns.
+    pub sums: ColumnSums,
+    /// The first element of C.
+    pub c: u64,
+    /// Where each element lies in C.
+    pub c_axes: Axes<1>,
+    /// α.
+    pub alpha: u64,
+    /// β. If it is zero, C is not read.
+    pub beta: u64,
+}
+
+impl Params for JoinSplitsParams {
+    type Spec = Dtype;
+}
+
+/// The join for sums of type `T`.
+pub struct JoinSplits<T>(PhantomData<T>);
+
+impl<T: Number> Kernel for JoinSplits<T> {
+    type Params = JoinSplitsParams;
+    const SPEC: Dtype = T::DTYPE;
+    const THREADS: u32 = ColumnSums::THREADS;
+    const BLOCKS_PER_SM: u32 = 2;
+
+    unsafe fn run(params: &JoinSplitsParams, block: u64) {
+        let partials = Global::<T>::new(params.partials);
+        if let Some((element, sum)) = params.sums.sum(partials, params.splits, block) {
+            let c = Global::<T>::new(params.c).offset(params.c_axes.offsets(element)[0]);
+            let (scaled, beta) = (sum.times(T::from_raw(params.alpha)), T::from_raw(params.beta));
+            c.store(if beta == T::ZERO { scaled } else { c.load().times_plus(beta, scaled) });
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! One block's tile of C.
+//!
+//! Tiles of A and B stream through a ring of stages in shared memory, several copies ahead of the
+//! arithmetic. Each warp keeps its sums in registers, and reads the fragments of the next step
+//! while it multiplies those of this one, also across the barrier between two stages.
+
+use core::marker::PhantomData;
+
+use super::epilogue::Destination;
+use super::fetch::{Fetch, Layout, Strip, TileShape};
+use super::{GemmParams, GemmSpec, Matrices};
+use crate::arch::{
+    Shared, Target, WARP_SIZE, commit_copies, opaque, sync_block, wait_for_copies, warp_index,
+};
+use crate::index::div_rem;
+use crate::kernel::Kernel;
+use crate::scalar::Scalar;
+use crate::warp::{Major, Panel, Tile};
+
+/// Blocks go down this many rows of tiles before they move right, so that those which run together
+/// share their strips of A and B in L2.
+const TILE_ROWS_PER_BAND: u64 = 8;
+
+/// How a block divides its work.
+pub trait Blocking {
+    /// What each warp holds.
+    type Tile: Tile;
+    /// Warps down and across.
+    const WARPS: (u32, u32);
+    /// How far a stage goes along k.
+    const DEPTH: u32;
+    /// Stages in the ring.
+    const STAGES: u32;
+    /// See [`Kernel::BLOCKS_PER_SM`].
+    const BLOCKS_PER_SM: u32;
+    /// See [`GemmSpec::rate`].
+    const RATE: u32;
+}
+
+type A<B> = <<B as Blocking>::Tile as Tile>::A;
+type Bt<B> = <<B as Blocking>::Tile as Tile>::B;
+
+/// The product with blocking `B`, on operands in layout `L`.
+pub struct Gemm<B, L>(PhantomData<(B, L)>);
+
+impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
+    type Params = GemmParams;
+    const SPEC: GemmSpec = GemmSpec {
+        dtypes: [A::<B>::DTYPE, Bt::<B>::DTYPE, <B::Tile as Tile>::Sum::DTYPE],
+        tile: [Self::A.outer, Self::B.outer, B::DEPTH],
+        fetches: [Self::A.fetch, Self::B.fetch],
+        shared_bytes: B::STAGES * Self::STAGE_BYTES,
+        rate: B::RATE,
+    };
+    const THREADS: u32 = B::WARPS.0 * B::WARPS.1 * WARP_SIZE;
+    const BLOCKS_PER_SM: u32 = B::BLOCKS_PER_SM;
+    const TARGET: Target = B::Tile::TARGET;
+
+    unsafe fn run(params: &GemmParams, block: u64) {
+        let tiles =
+            (params.m.div_ceil(Self::A.outer.into()), params.n.div_ceil(Self::B.outer.into()));
+        let (rest, tile) = div_rem(block, tiles.0 * tiles.1);
+        let (matrix, split) = div_rem(rest, params.splits);
+        let (item, matrix) = div_rem(matrix, params.matrices_per_item);
+        let [at_a, at_b, at_c] = params.batch.offsets(matrix);
+
+        let (band, within) = div_rem(tile, TILE_ROWS_PER_BAND * tiles.1);
+        let first = band * TILE_ROWS_PER_BAND;
+        let (across, down) = div_rem(within, TILE_ROWS_PER_BAND.min(tiles.0 - first));
+        let row = (first + down) * u64::from(Self::A.outer);
+        let column = across * u64::from(Self::B.outer);
+        let rows = (params.m - row).min(Self::A.outer.into()) as u32;
+        let columns = (params.n - column).min(Self::B.outer.into()) as u32;
+
+        let k = split * params.split_depth;
+        let a = strip(&params.a, item, at_a + params.a.strides.at(row, k), rows);
+        let b = &params.b_transposed;
+        let b = strip(b, item, at_b + b.strides.at(column, k), columns);
+        let sums = Self::multiply(a, b, (params.k - k).min(params.split_depth));
+
+        let (warp_row, warp_column) = Self::warp_corner();
+        let corner =
+            params.c.strides.at(row + u64::from(warp_row), column + u64::from(warp_column));
+        let offset = at_c + split as i64 * params.split_stride + corner;
+        let destination = Destination {
+            corner: params.c.items.locate(item).offset(offset),
+            strides: params.c.strides,
+            rows: rows.saturating_sub(warp_row),
+            columns: columns.saturating_sub(warp_column),
+        };
+        destination.update(sums, Scalar::from_raw(params.alpha), Scalar::from_raw(params.beta));
+    }
+}
+
+impl<B: Blocking, L: Layout> Gemm<B, L> {
+    const A: TileShape = Self::shape(B::WARPS.0 * B::Tile::ROWS, L::A);
+    const B: TileShape = Self::shape(B::WARPS.1 * B::Tile::COLUMNS, L::B);
+    const STAGE_BYTES: u32 = Self::panel_bytes(Self::A) + Self::panel_bytes(Self::B);
+    const STEPS: u32 = B::DEPTH / B::Tile::STEP;
+
+    /// The product of two strips that are `depth` long.
+    ///
+    /// # Safety
+    /// Every thread of the block must reach this same call, with strips that suit the layout.
+    unsafe fn multiply(mut a: Strip<A<B>>, mut b: Strip<Bt<B>>, depth: u64) -> B::Tile {
+        const { assert!(B::STAGES >= 2 && Self::STEPS >= 2 && Self::STEPS * B::Tile::STEP == B::DEPTH) }
+        let is_inside = a.outer == Self::A.outer && b.outer == Self::B.outer;
+        let mut unfetched = depth;
+        let mut fetch = |stage: u32| {
+            let (to_a, to_b) = Self::panels(stage);
+            let exists = unfetched.min(B::DEPTH.into()) as u32;
+            if is_inside && exists == B::DEPTH {
+                a.fetch(Self::A, to_a, exists, true);
+                b.fetch(Self::B, to_b, exists, true);
+            } else if exists > 0 {
+                a.fetch(Self::A, to_a, exists, false);
+                b.fetch(Self::B, to_b, exists, false);
+            }
+            unfetched -= u64::from(exists);
+            commit_copies();
+        };
+        let (warp_row, warp_column) = Self::warp_corner();
+        let load = |stage: u32, step: u32| {
+            let ((a, b), k) = (Self::panels(stage), step * B::Tile::STEP);
+            B::Tile::load(a.skip(warp_row, k), b.skip(warp_column, k))
+        };
+
+        for stage in 0..opaque(B::STAGES - 1) {
+            fetch(stage);
+        }
+        wait_for_copies(B::STAGES - 2);
+        sync_block();
+
+        let mut sums = B::Tile::zero();
+        let (mut stage, mut vacant) = (0, B::STAGES - 1);
+        let mut fragments = load(stage, 0);
+        for _ in 0..depth.div_ceil(B::DEPTH.into()) {
+            fetch(vacant);
+            for step in 1..=Self::STEPS {
+                if step == Self::STEPS {
+                    wait_for_copies(B::STAGES - 2);
+                    sync_block();
+                    (vacant, stage) = (stage, if stage + 1 == B::STAGES { 0 } else { stage + 1 });
+                }
+                let next = load(stage, step % Self::STEPS);
+                sums.multiply_add(&fragments);
+                fragments = next;
+            }
+        }
+        sums
+    }
+
+    fn warp_corner() -> (u32, u32) {
+        (warp_index() / B::WARPS.1 * B::Tile::ROWS, warp_index() % B::WARPS.1 * B::Tile::COLUMNS)
+    }
+
+    fn panels(stage: u32) -> (Panel<A<B>>, Panel<Bt<B>>) {
+        let start = Shared::<u8>::START.offset(stage * Self::STAGE_BYTES);
+        (
+            Self::panel(Self::A, start),
+            Self::panel(Self::B, start.offset(Self::panel_bytes(Self::A))),
+        )
+    }
+
+    const fn shape(outer: u32, contiguous: Option<Major>) -> TileShape {
+        let fetch = Fetch::of(contiguous, B::Tile::PANEL_MAJOR);
+        TileShape { outer, depth: B::DEPTH, threads: Self::THREADS, fetch }
+    }
+
+    const fn panel<T: Scalar>(shape: TileShape, start: Shared<u8>) -> Panel<T> {
+        let major = match (shape.fetch, B::Tile::PANEL_MAJOR) {
+            (_, Some(major)) | (Fetch::Vectors(major), None) => major,
+            _ => Major::Depth,
+        };
+        let len = if matches!(major, Major::Depth) { shape.depth } else { shape.outer };
+        Panel { origin: start.cast(), major, pitch: Panel::<T>::pitch_for(len) }
+    }
+
+    const fn panel_bytes(shape: TileShape) -> u32 {
+        let panel = Self::panel::<A<B>>(shape, Shared::START);
+        let lines = if matches!(panel.major, Major::Depth) { shape.outer } else { shape.depth };
+        lines * panel.pitch * size_of::<A<B>>() as u32
+    }
+}
+
+/// The strip that starts `offset` elements into an item.
+///
+/// # Safety
+/// The operand must have that item.
+unsafe fn strip<T: Scalar>(operand: &Matrices, item: u64, offset: i64, outer: u32) -> Strip<T> {
+    Strip { corner: operand.items.locate(item).offset(offset), strides: operand.strides, outer }
+}

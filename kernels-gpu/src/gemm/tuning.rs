@@ -1,0 +1,58 @@
+//! The blockings. Each rate is what `ferrokern-bench gemm/TYPE/4096` measured for it on an H100.
+
+use core::marker::PhantomData;
+
+use super::Blocking;
+use crate::arch::{F64Sm80, F64Sm90, Int8};
+use crate::scalar::Scalar;
+use crate::warp::{FmaTile, MmaTile};
+
+macro_rules! blockings {
+    ($($(#[$doc:meta])* $name:ident = $tile:ty, warps $warps:expr, depth $depth:expr, stages $stages:expr,
+        blocks $blocks:expr, rate $rate:expr;)*) => {$(
+        $(#[$doc])*
+        pub struct $name;
+
+        impl Blocking for $name {
+            type Tile = $tile;
+            const WARPS: (u32, u32) = $warps;
+            const DEPTH: u32 = $depth;
+            const STAGES: u32 = $stages;
+            const BLOCKS_PER_SM: u32 = $blocks;
+            const RATE: u32 = $rate;
+        }
+    )*};
+}
+
+blockings! {
+    /// 128 × 128. The sums take half of the register file.
+    F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 120;
+    /// 128 × 64.
+    F64Mid = MmaTile<F64Sm90, 4, 4>, warps (2, 2), depth 16, stages 3, blocks 2, rate 110;
+    /// 64 × 64.
+    F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 100;
+    /// 64 × 64, for cards without the `m16` instruction.
+    F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 60;
+    /// 128 × 128, with 8 × 8 sums in a thread.
+    F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 100;
+    /// 128 × 128, with 16 × 8 sums in a thread.
+    F32Fat = FmaTile<f32, 4, 2>, warps (2, 2), depth 8, stages 4, blocks 2, rate 99;
+    /// 128 × 128, with 16 × 8 sums in a thread.
+    F32Huge = FmaTile<f32, 4, 2>, warps (4, 2), depth 8, stages 4, blocks 1, rate 98;
+    /// 64 × 64, with 8 × 4 sums in a thread.
+    F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 75;
+    /// 64 × 64. Integer multiply-adds run at half the rate of f32.
+    I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 50;
+}
+
+/// 64 × 64, for bytes of either sign.
+pub struct Bytes<A, B>(PhantomData<(A, B)>);
+
+impl<A: Scalar + Into<i32>, B: Scalar + Into<i32>> Blocking for Bytes<A, B> {
+    type Tile = MmaTile<Int8<A, B>, 2, 4>;
+    const WARPS: (u32, u32) = (2, 2);
+    const DEPTH: u32 = 64;
+    const STAGES: u32 = 4;
+    const BLOCKS_PER_SM: u32 = 4;
+    const RATE: u32 = 1000;
+}

@@ -1,0 +1,163 @@
+//! From flat indices to places in strided arrays.
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use crate::arch::Global;
+
+/// The most axes that an array has.
+pub const MAX_RANK: usize = 8;
+
+/// Axes that `N` arrays walk together, fastest first. Strides count elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub struct Axes<const N: usize> {
+    /// How many of the axes are in use: at least one.
+    pub rank: u64,
+    /// The length of each axis.
+    pub extents: [u64; MAX_RANK],
+    /// For each axis, the stride of each array.
+    pub strides: [[i64; N]; MAX_RANK],
+}
+
+impl<const N: usize> Axes<N> {
+    /// The offset in each array of the element with this flat index.
+    pub fn offsets(&self, index: u64) -> [i64; N] {
+        let (mut offsets, mut rest) = ([0; N], index);
+        for axis in 0..self.rank as usize {
+            // Masking spares a bounds check, and the last axis needs no division.
+            let extent = self.extents[axis % MAX_RANK];
+            let is_last = axis + 1 == self.rank as usize;
+            let quotient = if is_last { 0 } else { div_rem(rest, extent).0 };
+            let position = (rest - quotient * extent) as i64;
+            for array in 0..N {
+                offsets[array] += position * self.strides[axis % MAX_RANK][array];
+            }
+            rest = quotient;
+        }
+        offsets
+    }
+}
+
+/// `core::array::from_fn`, in a form that stays in registers.
+pub fn array_of<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let mut array = [element(0); N];
+    for index in 1..N {
+        array[index] = element(index);
+    }
+    array
+}
+
+/// The quotient and the remainder. A divisor of zero counts as one, so there is nothing to trap on.
+pub fn div_rem(dividend: u64, divisor: u64) -> (u64, u64) {
+    let divisor = divisor.max(1);
+    (dividend / divisor, dividend % divisor)
+}
+
+/// Divides by multiplying. Exact while dividend × divisor is below 2³¹.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub struct Divisor {
+    value: u32,
+    reciprocal: u32,
+}
+
+impl Divisor {
+    /// Prepares division by `value`, which must not be zero.
+    pub const fn new(value: u32) -> Self {
+        Self { value, reciprocal: (1u32 << 31).div_ceil(value) }
+    }
+
+    /// The divisor itself.
+    pub const fn get(self) -> u32 {
+        self.value
+    }
+
+    /// The quotient and the remainder.
+    pub const fn div_rem(self, dividend: u32) -> (u32, u32) {
+        let quotient = (((2 * dividend) as u64 * self.reciprocal as u64) >> 32) as u32;
+        (quotient, dividend - quotient * self.value)
+    }
+}
+
+/// Where each item of a batch lies: a fixed distance apart, in order or as a table says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub struct Items {
+    /// The address of row 0.
+    pub address: u64,
+    /// Elements from one row to the next: zero if all items share one.
+    pub stride: i64,
+    /// The address of a `u64` row number for each item, or zero if item k has row k.
+    pub table: u64,
+}
+
+impl Items {
+    /// The row of `item`.
+    ///
+    /// # Safety
+    /// The table, if there is one, must have an entry for `item`.
+    pub unsafe fn row(&self, item: u64) -> u64 {
+        if self.table == 0 { item } else { Global::new(self.table).offset(item as i64).load() }
+    }
+
+    /// The items from `first` on, whose elements have `element_bytes` each.
+    pub fn skip(self, first: u64, element_bytes: usize) -> Self {
+        if self.table == 0 {
+            let bytes = (first as i64 * self.stride).wrapping_mul(element_bytes as i64);
+            Self { address: self.address.wrapping_add_signed(bytes), ..self }
+        } else {
+            Self { table: self.table + first * size_of::<u64>() as u64, ..self }
+        }
+    }
+
+    /// The start of a row.
+    pub fn at_row<T: Copy>(&self, row: u64) -> Global<T> {
+        Global::new(self.address).offset(row as i64 * self.stride)
+    }
+
+    /// The start of the row of `item`.
+    ///
+    /// # Safety
+    /// As for [`Self::row`].
+    pub unsafe fn locate<T: Copy>(&self, item: u64) -> Global<T> {
+        self.at_row(self.row(item))
+    }
+}
+
+/// The strides of a matrix, in elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub struct Strides {
+    /// From one row to the next.
+    pub row: i64,
+    /// From one column to the next.
+    pub column: i64,
+}
+
+impl Strides {
+    /// The offset of an element.
+    pub const fn at(self, row: u64, column: u64) -> i64 {
+        row as i64 * self.row + column as i64 * self.column
+    }
+
+    /// The strides of the transpose.
+    pub const fn transposed(self) -> Self {
+        Self { row: self.column, column: self.row }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_divisor_is_exact_up_to_its_limit() {
+        for value in (1..2000).chain([40_000]) {
+            let limit = (1u32 << 31).div_ceil(value) - 1;
+            for dividend in (0..2 * value.min(1000)).chain(limit - 2 * value.min(1000)..=limit) {
+                let expected = (dividend / value, dividend % value);
+                assert_eq!(Divisor::new(value).div_rem(dividend), expected);
+            }
+        }
+    }
+}

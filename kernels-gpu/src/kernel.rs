@@ -1,0 +1,78 @@
+//! What a kernel is, and how the host sees one.
+
+use cust_core::DeviceCopy;
+
+use crate::arch::{self, Target};
+
+/// The parameter struct that a group of kernels takes. Addresses and scalars in it are untyped, so
+/// that one struct serves every element type.
+pub trait Params: DeviceCopy + 'static {
+    /// What tells the kernels of the group apart: all that a planner needs to know of each.
+    type Spec: Copy + 'static;
+}
+
+/// A parameter struct whose kernels are in the variant list.
+pub trait Listed: Params {
+    /// Every kernel that takes this struct.
+    const VARIANTS: &'static [Variant<Self>];
+}
+
+/// An algorithm with all its types and sizes chosen.
+pub trait Kernel {
+    /// What it is launched with.
+    type Params: Params;
+    /// How it differs from the others that take the same parameters.
+    const SPEC: <Self::Params as Params>::Spec;
+    /// The most threads that a block may have.
+    const THREADS: u32;
+    /// How many such blocks must fit on a multiprocessor. This caps the registers of a thread.
+    const BLOCKS_PER_SM: u32;
+    /// The cards that run it.
+    const TARGET: Target = Target::Sm80;
+
+    /// One thread's share of block number `block`.
+    ///
+    /// # Safety
+    /// The launch must keep the contract that the parameter struct states.
+    unsafe fn run(params: &Self::Params, block: u64);
+}
+
+/// An entry of the variant list.
+pub struct Variant<P: Params> {
+    /// The name of its entry point and of its PTX module.
+    pub name: &'static str,
+    /// See [`Kernel::SPEC`].
+    pub spec: P::Spec,
+    /// See [`Kernel::THREADS`].
+    pub threads: u32,
+    /// See [`Kernel::BLOCKS_PER_SM`].
+    pub blocks_per_sm: u32,
+    /// See [`Kernel::TARGET`].
+    pub target: Target,
+    /// The entry point, compiled for the simulator.
+    #[cfg(feature = "simulator")]
+    pub entry: unsafe fn(&P, u64),
+}
+
+impl<P: Params> Variant<P> {
+    pub(crate) const fn of<K: Kernel<Params = P>>(name: &'static str) -> Self {
+        Self {
+            name,
+            spec: K::SPEC,
+            threads: K::THREADS,
+            blocks_per_sm: K::BLOCKS_PER_SM,
+            target: K::TARGET,
+            #[cfg(feature = "simulator")]
+            entry: enter::<K>,
+        }
+    }
+}
+
+/// The body of every entry point. A grid too large for one launch is split, hence `first_block`.
+///
+/// # Safety
+/// As for [`Kernel::run`].
+pub unsafe fn enter<K: Kernel>(params: &K::Params, first_block: u64) {
+    arch::declare_launch_bounds::<K>();
+    K::run(params, first_block + u64::from(arch::block_index()));
+}

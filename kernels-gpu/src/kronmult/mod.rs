@@ -1,0 +1,223 @@
+//! Batched Kronecker products, several factors per pass over memory.
+//!
+//! A vector is a tensor with an axis for each factor. A [`Pass`] applies the factors of a few
+//! neighbouring axes. It cuts each vector into *pieces* that span those axes; a *team* of threads
+//! fetches one piece into its *slot* of shared memory, applies the factors in [`Step`]s of one or
+//! two, and writes the piece out.
+//!
+//! Items that add into the same output follow each other. Those in one block are summed there. A
+//! block that continues another's output writes a partial sum instead, and [`Join`] adds these.
+
+mod join;
+mod pass;
+mod step;
+mod transfer;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+pub use join::{Join, JoinParams};
+pub use pass::Pass;
+
+use crate::arch::Global;
+use crate::index::{Divisor, Items, Strides};
+use crate::kernel::Params;
+use crate::scalar::{Dtype, VECTOR_BYTES};
+
+/// The most factors that one pass applies.
+pub const MAX_FACTORS: usize = 12;
+
+/// Maps an index to a place in a slot, where rows of a given length lie a pitch apart.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Rows {
+    /// Indices in a row.
+    pub len: Divisor,
+    /// Elements skipped after each row.
+    pub gap: u32,
+}
+
+impl Rows {
+    /// The place of `index`.
+    pub const fn place(self, index: u32) -> u32 {
+        index + self.len.div_rem(index).0 * self.gap
+    }
+}
+
+/// Where a step finds its input in a slot, or leaves its output.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Placement {
+    /// Where each fibre starts.
+    pub fibres: Rows,
+    /// The strides of the step's two axes.
+    pub strides: [u32; 2],
+}
+
+/// The application of one factor, or of two neighbours, to every *fibre* of a piece. A fibre is the
+/// line or plane along the step's axes.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Step {
+    /// The input.
+    pub from: Placement,
+    /// The output, which may overlap the input.
+    pub to: Placement,
+    /// Fibres in a piece: no more than a team holds.
+    pub fibres: u32,
+    /// The rows and columns of each factor, none above the kernel's size.
+    pub shapes: [[u32; 2]; 2],
+    /// Whether there is a second factor.
+    pub paired: bool,
+    /// Whether every factor has exactly the kernel's size.
+    pub exact: bool,
+}
+
+/// A factor, oriented as its step reads it: the first of a step is transposed, the second is not.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Factor {
+    /// Where each item's factor starts.
+    pub items: Items,
+    /// Its strides.
+    pub strides: Strides,
+    /// Its rows and columns.
+    pub shape: [u32; 2],
+    /// Where slot 0's copy starts in shared memory: a multiple of a vector.
+    pub place: u32,
+    /// From one slot's copy to the next one's: zero if all share one.
+    pub slot_pitch: u32,
+}
+
+/// The vectors that a pass reads or writes, each seen as [outer, rows, inner].
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Vectors {
+    /// Where each item's vector starts.
+    pub items: Items,
+    /// The stride within a vector.
+    pub stride: i64,
+    /// The joint length of the axes that the pass works on.
+    pub rows: u32,
+}
+
+/// How items share outputs, and which of them a launch covers.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Groups {
+    /// The first item of the launch.
+    pub first: u64,
+    /// The end of its items.
+    pub end: u64,
+    /// Items in each block's *part*, a multiple of its slots; or zero if no output is shared.
+    pub part_len: u64,
+    /// If outputs come from a table, which must be sorted: the first item of each, then the batch
+    /// size, as `u64`s. Without a table, items that share anything all share row 0.
+    pub starts: u64,
+    /// Room for a dense output vector for each part but the first.
+    pub partials: u64,
+    /// Elements in an output vector.
+    pub partial_len: u64,
+}
+
+impl Groups {
+    /// The output row of `item`, and the range of items that add into it.
+    ///
+    /// # Safety
+    /// The tables must cover `item`.
+    unsafe fn of(&self, outputs: &Items, item: u64) -> (u64, u64, u64) {
+        if self.part_len == 0 {
+            (outputs.row(item), item, item + 1)
+        } else if outputs.table == 0 {
+            (0, 0, self.end)
+        } else {
+            let row = outputs.row(item);
+            let start = Global::<u64>::new(self.starts).offset(row as i64);
+            (row, start.load(), start.offset(1).load().min(self.end))
+        }
+    }
+}
+
+/// How a block's threads and shared memory are divided.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Teams {
+    /// Threads in a team: a multiple of the pieces' width.
+    pub size: Divisor,
+    /// Teams in a block. Threads beyond them idle.
+    pub slots: u32,
+    /// Elements from one slot to the next.
+    pub slot_pitch: u32,
+}
+
+/// How a vector is cut: a piece has one outer index, every row, and a stretch of the inner axis.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Pieces {
+    /// Pieces in a vector.
+    pub count: u64,
+    /// The length of the inner axis.
+    pub inner: u64,
+    /// Pieces along the inner axis.
+    pub across: u64,
+    /// The length of a stretch.
+    pub width: Divisor,
+}
+
+/// If outputs are shared, launch a block for each piece of each part. If not, launch a slot for each
+/// piece of each item. Shared memory must hold the slots and the factors.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct PassParams {
+    /// The input.
+    pub x: Vectors,
+    /// The output, which becomes α·(the sum of its items' results) + β·y.
+    pub y: Vectors,
+    /// α.
+    pub alpha: u64,
+    /// β. If it is zero, y is not read.
+    pub beta: u64,
+    /// Which items, into which outputs.
+    pub groups: Groups,
+    /// How vectors are cut.
+    pub pieces: Pieces,
+    /// How blocks are divided.
+    pub teams: Teams,
+    /// Whether x is so laid out, and the slots so aligned, that pieces can move as whole vectors.
+    pub fetches_vectors: bool,
+    /// Elements between two prefetches of y; zero for none.
+    pub prefetch_step: u32,
+    /// Where the last step leaves the elements of a piece.
+    pub result: Rows,
+    /// How many of the factors are in use.
+    pub factor_count: u32,
+    /// How many of the steps are in use.
+    pub step_count: u32,
+    /// The factors, in the order of the steps.
+    pub factors: [Factor; MAX_FACTORS],
+    /// The steps.
+    pub steps: [Step; MAX_FACTORS],
+}
+
+/// What a planner knows of a pass kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct PassSpec {
+    /// The element type.
+    pub dtype: Dtype,
+    /// The most rows and columns that a factor may have.
+    pub size: u32,
+    /// Fibres that a thread holds in a step of two factors: zero if it takes no such steps.
+    pub planes: u32,
+    /// Fibres that a thread holds in a step of one factor.
+    pub lines: u32,
+}
+
+impl PassSpec {
+    /// Elements in a row of a factor's copy, which is padded to whole vectors.
+    pub const fn factor_pitch(&self) -> u32 {
+        self.size.next_multiple_of((VECTOR_BYTES / self.dtype.size()) as u32)
+    }
+}
+
+impl Params for PassParams {
+    type Spec = PassSpec;
+}

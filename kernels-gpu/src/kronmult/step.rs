@@ -1,0 +1,151 @@
+//! Applies factors to a piece in shared memory.
+//!
+//! A thread streams its fibres in through the first factor, and holds the results in registers.
+//! After a barrier it streams them out, through the second factor if there is one. The whole piece
+//! is in registers at the barrier, so a step can change its shape and layout in place.
+
+use super::Step;
+use crate::arch::{Shared, sync_block};
+use crate::index::array_of;
+use crate::scalar::{Real, Vector};
+
+/// A thread's part in the steps on a piece, for factors of at most `N` × `N`.
+pub(super) struct Stepper<T, const N: usize> {
+    pub slot: Shared<T>,
+    /// This thread's index in its team.
+    pub member: u32,
+    pub team: u32,
+    /// False if the slot has no piece.
+    pub is_busy: bool,
+}
+
+impl<T: Real, const N: usize> Stepper<T, N> {
+    /// Elements in a row of a factor's copy.
+    pub const PITCH: u32 = N.next_multiple_of(T::LANES) as u32;
+
+    /// Applies two factors to `PLANES` fibres in each thread.
+    ///
+    /// # Safety
+    /// Every thread of the block must reach this same call, with the slot and the factors settled.
+    pub unsafe fn pair<const PLANES: usize, const EXACT: bool>(
+        &self,
+        step: &Step,
+        factors: [Shared<T>; 2],
+    ) {
+        let ((rows_a, columns_a), (rows_b, columns_b)) =
+            (Self::shape::<EXACT>(step, 0), Self::shape::<EXACT>(step, 1));
+        let mut held = [[[T::ZERO; N]; N]; PLANES];
+        if self.has_work(step) {
+            let ([stride_a, stride_b], planes) = (step.from.strides, self.inputs::<PLANES>(step));
+            for j in 0..columns_a {
+                let column = Self::factor_row(factors[0], j);
+                for turn in 0..PLANES {
+                    let (held, plane) = (&mut held[turn], planes[turn]);
+                    for k in 0..N {
+                        let at = plane.offset(j * stride_a + k as u32 * stride_b);
+                        let x = if (k as u32) < columns_b { at.load() } else { T::ZERO };
+                        for i in 0..N {
+                            held[i][k] = column[i].times_plus(x, held[i][k]);
+                        }
+                    }
+                }
+            }
+        }
+        sync_block();
+        if self.has_work(step) {
+            let ([stride_a, stride_b], planes) = (step.to.strides, self.outputs::<PLANES>(step));
+            for j in 0..rows_b {
+                let row = Self::factor_row(factors[1], j);
+                for turn in 0..PLANES {
+                    let (held, (plane, exists)) = (&held[turn], planes[turn]);
+                    for i in 0..N {
+                        let first = row[0].times(held[i][0]);
+                        let y = (1..N).fold(first, |y, k| row[k].times_plus(held[i][k], y));
+                        if exists && (i as u32) < rows_a {
+                            plane.offset(i as u32 * stride_a + j * stride_b).store(y);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Applies one factor to `LINES` fibres in each thread.
+    ///
+    /// # Safety
+    /// As for [`Self::pair`].
+    pub unsafe fn single<const LINES: usize, const EXACT: bool>(
+        &self,
+        step: &Step,
+        factor: Shared<T>,
+    ) {
+        let (rows, columns) = Self::shape::<EXACT>(step, 0);
+        let mut held = [[T::ZERO; N]; LINES];
+        if self.has_work(step) {
+            let lines = self.inputs::<LINES>(step);
+            for j in 0..columns {
+                let column = Self::factor_row(factor, j);
+                for turn in 0..LINES {
+                    let (held, line) = (&mut held[turn], lines[turn]);
+                    let x = line.offset(j * step.from.strides[0]).load();
+                    for i in 0..N {
+                        held[i] = column[i].times_plus(x, held[i]);
+                    }
+                }
+            }
+        }
+        sync_block();
+        if self.has_work(step) {
+            let lines = self.outputs::<LINES>(step);
+            for turn in 0..LINES {
+                let (held, (line, exists)) = (&held[turn], lines[turn]);
+                for i in 0..N {
+                    if exists && (i as u32) < rows {
+                        line.offset(i as u32 * step.to.strides[0]).store(held[i]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// An exact shape is a constant, which unrolls the loops and drops the guards.
+    fn shape<const EXACT: bool>(step: &Step, factor: usize) -> (u32, u32) {
+        if EXACT { (N as u32, N as u32) } else { (step.shapes[factor][0], step.shapes[factor][1]) }
+    }
+
+    fn has_work(&self, step: &Step) -> bool {
+        self.is_busy && self.member < step.fibres
+    }
+
+    /// This thread's fibres. In place of one that does not exist it reads the last, to no effect.
+    fn inputs<const COUNT: usize>(&self, step: &Step) -> [Shared<T>; COUNT] {
+        array_of(|turn| {
+            let fibre = (self.member + turn as u32 * self.team).min(step.fibres - 1);
+            self.slot.offset(step.from.fibres.place(fibre))
+        })
+    }
+
+    /// Where this thread's fibres go, and whether each exists.
+    fn outputs<const COUNT: usize>(&self, step: &Step) -> [(Shared<T>, bool); COUNT] {
+        array_of(|turn| {
+            let fibre = self.member + turn as u32 * self.team;
+            (self.slot.offset(step.to.fibres.place(fibre)), turn == 0 || fibre < step.fibres)
+        })
+    }
+
+    /// # Safety
+    /// `factor` must be a settled copy of a factor, and `row` below `N`.
+    unsafe fn factor_row(factor: Shared<T>, row: u32) -> [T; N] {
+        let mut values = [T::ZERO; N];
+        let vectors = factor.offset(row * Self::PITCH).cast::<Vector<T>>();
+        for index in 0..N.div_ceil(T::LANES) {
+            let vector = vectors.offset(index as u32).load();
+            for lane in 0..T::LANES {
+                if index * T::LANES + lane < N {
+                    values[index * T::LANES + lane] = vector[lane];
+                }
+            }
+        }
+        values
+    }
+}

@@ -1,0 +1,112 @@
+//! The list of every kernel that is built. It yields the GPU's entry points, and the tables that the
+//! host's planners choose from and its tests walk through.
+
+use crate::arch::{F64Sm80, F64Sm90};
+use crate::elementwise::{Map, MapParams};
+use crate::empty::{Empty, EmptyParams};
+use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
+use crate::gemm::tuning::*;
+use crate::gemm::{Gemm, GemmParams, JoinSplits, JoinSplitsParams};
+use crate::inverse::{ColdStart, ColdStartParams, Judge, JudgeParams, Newton, NewtonParams};
+use crate::kernel::{Listed, Variant};
+use crate::kronmult::{Join, JoinParams, Pass, PassParams};
+use crate::operator::{Add, Div, First, Max, Min, Mul, Sub};
+use crate::reduce::{Reduce, ReduceParams};
+use crate::warp::{FmaTile, MmaTile};
+
+/// `name<T in a, b> = Kernel<T>;` makes the entry points `name_a` and `name_b`.
+macro_rules! variants {
+    ($($params:ty { $($name:ident<$each:ident in $($choice:ident),+> = $kernel:ty;)+ })+) => {
+        $(impl Listed for $params {
+            const VARIANTS: &'static [Variant<Self>] = &[$($({
+
+                type $each = $choice;
+
+                #[cfg(target_os = "cuda")]
+                #[unsafe(export_name = concat!(stringify!($name), "_", stringify!($choice)))]
+                unsafe extern "ptx-kernel" fn entry(params: &$params, first_block: u64) {
+                    crate::kernel::enter::<$kernel>(params, first_block);
+                }
+
+                Variant::of::<$kernel>(concat!(stringify!($name), "_", stringify!($choice)))
+            },)+)+];
+        })+
+
+        /// The name and the target of every variant.
+        pub fn all() -> impl Iterator<Item = (&'static str, crate::arch::Target)> {
+            core::iter::empty()$(.chain(<$params>::VARIANTS.iter().map(|v| (v.name, v.target))))+
+        }
+    };
+}
+
+variants! {
+    EmptyParams {
+        kernel<K in Empty> = K;
+    }
+    ReduceParams {
+        reduce_sum<T in f32, f64> = Reduce<T, Add>;
+        reduce_sum<T in i32, i64> = Reduce<T, Add, i64>;
+        reduce_product<T in f32, f64> = Reduce<T, Mul>;
+        reduce_product<T in i32, i64> = Reduce<T, Mul, i64>;
+        reduce_min<T in f32, f64, i32, i64> = Reduce<T, Min>;
+        reduce_max<T in f32, f64, i32, i64> = Reduce<T, Max>;
+    }
+    MapParams {
+        map_add<T in f32, f64, i32, i64> = Map<T, Add>;
+        map_sub<T in f32, f64, i32, i64> = Map<T, Sub>;
+        map_mul<T in f32, f64, i32, i64> = Map<T, Mul>;
+        map_div<T in f32, f64> = Map<T, Div>;
+        map_min<T in f32, f64, i32, i64> = Map<T, Min>;
+        map_max<T in f32, f64, i32, i64> = Map<T, Max>;
+        map_copy<T in u8, i32, i64> = Map<T, First>;
+    }
+    GemmParams {
+        gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
+        gemm_f64_mid<L in NN, NT> = Gemm<F64Mid, L>;
+        gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
+        gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
+        gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
+        gemm_f32_fat<L in NT, TN> = Gemm<F32Fat, L>;
+        gemm_f32_huge<L in NT, TN> = Gemm<F32Huge, L>;
+        gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
+        gemm_i32<L in Strided> = Gemm<I32Small, L>;
+        gemm_i8<B in i8, u8> = Gemm<Bytes<i8, B>, NT>;
+        gemm_u8<B in i8, u8> = Gemm<Bytes<u8, B>, NT>;
+    }
+    JoinSplitsParams {
+        gemm_join<T in f32, f64, i32> = JoinSplits<T>;
+    }
+    NewtonParams {
+        newton_32<T in f32> = Newton<FmaTile<T, 1, 1, 4>, 32>;
+        newton_64<T in f32> = Newton<FmaTile<T, 1, 1, 4>, 64>;
+        newton_f64_16<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 2>, 16>;
+        newton_f64_32<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 4>, 32>;
+        newton_f64_64<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 4>, 64>;
+    }
+    JudgeParams {
+        newton_judge<T in f32, f64> = Judge<T>;
+    }
+    ColdStartParams {
+        newton_cold_start<T in f32, f64> = ColdStart<T>;
+    }
+    PassParams {
+        kronmult_2_paired<T in f32, f64> = Pass<T, 2, 4, 8, 768>;
+        kronmult_3_paired<T in f32, f64> = Pass<T, 3, 1, 3, 1024>;
+        kronmult_4_paired<T in f32, f64> = Pass<T, 4, 1, 4, 768>;
+        kronmult_5_paired<T in f32, f64> = Pass<T, 5, 1, 5, 640>;
+        kronmult_6_paired<T in f32, f64> = Pass<T, 6, 1, 6, 512>;
+        kronmult_7_paired<T in f32, f64> = Pass<T, 7, 1, 7, 384>;
+        kronmult_8_paired<T in f32, f64> = Pass<T, 8, 1, 8, 256>;
+        kronmult_2_line<T in f32, f64> = Pass<T, 2, 0, 1, 1024>;
+        kronmult_4_line<T in f32, f64> = Pass<T, 4, 0, 1, 1024>;
+        kronmult_6_line<T in f32, f64> = Pass<T, 6, 0, 1, 1024>;
+        kronmult_8_line<T in f32, f64> = Pass<T, 8, 0, 1, 1024>;
+        kronmult_8_lines<T in f32, f64> = Pass<T, 8, 0, 4, 512>;
+        kronmult_10_line<T in f32, f64> = Pass<T, 10, 0, 1, 1024>;
+        kronmult_10_lines<T in f32, f64> = Pass<T, 10, 0, 4, 512>;
+        kronmult_16_lines<T in f32, f64> = Pass<T, 16, 0, 2, 512>;
+    }
+    JoinParams {
+        kronmult_join<T in f32, f64> = Join<T>;
+    }
+}

@@ -1,0 +1,114 @@
+//! A [`Tile`] on the tensor cores.
+
+use core::ops::{Deref, DerefMut};
+
+use super::{Major, Panel, Tile};
+use crate::arch::{Mma, Target, lane_index};
+use crate::scalar::Scalar;
+
+/// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
+pub struct MmaTile<M: Mma, const DOWN: usize, const ACROSS: usize> {
+    sums: [[[[M::Sum; 2]; 2]; ACROSS]; DOWN],
+}
+
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Copy for MmaTile<M, DOWN, ACROSS> {}
+
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Clone for MmaTile<M, DOWN, ACROSS> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Tile for MmaTile<M, DOWN, ACROSS>
+where
+    M::Sum: Paired,
+{
+    type A = M::A;
+    type B = M::B;
+    type Sum = M::Sum;
+    type Run = Pair<M::Sum>;
+    type Fragments = ([[M::Word; 2]; DOWN], [M::Word; ACROSS]);
+
+    const ROWS: u32 = 16 * DOWN as u32;
+    const COLUMNS: u32 = 8 * ACROSS as u32;
+    const STEP: u32 = 4 * (size_of::<M::Word>() / size_of::<M::A>()) as u32;
+    // A word of several elements must lie along k.
+    const PANEL_MAJOR: Option<Major> = if Self::STEP > 4 { Some(Major::Depth) } else { None };
+    const TARGET: Target = M::TARGET;
+
+    fn zero() -> Self {
+        Self { sums: [[[[M::Sum::ZERO; 2]; 2]; ACROSS]; DOWN] }
+    }
+
+    unsafe fn load(a: Panel<M::A>, b: Panel<M::B>) -> Self::Fragments {
+        let (outer, depth) = (lane_index() / 4, lane_index() % 4 * (Self::STEP / 4));
+        let (a, b) = (a.skip(outer, depth), b.skip(outer, depth));
+        let mut words = ([[M::Word::ZERO; 2]; DOWN], [M::Word::ZERO; ACROSS]);
+        for j in 0..ACROSS {
+            words.1[j] = b.at(8 * j as u32, 0).cast().load();
+        }
+        for i in 0..DOWN {
+            for half in 0..2 {
+                words.0[i][half] = a.at((16 * i + 8 * half) as u32, 0).cast().load();
+            }
+        }
+        words
+    }
+
+    unsafe fn multiply_add(&mut self, (a, b): &Self::Fragments) {
+        for i in 0..DOWN {
+            for j in 0..ACROSS {
+                M::multiply_add(a[i], b[j], &mut self.sums[i][j]);
+            }
+        }
+    }
+
+    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Run)) {
+        let (row, column) = (lane_index() / 4, lane_index() % 4 * 2);
+        for i in 0..DOWN {
+            for half in 0..2 {
+                for j in 0..ACROSS {
+                    let mut run = Pair { values: self.sums[i][j][half], alignment: [] };
+                    visit(row + (16 * i + 8 * half) as u32, column + 8 * j as u32, &mut run);
+                    self.sums[i][j][half] = run.values;
+                }
+            }
+        }
+    }
+}
+
+/// A type whose pairs move in one access.
+pub trait Paired: Copy {
+    /// A type as aligned as a pair is long.
+    type Alignment: Copy;
+}
+
+impl Paired for f64 {
+    type Alignment = crate::scalar::Vector<f64>;
+}
+
+impl Paired for i32 {
+    type Alignment = u64;
+}
+
+/// Two neighbours, aligned to their joint size.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Pair<T: Paired> {
+    values: [T; 2],
+    alignment: [T::Alignment; 0],
+}
+
+impl<T: Paired> Deref for Pair<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
+impl<T: Paired> DerefMut for Pair<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+}

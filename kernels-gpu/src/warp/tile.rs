@@ -1,0 +1,102 @@
+//! A warp's piece of a matrix product, held in registers and fed from shared memory.
+
+use crate::arch::{Shared, Target};
+use crate::scalar::{Number, Scalar};
+
+/// Which axis of an operand is contiguous.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Major {
+    /// k, the axis that is summed over.
+    Depth,
+    /// The rows of A, or the columns of B.
+    Outer,
+}
+
+/// An operand of a product in shared memory. A and B look alike here: each has an outer axis and k.
+#[derive(Clone, Copy)]
+pub struct Panel<T> {
+    /// Element (0, 0).
+    pub origin: Shared<T>,
+    /// The contiguous axis.
+    pub major: Major,
+    /// The stride of the other axis.
+    pub pitch: u32,
+}
+
+impl<T: Scalar> Panel<T> {
+    /// The pitch for lines of `len` elements. The padding moves each line four words (a word is at
+    /// least a bank) along the banks, so that the lanes of a fragment load do not collide.
+    pub const fn pitch_for(len: u32) -> u32 {
+        len + if T::LANES > 4 { T::LANES as u32 } else { 4 }
+    }
+
+    /// The element at `outer` and `depth`.
+    pub const fn at(self, outer: u32, depth: u32) -> Shared<T> {
+        self.origin.offset(match self.major {
+            Major::Depth => outer * self.pitch + depth,
+            Major::Outer => depth * self.pitch + outer,
+        })
+    }
+
+    /// The part that starts at `outer` and `depth`.
+    pub const fn skip(self, outer: u32, depth: u32) -> Self {
+        Self { origin: self.at(outer, depth), ..self }
+    }
+}
+
+/// Neighbours in a row of the result that one lane holds, and can move in one access.
+pub trait Run<T>: Copy + core::ops::DerefMut<Target = [T]> {}
+
+impl<T, R: Copy + core::ops::DerefMut<Target = [T]>> Run<T> for R {}
+
+/// `ROWS` × `COLUMNS` sums, spread over the lanes of a warp.
+pub trait Tile: Copy {
+    /// An element of A.
+    type A: Scalar;
+    /// An element of B.
+    type B: Scalar;
+    /// An element of the result.
+    type Sum: Number;
+    /// See [`Run`].
+    type Run: Run<Self::Sum>;
+    /// A lane's share of A and B for one step.
+    type Fragments: Copy;
+
+    /// Rows of the result.
+    const ROWS: u32;
+    /// Columns of the result.
+    const COLUMNS: u32;
+    /// How far one step goes along k.
+    const STEP: u32;
+    /// The layout that the panels must have, if it matters.
+    const PANEL_MAJOR: Option<Major>;
+    /// Where the instructions exist.
+    const TARGET: Target;
+
+    /// All zeros.
+    fn zero() -> Self;
+
+    /// Reads the first step of the panels.
+    ///
+    /// # Safety
+    /// The panels must hold that step for the whole tile, start on a vector, and be settled.
+    unsafe fn load(a: Panel<Self::A>, b: Panel<Self::B>) -> Self::Fragments;
+
+    /// Adds one step to the sums.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    unsafe fn multiply_add(&mut self, fragments: &Self::Fragments);
+
+    /// Visits this lane's sums, with the row and the first column of each run.
+    fn for_each_run(&mut self, visit: impl FnMut(u32, u32, &mut Self::Run));
+
+    /// Visits this lane's sums one by one, with the row and the column of each.
+    fn for_each_sum(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Sum)) {
+        self.for_each_run(|row, column, run| {
+            for index in 0..run.len() {
+                visit(row, column + index as u32, &mut run[index]);
+            }
+        });
+    }
+}

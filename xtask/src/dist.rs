@@ -1,0 +1,28 @@
+//! Gathers what a GPU host needs to run the binaries and the tests.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::{artifacts_of, cargo, workspace};
+
+pub fn gather() -> Result<()> {
+    let folder = workspace().join("dist");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(&folder)?;
+
+    let mut build = cargo();
+    build.args(["build", "--release", "--message-format=json-render-diagnostics"]);
+    build.args(["--package=ferrokern", "--package=ferrokern-bench"]);
+    build.args(["--bins", "--examples", "--test=suite"]);
+    for artifact in artifacts_of(&mut build)? {
+        if let Some(executable) = artifact["executable"].as_str() {
+            let name = artifact["target"]["name"].as_str().context("a target has no name")?;
+            fs::copy(executable, folder.join(name))?;
+            println!("dist/{name}");
+        }
+    }
+    Ok(())
+}
