@@ -1,0 +1,155 @@
+//! Shapes and strides, apart from any memory.
+
+use arrayvec::ArrayVec;
+use ferrokern_kernels::index::{Axes, MAX_RANK, Strides};
+
+use crate::error::require;
+use crate::{Error, Result};
+
+pub type Shape = ArrayVec<usize, MAX_RANK>;
+
+/// Strides count elements. The product of the nonzero extents is at most [`MAX_LEN`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    rank: usize,
+    shape: [usize; MAX_RANK],
+    strides: [isize; MAX_RANK],
+}
+
+/// Small enough that the bytes of any element type fit an `isize`.
+const MAX_LEN: usize = isize::MAX as usize / 8;
+
+/// The product of `extents`, unless it is too large for an array, even apart from its zeros.
+pub fn checked_len(extents: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let mut is_empty = false;
+    let len = extents.into_iter().try_fold(1usize, |len, extent| {
+        is_empty |= extent == 0;
+        len.checked_mul(extent.max(1)).filter(|&len| len <= MAX_LEN)
+    })?;
+    Some(if is_empty { 0 } else { len })
+}
+
+/// The shape that NumPy broadcasts `a` and `b` to.
+pub fn common_shape(a: &[usize], b: &[usize]) -> Option<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Shape::try_from(long).ok()?;
+    for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        match (*extent, other) {
+            (1, _) => *extent = other,
+            _ if other == 1 || other == *extent => {}
+            _ => return None,
+        }
+    }
+    Some(shape)
+}
+
+impl Layout {
+    pub fn row_major(operation: &str, shape: &[usize]) -> Result<Self> {
+        require!(
+            shape.len() <= MAX_RANK,
+            operation,
+            "shape {shape:?} has more than {MAX_RANK} axes"
+        );
+        let too_large = || {
+            Error::invalid(operation, format_args!("shape {shape:?} overflows the address space"))
+        };
+        checked_len(shape.iter().copied()).ok_or_else(too_large)?;
+        let mut layout = Self::from_axes(shape.iter().map(|&extent| (extent, 0)));
+        let mut stride = 1;
+        for axis in (0..layout.rank).rev() {
+            layout.strides[axis] = stride;
+            stride *= shape[axis].max(1) as isize;
+        }
+        Ok(layout)
+    }
+
+    /// From at most [`MAX_RANK`] pairs of an extent and a stride.
+    pub fn from_axes(axes: impl IntoIterator<Item = (usize, isize)>) -> Self {
+        let mut layout = Self { rank: 0, shape: [0; _], strides: [0; _] };
+        for (extent, stride) in axes {
+            (layout.shape[layout.rank], layout.strides[layout.rank]) = (extent, stride);
+            layout.rank += 1;
+        }
+        layout
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank]
+    }
+
+    pub fn strides(&self) -> &[isize] {
+        &self.strides[..self.rank]
+    }
+
+    pub fn axes(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator + Clone {
+        self.shape().iter().copied().zip(self.strides().iter().copied())
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// The extent and the stride of an axis.
+    pub fn axis(&self, operation: &str, axis: usize) -> Result<(usize, isize)> {
+        require!(axis < self.rank, operation, "shape {:?} has no axis {axis}", self.shape());
+        Ok((self.shape[axis], self.strides[axis]))
+    }
+
+    /// With `axis` replaced by `new`, which may be no axis or several.
+    pub fn splice(&self, axis: usize, new: impl IntoIterator<Item = (usize, isize)>) -> Self {
+        Self::from_axes(self.axes().take(axis).chain(new).chain(self.axes().skip(axis + 1)))
+    }
+
+    /// The batch axes, the rows and columns, and the strides of a layout with two axes or more.
+    pub fn matrices(&self) -> (Self, [usize; 2], Strides) {
+        let (row, column) = (self.rank - 2, self.rank - 1);
+        let strides =
+            Strides { row: self.strides[row] as i64, column: self.strides[column] as i64 };
+        (Self::from_axes(self.axes().take(row)), [self.shape[row], self.shape[column]], strides)
+    }
+
+    /// The one stride that visits all elements in row-major order, if there is one.
+    pub fn flat_stride(&self) -> Option<isize> {
+        let axes = merge_axes([self]);
+        (axes.rank == 1).then_some(if self.len() <= 1 { 1 } else { axes.strides[0][0] as isize })
+    }
+
+    pub fn broadcast(&self, operation: &str, shape: &[usize]) -> Result<Self> {
+        let mut layout = Self::row_major(operation, shape)?;
+        let fits = common_shape(self.shape(), shape).is_some_and(|common| *common == *shape);
+        require!(fits, operation, "shape {:?} does not broadcast to {shape:?}", self.shape());
+        layout.strides = [0; _];
+        for (stride, (extent, own)) in
+            layout.strides[..shape.len()].iter_mut().rev().zip(self.axes().rev())
+        {
+            *stride = if extent == 1 { 0 } else { own };
+        }
+        Ok(layout)
+    }
+}
+
+/// The row-major walk over layouts of one shape, in as few axes as all of them allow.
+pub fn merge_axes<const N: usize>(layouts: [&Layout; N]) -> Axes<N> {
+    let mut axes = Axes { rank: 0, extents: [1; _], strides: [[0; N]; _] };
+    for (axis, &extent) in
+        layouts[0].shape().iter().enumerate().rev().filter(|(_, extent)| **extent != 1)
+    {
+        let strides = layouts.map(|layout| layout.strides[axis] as i64);
+        let next = axes.rank as usize;
+        let continues = |last: &usize| {
+            strides
+                == axes.strides[*last].map(|stride| stride.wrapping_mul(axes.extents[*last] as i64))
+        };
+        match next.checked_sub(1).filter(continues) {
+            Some(last) => axes.extents[last] *= extent as u64,
+            None => {
+                (axes.extents[next], axes.strides[next], axes.rank) =
+                    (extent as u64, strides, axes.rank + 1)
+            }
+        }
+    }
+    axes.rank = axes.rank.max(1);
+    axes
+}

@@ -1,0 +1,182 @@
+//! Arrays and views: one strided model, with three kinds of storage.
+
+pub(crate) mod layout;
+mod rearrange;
+pub mod storage;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use layout::Layout;
+use storage::{Exclusive, Owned, Shared, Storage, Writable};
+
+use crate::device::Buffer;
+use crate::error::require;
+use crate::{Device, Element, Error, ErrorKind, Result};
+
+/// Elements on a device, with a shape and strides. Use it as [`Array`], [`View`] or [`ViewMut`].
+///
+/// It has up to 8 axes. Where an operation takes matrices or vectors, leading axes are the batch.
+#[derive(Clone, Copy)]
+pub struct Strided<T, S> {
+    /// Every element of the layout lies in the storage. If that is writable, no two coincide.
+    address: u64,
+    layout: Layout,
+    storage: S,
+    element: PhantomData<T>,
+}
+
+/// An array that owns its memory. It is always dense and row-major.
+pub type Array<T> = Strided<T, Owned>;
+
+/// A view to read from. Transposing, slicing and broadcasting one costs nothing.
+pub type View<'a, T> = Strided<T, Shared<'a>>;
+
+/// A view to write to. The borrow checker keeps it apart from every input:
+///
+/// ```compile_fail,E0502
+/// # let device = ferrokern::Device::simulator();
+/// let mut a = device.zeros::<f64>([2, 2]).unwrap();
+/// ferrokern::Gemm::new().run(a.view(), a.view(), a.view_mut());
+/// ```
+pub type ViewMut<'a, T> = Strided<T, Exclusive<'a>>;
+
+impl Device {
+    /// Copies `values`, in row-major order, into a new array.
+    pub fn upload<T: Element>(&self, values: &[T], shape: impl AsRef<[usize]>) -> Result<Array<T>> {
+        let layout = Layout::row_major("upload", shape.as_ref())?;
+        require!(
+            layout.len() == values.len(),
+            "upload",
+            "{} values do not fill shape {:?}",
+            values.len(),
+            layout.shape()
+        );
+        Ok(Array::owning(Buffer::holding(self, values)?, layout))
+    }
+
+    /// A new array of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
+        self.full(T::default(), shape)
+    }
+
+    /// A new array with `value` everywhere.
+    pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
+        Array::written_by(self, "full", shape.as_ref(), |mut array| array.fill(value))
+    }
+}
+
+impl<T: Element> Array<T> {
+    fn owning(buffer: Buffer, layout: Layout) -> Self {
+        Self { address: buffer.address(), layout, storage: Owned(buffer), element: PhantomData }
+    }
+
+    /// A new array, of which `write` must set every element that will be read.
+    pub(crate) fn written_by(
+        device: &Device,
+        operation: &str,
+        shape: &[usize],
+        write: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
+    ) -> Result<Self> {
+        let layout = Layout::row_major(operation, shape)?;
+        let mut array = Self::owning(Buffer::new(device, layout.len() * size_of::<T>())?, layout);
+        write(array.view_mut())?;
+        Ok(array)
+    }
+}
+
+impl<T: Element, S: Storage> Strided<T, S> {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        self.layout.strides()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The device that holds the elements.
+    pub fn device(&self) -> &Device {
+        self.storage.device()
+    }
+
+    /// The device address of the first element, for other CUDA libraries.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// A view of all of it.
+    pub fn view(&self) -> View<'_, T> {
+        self.stored_in(Shared(self.device()))
+    }
+
+    /// A dense, row-major copy on the device.
+    pub fn to_array(&self) -> Result<Array<T>> {
+        Array::written_by(self.device(), "copy", self.shape(), |mut copy| {
+            copy.copy_from(self.view())
+        })
+    }
+
+    /// Waits for the device, and copies the elements to the host in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        if !self.is_empty() && self.layout.flat_stride() != Some(1) {
+            return self.to_array()?.to_vec();
+        }
+        let mut values = Vec::new();
+        values.try_reserve_exact(self.len()).map_err(|_| {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format!("download: the host has no room for shape {:?}", self.shape()),
+            )
+        })?;
+        values.resize(self.len(), T::default());
+        // SAFETY: the elements are dense, and lie in the storage.
+        unsafe { self.device().read(self.address, bytemuck::cast_slice_mut(&mut values)) }?;
+        Ok(values)
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn stored_in<Other>(&self, storage: Other) -> Strided<T, Other> {
+        Strided { address: self.address, layout: self.layout, storage, element: PhantomData }
+    }
+}
+
+impl<T: Element, S: Writable> Strided<T, S> {
+    /// A view of all of it, to write to.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        self.stored_in(Exclusive(self.device()))
+    }
+}
+
+impl<'a, T: Element, S: Storage> From<&'a Strided<T, S>> for View<'a, T> {
+    fn from(array: &'a Strided<T, S>) -> Self {
+        array.view()
+    }
+}
+
+impl<T: Element, S: Storage> fmt::Debug for Strided<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}{:?} with strides {:?} on {:?}",
+            T::DTYPE,
+            self.shape(),
+            self.strides(),
+            self.device()
+        )
+    }
+}

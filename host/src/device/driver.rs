@@ -1,0 +1,198 @@
+//! Opens the driver at run time, so that one binary serves machines with and without it.
+//!
+//! cust expects to be linked to `libcuda`. Instead this module defines the symbols that Ferrokern
+//! reaches through cust, hidden from other libraries, and forwards each to the driver. On the way
+//! back it keeps the raw status: cust's enum dates from CUDA 11.4, and a newer code in it would be
+//! undefined behaviour.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::{LazyLock, OnceLock};
+
+use cust::sys::{self, CUresult};
+use libloading::Library;
+
+use crate::{Error, ErrorKind, Result};
+
+const LIBRARY: &str = "libcuda.so.1";
+
+const OUT_OF_MEMORY: u32 = 2;
+const STUB_LIBRARY: u32 = 34;
+const NO_DEVICE: u32 = 100;
+const UNSUPPORTED_PTX_VERSION: u32 = 222;
+const NOT_FOUND: u32 = 500;
+const UNKNOWN: u32 = 999;
+
+// SAFETY: NVIDIA's driver, whose initialisers ask nothing of the caller.
+static DRIVER: LazyLock<Result<Library, libloading::Error>> =
+    LazyLock::new(|| unsafe { Library::new(LIBRARY) });
+
+thread_local! {
+    static LAST_FAILURE: Cell<u32> = const { Cell::new(UNKNOWN) };
+}
+
+/// Fails if there is no driver.
+pub fn load() -> Result<()> {
+    DRIVER.as_ref().map(drop).map_err(|_| {
+        Error::new(
+            ErrorKind::NoDriver,
+            format!("no NVIDIA driver was found ({LIBRARY} cannot be loaded)"),
+        )
+    })
+}
+
+/// What a call through cust returns.
+pub trait Status<T> {
+    /// On failure, an error that says what was being done and what the driver answered.
+    fn doing(self, action: impl std::fmt::Display) -> Result<T>;
+}
+
+impl Status<()> for CUresult {
+    fn doing(self, action: impl std::fmt::Display) -> Result<()> {
+        if self == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(last_failure(&action)) }
+    }
+}
+
+impl<T> Status<T> for cust::error::CudaResult<T> {
+    fn doing(self, action: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|_| last_failure(&action))
+    }
+}
+
+fn last_failure(action: &dyn std::fmt::Display) -> Error {
+    let code = LAST_FAILURE.get();
+    let kind = match code {
+        OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        STUB_LIBRARY => ErrorKind::NoDriver,
+        NO_DEVICE => ErrorKind::NoDevice,
+        UNSUPPORTED_PTX_VERSION => ErrorKind::UnsupportedDevice,
+        _ => ErrorKind::Device,
+    };
+    let text = describe(code).unwrap_or_else(|| "unknown error".into());
+    Error::new(kind, format!("cannot {action}: {text} (CUDA error {code})")).with_driver_code(code)
+}
+
+fn describe(code: u32) -> Option<String> {
+    let mut text = std::ptr::null();
+    // SAFETY: the signature is that of cuda.h, and on success `text` is a static C string.
+    unsafe {
+        let get_string: unsafe extern "C" fn(u32, *mut *const c_char) -> u32 =
+            symbol("cuGetErrorString")?;
+        (get_string(code, &mut text) == 0)
+            .then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+    }
+}
+
+/// # Safety
+/// `F` must be the type of the driver's function.
+unsafe fn symbol<F: Copy>(name: &str) -> Option<F> {
+    // SAFETY: the caller's contract. The library is never unloaded.
+    unsafe { DRIVER.as_ref().ok()?.get(name) }.ok().map(|symbol| *symbol)
+}
+
+/// Keeps a failure's code, and returns one that cust's enum has.
+fn record(code: u32) -> u32 {
+    if code != 0 {
+        LAST_FAILURE.set(code);
+    }
+    match code {
+        0..=8
+        | 100..=101
+        | 200..=202
+        | 205..=221
+        | 300..=304
+        | 400
+        | 500
+        | 600
+        | 700..=705
+        | 708..=719 => code,
+        _ => UNKNOWN,
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp {}"
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "b {}"
+    };
+}
+
+/// Rust cannot mark a symbol hidden, so each is a jump in assembly to a function without a C name.
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[allow(non_snake_case, clippy::too_many_arguments, clippy::missing_safety_doc)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
+            static FUNCTION: OnceLock<Option<unsafe extern "C" fn($($type),*) -> u32>> = OnceLock::new();
+            // SAFETY: the arguments are checked against cust's declaration below.
+            let function = FUNCTION.get_or_init(|| unsafe { symbol(stringify!($name)) });
+            // SAFETY: the caller keeps the driver's contract.
+            record(function.map_or(NOT_FOUND, |function| unsafe { function($($argument),*) }))
+        }
+
+        const _: unsafe extern "C" fn($($type),*) -> CUresult = sys::$name;
+
+        std::arch::global_asm!(
+            concat!(".globl ", stringify!($name)),
+            concat!(".hidden ", stringify!($name)),
+            concat!(stringify!($name), ":"),
+            jump!(),
+            sym $name,
+        );
+    )*};
+}
+
+forward! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut sys::CUdevice, ordinal: c_int);
+    cuDeviceGetName(name: *mut c_char, len: c_int, device: sys::CUdevice);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: sys::CUdevice);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: sys::CUdevice_attribute, device: sys::CUdevice);
+    cuDevicePrimaryCtxRetain(context: *mut sys::CUcontext, device: sys::CUdevice);
+    cuDevicePrimaryCtxRelease_v2(device: sys::CUdevice);
+    cuCtxGetCurrent(context: *mut sys::CUcontext);
+    cuCtxSetCurrent(context: sys::CUcontext);
+    cuStreamCreate(stream: *mut sys::CUstream, flags: c_uint);
+    cuStreamSynchronize(stream: sys::CUstream);
+    cuStreamDestroy_v2(stream: sys::CUstream);
+    cuMemPoolCreate(pool: *mut sys::CUmemoryPool, properties: *const sys::CUmemPoolProps);
+    cuMemPoolSetAttribute(pool: sys::CUmemoryPool, attribute: sys::CUmemPool_attribute, value: *mut c_void);
+    cuMemPoolDestroy(pool: sys::CUmemoryPool);
+    cuMemAllocFromPoolAsync(address: *mut sys::CUdeviceptr, bytes: usize, pool: sys::CUmemoryPool, stream: sys::CUstream);
+    cuMemFreeAsync(address: sys::CUdeviceptr, stream: sys::CUstream);
+    cuMemcpyHtoDAsync_v2(target: sys::CUdeviceptr, source: *const c_void, bytes: usize, stream: sys::CUstream);
+    cuMemcpyDtoHAsync_v2(target: *mut c_void, source: sys::CUdeviceptr, bytes: usize, stream: sys::CUstream);
+    cuModuleLoadDataEx(module: *mut sys::CUmodule, image: *const c_void, count: c_uint,
+        options: *mut sys::CUjit_option, values: *mut *mut c_void);
+    cuModuleGetFunction(function: *mut sys::CUfunction, module: sys::CUmodule, name: *const c_char);
+    cuModuleUnload(module: sys::CUmodule);
+    cuFuncSetAttribute(function: sys::CUfunction, attribute: sys::CUfunction_attribute, value: c_int);
+    cuLaunchKernel(function: sys::CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+        stream: sys::CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void);
+    cuEventCreate(event: *mut sys::CUevent, flags: c_uint);
+    cuEventRecord(event: sys::CUevent, stream: sys::CUstream);
+    cuEventElapsedTime(milliseconds: *mut f32, start: sys::CUevent, end: sys::CUevent);
+    cuEventDestroy_v2(event: sys::CUevent);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_newer_than_cust_reaches_the_error_but_not_the_enum() {
+        assert_eq!(record(912), UNKNOWN);
+        let error = CUresult::CUDA_ERROR_UNKNOWN.doing("launch").unwrap_err();
+        assert_eq!((error.kind(), error.driver_code()), (ErrorKind::Device, Some(912)));
+        assert!(error.to_string().starts_with("cannot launch: "));
+    }
+}

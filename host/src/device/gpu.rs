@@ -1,0 +1,344 @@
+//! A GPU as a backend: a stream, a memory pool and lazily loaded modules in the primary context.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{self, null_mut};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use cust::context::Context;
+use cust::device::DeviceAttribute;
+use cust::sys;
+use ferrokern_kernels::kernel::{Params, Variant};
+
+use super::card::check_architecture;
+use super::driver::{self, Status};
+use super::{Card, DeviceInfo, Grid, lock, ptx};
+use crate::{Error, ErrorKind, Result};
+
+/// The first CUDA version that reads the packed PTX.
+const OLDEST_CUDA: u32 = 12;
+
+/// Freed memory that the pool keeps for reuse, as a share of the card's.
+const POOL_KEEPS_ONE_IN: u64 = 16;
+
+pub struct Gpu {
+    context: Context,
+    stream: sys::CUstream,
+    pool: sys::CUmemoryPool,
+    shared_bytes: u32,
+    kernels: Mutex<HashMap<&'static str, (sys::CUmodule, sys::CUfunction)>>,
+}
+
+// SAFETY: the driver is thread-safe, and every method binds the context to the calling thread.
+unsafe impl Send for Gpu {}
+// SAFETY: as above.
+unsafe impl Sync for Gpu {}
+
+pub fn count() -> Result<usize> {
+    driver::load()?;
+    cust::init(cust::CudaFlags::empty()).doing("start the NVIDIA driver")?;
+    Ok(cust::device::Device::num_devices().doing("count the GPUs")? as usize)
+}
+
+impl Gpu {
+    pub fn open(index: usize) -> Result<(Self, DeviceInfo, Card)> {
+        match count()? {
+            0 => return Err(Error::new(ErrorKind::NoDevice, "the NVIDIA driver sees no GPU")),
+            count if index >= count => {
+                return Err(Error::invalid(
+                    "open",
+                    format_args!("there is no GPU {index}; the last is {}", count - 1),
+                ));
+            }
+            _ => {}
+        }
+        let device = cust::device::Device::get_device(index as u32).doing("find the GPU")?;
+        let (info, card) = describe(device)?;
+
+        let _previous = Binding::remember();
+        let context = Context::new(device).doing("open the GPU's primary context")?;
+        let mut gpu = Self {
+            context,
+            stream: null_mut(),
+            pool: null_mut(),
+            shared_bytes: card.shared_bytes,
+            kernels: Mutex::default(),
+        };
+        let properties = sys::CUmemPoolProps {
+            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: sys::CUmemLocation {
+                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+                id: device.as_raw(),
+            },
+            win32SecurityAttributes: null_mut(),
+            reserved: [0; _],
+        };
+        let mut kept = info.memory_bytes.unwrap_or(0) / POOL_KEEPS_ONE_IN;
+        // SAFETY: the context is current, and each pointer is to a live value of the expected type.
+        unsafe {
+            let non_blocking = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+            sys::cuStreamCreate(&mut gpu.stream, non_blocking).doing("create a stream")?;
+            sys::cuMemPoolCreate(&mut gpu.pool, &properties).doing("create a memory pool")?;
+            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            sys::cuMemPoolSetAttribute(gpu.pool, threshold, (&raw mut kept).cast())
+                .doing("configure the memory pool")?;
+        }
+        Ok((gpu, info, card))
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<u64> {
+        let (_bound, mut address) = (self.bind()?, 0);
+        // SAFETY: the pool and the stream live as long as `self`.
+        unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream) }
+            .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
+        Ok(address)
+    }
+
+    /// A failure means that the device is lost, which its next call will report.
+    pub fn free(&self, address: u64) {
+        let _bound = self.bind();
+        // SAFETY: only the owner of an allocation frees it, once.
+        unsafe { sys::cuMemFreeAsync(address, self.stream) };
+    }
+
+    /// # Safety
+    /// As for [`super::Device::read`].
+    pub unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
+        unsafe {
+            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.stream)
+        }
+        .doing("copy from the GPU")?;
+        self.synchronize()
+    }
+
+    /// # Safety
+    /// As for [`super::Device::write`].
+    pub unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
+        unsafe {
+            sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.stream)
+        }
+        .doing("copy to the GPU")?;
+        // The driver reads page-locked memory after the call returns, and `bytes` may be such.
+        self.synchronize()
+    }
+
+    /// # Safety
+    /// As for [`super::Device::launch`].
+    pub unsafe fn launch<P: Params>(
+        &self,
+        variant: &Variant<P>,
+        grid: Grid,
+        params: &P,
+        first_block: u64,
+    ) -> Result<()> {
+        let _bound = self.bind()?;
+        let function = self.function(variant.name)?;
+        let mut arguments: [*mut c_void; 2] =
+            [ptr::from_ref(params).cast_mut().cast(), (&raw const first_block).cast_mut().cast()];
+        let Grid { blocks, threads, shared_bytes } = grid;
+        // SAFETY: the variant list gave the entry point these two parameters, which the driver
+        // copies before it returns. The rest is the caller's contract.
+        unsafe {
+            sys::cuLaunchKernel(
+                function,
+                blocks as u32,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                self.stream,
+                arguments.as_mut_ptr(),
+                null_mut(),
+            )
+        }
+        .doing(format_args!("launch {}", variant.name))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: the stream lives as long as `self`.
+        unsafe { sys::cuStreamSynchronize(self.stream) }.doing("finish the GPU's work")
+    }
+
+    pub fn raw_stream(&self) -> Option<*mut c_void> {
+        Some(self.stream.cast())
+    }
+
+    pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
+        let _bound = self.bind()?;
+        let (start, end, mut milliseconds) = (Event::new()?, Event::new()?, 0.0);
+        // SAFETY: the events and the stream are live.
+        let record = |event: &Event| {
+            unsafe { sys::cuEventRecord(event.0, self.stream) }.doing("record an event")
+        };
+        record(&start)?;
+        queue()?;
+        record(&end)?;
+        self.synchronize()?;
+        // SAFETY: the events are live.
+        unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.0, end.0) }
+            .doing("read a timer")?;
+        Ok(Some(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3)))
+    }
+
+    /// The kernel of this name. The driver compiles its module at first use. Needs the context.
+    fn function(&self, name: &'static str) -> Result<sys::CUfunction> {
+        let mut kernels = lock(&self.kernels);
+        if let Some(&(_, function)) = kernels.get(name) {
+            return Ok(function);
+        }
+        let stale = || {
+            Error::new(ErrorKind::Device, format!("no PTX for {name}: run `cargo xtask build-ptx`"))
+        };
+        let (source, symbol) = ptx::unpack(name).zip(CString::new(name).ok()).ok_or_else(stale)?;
+        let (module, mut function) = (load_module(name, &source)?, null_mut());
+        let most_shared =
+            sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the module is live, and is unloaded only if nothing will refer to it.
+        unsafe {
+            (sys::cuModuleGetFunction(&mut function, module, symbol.as_ptr())
+                .doing(format_args!("find {name}")))
+            .and_then(|()| {
+                sys::cuFuncSetAttribute(function, most_shared, self.shared_bytes as i32)
+                    .doing(format_args!("give {name} its shared memory"))
+            })
+            .inspect_err(|_| _ = sys::cuModuleUnload(module))?;
+        }
+        kernels.insert(name, (module, function));
+        Ok(function)
+    }
+
+    fn bind(&self) -> Result<Binding> {
+        let previous = Binding::remember();
+        // SAFETY: the context lives as long as `self`.
+        unsafe { sys::cuCtxSetCurrent(self.context.as_raw()) }.doing("bind the GPU's context")?;
+        Ok(previous)
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let _bound = self.bind();
+        // SAFETY: the handles are this value's own, and the wait ends their use. Errors are ignored:
+        // a null handle is left by a failed `open`, and a lost device has nothing to free.
+        unsafe {
+            if !self.stream.is_null() {
+                sys::cuStreamSynchronize(self.stream);
+                sys::cuStreamDestroy_v2(self.stream);
+            }
+            if !self.pool.is_null() {
+                sys::cuMemPoolDestroy(self.pool);
+            }
+            for &(module, _) in lock(&self.kernels).values() {
+                sys::cuModuleUnload(module);
+            }
+        }
+    }
+}
+
+fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
+    let attribute =
+        |which| device.get_attribute(which).doing("query the GPU").map(|value| value as u32);
+    let name = device.name().doing("query the GPU")?;
+    let compute_capability = (
+        attribute(DeviceAttribute::ComputeCapabilityMajor)?,
+        attribute(DeviceAttribute::ComputeCapabilityMinor)?,
+    );
+    let architecture = 10 * compute_capability.0 + compute_capability.1;
+    check_architecture(&name, architecture)?;
+
+    let version = cust::CudaApiVersion::get().doing("query the driver")?;
+    let (major, minor) = (version.major() as u32, version.minor() as u32);
+    if major < OLDEST_CUDA {
+        let message = format!(
+            "the NVIDIA driver supports CUDA {major}.{minor}, and Ferrokern needs {OLDEST_CUDA}.0: install driver 525 or newer"
+        );
+        return Err(Error::new(ErrorKind::UnsupportedDevice, message));
+    }
+
+    let mut shared_bytes = 0;
+    let opt_in = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+    // SAFETY: writes one integer.
+    unsafe { sys::cuDeviceGetAttribute(&mut shared_bytes, opt_in, device.as_raw()) }
+        .doing("query the GPU")?;
+    let multiprocessors = attribute(DeviceAttribute::MultiprocessorCount)?;
+    let info = DeviceInfo {
+        name,
+        is_simulator: false,
+        compute_capability,
+        multiprocessors,
+        memory_bytes: Some(device.total_memory().doing("query the GPU")? as u64),
+        cuda_version: Some((major, minor)),
+    };
+    Ok((info, Card::new(architecture, multiprocessors, shared_bytes as u32)))
+}
+
+/// Compiles PTX in the current context, with the compiler's log in any error.
+fn load_module(name: &str, source: &CStr) -> Result<sys::CUmodule> {
+    let (mut module, mut log) = (null_mut(), [0u8; 2048]);
+    let mut options = [
+        sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+        sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    ];
+    let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
+    // SAFETY: there is a value for each option, and the log's buffer has the size given.
+    let status = unsafe {
+        sys::cuModuleLoadDataEx(
+            &mut module,
+            source.as_ptr().cast(),
+            2,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        )
+    };
+    let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+    status.doing(format_args!("compile {name} (log: {log:?})"))?;
+    Ok(module)
+}
+
+/// Gives the thread back the context it had, so that other CUDA libraries are not disturbed.
+struct Binding(sys::CUcontext);
+
+impl Binding {
+    fn remember() -> Self {
+        let mut current = null_mut();
+        // SAFETY: writes one handle.
+        unsafe { sys::cuCtxGetCurrent(&mut current) };
+        Self(current)
+    }
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: the context was current on this thread a moment ago.
+            unsafe { sys::cuCtxSetCurrent(self.0) };
+        }
+    }
+}
+
+struct Event(sys::CUevent);
+
+impl Event {
+    fn new() -> Result<Self> {
+        let mut event = null_mut();
+        // SAFETY: writes one handle.
+        unsafe { sys::cuEventCreate(&mut event, 0) }.doing("create an event")?;
+        Ok(Self(event))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this value's own.
+        unsafe { sys::cuEventDestroy_v2(self.0) };
+    }
+}

@@ -1,0 +1,254 @@
+//! Devices: a GPU or the simulator, behind one interface.
+
+mod buffer;
+mod card;
+mod driver;
+mod gpu;
+mod ptx;
+#[cfg(feature = "simulator")]
+mod simulated;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ferrokern_kernels::kernel::{Params, Variant};
+
+pub(crate) use buffer::Buffer;
+pub(crate) use card::Card;
+pub use card::DeviceInfo;
+#[cfg(feature = "simulator")]
+pub(crate) use card::check_architecture;
+use gpu::Gpu;
+
+use crate::Result;
+use crate::error::require;
+
+/// A GPU or the simulator, with one stream of work and a pool of memory.
+///
+/// Clones are cheap and share both. Each [`open`](Self::open) makes a new stream, whose arrays
+/// cannot be mixed with another's.
+#[derive(Clone)]
+pub struct Device {
+    state: Arc<State>,
+    card: Card,
+}
+
+struct State {
+    backend: Backend,
+    info: DeviceInfo,
+    /// The address of [`ARRIVAL_COUNTERS`] zeros, once a kernel has asked for them.
+    arrivals: Mutex<Option<u64>>,
+    usage: Mutex<Usage>,
+}
+
+#[derive(Default)]
+struct Usage {
+    launches: BTreeMap<&'static str, u64>,
+    buffers: u64,
+    bytes: u64,
+}
+
+enum Backend {
+    Gpu(Gpu),
+    #[cfg(feature = "simulator")]
+    Simulated(Box<simulated::Simulated>),
+}
+
+/// Calls the same method on whichever backend a device has.
+macro_rules! on_backend {
+    ($state:expr, $($call:tt)+) => {
+        match &$state.backend {
+            Backend::Gpu(gpu) => gpu.$($call)+,
+            #[cfg(feature = "simulator")]
+            Backend::Simulated(simulated) => simulated.$($call)+,
+        }
+    };
+}
+
+/// Counters that kernels use to find their last block. Launches on one stream take turns at them.
+pub(crate) const ARRIVAL_COUNTERS: usize = 4096;
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub blocks: u64,
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+impl Grid {
+    /// Blocks with as many threads as `variant` allows.
+    pub fn full<P: Params>(variant: &Variant<P>, blocks: u64, shared_bytes: u32) -> Self {
+        Self { blocks, threads: variant.threads, shared_bytes }
+    }
+}
+
+impl Device {
+    /// Opens the GPU with this index, in its primary context. It never falls back to the simulator.
+    pub fn open(index: usize) -> Result<Self> {
+        let (gpu, info, card) = Gpu::open(index)?;
+        Ok(Self::new(Backend::Gpu(gpu), info, card))
+    }
+
+    /// How many GPUs the driver sees.
+    pub fn count() -> Result<usize> {
+        gpu::count()
+    }
+
+    /// A device that runs the same kernels on one CPU core, slowly and with every access checked.
+    #[cfg(feature = "simulator")]
+    pub fn simulator() -> Self {
+        Self::simulating(90, 0)
+    }
+
+    /// What the device is.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.state.info
+    }
+
+    /// Waits for all queued work, and reports a failure in it.
+    pub fn synchronize(&self) -> Result<()> {
+        on_backend!(self.state, synchronize())
+    }
+
+    /// The `CUstream` that work is queued on, for other CUDA libraries. `None` on the simulator.
+    pub fn raw_stream(&self) -> Option<*mut std::ffi::c_void> {
+        on_backend!(self.state, raw_stream())
+    }
+
+    #[cfg(feature = "simulator")]
+    pub(crate) fn simulating(architecture: u32, seed: u64) -> Self {
+        let (simulated, info, card) = simulated::Simulated::new(architecture, seed);
+        Self::new(Backend::Simulated(Box::new(simulated)), info, card)
+    }
+
+    fn new(backend: Backend, info: DeviceInfo, card: Card) -> Self {
+        let state = State { backend, info, arrivals: Mutex::default(), usage: Mutex::default() };
+        Self { state: Arc::new(state), card }
+    }
+
+    pub(crate) fn card(&self) -> &Card {
+        &self.card
+    }
+
+    pub(crate) fn with_card(&self, change: impl FnOnce(&mut Card)) -> Self {
+        let mut device = self.clone();
+        change(&mut device.card);
+        device
+    }
+
+    /// Fails unless all of `others` are this device.
+    pub(crate) fn check_same<'a>(
+        &self,
+        operation: &str,
+        others: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<()> {
+        let same = others.into_iter().all(|other| Arc::ptr_eq(&self.state, &other.state));
+        require!(same, operation, "the arrays belong to different devices");
+        Ok(())
+    }
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    /// `grid` and `params` must keep the contract that `P` states, and the memory they name must
+    /// not be freed before this returns.
+    pub(crate) unsafe fn launch<P: Params>(
+        &self,
+        variant: &Variant<P>,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        let limit = u64::from(self.card.blocks_per_launch);
+        for first_block in (0..grid.blocks).step_by(limit as usize) {
+            let grid = Grid { blocks: limit.min(grid.blocks - first_block), ..grid };
+            // SAFETY: the caller's contract.
+            unsafe { on_backend!(self.state, launch(variant, grid, params, first_block)) }?;
+            *lock(&self.state.usage).launches.entry(variant.name).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    /// Copies to the host, once the queued work is done.
+    ///
+    /// # Safety
+    /// The device must have as many bytes at `address`.
+    pub(crate) unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller's contract.
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            unsafe { on_backend!(self.state, read(address, bytes)) }
+        }
+    }
+
+    /// Copies from the host, once the queued work is done.
+    ///
+    /// # Safety
+    /// The device must have as many bytes at `address`, which nothing else may be using.
+    pub(crate) unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller's contract.
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            unsafe { on_backend!(self.state, write(address, bytes)) }
+        }
+    }
+
+    pub(crate) fn arrival_counters(&self) -> Result<u64> {
+        let mut arrivals = lock(&self.state.arrivals);
+        if let Some(address) = *arrivals {
+            return Ok(address);
+        }
+        let zeros = [0; ARRIVAL_COUNTERS * size_of::<u32>()];
+        let address = self.allocate(zeros.len())?;
+        // SAFETY: just allocated, with this size.
+        unsafe { self.write(address, &zeros) }.inspect_err(|_| self.free(address))?;
+        Ok(*arrivals.insert(address))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        let address = on_backend!(self.state, allocate(bytes))?;
+        let mut usage = lock(&self.state.usage);
+        (usage.buffers, usage.bytes) = (usage.buffers + 1, usage.bytes + bytes as u64);
+        Ok(address)
+    }
+
+    fn free(&self, address: u64) {
+        on_backend!(self.state, free(address));
+    }
+
+    pub(crate) fn take_launches(&self) -> BTreeMap<&'static str, u64> {
+        std::mem::take(&mut lock(&self.state.usage).launches)
+    }
+
+    pub(crate) fn allocations(&self) -> (u64, u64) {
+        let usage = lock(&self.state.usage);
+        (usage.buffers, usage.bytes)
+    }
+
+    pub(crate) fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
+        on_backend!(self.state, time(queue))
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Some(address) = *lock(&self.arrivals) {
+            on_backend!(self, free(address));
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.info().name).finish()
+    }
+}
+
+/// Nothing behind these locks is left half changed by a panic, and `Drop` must not panic in turn.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

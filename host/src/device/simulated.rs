@@ -1,0 +1,108 @@
+//! The simulator as a backend. Work runs at once, under a lock that stands in for the stream.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ferrokern_kernels::kernel::{Params, Variant};
+use ferrokern_simulator::Simulator;
+
+use super::{Card, DeviceInfo, Grid, lock};
+use crate::{Error, ErrorKind, Result};
+
+/// Few, so that small problems already take the paths that fill a card.
+const MULTIPROCESSORS: u32 = 4;
+
+pub struct Simulated {
+    simulator: Mutex<Simulator>,
+    shared_bytes: u32,
+}
+
+impl Simulated {
+    pub fn new(architecture: u32, seed: u64) -> (Self, DeviceInfo, Card) {
+        let shared_bytes = match architecture {
+            80 | 87 => 163 << 10,
+            90..120 => 227 << 10,
+            _ => 99 << 10,
+        };
+        let info = DeviceInfo {
+            name: "simulator".into(),
+            is_simulator: true,
+            compute_capability: (architecture / 10, architecture % 10),
+            multiprocessors: MULTIPROCESSORS,
+            memory_bytes: None,
+            cuda_version: None,
+        };
+        let simulator = Mutex::new(Simulator::new(architecture, seed));
+        (
+            Self { simulator, shared_bytes },
+            info,
+            Card::new(architecture, MULTIPROCESSORS, shared_bytes),
+        )
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<u64> {
+        let message = || format!("the simulator cannot allocate {bytes} bytes");
+        lock(&self.simulator)
+            .allocate(bytes)
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, message()))
+    }
+
+    pub fn free(&self, address: u64) {
+        lock(&self.simulator).free(address);
+    }
+
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let mut simulator = lock(&self.simulator);
+        bytes.copy_from_slice(
+            simulator.bytes(address, bytes.len()).map_err(|kind| fault("a download", kind))?,
+        );
+        Ok(())
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let mut simulator = lock(&self.simulator);
+        simulator
+            .bytes(address, bytes.len())
+            .map_err(|kind| fault("an upload", kind))?
+            .copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`super::Device::launch`].
+    pub unsafe fn launch<P: Params>(
+        &self,
+        variant: &Variant<P>,
+        grid: Grid,
+        params: &P,
+        first_block: u64,
+    ) -> Result<()> {
+        let Grid { blocks, threads, shared_bytes } = grid;
+        if threads > variant.threads || shared_bytes > self.shared_bytes {
+            return Err(fault(
+                variant.name,
+                format_args!("{grid:?} exceeds the limits of a block"),
+            ));
+        }
+        let grid = ferrokern_simulator::Grid { blocks: blocks as u32, threads, shared_bytes };
+        // SAFETY: the caller's contract.
+        let kernel = || unsafe { (variant.entry)(params, first_block) };
+        lock(&self.simulator).launch(grid, &kernel).map_err(|cause| fault(variant.name, cause))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn raw_stream(&self) -> Option<*mut std::ffi::c_void> {
+        None
+    }
+
+    pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
+        queue().map(|()| None)
+    }
+}
+
+fn fault(place: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Device, format!("the simulator found a fault in {place}: {cause}"))
+}

@@ -1,0 +1,230 @@
+//! Matrix products.
+
+mod plan;
+mod product;
+
+use ferrokern_kernels::gemm::Matrices;
+use ferrokern_kernels::index::{Items, Strides};
+use ferrokern_kernels::scalar::VECTOR_BYTES;
+
+pub(crate) use product::Product;
+
+use crate::array::layout::{Shape, common_shape, merge_axes};
+use crate::element::Sealed;
+use crate::error::require;
+use crate::storage::Storage;
+use crate::{Array, Element, Error, Number, Result, Strided, View, ViewMut};
+
+const OPERATION: &str = "gemm";
+
+/// An element type of A that can be multiplied with a matrix of `B`.
+///
+/// `f64`, `f32` and `i32` go with themselves. `i8` and `u8` go with either, and sum in `i32`.
+pub trait Multiply<B>: Element {
+    /// The type of the sums, and of α and β.
+    type Sum: Number;
+    /// The type of the array that [`matmul`](Strided::matmul) returns.
+    type Output: Stores<Self::Sum>;
+}
+
+/// An element type of C that sums of type `S` can be written to.
+pub trait Stores<S>: Element {}
+
+macro_rules! products {
+    ($($a:ty, $b:ty => $sum:ty;)*) => {$(
+        impl Multiply<$b> for $a {
+            type Sum = $sum;
+            type Output = $sum;
+        }
+    )*};
+}
+
+products! {
+    f64, f64 => f64;
+    f32, f32 => f32;
+    i32, i32 => i32;
+    i8, i8 => i32;
+    i8, u8 => i32;
+    u8, i8 => i32;
+    u8, u8 => i32;
+}
+
+impl<T: Number> Stores<T> for T {}
+
+/// C = α·A·B + β·C, with the shapes of NumPy's `matmul`.
+///
+/// Leading axes are a batch, and those of A and B are broadcast to C's. A vector stands for a row
+/// on the left or a column on the right. To transpose an operand, pass [`t`](Strided::t) of it.
+/// With β = 0, C is not read; with α = 0, A and B are not. `f32` is never rounded to TF32, and
+/// integers wrap.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Gemm<S> {
+    alpha: S,
+    beta: S,
+}
+
+impl<S: Number> Default for Gemm<S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S: Number> Gemm<S> {
+    /// C = A·B.
+    pub fn new() -> Self {
+        Self { alpha: S::UNITY, beta: S::default() }
+    }
+
+    /// Sets α, which is 1 by default.
+    pub fn alpha(self, alpha: S) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// Sets β, which is 0 by default.
+    pub fn beta(self, beta: S) -> Self {
+        Self { beta, ..self }
+    }
+
+    /// Queues the product.
+    pub fn run<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, mut c: ViewMut<'_, C>) -> Result<()>
+    where
+        A: Multiply<B, Sum = S>,
+        B: Element,
+        C: Stores<S>,
+    {
+        c.device().check_same(OPERATION, [a.device(), b.device()])?;
+        let (shape, core_rank) = product_shape(a.shape(), b.shape())?;
+        let fits = common_shape(&shape, c.shape()).is_some_and(|common| *common == *c.shape())
+            && c.shape().ends_with(&shape[shape.len() - core_rank..]);
+        require!(
+            fits,
+            OPERATION,
+            "the product of {:?} and {:?} has shape {shape:?}, but C has shape {:?}",
+            a.shape(),
+            b.shape(),
+            c.shape()
+        );
+        if c.is_empty() {
+            return Ok(());
+        }
+
+        let (mut a, mut b) = (a, b);
+        if let [_] = b.shape() {
+            let last = c.shape().len();
+            (b, c) = (b.insert_axis(1)?, c.insert_axis(last)?);
+        }
+        if let [_] = a.shape() {
+            let second_last = c.shape().len() - 1;
+            (a, c) = (a.insert_axis(0)?, c.insert_axis(second_last)?);
+        }
+        let mut b = b.t();
+        if self.alpha == S::default() {
+            (a, b) = (a.slice(a.shape().len() - 1, ..0)?, b.slice(b.shape().len() - 1, ..0)?);
+        }
+        let (packed_a, packed_b) = (repack_bytes(a)?, repack_bytes(b)?);
+        let k = a.shape()[a.shape().len() - 1];
+        self.queue(
+            packed_a.as_ref().map_or(a, Array::view),
+            packed_b.as_ref().map_or(b, Array::view),
+            k,
+            &c,
+        )
+    }
+
+    /// The product over the first `k` columns of `a` and of `b_transposed`.
+    fn queue<A: Element, B: Element, C: Element>(
+        &self,
+        a: View<'_, A>,
+        b_transposed: View<'_, B>,
+        k: usize,
+        c: &ViewMut<'_, C>,
+    ) -> Result<()> {
+        let (batch, [m, n], c_strides) = c.layout().matrices();
+        let (a_batch, _, a_strides) = a.layout().matrices();
+        let (b_batch, _, b_strides) = b_transposed.layout().matrices();
+        let (a_batch, b_batch) = (
+            a_batch.broadcast(OPERATION, batch.shape())?,
+            b_batch.broadcast(OPERATION, batch.shape())?,
+        );
+        let matrices = |address, strides: Strides| Matrices {
+            items: Items { address, ..Items::default() },
+            strides,
+        };
+        let product = Product {
+            dtypes: [A::DTYPE, B::DTYPE, C::DTYPE],
+            a: matrices(a.address(), a_strides),
+            b_transposed: matrices(b_transposed.address(), b_strides),
+            c: matrices(c.address(), c_strides),
+            sizes: [m, n, k].map(|size| size as u64),
+            items: 1,
+            batch: merge_axes([&a_batch, &b_batch, &batch]),
+            alpha: Sealed::raw(self.alpha),
+            beta: Sealed::raw(self.beta),
+            may_split: true,
+        };
+        // SAFETY: the strides are those of live views with these sizes, and C is borrowed exclusively.
+        unsafe { product.launch(c.device()) }
+    }
+}
+
+impl<T: Element, S: Storage> Strided<T, S> {
+    /// The matrix product, in a new array: the short form of [`Gemm`].
+    pub fn matmul<'a, B: Element>(&self, other: impl Into<View<'a, B>>) -> Result<Array<T::Output>>
+    where
+        T: Multiply<B>,
+    {
+        let other = other.into();
+        let (shape, _) = product_shape(self.shape(), other.shape())?;
+        Array::written_by(self.device(), OPERATION, &shape, |c| {
+            Gemm::new().run(self.view(), other, c)
+        })
+    }
+}
+
+/// The shape of the product, and how many of its axes are not batch axes.
+fn product_shape(a: &[usize], b: &[usize]) -> Result<(Shape, usize)> {
+    let refuse = |cause| {
+        Error::invalid(OPERATION, format_args!("cannot multiply shapes {a:?} and {b:?}: {cause}"))
+    };
+    let (a_batch, m, a_depth) = match *a {
+        [] => return Err(refuse("A has no axes")),
+        [k] => (&[][..], None, k),
+        [ref batch @ .., m, k] => (batch, Some(m), k),
+    };
+    let (b_batch, b_depth, n) = match *b {
+        [] => return Err(refuse("B has no axes")),
+        [k] => (&[][..], k, None),
+        [ref batch @ .., k, n] => (batch, k, Some(n)),
+    };
+    if a_depth != b_depth {
+        return Err(refuse("the columns of A and the rows of B differ in number"));
+    }
+    let mut shape = common_shape(a_batch, b_batch)
+        .ok_or_else(|| refuse("the batches do not broadcast together"))?;
+    shape.extend(m.into_iter().chain(n));
+    Ok((shape, m.iter().chain(&n).count()))
+}
+
+/// Asynchronous copies move at least 4 bytes, so an operand of bytes must have aligned rows along k.
+/// Returns such a copy, with padded rows, if `operand` needs one.
+fn repack_bytes<T: Element>(operand: View<'_, T>) -> Result<Option<Array<T>>> {
+    if size_of::<T>() > 1 {
+        return Ok(None);
+    }
+    let k_axis = operand.shape().len() - 1;
+    let is_aligned = |offset: usize| offset.is_multiple_of(VECTOR_BYTES);
+    if operand.strides()[k_axis] == 1
+        && is_aligned(operand.address() as usize)
+        && operand.strides()[..k_axis].iter().all(|stride| is_aligned(stride.unsigned_abs()))
+    {
+        return Ok(None);
+    }
+    let mut padded: Shape = operand.shape().iter().copied().collect();
+    let k = padded[k_axis];
+    padded[k_axis] = k.max(1).next_multiple_of(VECTOR_BYTES);
+    Array::written_by(operand.device(), OPERATION, &padded, |copy| {
+        copy.slice(k_axis, ..k)?.copy_from(operand)
+    })
+    .map(Some)
+}

@@ -1,0 +1,67 @@
+//! Hooks for Ferrokern's own binary, tests and bench. Not part of the supported API.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ferrokern_kernels::empty::EmptyParams;
+use ferrokern_kernels::kernel::Listed;
+
+use crate::device::Grid;
+use crate::{Device, Result};
+
+/// Changes to what a device's planners see.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overrides {
+    /// A variant to choose wherever it is legal, whatever it costs.
+    pub variant: Option<&'static str>,
+    /// A lower limit on scratch memory, so that small batches are split as large ones are.
+    pub scratch_bytes: Option<usize>,
+    /// A lower limit on the blocks of one launch.
+    pub blocks_per_launch: Option<u32>,
+}
+
+/// The same device, for arrays whose operations are planned with `overrides`.
+pub fn with_overrides(device: &Device, overrides: Overrides) -> Device {
+    device.with_card(|card| {
+        card.preferred = overrides.variant;
+        card.scratch_bytes = overrides.scratch_bytes.unwrap_or(card.scratch_bytes);
+        card.blocks_per_launch = overrides.blocks_per_launch.unwrap_or(card.blocks_per_launch);
+    })
+}
+
+/// A simulator that poses as an architecture (86 for sm_86), with its threads ordered by `seed`.
+#[cfg(feature = "simulator")]
+pub fn simulator(architecture: u32, seed: u64) -> Result<Device> {
+    crate::device::check_architecture("the simulated card", architecture)?;
+    Ok(Device::simulating(architecture, seed))
+}
+
+/// The names of the variants that the device can run.
+pub fn variants(device: &Device) -> Vec<&'static str> {
+    let all = ferrokern_kernels::variants::all();
+    all.filter(|(_, target)| target.runs_on(device.card().architecture))
+        .map(|(name, _)| name)
+        .collect()
+}
+
+/// How often each variant has been launched since the last call.
+pub fn take_launches(device: &Device) -> BTreeMap<&'static str, u64> {
+    device.take_launches()
+}
+
+/// How many buffers the device has allocated so far, and their bytes.
+pub fn allocations(device: &Device) -> (u64, u64) {
+    device.allocations()
+}
+
+/// The time that the work which `queue` queues takes on a GPU. `None` on the simulator.
+pub fn time(device: &Device, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
+    device.time(queue)
+}
+
+/// Queues a kernel that does nothing.
+pub fn launch_empty(device: &Device) -> Result<()> {
+    let variant = &EmptyParams::VARIANTS[0];
+    // SAFETY: it touches no memory.
+    unsafe { device.launch(variant, Grid::full(variant, 1, 0), &EmptyParams(0)) }
+}

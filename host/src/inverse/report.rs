@@ -1,0 +1,113 @@
+//! What became of each member of a batch.
+
+use ferrokern_kernels::inverse::{Progress, Verdict};
+
+use crate::device::Buffer;
+use crate::{Device, Error, Result};
+
+/// The outcome of [`Newton::run`](crate::Newton::run). It stays on the device until it is asked for.
+#[derive(Debug)]
+#[must_use = "a member may have failed to converge"]
+pub struct NewtonReport {
+    records: Buffer,
+    len: usize,
+}
+
+/// The outcome for one member.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MemberReport {
+    /// Whether the result is an inverse.
+    pub convergence: Convergence,
+    /// The steps that led to the result.
+    pub steps: u32,
+    /// ‖I − A·X‖ of the result, in the Frobenius norm.
+    pub residual: f64,
+}
+
+/// How an iteration ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Convergence {
+    /// The residual met the tolerance.
+    Converged,
+    /// The steps ran out, or rounding errors stopped the residual from falling far enough.
+    NotConverged,
+    /// The residual is not finite, or is above 1/ε.
+    Diverged,
+}
+
+/// [`Progress`], as plain data.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Record {
+    residual: f64,
+    steps: u32,
+    verdict: u32,
+}
+
+const _: () = {
+    use std::mem::offset_of;
+    assert!(size_of::<Record>() == size_of::<Progress>());
+    assert!(offset_of!(Record, steps) == offset_of!(Progress, steps));
+    assert!(offset_of!(Record, verdict) == offset_of!(Progress, verdict));
+};
+
+impl NewtonReport {
+    /// Waits for the iteration, and returns each member's outcome in the batch's row-major order.
+    pub fn members(&self) -> Result<Vec<MemberReport>> {
+        let report = |record: Record| MemberReport {
+            convergence: match record.verdict {
+                verdict if verdict == Verdict::Converged as u32 => Convergence::Converged,
+                verdict if verdict == Verdict::Diverged as u32 => Convergence::Diverged,
+                _ => Convergence::NotConverged,
+            },
+            steps: record.steps,
+            residual: record.residual,
+        };
+        Ok(self.download()?.into_iter().map(report).collect())
+    }
+
+    /// Waits for the iteration, and returns the indices of the members that did not converge.
+    pub fn failures(&self) -> Result<Vec<usize>> {
+        let members = self.members()?.into_iter().enumerate();
+        Ok(members
+            .filter(|(_, member)| member.convergence != Convergence::Converged)
+            .map(|(index, _)| index)
+            .collect())
+    }
+
+    /// Room for the records of `len` members, which a kernel must fill.
+    pub(super) fn unwritten(device: &Device, len: usize) -> Result<Self> {
+        let bytes = len
+            .checked_mul(size_of::<Record>())
+            .ok_or_else(|| Error::invalid("newton", "the batch is too large"))?;
+        Ok(Self { records: Buffer::new(device, bytes)?, len })
+    }
+
+    /// The report for matrices of order 0, which are their own inverses.
+    pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
+        let report = Self::unwritten(device, len)?;
+        let records = vec![Record { verdict: Verdict::Converged as u32, ..Record::default() }; len];
+        // SAFETY: the buffer was made for `len` records.
+        unsafe { device.write(report.address(), bytemuck::cast_slice(&records)) }?;
+        Ok(report)
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.records.address()
+    }
+
+    pub(super) fn has_running_members(&self) -> Result<bool> {
+        Ok(self.download()?.iter().any(|record| record.verdict == Verdict::Running as u32))
+    }
+
+    fn download(&self) -> Result<Vec<Record>> {
+        let mut records = vec![Record::default(); self.len];
+        // SAFETY: the buffer was made for `len` records.
+        unsafe {
+            self.records.device().read(self.address(), bytemuck::cast_slice_mut(&mut records))
+        }?;
+        Ok(records)
+    }
+}

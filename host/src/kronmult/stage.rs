@@ -1,0 +1,214 @@
+//! Launches one stage on one chunk of items.
+
+use std::ops::Range;
+
+use ferrokern_kernels::block::ColumnSums;
+use ferrokern_kernels::gemm::Matrices;
+use ferrokern_kernels::index::{Axes, Items, Strides};
+use ferrokern_kernels::kronmult::{Factor, Groups, JoinParams, PassParams, Vectors};
+use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+
+use super::OPERATION;
+use super::grouping::Sharing;
+use super::schedule::Stage;
+use super::tiling::{Tiling, knob};
+use crate::device::{Card, Grid};
+use crate::gemm::Product;
+use crate::{Device, Error, Result};
+
+/// A vector for each item.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub items: Items,
+    pub stride: i64,
+}
+
+/// How the last stage adds items into shared outputs.
+#[derive(Clone, Copy)]
+pub struct Summation {
+    pub sharing: Sharing,
+    pub starts: u64,
+    pub partials: u64,
+    pub parts: usize,
+}
+
+/// y = α·(the stage's factors applied to x) + β·y, for a range of items.
+pub struct Launch<'a> {
+    pub device: &'a Device,
+    pub dtype: Dtype,
+    pub stage: &'a Stage,
+    pub items: Range<usize>,
+    /// The stage's factors, with their rows and columns.
+    pub factors: &'a [(Matrices, [usize; 2])],
+    pub x: Batch,
+    pub y: Batch,
+    pub alpha: u64,
+    pub beta: u64,
+    pub summation: Option<Summation>,
+}
+
+/// Into how many parts a summing pass divides `items`: as many as run at once.
+pub fn parts_wanted(card: &Card, tiling: &Tiling, items: usize) -> usize {
+    let at_once =
+        (f64::from(card.multiprocessors * tiling.resident) * knob("K_WAVES", 1.0)) as usize;
+    (at_once / tiling.pieces.count as usize).clamp(1, items.div_ceil(tiling.teams.slots as usize))
+}
+
+impl Launch<'_> {
+    /// # Safety
+    /// The operands and tables must be live and have the shapes that the stage was planned for, and
+    /// the outputs must lie apart from all inputs.
+    pub unsafe fn queue(&self) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.stage.tiling {
+                Some(tiling) => self.pass(tiling),
+                None => self.product().launch(self.device),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::queue`].
+    unsafe fn pass(&self, tiling: &Tiling) -> Result<()> {
+        let (items, slots) = (self.items.len() as u64, u64::from(tiling.teams.slots));
+        let mut groups = Groups {
+            first: self.items.start as u64,
+            end: self.items.end as u64,
+            ..Groups::default()
+        };
+        let (mut blocks, mut parts) = ((items * tiling.pieces.count).div_ceil(slots), 1);
+        if let Some(Summation { starts, partials, parts: most, .. }) = self.summation {
+            let part_len = items.div_ceil(most as u64).next_multiple_of(slots);
+            groups = Groups {
+                part_len,
+                starts,
+                partials,
+                partial_len: self.stage.result_len as u64,
+                ..groups
+            };
+            parts = items.div_ceil(part_len);
+            blocks = parts * tiling.pieces.count;
+        }
+        let params = self.pass_params(tiling, groups);
+        let grid = Grid { blocks, threads: tiling.threads, shared_bytes: tiling.shared_bytes };
+        // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.
+        unsafe { self.device.launch(tiling.variant, grid, &params) }?;
+
+        let Some(summation) = self.summation.filter(|_| parts > 1) else { return Ok(()) };
+        let join = self
+            .device
+            .card()
+            .variant(self.dtype)
+            .ok_or_else(|| Error::unsupported(OPERATION, self.dtype))?;
+        let (leaders, usual_rows) =
+            if summation.sharing == Sharing::All { (1, parts - 1) } else { (parts - 1, 1) };
+        let sums = ColumnSums::new(usual_rows, groups.partial_len);
+        let grid = Grid::full(
+            join,
+            leaders * sums.strips(),
+            ColumnSums::THREADS * self.dtype.size() as u32,
+        );
+        // SAFETY: it reads what the pass wrote, and adds to the same outputs.
+        unsafe { self.device.launch(join, grid, &JoinParams { y: params.y, groups, sums }) }
+    }
+
+    fn pass_params(&self, tiling: &Tiling, groups: Groups) -> PassParams {
+        let vectors =
+            |batch: Batch, rows| Vectors { items: batch.items, stride: batch.stride, rows };
+        let mut params = PassParams {
+            x: vectors(self.x, tiling.rows[0]),
+            y: vectors(self.y, tiling.rows[1]),
+            alpha: self.alpha,
+            beta: self.beta,
+            groups,
+            pieces: tiling.pieces,
+            teams: tiling.teams,
+            fetches_vectors: self.fetches_vectors(tiling),
+            prefetch_step: if self.beta != 0 && self.summation.is_none() {
+                knob("K_PREFETCH", 64.0) as u32 / self.dtype.size() as u32
+            } else {
+                0
+            },
+            result: tiling.result,
+            factor_count: self.factors.len() as u32,
+            step_count: tiling.steps.len() as u32,
+            factors: Default::default(),
+            steps: Default::default(),
+        };
+        params.steps[..tiling.steps.len()].copy_from_slice(&tiling.steps);
+        let are_second = tiling
+            .steps
+            .iter()
+            .flat_map(|step| [false, true].into_iter().take(1 + usize::from(step.paired)));
+        for (index, is_second) in are_second.enumerate() {
+            let (Matrices { items, strides }, [rows, columns]) = self.factors[index];
+            let (strides, shape) = if is_second {
+                (strides, [rows, columns])
+            } else {
+                (strides.transposed(), [columns, rows])
+            };
+            let (place, slot_pitch) = tiling.factor_places[index];
+            params.factors[index] =
+                Factor { items, strides, shape: shape.map(|side| side as u32), place, slot_pitch };
+        }
+        params
+    }
+
+    /// Whether every stretch of x that a team fetches is a whole number of aligned vectors. A piece
+    /// with no inner axis is one stretch.
+    fn fetches_vectors(&self, tiling: &Tiling) -> bool {
+        let lanes = (VECTOR_BYTES / self.dtype.size()) as u64;
+        let (inner, width) = (tiling.pieces.inner, u64::from(tiling.pieces.width.get()));
+        let stretches = if inner == 1 { [tiling.rows[0].into(); 2] } else { [inner, width] };
+        self.x.stride == 1
+            && self.x.items.address.is_multiple_of(VECTOR_BYTES as u64)
+            && stretches
+                .into_iter()
+                .chain([self.x.items.stride.unsigned_abs()])
+                .all(|len| len.is_multiple_of(lanes))
+    }
+
+    /// The stage as matrix products, with each vector seen as [outer, the factor's axis, inner].
+    fn product(&self) -> Product {
+        /// The narrowest inner axis that fills a fair part of a GEMM tile.
+        const WIDE: usize = 32;
+
+        let (factor, [rows, columns]) = self.factors[0];
+        let Stage { outer, inner, .. } = *self.stage;
+        let from_first = |items: Items| items.skip(self.items.start as u64, self.dtype.size());
+        let (mut x, mut y, a) =
+            (from_first(self.x.items), from_first(self.y.items), from_first(factor.items));
+        // Each is an extent, then its strides in x and in y.
+        let inner_axis = (inner, [self.x.stride, self.y.stride]);
+        let along = inner_axis.1.map(|stride| stride * inner as i64);
+        let outer_axis = (outer, [along[0] * columns as i64, along[1] * rows as i64]);
+        let (mut long, short) = if inner >= WIDE.min(outer) {
+            (inner_axis, outer_axis)
+        } else {
+            (outer_axis, inner_axis)
+        };
+
+        let mut items = self.items.len();
+        if long.0 == 1 && a.stride == 0 && x.table == 0 && y.table == 0 {
+            // The items of a plain matrix times vector make one matrix.
+            (long, items, x.stride, y.stride) = ((items, [x.stride, y.stride]), 1, 0, 0);
+        }
+        let mut batch = Axes { rank: 1, extents: [1; _], strides: [[0; 3]; _] };
+        if short.0 > 1 {
+            (batch.extents[0], batch.strides[0]) = (short.0 as u64, [short.1[0], 0, short.1[1]]);
+        }
+        Product {
+            dtypes: [self.dtype; 3],
+            a: Matrices { items: x, strides: Strides { row: long.1[0], column: along[0] } },
+            b_transposed: Matrices { items: a, strides: factor.strides },
+            c: Matrices { items: y, strides: Strides { row: long.1[1], column: along[1] } },
+            sizes: [long.0, rows, columns].map(|size| size as u64),
+            items: items as u64,
+            batch,
+            alpha: self.alpha,
+            beta: self.beta,
+            may_split: false,
+        }
+    }
+}

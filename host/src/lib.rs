@@ -1,0 +1,50 @@
+//! Dense linear algebra for NVIDIA GPUs, with every kernel written in Rust.
+//!
+//! ```
+//! use ferrokern::{Device, Gemm};
+//!
+//! let device = Device::simulator(); // or Device::open(0)?
+//! let a = device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+//! let mut c = a.matmul(a.view().t())?; // the short form allocates its result
+//! Gemm::new().alpha(2.0).beta(1.0).run(a.view(), a.view().t(), c.view_mut())?;
+//! assert_eq!(c.to_vec()?, [42.0, 96.0, 96.0, 231.0]);
+//! assert_eq!(c.max()?, 231.0);
+//! # Ok::<(), ferrokern::Error>(())
+//! ```
+//!
+//! | family | full form | short forms |
+//! |---|---|---|
+//! | reduce | [`Reduce`] | [`sum`](Strided::sum), [`product`](Strided::product), [`min`](Strided::min), [`max`](Strided::max) |
+//! | elementwise | [`Binary`] | [`add`](Strided::add), [`mul`](Strided::mul), [`maximum`](Strided::maximum), … |
+//! | GEMM | [`Gemm`] | [`matmul`](Strided::matmul) |
+//! | inverse | [`Newton`] | |
+//! | kronmult | [`Kronmult`], [`KronmultPlan`] | [`kronmult`](Strided::kronmult) |
+//!
+//! Calls are queued on the device's stream, and wait only to hand a value to the host. The same
+//! call on the same card gives the same bits every time.
+
+mod array;
+mod device;
+mod element;
+mod elementwise;
+mod error;
+mod gemm;
+#[doc(hidden)]
+pub mod internals;
+mod inverse;
+mod kronmult;
+pub mod reduce;
+#[cfg(feature = "reference")]
+#[doc(hidden)]
+pub mod reference;
+
+pub use array::{Array, Strided, View, ViewMut, storage};
+pub use device::{Device, DeviceInfo};
+pub use element::{Element, Float, Number};
+pub use elementwise::{Binary, Operand};
+pub use error::{Error, ErrorKind, Result};
+pub use gemm::{Gemm, Multiply, Stores};
+pub use inverse::{Convergence, MemberReport, Newton, NewtonReport};
+pub use kronmult::{Kronmult, KronmultPlan};
+#[doc(inline)]
+pub use reduce::Reduce;

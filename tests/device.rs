@@ -1,0 +1,84 @@
+//! Devices, memory and launches.
+
+use ferrokern::internals::{self, Overrides};
+use ferrokern::{Device, ErrorKind};
+
+use crate::support::{assert_refused, device, for_each_variant, gpu};
+
+#[test]
+fn every_variant_belongs_to_a_family_whose_tests_force_it() {
+    let families = ["kernel_", "reduce_", "map_", "gemm_", "newton_", "kronmult_"];
+    for name in internals::variants(&device()) {
+        assert!(families.iter().any(|family| name.starts_with(family)), "{name}");
+    }
+    for_each_variant(&["kernel_"], |device, _| internals::launch_empty(device).unwrap());
+}
+
+#[test]
+fn a_card_before_ampere_is_refused() {
+    let error = internals::simulator(75, 0).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnsupportedDevice);
+    assert!(error.to_string().contains("sm_75") && error.to_string().contains("sm_80"), "{error}");
+}
+
+#[test]
+fn running_out_of_memory_names_the_size_and_spoils_nothing() {
+    let device = device();
+    let error = device.zeros::<u8>([1 << 45]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+    assert!(error.to_string().contains("35184372088832 bytes"), "{error}");
+    assert_eq!(device.full(2.0, [3]).unwrap().sum().unwrap(), 6.0);
+}
+
+#[test]
+fn arrays_of_two_devices_do_not_mix() {
+    let [a, b] = [device(), Device::simulator()].map(|device| device.full(1.0, [2, 2]).unwrap());
+    assert_refused(a.add(&b), &["different devices"]);
+    assert_refused(a.matmul(&b), &["different devices"]);
+    assert_refused(a.kronmult(&[b.view()]), &["different devices"]);
+}
+
+#[test]
+fn threads_share_a_device() {
+    let device = device();
+    std::thread::scope(|scope| {
+        for thread in 1..=4 {
+            let device = &device;
+            scope.spawn(move || {
+                let sum = device.full(thread, [40_000]).unwrap().mul(2i64).unwrap().sum().unwrap();
+                assert_eq!(sum, 80_000 * thread);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_grid_too_large_for_one_launch_is_split() {
+    let device = internals::with_overrides(
+        &device(),
+        Overrides { blocks_per_launch: Some(2), ..Overrides::default() },
+    );
+    let values: Vec<i64> = (0..30_000).collect();
+    let doubled = device.upload(&values, [values.len()]).unwrap().mul(2).unwrap();
+    assert_eq!(doubled.sum().unwrap(), 29_999 * 30_000);
+    assert!(internals::take_launches(&device)["reduce_sum_i64"] > 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_wrong_gpu_index_is_named() {
+    gpu();
+    assert_refused(Device::open(999), &["GPU 999"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn offsets_pass_two_to_the_31() {
+    let (device, len) = (gpu(), (1usize << 31) + 4096);
+    let mut x = device.full(1i32, [len]).unwrap();
+    x.view_mut().slice(0, len - 3..).unwrap().fill(5).unwrap();
+    assert_eq!(x.sum().unwrap(), len as i64 + 12);
+    assert_eq!(x.add(1).unwrap().max().unwrap(), 6);
+    let ends = x.view().reshape([len / 4, 4]).unwrap().step_by(0, (len / 4 - 1) as isize).unwrap();
+    assert_eq!(ends.matmul(ends.t()).unwrap().to_vec().unwrap(), [4, 16, 16, 76]);
+}

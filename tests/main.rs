@@ -1,0 +1,13 @@
+//! The test suite, through the public API and the binary.
+//!
+//! It runs on the simulator, or on a GPU with `FERROKERN_DEVICE=gpu`. The tests that need a GPU are
+//! ignored unless `--include-ignored` is given as well.
+
+mod arrays;
+mod device;
+mod elementwise;
+mod gemm;
+mod kronmult;
+mod newton;
+mod reduce;
+mod support;

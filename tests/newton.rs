@@ -1,0 +1,136 @@
+//! Newton's iteration.
+
+use ferrokern::reference::{self, Checked, widen};
+use ferrokern::{Convergence, Device, Float, Multiply, Newton, internals};
+
+use crate::support::*;
+
+/// Matrices near the identity, from which the iteration converges.
+fn near_identity<T: Checked>(batch: usize, n: usize) -> Vec<T> {
+    let noise = random::<f64>(&mut rng(1), batch * n * n);
+    let entry = |(index, noise): (usize, f64)| {
+        f64::from(index % (n * n) % (n + 1) == 0) + 0.5 * noise / (n as f64).sqrt()
+    };
+    noise.into_iter().enumerate().map(entry).map(T::narrow).collect()
+}
+
+fn identity<T: Checked>(n: usize) -> Vec<T> {
+    (0..n * n).map(|index| T::narrow(f64::from(index % (n + 1) == 0))).collect()
+}
+
+/// Inverts two matrices, and checks the results and the residuals that are reported.
+fn check<T: Float + Checked + Multiply<T, Sum = T>>(device: &Device, n: usize, is_cold: bool) {
+    let rng = &mut rng(n as u64);
+    let a = Placed::<T>::new(device, near_identity(2, n), &[2, n, n], Placing::any(rng));
+    let start = Placed::<T>::new(device, identity(n), &[n, n], Placing::any(rng));
+    let mut x = Placed::poisoned(device, &[2, n, n], Placing::any(rng));
+    let newton = if is_cold { Newton::new() } else { Newton::new().start(start.view()).steps(7) };
+    let members = newton.run(a.view(), x.view_mut()).unwrap().members().unwrap();
+
+    assert_eq!(members.len(), 2);
+    for ((a, x), member) in a.wide().chunks(n * n).zip(x.read().chunks(n * n)).zip(members) {
+        assert_eq!(member.convergence, Convergence::Converged, "n = {n}: {member:?}");
+        assert!(if is_cold { member.steps < 20 } else { member.steps == 7 }, "{member:?}");
+        assert_close(x, &reference::inverse::<T>(n, a), n);
+        assert_close(&[member.residual], &[reference::residual::<T>(n, a, &widen(x))], n);
+    }
+    assert_eq!(a.read(), a.values);
+}
+
+#[test]
+fn every_variant_on_ragged_orders() {
+    for_each_variant(&["newton_"], |device, name| {
+        let size: Option<usize> = name.split('_').find_map(|part| part.parse().ok());
+        for n in size.map_or(vec![67], |size| vec![1, 3, size - 5, size]) {
+            let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
+            check(device, n, name.contains("cold") || n == 3);
+        }
+    });
+}
+
+#[test]
+fn a_card_with_little_shared_memory() {
+    let device = internals::simulator(86, 1).unwrap();
+    check::<f64>(&device, 50, false);
+    assert!(internals::take_launches(&device).contains_key("newton_f64_64_F64Sm80"));
+    check::<f64>(&device, 64, false);
+}
+
+#[test]
+fn a_bad_member_is_named_and_spoils_no_other() {
+    let device = device();
+    for n in [3, 66] {
+        let mut singular = identity::<f64>(n);
+        singular[n * n - 1] = 0.0;
+        let tripled = identity::<f64>(n).iter().map(|one| 3.0 * one).collect();
+        let a = [singular, identity(n), vec![f64::NAN; n * n], tripled].concat();
+        let (a, start) =
+            (device.upload(&a, [4, n, n]).unwrap(), device.upload(&identity(n), [n, n]).unwrap());
+        let mut x = device.zeros([4, n, n]).unwrap();
+        let report =
+            Newton::new().start(start.view()).max_steps(9).run(a.view(), x.view_mut()).unwrap();
+
+        let verdicts: Vec<_> = report
+            .members()
+            .unwrap()
+            .iter()
+            .map(|member| (member.convergence, member.steps))
+            .collect();
+        use Convergence::*;
+        assert_eq!(verdicts, [(NotConverged, 9), (Converged, 0), (Diverged, 0), (Diverged, 6)]);
+        assert_eq!(report.failures().unwrap(), [0, 2, 3]);
+        assert_eq!(x.view().select(0, 1).unwrap().to_vec().unwrap(), identity::<f64>(n));
+    }
+}
+
+#[test]
+fn a_tolerance_stops_a_member_or_proves_out_of_reach() {
+    let device = device();
+    let a = device.upload(&near_identity::<f32>(1, 9), [9, 9]).unwrap();
+    let outcome = |newton: Newton<f32>| {
+        newton.run(a.view(), device.zeros([9, 9]).unwrap().view_mut()).unwrap().members().unwrap()
+            [0]
+    };
+    let (loose, floor, strict) = (
+        outcome(Newton::new().tolerance(0.1)),
+        outcome(Newton::new()),
+        outcome(Newton::new().tolerance(1e-12)),
+    );
+    assert!(
+        loose.convergence == Convergence::Converged
+            && loose.residual <= 0.1
+            && loose.steps < floor.steps
+    );
+    assert!(strict.convergence == Convergence::NotConverged && strict.steps <= floor.steps + 1);
+}
+
+#[test]
+fn the_cold_start_survives_extreme_scales() {
+    let device = device();
+    for scale in [1e-30, 1e30] {
+        let a: Vec<f32> = near_identity::<f32>(1, 5).iter().map(|value| value * scale).collect();
+        let mut x = device.zeros([5, 5]).unwrap();
+        let report =
+            Newton::new().run(device.upload(&a, [5, 5]).unwrap().view(), x.view_mut()).unwrap();
+        assert_eq!(report.failures().unwrap(), [0; 0]);
+        assert_close(&x.to_vec().unwrap(), &reference::inverse::<f32>(5, &widen(&a)), scale);
+    }
+}
+
+#[test]
+fn empty_batches_and_bad_arguments() {
+    let device = device();
+    let zeros = |shape: &[usize]| device.zeros::<f64>(shape).unwrap();
+    let run = |newton: Newton<f64>, a: &[usize], x: &[usize]| {
+        newton.run(zeros(a).view(), zeros(x).view_mut())
+    };
+    assert_eq!(run(Newton::new(), &[0, 4, 4], &[0, 4, 4]).unwrap().members().unwrap(), []);
+    assert_eq!(
+        run(Newton::new(), &[2, 0, 0], &[2, 0, 0]).unwrap().members().unwrap()[1].convergence,
+        Convergence::Converged
+    );
+    assert_refused(run(Newton::new(), &[2, 3], &[2, 3]), &["newton", "square"]);
+    assert_refused(run(Newton::new(), &[3, 3], &[2, 3, 3]), &["[2, 3, 3]"]);
+    assert_refused(run(Newton::new().start(zeros(&[1, 3]).view()), &[3, 3], &[3, 3]), &["start"]);
+    assert_refused(run(Newton::new().tolerance(f64::NAN), &[3, 3], &[3, 3]), &["tolerance"]);
+}

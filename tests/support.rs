@@ -1,0 +1,231 @@
+//! Devices, random data and strided operands for the tests.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+use ferrokern::internals::{self, Overrides};
+use ferrokern::reference::{Checked, Deviation, Expected, widen};
+use ferrokern::{Array, Device, Error, ErrorKind, View, ViewMut};
+use proptest::test_runner::{Config, RngSeed};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+/// The device that `FERROKERN_DEVICE` names: the simulator unless it is a GPU.
+pub fn device() -> Device {
+    match std::env::var("FERROKERN_DEVICE")
+        .ok()
+        .as_deref()
+        .and_then(|name| name.strip_prefix("gpu"))
+    {
+        Some(index) => Device::open(index.trim_start_matches(':').parse().unwrap_or(0)).unwrap(),
+        None => Device::simulator(),
+    }
+}
+
+/// For the ignored tests.
+pub fn gpu() -> Device {
+    let device = device();
+    assert!(!device.info().is_simulator, "this test needs FERROKERN_DEVICE=gpu");
+    device
+}
+
+pub fn rng(seed: u64) -> SmallRng {
+    SmallRng::seed_from_u64(seed)
+}
+
+/// Property tests try the same `cases` every time.
+pub fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 64,
+        ..Config::default()
+    }
+}
+
+/// Runs `test` once for each variant whose name starts with one of `prefixes`, on a device that
+/// prefers it, and fails unless that variant was launched.
+pub fn for_each_variant(prefixes: &[&str], test: impl Fn(&Device, &str)) {
+    let device = device();
+    let is_wanted = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let names: BTreeSet<_> = internals::variants(&device).into_iter().filter(is_wanted).collect();
+    assert!(!names.is_empty(), "no variant starts with any of {prefixes:?}");
+    for name in names {
+        let forced = internals::with_overrides(
+            &device,
+            Overrides { variant: Some(name), ..Overrides::default() },
+        );
+        internals::take_launches(&forced);
+        test(&forced, name);
+        assert!(internals::take_launches(&forced).contains_key(name), "{name} never ran");
+    }
+}
+
+/// Floats in (−1, 1), or integers over all of a byte's range.
+pub fn random<T: Checked>(rng: &mut SmallRng, len: usize) -> Vec<T> {
+    let is_unsigned = T::narrow(-1.0) == T::default();
+    let range = match T::ROUNDOFF {
+        0.0 if is_unsigned => 0.0..256.0,
+        0.0 => -129.0..128.0,
+        _ => -1.0..1.0,
+    };
+    (0..len).map(|_| T::narrow(rng.random_range(range.clone()))).collect()
+}
+
+/// How an operand lies in its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placing {
+    Dense,
+    /// Rows padded to a whole number of vectors, and more.
+    Padded,
+    /// The same, with the last two axes swapped.
+    Transposed,
+    /// Rows that start one element into their buffer, at an odd pitch.
+    Misaligned,
+    /// Every second element, backwards.
+    Scattered,
+}
+
+impl Placing {
+    pub const ALL: [Self; 5] =
+        [Self::Dense, Self::Padded, Self::Transposed, Self::Misaligned, Self::Scattered];
+
+    pub fn any(rng: &mut SmallRng) -> Self {
+        Self::ALL[rng.random_range(0..Self::ALL.len())]
+    }
+
+    /// The buffer's shape for an operand of `shape`, and how many elements of a row are in use.
+    fn buffer(self, shape: &[usize]) -> (Vec<usize>, usize) {
+        let (mut shape, last) = (shape.to_vec(), shape.len() - 1);
+        if self == Self::Transposed && last > 0 {
+            shape.swap(last - 1, last);
+        }
+        let used = shape[last];
+        shape[last] = match self {
+            Self::Dense => used,
+            Self::Padded | Self::Transposed => (used + 1).next_multiple_of(16),
+            Self::Misaligned => (used + 1) | 1,
+            Self::Scattered => 2 * used,
+        };
+        (shape, used)
+    }
+
+    fn select<T: Checked, S: ferrokern::storage::Borrowed>(
+        self,
+        buffer: ferrokern::Strided<T, S>,
+        used: usize,
+    ) -> ferrokern::Strided<T, S> {
+        let last = buffer.shape().len() - 1;
+        match self {
+            Self::Dense | Self::Padded => buffer.slice(last, ..used).unwrap(),
+            Self::Transposed => buffer.slice(last, ..used).unwrap().t(),
+            Self::Misaligned => buffer.slice(last, 1..=used).unwrap(),
+            Self::Scattered => buffer.step_by(last, -2).unwrap(),
+        }
+    }
+}
+
+/// An operand with at least one axis, in a buffer whose other elements are poison.
+pub struct Placed<T: Checked> {
+    buffer: Array<T>,
+    placing: Placing,
+    used: usize,
+    /// What it held at first, in row-major order.
+    pub values: Vec<T>,
+}
+
+fn poison<T: Checked>() -> T {
+    T::narrow(if T::ROUNDOFF == 0.0 { 77.0 } else { f64::NAN })
+}
+
+impl<T: Checked> Placed<T> {
+    pub fn new(device: &Device, values: Vec<T>, shape: &[usize], placing: Placing) -> Self {
+        let (buffer_shape, used) = placing.buffer(shape);
+        let mut host = vec![poison(); buffer_shape.iter().product()];
+        let probe = device.upload(&host, &buffer_shape).unwrap();
+        for (place, &value) in Self::places(&probe, placing.select(probe.view(), used)).zip(&values)
+        {
+            host[place] = value;
+        }
+        Self { buffer: device.upload(&host, buffer_shape).unwrap(), placing, used, values }
+    }
+
+    pub fn random(device: &Device, rng: &mut SmallRng, shape: &[usize], placing: Placing) -> Self {
+        Self::new(device, random(rng, shape.iter().product()), shape, placing)
+    }
+
+    pub fn poisoned(device: &Device, shape: &[usize], placing: Placing) -> Self {
+        Self::new(device, vec![poison(); shape.iter().product()], shape, placing)
+    }
+
+    /// An output that is to be scaled by `beta`: poison if that is zero.
+    pub fn output(
+        device: &Device,
+        rng: &mut SmallRng,
+        shape: &[usize],
+        placing: Placing,
+        beta: T,
+    ) -> Self {
+        if beta == T::default() {
+            Self::poisoned(device, shape, placing)
+        } else {
+            Self::random(device, rng, shape, placing)
+        }
+    }
+
+    pub fn view(&self) -> View<'_, T> {
+        self.placing.select(self.buffer.view(), self.used)
+    }
+
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        self.placing.select(self.buffer.view_mut(), self.used)
+    }
+
+    pub fn wide(&self) -> Vec<f64> {
+        widen(&self.values)
+    }
+
+    /// What it holds now. Fails if anything else in the buffer was written.
+    pub fn read(&self) -> Vec<T> {
+        let mut host = self.buffer.to_vec().unwrap();
+        let values = Self::places(&self.buffer, self.view())
+            .map(|place| std::mem::replace(&mut host[place], poison()))
+            .collect();
+        let untouched = vec![Expected::exactly(poison::<T>().widen()); host.len()];
+        assert_close(&host, &untouched, "the padding");
+        values
+    }
+
+    /// Where each element of `view` lies in `buffer`, worked out without a kernel.
+    fn places<'a>(
+        buffer: &Array<T>,
+        view: View<'a, T>,
+    ) -> impl Iterator<Item = usize> + use<'a, T> {
+        let first =
+            view.address().wrapping_sub(buffer.address()) as isize / size_of::<T>() as isize;
+        (0..view.len()).map(move |mut index| {
+            let axes = view.shape().iter().zip(view.strides()).rev();
+            axes.fold(first, |place, (&extent, stride)| {
+                let position = index % extent;
+                index /= extent;
+                place + position as isize * stride
+            }) as usize
+        })
+    }
+}
+
+#[track_caller]
+pub fn assert_close<T: Checked>(result: &[T], expected: &[Expected], case: impl Debug) {
+    let worst = Deviation::of(result, expected);
+    let (got, wanted) = (result.get(worst.index), expected.get(worst.index));
+    assert!(worst.passes(), "{case:?}: element {} is {got:?}, not {wanted:?}", worst.index);
+}
+
+/// Fails unless the call was refused with a message that holds all of `words`.
+#[track_caller]
+pub fn assert_refused<T: Debug>(outcome: Result<T, Error>, words: &[&str]) {
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{error}");
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+}
