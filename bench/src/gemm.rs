@@ -1,0 +1,70 @@
+//! Matrix products, beside the faster of cuBLAS and cuBLASLt.
+
+use anyhow::{Result, bail};
+use ferrokern::reference::{self, Checked};
+use ferrokern::{Gemm, Multiply, Number};
+
+use crate::cublas::Product;
+use crate::data::{Random, check, samples};
+use crate::timer::Call;
+use crate::{Bench, Row, Work, numbers};
+
+/// `MxNxK/LAYOUT` or `MxNxK/bBATCH/LAYOUT`.
+pub fn measure<T: Checked + Multiply<T, Sum = S>, S: Checked + Number>(
+    bench: &Bench,
+    case: &[&str],
+) -> Result<Row> {
+    let ([m, n, k, batch], layout) = match (&numbers(&case.join("/"))[..], case.last()) {
+        (&[m, n, k], Some(layout)) => ([m, n, k, 1], layout),
+        (&[m, n, k, batch], Some(layout)) => ([m, n, k, batch], layout),
+        _ => bail!("no such case"),
+    };
+    let (device, transposed) = (&bench.device, [layout.starts_with('t'), layout.ends_with('t')]);
+    let a_data =
+        Random::<T>::new(device, &if transposed[0] { [batch, k, m] } else { [batch, m, k] })?;
+    let b_data =
+        Random::<T>::new(device, &if transposed[1] { [batch, n, k] } else { [batch, k, n] })?;
+    let a = if transposed[0] { a_data.view()?.t() } else { a_data.view()? };
+    let b = if transposed[1] { b_data.view()?.t() } else { b_data.view()? };
+    let output = || device.zeros::<S>([batch, m, n]);
+    let (mut c, of_cublas, of_lt) = (output()?, output()?, output()?);
+
+    let products = [&of_cublas, &of_lt].map(|c| Product::new(1.0, a, b, 0.0, c.view()));
+    let mut ours = || Ok(Gemm::new().run(a, b, c.view_mut())?);
+    let mut cublas = bench.cublas.as_ref().map(|cublas| || cublas.gemm(&products[0]));
+    let mut lt = bench
+        .cublas
+        .as_ref()
+        .and_then(|cublas| cublas.prepare_lt(&products[1]).ok())
+        .filter(|call| call().is_ok());
+    let mut calls: Vec<Call> = vec![&mut ours];
+    calls.extend(cublas.as_mut().map(|call| call as Call));
+    calls.extend(lt.as_mut().map(|call| call as Call));
+    let times = bench.timer.medians(&mut calls)?;
+
+    let contestants = [("Ferrokern", &c), ("cuBLAS", &of_cublas), ("cuBLASLt", &of_lt)];
+    for member in samples(batch) {
+        for (row, column) in samples(m)
+            .into_iter()
+            .flat_map(|row| samples(n).into_iter().map(move |column| (row, column)))
+        {
+            let left = a_data.values(a.select(0, member)?.select(0, row)?);
+            let right = b_data.values(b.select(0, member)?.select(1, column)?);
+            let expected =
+                reference::gemm([1, 1, k], S::narrow(1.0), &left, &right, S::default(), &[]);
+            for (name, c) in &contestants[..times.len()] {
+                check(
+                    name,
+                    c.view().select(0, member)?.select(0, row)?.select(0, column)?,
+                    &expected,
+                )?;
+            }
+        }
+    }
+    let peers = contestants.iter().zip(&times).skip(1).map(|((name, _), &time)| (*name, time));
+    Ok(Row {
+        microseconds: times[0],
+        work: Work::Operations(2 * batch * m * n * k),
+        peer: peers.min_by(|a, b| a.1.total_cmp(&b.1)),
+    })
+}

@@ -1,0 +1,229 @@
+//! Times Ferrokern beside cuBLAS. docs/performance.md gives the method.
+
+mod cublas;
+mod data;
+mod gemm;
+mod kronmult;
+mod memory_bound;
+mod newton;
+mod timer;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use ferrokern::Device;
+use ferrokern::internals::{self, Overrides};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use cublas::Cublas;
+use timer::Timer;
+
+const CASES: &str = include_str!("cases.txt");
+
+/// Times Ferrokern beside cuBLAS on a GPU, and checks every result
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the cases that contain one of these. A full name that is not listed is run too
+    filters: Vec<String>,
+    /// Also write the results to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Print the names of the cases and stop
+    #[arg(long)]
+    list: bool,
+    /// Take the cases from a sweep of kronmult over n = 2…10 and d = 1…6 instead
+    #[arg(long)]
+    kronmult_sizes: bool,
+    /// Use this kernel variant wherever it is legal
+    #[arg(long)]
+    variant: Option<String>,
+    /// Leave cuBLAS out
+    #[arg(long)]
+    no_peer: bool,
+    /// The commit to name in the JSON file [default: what git says]
+    #[arg(long)]
+    commit: Option<String>,
+    /// The index of the GPU
+    #[arg(long, default_value_t = 0)]
+    gpu: usize,
+}
+
+/// What every case works with.
+struct Bench {
+    device: Device,
+    timer: Timer,
+    cublas: Option<Cublas>,
+}
+
+/// What a case did in one call.
+enum Work {
+    Bytes(usize),
+    Operations(usize),
+}
+
+struct Row {
+    microseconds: f64,
+    work: Work,
+    /// The peer's name and time.
+    peer: Option<(&'static str, f64)>,
+}
+
+fn main() -> ExitCode {
+    let outcome = run(&Arguments::parse());
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let cases = select(arguments);
+    if arguments.list {
+        println!("{}", cases.join("\n"));
+        return Ok(());
+    }
+    let bench = Bench::open(arguments)?;
+    let (copy_gbps, launch_us) = (bench.timer.copy_gbps()?, bench.timer.launch_microseconds()?);
+    let name = &bench.device.info().name;
+    println!("{name}: copy {copy_gbps:.0} GB/s, launch {launch_us:.1} µs");
+    println!("{:<48}{:>10}{:>16}{:>10}{:>9}  peer", "case", "µs", "rate", "peer µs", "speed-up");
+
+    let progress = ProgressBar::new(cases.len() as u64)
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
+    let (mut rows, mut failures) = (Vec::new(), 0);
+    for case in &cases {
+        progress.set_message(case.clone());
+        match bench.measure(case) {
+            Ok(row) => {
+                progress.suspend(|| println!("{case:<48}{}", row.columns(copy_gbps)));
+                let (peer, peer_us) = row.peer.unzip();
+                rows.push(
+                    json!({"case": case, "us": row.microseconds, "peer": peer, "peer_us": peer_us}),
+                );
+            }
+            Err(error) => {
+                progress.suspend(|| println!("{case:<48}FAILED: {error:#}"));
+                failures += 1;
+            }
+        }
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+
+    if let Some(path) = &arguments.json {
+        let commit = arguments.commit.clone().or_else(current_commit);
+        let results = json!({"device": name, "commit": commit, "copy_gbps": copy_gbps, "launch_us": launch_us, "rows": rows});
+        fs::write(path, format!("{results:#}\n"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    ensure!(failures == 0, "{failures} of {} cases failed", cases.len());
+    Ok(())
+}
+
+fn select(arguments: &Arguments) -> Vec<String> {
+    let listed = if arguments.kronmult_sizes {
+        kronmult::size_sweep()
+    } else {
+        CASES.lines().map(String::from).collect()
+    };
+    let matching = |filter: &String| {
+        let found: Vec<_> = listed.iter().filter(|case| case.contains(filter)).cloned().collect();
+        if found.is_empty() { vec![filter.clone()] } else { found }
+    };
+    if arguments.filters.is_empty() {
+        listed
+    } else {
+        arguments.filters.iter().flat_map(matching).collect()
+    }
+}
+
+fn current_commit() -> Option<String> {
+    let output = std::process::Command::new("git").args(["rev-parse", "HEAD"]).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+impl Bench {
+    fn open(arguments: &Arguments) -> Result<Self> {
+        let device = Device::open(arguments.gpu).context("the bench needs a GPU")?;
+        let known = |name: &String| {
+            internals::variants(&device)
+                .into_iter()
+                .find(|known| known == name)
+                .with_context(|| format!("this card has no variant {name}"))
+        };
+        let variant = arguments.variant.as_ref().map(known).transpose()?;
+        let device =
+            internals::with_overrides(&device, Overrides { variant, ..Overrides::default() });
+        let cublas = (!arguments.no_peer).then(|| Cublas::new(&device)).transpose()?;
+        Ok(Self { timer: Timer::new(&device)?, device, cublas })
+    }
+
+    fn measure(&self, case: &str) -> Result<Row> {
+        match case.split('/').collect::<Vec<_>>()[..] {
+            ["reduce", operation, "f32", ref rest @ ..] => {
+                memory_bound::reduce::<f32>(self, operation, rest)
+            }
+            ["reduce", operation, "f64", ref rest @ ..] => {
+                memory_bound::reduce::<f64>(self, operation, rest)
+            }
+            ["elementwise", operation, "f32", ref rest @ ..] => {
+                memory_bound::map::<f32>(self, operation, rest)
+            }
+            ["elementwise", operation, "f64", ref rest @ ..] => {
+                memory_bound::map::<f64>(self, operation, rest)
+            }
+            ["gemm", "f64", ref rest @ ..] => gemm::measure::<f64, f64>(self, rest),
+            ["gemm", "f32", ref rest @ ..] => gemm::measure::<f32, f32>(self, rest),
+            ["gemm", "i8", ref rest @ ..] => gemm::measure::<i8, i32>(self, rest),
+            ["inverse", "newton20", "f64", n, batch] => newton::measure::<f64>(self, n, batch),
+            ["inverse", "newton20", "f32", n, batch] => newton::measure::<f32>(self, n, batch),
+            ["kronmult", "f64", shape, batch, mode] => {
+                kronmult::measure::<f64>(self, shape, batch, mode)
+            }
+            ["kronmult", "f32", shape, batch, mode] => {
+                kronmult::measure::<f32>(self, shape, batch, mode)
+            }
+            _ => bail!("no such case"),
+        }
+    }
+}
+
+impl Row {
+    fn columns(&self, copy_gbps: f64) -> String {
+        let time = self.microseconds;
+        let rate = match self.work {
+            Work::Bytes(bytes) => format!("{:.3} of copy", bytes as f64 / time / 1e3 / copy_gbps),
+            Work::Operations(count) => format!("{:.1} TFLOP/s", count as f64 / time / 1e6),
+        };
+        let peer =
+            self.peer.map(|(name, peer)| format!("{peer:>10.1}{:>9.2}  {name}", peer / time));
+        format!("{time:>10.1}{rate:>16}{}", peer.unwrap_or_default())
+    }
+}
+
+/// The numbers in a part of a case's name: 3, 8 and 6 in `d3n8x6`.
+fn numbers(text: &str) -> Vec<usize> {
+    text.split(|letter: char| !letter.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters_pick_listed_cases_or_name_new_ones() {
+        let arguments = Arguments::parse_from(["bench", "d6n8/b256", "gemm/f32/9x9x9/nn"]);
+        let expected = [
+            "kronmult/f64/d6n8/b256/shared",
+            "kronmult/f64/d6n8/b256/distinct",
+            "kronmult/f32/d6n8/b256/distinct",
+            "gemm/f32/9x9x9/nn",
+        ];
+        assert_eq!(select(&arguments), expected);
+    }
+}

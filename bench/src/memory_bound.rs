@@ -1,0 +1,118 @@
+//! Reductions and elementwise operations, which are measured against the copy rate.
+
+use anyhow::{Result, bail};
+use ferrokern::reduce::{Max, Product, Reduction, Sum};
+use ferrokern::reference::{self, Checked, Expected};
+use ferrokern::{Binary, Float, Reduce, View};
+
+use crate::data::{Random, check, samples};
+use crate::{Bench, Row, Work, numbers};
+
+/// `LEN`, or `ROWSxCOLUMNS/axisK`.
+pub fn reduce<T: Float + Checked>(bench: &Bench, operation: &str, case: &[&str]) -> Result<Row>
+where
+    Sum: Reduction<T, Output = T>,
+    Product: Reduction<T, Output = T>,
+    Max: Reduction<T, Output = T>,
+{
+    let (shape, axis) = match (case.first().map(|shape| numbers(shape)), case.get(1)) {
+        (Some(shape), None) if shape.len() == 1 => (vec![1, shape[0]], 1),
+        (Some(shape), Some(&"axis0")) if shape.len() == 2 => (shape, 0),
+        (Some(shape), Some(&"axis1")) if shape.len() == 2 => (shape, 1),
+        _ => bail!("no such case"),
+    };
+    // Factors this near to 1 keep a product of 2²⁸ of them in range.
+    let data = Random::<T>::mapped(&bench.device, &shape, |v| {
+        if operation == "product" { 1.0 + v * 1e-6 } else { v.abs() }
+    })?;
+    let (x, mut out) = (data.view()?, bench.device.zeros::<T>([shape[1 - axis]])?);
+    let times = bench.timer.medians(&mut [&mut || {
+        Ok(match operation {
+            "sum" => Reduce::sum().axis(axis).run(x, out.view_mut()),
+            "product" => Reduce::product().axis(axis).run(x, out.view_mut()),
+            "max" => Reduce::max().axis(axis).run(x, out.view_mut()),
+            _ => bail!("no such case"),
+        }?)
+    }])?;
+
+    for line in samples(out.len()) {
+        // A whole array is so many periods and a rest.
+        let (repeats, rest) = match out.len() {
+            1 => (
+                x.len() / data.period.len(),
+                reference::widen(&data.period[..x.len() % data.period.len()]),
+            ),
+            _ => (0, data.values(x.select(1 - axis, line)?)),
+        };
+        let period = reference::widen(if repeats > 0 { &data.period[..] } else { &[] });
+        let (value, roundings) = match operation {
+            "sum" => {
+                (reference::sum(&period).value * repeats as f64 + reference::sum(&rest).value, 64.0)
+            }
+            "product" => (
+                reference::product(&period).value.powi(repeats as i32)
+                    * reference::product(&rest).value,
+                (x.len() as f64).sqrt() * 64.0,
+            ),
+            _ => (period.into_iter().chain(rest).fold(0.0, f64::max), 0.0),
+        };
+        check(
+            "Ferrokern",
+            out.view().select(0, line)?,
+            &[Expected { value, allowed: roundings * T::ROUNDOFF * value }],
+        )?;
+    }
+    Ok(Row {
+        microseconds: times[0],
+        work: Work::Bytes((x.len() + out.len()) * size_of::<T>()),
+        peer: None,
+    })
+}
+
+/// `LEN` or `ROWSxCOLUMNS`, then perhaps `misaligned`, `broadcast-row` or `transposed`.
+pub fn map<T: Float + Checked>(bench: &Bench, operation: &str, case: &[&str]) -> Result<Row> {
+    let shape = match case.first().map(|shape| numbers(shape)).as_deref() {
+        Some(&[len]) => [1, len],
+        Some(&[rows, columns]) => [rows, columns],
+        _ => bail!("no such case"),
+    };
+    let (len, twist) = (shape[0] * shape[1], case.get(1).copied());
+    let data =
+        [Random::<T>::new(&bench.device, &[len + 1])?, Random::new(&bench.device, &[len + 1])?];
+    let first = usize::from(twist == Some("misaligned"));
+    let operand = |side: usize| -> Result<View<'_, T>> {
+        Ok(data[side].view()?.slice(0, first..first + len)?.reshape(shape)?)
+    };
+    let a = if twist == Some("transposed") { operand(0)?.t() } else { operand(0)? };
+    let b = if twist == Some("broadcast-row") {
+        operand(1)?.select(0, 0)?.broadcast(shape)?
+    } else {
+        operand(1)?
+    };
+    let (arrays, exact): (usize, fn(f64, f64) -> f64) = match operation {
+        "add" => (if twist == Some("broadcast-row") { 2 } else { 3 }, |a, b| a + b),
+        "max-scalar" => (2, |a, _| a.max(0.0)),
+        "copy" => (2, |a, _| a),
+        _ => bail!("no such case"),
+    };
+
+    let mut out = bench.device.zeros::<T>(a.shape())?;
+    let times = bench.timer.medians(&mut [&mut || {
+        Ok(match operation {
+            "add" => Binary::Add.run(a, b, out.view_mut()),
+            "max-scalar" => Binary::Max.run(a, T::default(), out.view_mut()),
+            _ => out.copy_from(a),
+        }?)
+    }])?;
+
+    for column in samples(a.shape()[1]) {
+        let (a, b) = (data[0].values(a.select(1, column)?), data[1].values(b.select(1, column)?));
+        let expected: Vec<_> = a
+            .into_iter()
+            .zip(b)
+            .map(|(a, b)| Expected::exactly(T::narrow(exact(a, b)).widen()))
+            .collect();
+        check("Ferrokern", out.view().select(1, column)?, &expected)?;
+    }
+    Ok(Row { microseconds: times[0], work: Work::Bytes(arrays * len * size_of::<T>()), peer: None })
+}
