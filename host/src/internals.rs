@@ -65,3 +65,13 @@ pub fn launch_empty(device: &Device) -> Result<()> {
     // SAFETY: it touches no memory.
     unsafe { device.launch(variant, Grid::full(variant, 1, 0), &EmptyParams(0)) }
 }
+
+/// The shape that [`matmul`](crate::Strided::matmul) returns.
+pub fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    crate::gemm::product_shape(a, b).map(|(shape, _)| shape.to_vec())
+}
+
+/// The shape that [`kronmult`](crate::Strided::kronmult) returns.
+pub fn kronmult_shape(factors: &[&[usize]], x: &[usize]) -> Result<Vec<usize>> {
+    crate::kronmult::result_shape(factors, x).map(|shape| shape.to_vec())
+}

@@ -183,7 +183,7 @@ impl<T: Element, S: Storage> Strided<T, S> {
 }
 
 /// The shape of the product, and how many of its axes are not batch axes.
-fn product_shape(a: &[usize], b: &[usize]) -> Result<(Shape, usize)> {
+pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<(Shape, usize)> {
     let refuse = |cause| {
         Error::invalid(OPERATION, format_args!("cannot multiply shapes {a:?} and {b:?}: {cause}"))
     };

@@ -11,6 +11,7 @@ mod stage;
 mod tiling;
 
 pub use plan::KronmultPlan;
+pub(crate) use problem::result_shape;
 use problem::{Indices, Problem};
 
 use crate::storage::Storage;
@@ -118,7 +119,7 @@ impl<T: Float, S: Storage> Strided<T, S> {
     /// (A₁ ⊗ … ⊗ A_d)·self for each item, in a new array: the short form of [`Kronmult`].
     pub fn kronmult(&self, factors: &[View<'_, T>]) -> Result<Array<T>> {
         let shapes: Vec<_> = factors.iter().map(View::shape).collect();
-        let shape = problem::result_shape(&shapes, self.shape())?;
+        let shape = result_shape(&shapes, self.shape())?;
         Array::written_by(self.device(), OPERATION, &shape, |y| {
             Kronmult::new().run(factors, self.view(), y)
         })

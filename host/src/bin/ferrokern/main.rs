@@ -1,1 +1,91 @@
-fn main() {}
+//! The `ferrokern` command. docs/command-line.md is its manual.
+
+mod commands;
+mod device;
+mod failure;
+mod npy;
+mod verify;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use device::DeviceChoice;
+use failure::{Failure, Result};
+
+/// Dense linear algebra for NVIDIA GPUs, with every kernel written in Rust
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "With no command it runs `verify`.\n\n\
+    Exit status: 0 done, 1 a numerical failure, 2 bad usage or input, 3 a device error."
+)]
+struct Arguments {
+    /// Where kernels run: auto, gpu, gpu:N or sim
+    #[arg(long, global = true, env = "FERROKERN_DEVICE", default_value = "auto")]
+    device: DeviceChoice,
+    #[command(flatten)]
+    verify: verify::Verify,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the reference workloads, and check them against the CPU
+    Verify(verify::Verify),
+    /// Describe the device
+    Info,
+    /// Reduce an array, whole or along one axis
+    Reduce(commands::Reduce),
+    /// Combine two arrays, or an array and a number, element by element
+    Map(commands::Map),
+    /// Multiply matrices: C = alpha A B + beta C0
+    Gemm(commands::Gemm),
+    /// Invert a matrix or a batch of them
+    Inverse(commands::Inverse),
+    /// Multiply vectors by a Kronecker product of factors
+    Kronmult(commands::Kronmult),
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            note(format_args!("error: {failure}"));
+            failure.exit_code()
+        }
+    }
+}
+
+fn run(Arguments { device, verify, command }: Arguments) -> Result<()> {
+    if command.is_some() && verify != verify::Verify::default() {
+        return Err(Failure::input("--only and --json belong to `verify`, and go after it"));
+    }
+    let device = &device.open()?;
+    match command.unwrap_or(Command::Verify(verify)) {
+        Command::Verify(command) => command.run(device),
+        Command::Info => print(device::describe(device)),
+        Command::Reduce(command) => command.run(device),
+        Command::Map(command) => command.run(device),
+        Command::Gemm(command) => command.run(device),
+        Command::Inverse(command) => command.run(device),
+        Command::Kronmult(command) => command.run(device),
+    }
+}
+
+/// Writes a line of results. A reader that has gone away is no failure.
+fn print(line: impl std::fmt::Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Failure::input(format_args!("cannot write the results: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error, if it can.
+fn note(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -1,0 +1,122 @@
+//! `ferrokern gemm`.
+
+use std::path::PathBuf;
+
+use ferrokern::{Device, Multiply, Number};
+
+use super::{open_if_given, promoted};
+use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+use crate::{Failure, Result};
+
+#[derive(clap::Args)]
+pub struct Gemm {
+    #[arg(value_name = "A.npy")]
+    a: PathBuf,
+    #[arg(value_name = "B.npy")]
+    b: PathBuf,
+    /// Where the result goes
+    #[arg(short, long, value_name = "C.npy")]
+    output: PathBuf,
+    /// Transpose the matrices of A
+    #[arg(long)]
+    transpose_a: bool,
+    /// Transpose the matrices of B
+    #[arg(long)]
+    transpose_b: bool,
+    /// The factor of the product
+    #[arg(long, value_name = "V", default_value = "1", allow_hyphen_values = true)]
+    alpha: Value,
+    /// The factor of C0 [default: 1]
+    #[arg(long, value_name = "V", requires = "c", allow_hyphen_values = true)]
+    beta: Option<Value>,
+    /// A matrix to add, which is broadcast to the product's shape
+    #[arg(long, value_name = "C0.npy")]
+    c: Option<PathBuf>,
+}
+
+struct Operands {
+    a: Npy,
+    b: Npy,
+    c: Option<Npy>,
+    /// α and β.
+    scales: [Value; 2],
+    /// The type of the result.
+    dtype: Dtype,
+}
+
+impl Gemm {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        let (a, b, c) = (Npy::open(&self.a)?, Npy::open(&self.b)?, open_if_given(self.c.as_ref())?);
+        let scales = [self.alpha, self.beta.unwrap_or(Value::Integer(c.is_some().into()))];
+        let mut dtype = promoted(&a, c.iter().chain([&b]));
+        if dtype.kind != Kind::Float {
+            if scales.iter().any(|scale| scale.cast(Dtype::I32).to_f64() != scale.to_f64()) {
+                dtype = Dtype::F64;
+            } else if dtype.carrier() == Dtype::I32 {
+                dtype = Dtype::I32;
+            }
+        }
+        let operands = &Operands { a, b, c, scales, dtype };
+        match (dtype.carrier(), operands.a.dtype, operands.b.dtype) {
+            (Dtype::F32, ..) => self.compute::<f32, f32, _>(device, operands),
+            (Dtype::F64, ..) => self.compute::<f64, f64, _>(device, operands),
+            (Dtype::I32, Dtype::I8, Dtype::I8) => self.compute::<i8, i8, _>(device, operands),
+            (Dtype::I32, Dtype::I8, Dtype::U8) => self.compute::<i8, u8, _>(device, operands),
+            (Dtype::I32, Dtype::U8, Dtype::I8) => self.compute::<u8, i8, _>(device, operands),
+            (Dtype::I32, Dtype::U8, Dtype::U8) => self.compute::<u8, u8, _>(device, operands),
+            (Dtype::I32, ..) => self.compute::<i32, i32, _>(device, operands),
+            _ => operands
+                .require_exact_in_f64()
+                .and_then(|()| self.compute::<f64, f64, _>(device, operands)),
+        }
+    }
+
+    fn compute<A, B, S>(&self, device: &Device, operands: &Operands) -> Result<()>
+    where
+        A: Stored + Multiply<B, Sum = S>,
+        B: Stored,
+        S: Stored + Number,
+    {
+        let (a, b) = (operands.a.upload::<A>(device)?, operands.b.upload::<B>(device)?);
+        let a = if self.transpose_a { a.view().t() } else { a.view() };
+        let b = if self.transpose_b { b.view().t() } else { b.view() };
+        let mut c =
+            device.zeros::<S>(ferrokern::internals::product_shape(a.shape(), b.shape())?)?;
+        if let Some(c0) = &operands.c {
+            let uploaded = c0.upload::<S>(device)?;
+            let misfit = |_| {
+                c0.refusal(format_args!(
+                    "shape {:?} does not fit the product's {:?}",
+                    c0.shape,
+                    c.shape()
+                ))
+            };
+            let spread = uploaded.view().broadcast(c.shape()).map_err(misfit)?;
+            c.copy_from(spread)?;
+        }
+        let [alpha, beta] = operands.scales.map(S::from_value);
+        ferrokern::Gemm::new().alpha(alpha).beta(beta).run(a, b, c.view_mut())?;
+        npy::save(&self.output, &c, operands.dtype)
+    }
+}
+
+impl Operands {
+    /// Wide integers have no kernel, but f64 is exact for them while no sum can pass 2⁵³.
+    fn require_exact_in_f64(&self) -> Result<()> {
+        let largest = |array: &Npy| {
+            array.values().fold(0.0, |largest, value| value.to_f64().abs().max(largest))
+        };
+        let [alpha, beta] = self.scales.map(|scale| scale.to_f64().abs());
+        let most_terms =
+            self.a.shape.iter().rev().take(2).max().map_or(0.0, |&extent| extent as f64);
+        let bound = alpha * most_terms * largest(&self.a) * largest(&self.b)
+            + beta * self.c.as_ref().map_or(0.0, largest);
+        if bound < 2f64.powi(53) {
+            return Ok(());
+        }
+        Err(Failure::input(format_args!(
+            "a product of {} works in float64, and these values could make it inexact",
+            self.dtype
+        )))
+    }
+}

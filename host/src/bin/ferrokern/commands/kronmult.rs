@@ -1,0 +1,84 @@
+//! `ferrokern kronmult`.
+
+use std::path::PathBuf;
+
+use ferrokern::{Array, Device, Float};
+
+use super::{open_if_given, promoted};
+use crate::Result;
+use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+
+#[derive(clap::Args)]
+pub struct Kronmult {
+    /// A vector (N,), or one for each item (batch, N)
+    #[arg(value_name = "X.npy")]
+    x: PathBuf,
+    /// A factor (m, n), or one for each item (batch, m, n). Give them in the order of numpy.kron
+    #[arg(short, long = "factor", value_name = "A.npy", required = true)]
+    factors: Vec<PathBuf>,
+    /// Where the result goes
+    #[arg(short, long, value_name = "Y.npy")]
+    output: PathBuf,
+    /// Add all items into one vector
+    #[arg(long, conflicts_with = "output_index")]
+    sum: bool,
+    /// Add item k into row I[k] of max(I) + 1 rows
+    #[arg(long, value_name = "I.npy")]
+    output_index: Option<PathBuf>,
+}
+
+impl Kronmult {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        let x = Npy::open(&self.x)?;
+        let factors =
+            self.factors.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
+        let index = open_if_given(self.output_index.as_ref())?.as_ref().map(rows).transpose()?;
+        let dtype = promoted(&x, &factors).floating();
+        match dtype.carrier() {
+            Dtype::F32 => self.compute::<f32>(device, &x, &factors, index.as_deref(), dtype),
+            _ => self.compute::<f64>(device, &x, &factors, index.as_deref(), dtype),
+        }
+    }
+
+    fn compute<T: Float + Stored>(
+        &self,
+        device: &Device,
+        x: &Npy,
+        factors: &[Npy],
+        index: Option<&[usize]>,
+        dtype: Dtype,
+    ) -> Result<()> {
+        let x = x.upload::<T>(device)?;
+        let factors =
+            factors.iter().map(|factor| factor.upload::<T>(device)).collect::<Result<Vec<_>>>()?;
+        let factors: Vec<_> = factors.iter().map(Array::view).collect();
+        let shapes: Vec<_> = factors.iter().map(|factor| factor.shape()).collect();
+        let mut shape = ferrokern::internals::kronmult_shape(&shapes, x.shape())?;
+
+        let mut call = ferrokern::Kronmult::new();
+        if self.sum || index.is_some() {
+            shape.drain(..shape.len() - 1);
+        }
+        if let Some(index) = index {
+            shape.insert(0, index.iter().max().map_or(0, |last| last.saturating_add(1)));
+            call = call.output_index(index);
+        }
+        let mut y = device.zeros(shape)?;
+        call.run(&factors, x.view(), y.view_mut())?;
+        npy::save(&self.output, &y, dtype)
+    }
+}
+
+fn rows(index: &Npy) -> Result<Vec<usize>> {
+    if index.shape.len() != 1 || !matches!(index.dtype.kind, Kind::Signed | Kind::Unsigned) {
+        return Err(index.refusal(format_args!(
+            "an index must be a vector of integers, not {} of shape {:?}",
+            index.dtype, index.shape
+        )));
+    }
+    let row = |(item, value): (usize, Value)| match value {
+        Value::Integer(row @ 0..) => Ok(row as usize),
+        _ => Err(index.refusal(format_args!("item {item} has the negative row {value}"))),
+    };
+    index.values().enumerate().map(row).collect()
+}

@@ -1,0 +1,40 @@
+//! The commands on `.npy` files. Each works out NumPy's result type, computes in a type that has
+//! kernels and holds it, and writes the result type.
+
+/// Calls a function that is generic over the element type with the carrier of a dtype.
+macro_rules! with_carrier {
+    ($dtype:expr, $receiver:ident.$function:ident($($argument:expr),*)) => {
+        match $dtype.carrier() {
+            $crate::npy::Dtype::F32 => $receiver.$function::<f32>($($argument),*),
+            $crate::npy::Dtype::F64 => $receiver.$function::<f64>($($argument),*),
+            $crate::npy::Dtype::I32 => $receiver.$function::<i32>($($argument),*),
+            _ => $receiver.$function::<i64>($($argument),*),
+        }
+    };
+}
+
+mod gemm;
+mod inverse;
+mod kronmult;
+mod map;
+mod reduce;
+
+use std::path::Path;
+
+pub use gemm::Gemm;
+pub use inverse::Inverse;
+pub use kronmult::Kronmult;
+pub use map::Map;
+pub use reduce::Reduce;
+
+use crate::Result;
+use crate::npy::{Dtype, Npy};
+
+fn open_if_given(path: Option<impl AsRef<Path>>) -> Result<Option<Npy>> {
+    path.map(|path| Npy::open(path.as_ref())).transpose()
+}
+
+/// The type that NumPy gives a result of all these arrays.
+fn promoted<'a>(first: &Npy, others: impl IntoIterator<Item = &'a Npy>) -> Dtype {
+    others.into_iter().fold(first.dtype, |dtype, other| dtype.promote(other.dtype))
+}
