@@ -26,7 +26,7 @@ fn arrays_may_be_empty_or_have_no_axes() {
     assert_eq!(device.upload(&[2.5], []).unwrap().to_vec().unwrap(), [2.5]);
     let empty = device.zeros::<f32>([3, 0, 2]).unwrap();
     assert_eq!(empty.view().t().to_array().unwrap().shape(), [3, 2, 0]);
-    assert_eq!(empty.add(1.0).unwrap().to_vec().unwrap(), []);
+    assert_eq!(empty.add(1.0).unwrap().to_vec().unwrap(), [0f32; 0]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! ignored unless `--include-ignored` is given as well.
 
 mod arrays;
+mod command_line;
 mod device;
 mod elementwise;
 mod gemm;

@@ -72,9 +72,7 @@ pub fn measure<T: Float + Checked>(
             .fold(call, |call, (factor, rows)| call.factor_index(factor, rows));
     }
     let mut plan = (mode == Mode::Indexed).then(|| call.plan(&factors, x, y.view())).transpose()?;
-    if std::env::var("K_SHOW").is_ok() {
-        eprintln!("{:?}", call.plan(&factors, x, y.view())?);
-    }
+
     let mut ours = |y: &mut Array<T>| match &mut plan {
         Some(plan) => plan.run(&factors, x, y.view_mut()),
         None => call.run(&factors, x, y.view_mut()),
@@ -111,6 +109,9 @@ pub fn measure<T: Float + Checked>(
         peer: times.get(1).map(|&time| ("cuBLAS per factor", time)),
     })
 }
+
+/// The peer's products, and the scratch arrays that they refer to.
+type Gemms<T> = (Vec<Product<T>>, Vec<Array<T>>);
 
 struct Case<T: Checked> {
     mode: Mode,
@@ -196,11 +197,7 @@ impl<T: Float + Checked> Case<T> {
 
     /// Each product applies the factor of the fastest axis and makes that axis the slowest. A shared
     /// output takes one more, with a row of ones.
-    fn as_gemms(
-        &self,
-        factors: &[View<'_, T>],
-        y: &Array<T>,
-    ) -> Result<(Vec<Product<T>>, Vec<Array<T>>)> {
+    fn as_gemms(&self, factors: &[View<'_, T>], y: &Array<T>) -> Result<Gemms<T>> {
         let (batch, [m, n], device) = (self.batch, self.shape, y.device());
         let room = batch * m.max(n).pow(self.d as u32);
         let scratch = vec![

@@ -56,8 +56,9 @@ impl Timer {
         let source = crate::data::Random::<f32>::new(&self.device, &[BYTES / size_of::<f32>()])?;
         let (from, to) = (source.view()?.address(), self.device.zeros::<u8>([BYTES])?);
         let stream = stream(&self.device)?;
-        // SAFETY: both buffers are live and this long.
         let mut copy = || {
+            // SAFETY: both buffers are live and this long.
+
             Ok(unsafe { cuda::cuMemcpyDtoDAsync_v2(to.address(), from, BYTES, stream) }.result()?)
         };
         Ok(2.0 * BYTES as f64 / self.medians(&mut [&mut copy])?[0] / 1e3)

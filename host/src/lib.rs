@@ -23,6 +23,11 @@
 //! Calls are queued on the device's stream, and wait only to hand a value to the host. The same
 //! call on the same card gives the same bits every time.
 
+/// Has the tests compile and run the examples in the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/kronmult.md"))]
+struct Manual;
+
 mod array;
 mod device;
 mod element;

@@ -6,7 +6,7 @@ use core::ops::{Deref, DerefMut, Div};
 use crate::arch::FloatInstructions;
 
 /// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "named after the types")]
 pub enum Dtype {
     F32,

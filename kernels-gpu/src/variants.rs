@@ -62,12 +62,9 @@ variants! {
     }
     GemmParams {
         gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
-        gemm_f64_mid<L in NN, NT> = Gemm<F64Mid, L>;
         gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
         gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
-        gemm_f32_fat<L in NT, TN> = Gemm<F32Fat, L>;
-        gemm_f32_huge<L in NT, TN> = Gemm<F32Huge, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
         gemm_i8<B in i8, u8> = Gemm<Bytes<i8, B>, NT>;
@@ -91,19 +88,20 @@ variants! {
     }
     PassParams {
         kronmult_2_paired<T in f32, f64> = Pass<T, 2, 4, 8, 768>;
-        kronmult_3_paired<T in f32, f64> = Pass<T, 3, 1, 3, 1024>;
+        kronmult_3_paired<T in f32, f64> = Pass<T, 3, 1, 3, 768>;
         kronmult_4_paired<T in f32, f64> = Pass<T, 4, 1, 4, 768>;
         kronmult_5_paired<T in f32, f64> = Pass<T, 5, 1, 5, 640>;
         kronmult_6_paired<T in f32, f64> = Pass<T, 6, 1, 6, 512>;
         kronmult_7_paired<T in f32, f64> = Pass<T, 7, 1, 7, 384>;
-        kronmult_8_paired<T in f32, f64> = Pass<T, 8, 1, 8, 256>;
+        kronmult_8_paired<T in f32, f64> = Pass<T, 8, 1, 8, 384>;
+        kronmult_4_wide<T in f32, f64> = Pass<T, 4, 2, 8, 512>;
         kronmult_2_line<T in f32, f64> = Pass<T, 2, 0, 1, 1024>;
         kronmult_4_line<T in f32, f64> = Pass<T, 4, 0, 1, 1024>;
         kronmult_6_line<T in f32, f64> = Pass<T, 6, 0, 1, 1024>;
         kronmult_8_line<T in f32, f64> = Pass<T, 8, 0, 1, 1024>;
         kronmult_8_lines<T in f32, f64> = Pass<T, 8, 0, 4, 512>;
         kronmult_10_line<T in f32, f64> = Pass<T, 10, 0, 1, 1024>;
-        kronmult_10_lines<T in f32, f64> = Pass<T, 10, 0, 4, 512>;
+        kronmult_10_lines<T in f32, f64> = Pass<T, 10, 0, 3, 512>;
         kronmult_16_lines<T in f32, f64> = Pass<T, 16, 0, 2, 512>;
     }
     JoinParams {

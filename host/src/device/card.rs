@@ -23,7 +23,7 @@ pub struct DeviceInfo {
 }
 
 /// All that a plan may depend on besides the call itself.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Card {
     /// 86 for sm_86.
     pub architecture: u32,

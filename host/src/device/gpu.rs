@@ -175,8 +175,9 @@ impl Gpu {
     pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
         let _bound = self.bind()?;
         let (start, end, mut milliseconds) = (Event::new()?, Event::new()?, 0.0);
-        // SAFETY: the events and the stream are live.
         let record = |event: &Event| {
+            // SAFETY: the event and the stream are live.
+
             unsafe { sys::cuEventRecord(event.0, self.stream) }.doing("record an event")
         };
         record(&start)?;

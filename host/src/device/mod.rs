@@ -176,12 +176,11 @@ impl Device {
     /// # Safety
     /// The device must have as many bytes at `address`.
     pub(crate) unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the caller's contract.
         if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { on_backend!(self.state, read(address, bytes)) }
+            return Ok(());
         }
+        // SAFETY: the caller's contract.
+        unsafe { on_backend!(self.state, read(address, bytes)) }
     }
 
     /// Copies from the host, once the queued work is done.
@@ -189,12 +188,11 @@ impl Device {
     /// # Safety
     /// The device must have as many bytes at `address`, which nothing else may be using.
     pub(crate) unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the caller's contract.
         if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { on_backend!(self.state, write(address, bytes)) }
+            return Ok(());
         }
+        // SAFETY: the caller's contract.
+        unsafe { on_backend!(self.state, write(address, bytes)) }
     }
 
     pub(crate) fn arrival_counters(&self) -> Result<u64> {
@@ -249,6 +247,6 @@ impl fmt::Debug for Device {
 }
 
 /// Nothing behind these locks is left half changed by a panic, and `Drop` must not panic in turn.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,6 +3,7 @@
 //! [`problem`] checks the operands, [`grouping`] sorts items by output, [`schedule`] divides the
 //! factors into stages, [`tiling`] lays a stage out on the chip, and [`plan`] launches the stages.
 
+mod cost;
 mod grouping;
 mod plan;
 mod problem;

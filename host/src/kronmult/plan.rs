@@ -1,6 +1,7 @@
 //! A product that is planned once and run many times.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use ferrokern_kernels::gemm::Matrices;
@@ -11,7 +12,7 @@ use super::OPERATION;
 use super::grouping::{Grouping, Sharing};
 use super::problem::{Indices, Problem};
 use super::schedule::Schedule;
-use super::stage::{Batch, Launch, Summation, parts_wanted};
+use super::stage::{Batch, Launch, Summation};
 use super::tiling::FactorShape;
 use crate::device::Buffer;
 use crate::error::require;
@@ -32,7 +33,7 @@ pub struct KronmultPlan<T> {
 
 struct Work {
     grouping: Grouping,
-    schedule: Schedule,
+    schedule: Arc<Schedule>,
     /// Stages write to these in turn.
     intermediates: [Buffer; 2],
     partials: Buffer,
@@ -83,6 +84,7 @@ impl<T: Float> KronmultPlan<T> {
         let vectors = |view: View<'_, T>, operand| Batch {
             items: items_of(view, 1, grouping.table(operand)),
             stride: view.strides()[view.shape().len() - 1] as i64,
+            padding: 0,
         };
         let (x, y) = (vectors(x, factors.len()), vectors(y.view(), factors.len() + 1));
         let matrices = |index: usize| {
@@ -156,13 +158,14 @@ impl Work {
             let [rows, columns] = factor.matrix();
             FactorShape { rows, columns, is_common: factor.rows.is_none() }
         });
-        let shapes: Vec<_> = shapes.collect();
-        let schedule = Schedule::new(device.card(), T::DTYPE, &shapes, problem.batch, sums)
-            .ok_or_else(|| Error::unsupported(OPERATION, format_args!("the factors {shapes:?}")))?;
+
+        let schedule =
+            Schedule::cached(device.card(), T::DTYPE, shapes.collect(), problem.batch, sums)
+                .ok_or_else(|| Error::unsupported(OPERATION, "these factors on this card"))?;
 
         let last = schedule.stages.last().and_then(|stage| stage.tiling.as_ref()).filter(|_| sums);
         let parts = last.map_or(1, |tiling| {
-            parts_wanted(device.card(), tiling, schedule.chunk).min(schedule.most_parts)
+            tiling.parts(device.card(), schedule.chunk).min(schedule.most_parts)
         });
         let buffer = |len: usize| Buffer::new(device, len * size_of::<T>());
         let intermediate = |turn: usize| {
@@ -189,10 +192,15 @@ impl Work {
 
     /// Where the stage at `position` leaves the vectors of the chunk that starts at item `first`.
     fn intermediate<T>(&self, position: usize, first: usize) -> Batch {
-        let len = self.schedule.stages[position].result_len as u64;
+        let stage = &self.schedule.stages[position];
+        let len = stage.padded_len() as u64;
         let before = (first as u64).wrapping_mul(len * size_of::<T>() as u64);
         let address = self.intermediates[position % 2].address().wrapping_sub(before);
-        Batch { items: Items { address, stride: len as i64, table: 0 }, stride: 1 }
+        Batch {
+            items: Items { address, stride: len as i64, table: 0 },
+            stride: 1,
+            padding: stage.padding,
+        }
     }
 }
 

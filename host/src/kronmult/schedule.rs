@@ -1,11 +1,24 @@
 //! Divides the factors into stages, orders them, and bounds the scratch memory between them.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex};
 
+use ferrokern_kernels::kronmult::MAX_FACTORS;
 use ferrokern_kernels::scalar::Dtype;
 
-use super::tiling::{self, BYTES_PER_CYCLE, CYCLES_PER_LAUNCH, FactorShape, Task, Tiling, knob};
-use crate::device::Card;
+use super::cost;
+use super::tiling::{self, FactorShape, Task, Tiling};
+use crate::device::{Card, lock};
+
+/// How many schedules are remembered.
+const MOST_KEPT: usize = 256;
+
+/// The least share of scratch memory that is left for partial sums.
+const PARTIALS_GET_ONE_IN: usize = 16;
+
+/// A line of the caches.
+const ALIGNMENT_BYTES: usize = 128;
 
 /// One launch, which applies some neighbouring factors to every vector of a chunk.
 #[derive(Clone)]
@@ -17,6 +30,9 @@ pub struct Stage {
     pub inner: usize,
     /// The length of the vectors that it writes.
     pub result_len: usize,
+    /// Elements that it leaves free in scratch memory after each piece, if it has no inner axis and its
+    /// pieces are the next stage's inner axis. This aligns the rows that the next stage reads.
+    pub padding: usize,
     /// `None` for one factor that is too large for a pass, and goes through GEMM.
     pub tiling: Option<Tiling>,
 }
@@ -33,8 +49,31 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// The schedule for a whole task, in which no size may be zero.
-    pub fn new(
+    /// The schedule for factors and a batch in which no size is zero. The search can take longer than
+    /// a small product does, so its results are kept.
+    pub fn cached(
+        card: &Card,
+        dtype: Dtype,
+        factors: Vec<FactorShape>,
+        items: usize,
+        sums: bool,
+    ) -> Option<Arc<Self>> {
+        type Key = (Card, Dtype, Vec<FactorShape>, usize, bool);
+        static KNOWN: LazyLock<Mutex<HashMap<Key, Arc<Schedule>>>> = LazyLock::new(Mutex::default);
+
+        let (mut known, key) = (lock(&KNOWN), (*card, dtype, factors, items, sums));
+        if let Some(schedule) = known.get(&key) {
+            return Some(schedule.clone());
+        }
+        let schedule = Arc::new(Self::search(card, dtype, &key.2, items, sums)?);
+        if known.len() >= MOST_KEPT {
+            known.clear();
+        }
+        known.insert(key, schedule.clone());
+        Some(schedule)
+    }
+
+    fn search(
         card: &Card,
         dtype: Dtype,
         factors: &[FactorShape],
@@ -68,6 +107,7 @@ impl Schedule {
                 outer,
                 inner,
                 result_len: extents.iter().product(),
+                padding: 0,
                 tiling: tiling.map(|(_, tiling)| tiling),
             });
         }
@@ -80,21 +120,44 @@ impl Schedule {
                 outer: 1,
                 inner: len,
                 result_len: len,
+                padding: 0,
                 tiling: Some(tiling),
             });
         }
 
-        let intermediate_len =
-            stages.iter().rev().skip(1).map(|stage| stage.result_len).max().unwrap_or(0);
-        let per_item = (stages.len() - 1).min(2) * intermediate_len;
         let budget = card.scratch_bytes / dtype.size();
-        let for_intermediates = if sums { budget / 4 * 3 } else { budget };
-        let for_intermediates =
-            for_intermediates.min(knob("K_CHUNK", 1e9) as usize * (1 << 20) / dtype.size());
+        align_first_result(&mut stages, dtype, budget);
+        let intermediate_len =
+            stages.iter().rev().skip(1).map(Stage::padded_len).max().unwrap_or(0);
+        let per_item = (stages.len() - 1).min(2) * intermediate_len;
+        let for_intermediates = if sums { budget - budget / PARTIALS_GET_ONE_IN } else { budget };
         let most_items = for_intermediates.checked_div(per_item).unwrap_or(items).max(1);
         let chunk = items.div_ceil(items.div_ceil(most_items));
         let most_parts = 1 + budget.saturating_sub(chunk * per_item) / len;
         Some(Self { stages, chunk, intermediate_len, most_parts })
+    }
+}
+
+impl Stage {
+    /// The room that a vector which it writes takes in scratch memory.
+    pub fn padded_len(&self) -> usize {
+        self.result_len + self.outer * self.padding
+    }
+}
+
+/// Sets the first stage's [`Stage::padding`], if that is possible and costs little.
+fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
+    let [first, second, ..] = stages else { return };
+    let piece = first.result_len / first.outer;
+    let padding = piece.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - piece;
+    let are_passes = first.tiling.is_some() && second.tiling.is_some();
+    if are_passes
+        && first.inner == 1
+        && second.inner == piece
+        && 16 * padding <= piece
+        && 4 * first.result_len <= budget
+    {
+        first.padding = padding;
     }
 }
 
@@ -105,25 +168,21 @@ fn partition(card: &Card, task: &Task) -> Vec<Range<usize>> {
     let span = |axes: &[FactorShape]| {
         axes.iter().fold(1usize, |len, f| len.saturating_mul(f.rows.max(f.columns))).min(1 << 30)
     };
-    let split = knob("K_SPLIT", -1.0);
+
     let cycles = |run: Range<usize>| {
-        if split >= 0.0 && ![0..split as usize, split as usize..factors.len()].contains(&run) {
-            return None;
-        }
         let (outer, inner) = (span(&factors[..run.start]), span(&factors[run.end..]));
         let pass = tiling::best(
             card,
             &Task { factors: &factors[run.clone()], outer, inner, sums: false, ..*task },
         );
-        let bytes = 2.0 * span(factors) as f64 * task.items as f64 * task.dtype.size() as f64;
-        let gemm = CYCLES_PER_LAUNCH + bytes / BYTES_PER_CYCLE / f64::from(card.multiprocessors);
+        let gemm = cost::of_gemm(card, (span(factors) * task.dtype.size()) as f64, task.items);
         pass.map(|(cycles, _)| cycles).or((run.len() == 1).then_some(gemm))
     };
 
     // For each number of leading factors: their least cost, and where their last run starts.
     let mut best = vec![(0.0, 0)];
     for end in 1..=factors.len() {
-        let starts = end.saturating_sub(ferrokern_kernels::kronmult::MAX_FACTORS)..end;
+        let starts = end.saturating_sub(MAX_FACTORS)..end;
         let choices = starts.filter_map(|start| Some((best[start].0 + cycles(start..end)?, start)));
         best.push(
             choices

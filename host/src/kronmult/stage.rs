@@ -11,8 +11,8 @@ use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 use super::OPERATION;
 use super::grouping::Sharing;
 use super::schedule::Stage;
-use super::tiling::{Tiling, knob};
-use crate::device::{Card, Grid};
+use super::tiling::Tiling;
+use crate::device::Grid;
 use crate::gemm::Product;
 use crate::{Device, Error, Result};
 
@@ -21,6 +21,8 @@ use crate::{Device, Error, Result};
 pub struct Batch {
     pub items: Items,
     pub stride: i64,
+    /// See [`Stage::padding`].
+    pub padding: usize,
 }
 
 /// How the last stage adds items into shared outputs.
@@ -45,13 +47,6 @@ pub struct Launch<'a> {
     pub alpha: u64,
     pub beta: u64,
     pub summation: Option<Summation>,
-}
-
-/// Into how many parts a summing pass divides `items`: as many as run at once.
-pub fn parts_wanted(card: &Card, tiling: &Tiling, items: usize) -> usize {
-    let at_once =
-        (f64::from(card.multiprocessors * tiling.resident) * knob("K_WAVES", 1.0)) as usize;
-    (at_once / tiling.pieces.count as usize).clamp(1, items.div_ceil(tiling.teams.slots as usize))
 }
 
 impl Launch<'_> {
@@ -114,8 +109,15 @@ impl Launch<'_> {
     }
 
     fn pass_params(&self, tiling: &Tiling, groups: Groups) -> PassParams {
-        let vectors =
-            |batch: Batch, rows| Vectors { items: batch.items, stride: batch.stride, rows };
+        let vectors = |batch: Batch, rows: u32| {
+            let (inner, padding) = (self.stage.inner as i64, batch.padding as i64);
+            let (row, gap) = if inner == 1 { (1, padding) } else { (inner + padding, 0) };
+            Vectors {
+                items: batch.items,
+                strides: [i64::from(rows) * row + gap, row, 1].map(|stride| stride * batch.stride),
+                rows,
+            }
+        };
         let mut params = PassParams {
             x: vectors(self.x, tiling.rows[0]),
             y: vectors(self.y, tiling.rows[1]),
@@ -125,42 +127,57 @@ impl Launch<'_> {
             pieces: tiling.pieces,
             teams: tiling.teams,
             fetches_vectors: self.fetches_vectors(tiling),
-            prefetch_step: if self.beta != 0 && self.summation.is_none() {
-                knob("K_PREFETCH", 64.0) as u32 / self.dtype.size() as u32
-            } else {
-                0
-            },
+            // Measured on an H100, prefetching pays only for pieces that move element by element.
+            prefetches: (self.beta != 0 || self.summation.is_some())
+                && !self.fetches_vectors(tiling),
             result: tiling.result,
-            factor_count: self.factors.len() as u32,
+            own_factors: 0,
+            common_factors: 0,
             step_count: tiling.steps.len() as u32,
             factors: Default::default(),
             steps: Default::default(),
         };
         params.steps[..tiling.steps.len()].copy_from_slice(&tiling.steps);
-        let are_second = tiling
-            .steps
-            .iter()
-            .flat_map(|step| [false, true].into_iter().take(1 + usize::from(step.paired)));
-        for (index, is_second) in are_second.enumerate() {
-            let (Matrices { items, strides }, [rows, columns]) = self.factors[index];
-            let (strides, shape) = if is_second {
-                (strides, [rows, columns])
-            } else {
-                (strides.transposed(), [columns, rows])
+        let copies = tiling.steps.iter().flat_map(|step| {
+            step.factors.into_iter().zip([true, false]).take(1 + usize::from(step.paired))
+        });
+        let pitch = tiling.variant.spec.factor_pitch();
+        for ((matrices, shape), (copies, is_transposed)) in self.factors.iter().zip(copies) {
+            let mut factor = Factor {
+                items: matrices.items,
+                strides: [matrices.strides.row, matrices.strides.column],
+                shape: shape.map(|side| side as u32),
+                copies,
+                copy_strides: if is_transposed { [1, pitch] } else { [pitch, 1] },
             };
-            let (place, slot_pitch) = tiling.factor_places[index];
-            params.factors[index] =
-                Factor { items, strides, shape: shape.map(|side| side as u32), place, slot_pitch };
+            // Neighbouring threads take the lines that lie closest in memory.
+            if factor.strides[1].abs() < factor.strides[0].abs() {
+                factor.strides.reverse();
+                factor.shape.reverse();
+                factor.copy_strides.reverse();
+            }
+            let count = (params.own_factors + params.common_factors) as usize;
+            params.factors[count] = factor;
+            if copies.pitch == 0 {
+                params.common_factors += 1;
+            } else {
+                params.factors.swap(params.own_factors as usize, count);
+                params.own_factors += 1;
+            }
         }
         params
     }
 
     /// Whether every stretch of x that a team fetches is a whole number of aligned vectors. A piece
-    /// with no inner axis is one stretch.
+    /// with no inner axis is one stretch, and the last along an inner axis may run into its padding.
     fn fetches_vectors(&self, tiling: &Tiling) -> bool {
         let lanes = (VECTOR_BYTES / self.dtype.size()) as u64;
         let (inner, width) = (tiling.pieces.inner, u64::from(tiling.pieces.width.get()));
-        let stretches = if inner == 1 { [tiling.rows[0].into(); 2] } else { [inner, width] };
+        let stretches = if inner == 1 {
+            [tiling.rows[0].into(); 2]
+        } else {
+            [inner + self.x.padding as u64, width]
+        };
         self.x.stride == 1
             && self.x.items.address.is_multiple_of(VECTOR_BYTES as u64)
             && stretches

@@ -1,4 +1,4 @@
-//! Lays one pass out on the chip: its steps, its teams and its shared memory, and what it costs.
+//! Lays one pass out on the chip: its steps, its teams and its shared memory.
 //!
 //! Threads of a warp take neighbouring fibres, and must find them in different banks. Where a piece
 //! has an inner axis, fibres are neighbours along it, and the piece keeps its order throughout.
@@ -10,21 +10,15 @@ use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::kronmult::{
-    MAX_FACTORS, PassParams, PassSpec, Pieces, Placement, Rows, Step, Teams,
+    Copies, MAX_FACTORS, PassParams, PassSpec, Pieces, Placement, Rows, Step, Teams,
 };
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
+use super::cost;
 use crate::device::Card;
 
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<std::sync::Mutex<()>> =
-        std::sync::LazyLock::new(Default::default);
-    let _ = &KNOBS;
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// A factor, as far as planning goes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FactorShape {
     pub rows: usize,
     pub columns: usize,
@@ -58,16 +52,18 @@ pub struct Tiling {
     pub rows: [u32; 2],
     pub steps: ArrayVec<Step, MAX_FACTORS>,
     pub result: Rows,
-    /// For each factor, where its first copy is and how far apart the slots' copies are.
-    pub factor_places: ArrayVec<(u32, u32), MAX_FACTORS>,
 }
 
 /// More than any shared memory holds, and little enough for a [`Divisor`].
 const MOST_ELEMENTS: usize = 40_000;
+/// Small, because it takes several blocks on a multiprocessor to overlap fetches with arithmetic.
+const BLOCK_THREADS: u32 = 128;
+/// A thread adds a block's slots one after another, so more of them only make it wait.
+const MOST_SUMMED: usize = 16;
 /// Bytes in a row of all banks, and in a line of the caches.
 const LINE_BYTES: u32 = 128;
 /// The least that is worth moving to or from memory in one stretch.
-const SECTOR_BYTES: u32 = 32;
+pub const SECTOR_BYTES: u32 = 32;
 
 /// The best tiling and the cycles it takes, if any kernel can do the task.
 pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
@@ -80,9 +76,6 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     if task.factors.len() > MAX_FACTORS || volume.is_none_or(|volume| volume > MOST_ELEMENTS) {
         return None;
     }
-    let block = knob("K_THREADS", 128.0) as u32;
-    let only_width = knob("K_WIDTH", 0.0) as usize;
-    let least_team = knob("K_TEAM", 1.0) as u32;
     card.cheapest(|variant: &Variant<PassParams>| {
         let size = variant.spec.size as usize;
         let is_close = size <= 2 * largest.max(2) || card.preferred == Some(variant.name);
@@ -91,12 +84,10 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
         }
         let widths = [4, 8, 16, 32, 64, 128, 256].into_iter().filter(|&width| width < task.inner);
         let widths = widths.chain((task.inner <= 256).then_some(task.inner));
-        let widths = widths
-            .filter(|&width| only_width == 0 || task.inner <= only_width || width == only_width);
-        let tilings = widths
-            .filter_map(|width| lay_out(card, task, variant, width as u32, block, least_team));
+
+        let tilings = widths.filter_map(|width| lay_out(card, task, variant, width as u32));
         tilings
-            .map(|tiling| (cycles(card, task, &tiling), tiling))
+            .map(|tiling| (cost::of_pass(card, task, &tiling), tiling))
             .min_by(|a, b| a.0.total_cmp(&b.0))
     })
 }
@@ -106,18 +97,16 @@ fn lay_out(
     task: &Task,
     variant: &'static Variant<PassParams>,
     width: u32,
-    block: u32,
-    least_team: u32,
 ) -> Option<Tiling> {
     let (spec, element) = (&variant.spec, task.dtype.size() as u32);
     let rows = [|f: &FactorShape| f.columns, |f: &FactorShape| f.rows]
         .map(|side| task.factors.iter().map(side).product::<usize>() as u32);
-    let (steps, result, slot_len) = steps(task.factors, spec, rows[0], width);
+    let (mut steps, result, slot_len) = steps(task.factors, spec, rows[0], width);
 
     let computers = steps
         .iter()
         .map(|step| step.fibres.div_ceil(if step.paired { spec.planes } else { spec.lines }));
-    let movers = (SECTOR_BYTES / element).min(rows[0].max(rows[1]) * width).max(least_team);
+    let movers = (SECTOR_BYTES / element).min((rows[0].max(rows[1]) * width).div_ceil(2));
     let mut team = computers.fold(movers, u32::max).next_multiple_of(width);
     if team < WARP_SIZE && width.is_power_of_two() {
         team = team.next_power_of_two();
@@ -137,16 +126,21 @@ fn lay_out(
     let fitting = card.shared_bytes.checked_sub(common * factor_pitch * element)? / slot_bytes;
 
     let across = task.inner.div_ceil(width as usize);
-    let units = if task.sums { task.items } else { task.items.saturating_mul(task.outer * across) };
-    let slots = fill_block(team, block, variant.threads, (fitting as usize).min(units) as u32)?;
+    let units = if task.sums {
+        task.items.min(MOST_SUMMED)
+    } else {
+        task.items.saturating_mul(task.outer * across)
+    };
+    let slots = fill_block(team, variant.threads, (fitting as usize).min(units) as u32)?;
 
     let mut end = slots * slot_pitch;
-    let factor_places = task.factors.iter().map(|factor| {
-        let (copies, pitch) = if factor.is_common { (1, 0) } else { (slots, factor_pitch) };
-        end += copies * factor_pitch;
-        (end - copies * factor_pitch, pitch)
-    });
-    let factor_places = factor_places.collect();
+    let places = steps
+        .iter_mut()
+        .flat_map(|step| step.factors.iter_mut().take(1 + usize::from(step.paired)));
+    for (place, factor) in places.zip(task.factors) {
+        *place = Copies { first: end, pitch: if factor.is_common { 0 } else { factor_pitch } };
+        end += if factor.is_common { factor_pitch } else { slots * factor_pitch };
+    }
     let (threads, shared_bytes) = ((slots * team).next_multiple_of(WARP_SIZE), end * element);
     Some(Tiling {
         variant,
@@ -163,18 +157,17 @@ fn lay_out(
         rows,
         steps,
         result,
-        factor_places,
     })
 }
 
-/// How many teams, up to `most`, make the block of about `wanted` threads with the fewest idle.
-fn fill_block(team: u32, wanted: u32, limit: u32, most: u32) -> Option<u32> {
+/// How many teams, up to `most`, make the block of about [`BLOCK_THREADS`] with the fewest idle.
+fn fill_block(team: u32, limit: u32, most: u32) -> Option<u32> {
     let slots_in = |threads: u32| (threads.min(limit) / team).max(1).min(most);
     let busy_share = |slots: &u32| {
         let threads = (slots * team).next_multiple_of(WARP_SIZE);
         limit / threads.max(1) * slots * team
     };
-    let choices = [wanted + WARP_SIZE, wanted.saturating_sub(WARP_SIZE), wanted].map(slots_in);
+    let choices = [BLOCK_THREADS - WARP_SIZE, BLOCK_THREADS].map(slots_in);
     choices.into_iter().filter(|&slots| slots > 0).max_by_key(busy_share)
 }
 
@@ -213,49 +206,23 @@ fn steps(
         (len, done) = (fibres * made, done * made);
         room = room.max(layout.place(len));
         let exact = shapes[..group.len()].iter().all(|&shape| shape == [spec.size; 2]);
-        steps.push(Step { from, to, fibres, shapes, paired: group.len() == 2, exact });
+        steps.push(Step {
+            from,
+            to,
+            fibres,
+            shapes,
+            paired: group.len() == 2,
+            exact,
+            ..Step::default()
+        });
     }
     (steps, layout, room)
 }
 
-/// Bytes per cycle that memory gives each multiprocessor.
-pub const BYTES_PER_CYCLE: f64 = 12.5;
-/// Thread instructions per cycle that a multiprocessor sustains in these kernels.
-const INSTRUCTIONS_PER_CYCLE: f64 = 80.0;
-/// The start and the tail of a launch.
-pub const CYCLES_PER_LAUNCH: f64 = 5000.0;
-
-/// A rough count of instructions and bytes, good for comparing tilings.
-fn cycles(card: &Card, task: &Task, tiling: &Tiling) -> f64 {
-    let (spec, element) = (&tiling.variant.spec, task.dtype.size() as f64);
-    let (size, width) = (f64::from(spec.size), f64::from(tiling.pieces.width.get()));
-    let slots = f64::from(tiling.teams.slots);
-    let moved = f64::from(tiling.rows[0] + tiling.rows[1]) * width;
-    let own_factors = task.factors.iter().filter(|factor| !factor.is_common).count() as f64;
-
-    let per_thread = tiling.steps.iter().map(|step| {
-        let (held, factors) = if step.paired {
-            (f64::from(spec.planes) * size * size, 2.0)
-        } else {
-            (f64::from(spec.lines) * size, 1.0)
-        };
-        // Loading a factor's element costs as much as several multiply-adds.
-        80.0 + held * (factors * size * element / 4.0 + element)
-            + factors * size * size * element / 4.0
-    });
-    let per_piece = (150.0 + per_thread.sum::<f64>()) * f64::from(tiling.threads) / slots
-        + 6.0 * moved
-        + 16.0 * own_factors * size * size;
-    let arithmetic = per_piece / INSTRUCTIONS_PER_CYCLE;
-    let stretch = if task.inner as f64 > width { width * element } else { f64::INFINITY };
-    let bytes =
-        (moved + own_factors * size * size) * element * (1.0 + f64::from(SECTOR_BYTES) / stretch);
-    let memory = bytes / BYTES_PER_CYCLE;
-
-    // Blocks on one multiprocessor hide each other's waits.
-    let per_piece = arithmetic.max(memory)
-        + arithmetic.min(memory) / f64::from(tiling.resident)
-        + 0.1 * arithmetic;
-    let blocks = (task.items as f64 * tiling.pieces.count as f64 / slots).ceil();
-    CYCLES_PER_LAUNCH + (blocks / f64::from(card.multiprocessors)).ceil() * slots * per_piece
+impl Tiling {
+    /// Into how many parts a summing pass divides `items`: as many as run at once.
+    pub fn parts(&self, card: &Card, items: usize) -> usize {
+        let at_once = (card.multiprocessors * self.resident) as usize;
+        (at_once / self.pieces.count as usize).clamp(1, items.div_ceil(self.teams.slots as usize))
+    }
 }

@@ -127,7 +127,7 @@ impl Sum {
 
     /// The bound if each term passes through `roundings` roundings. Independent errors grow as the
     /// square root of their number (Higham and Mary, 2019), which for long sums is far below the
-    /// worst case, and so still tells f32 from TF32.
+    /// worst case.
     fn expected<T: Checked>(self, roundings: usize) -> Expected {
         let worst_case = roundings as f64 + 1.0;
         let growth = worst_case.min(6.0 * worst_case.sqrt());
@@ -159,11 +159,15 @@ pub fn gemm<T: Checked>(
 ) -> Vec<Expected> {
     let element = |index: usize| {
         let (row, column) = (&a[index / n * k..][..k], &b_transposed[index % n * k..][..k]);
-        let mut dot = Sum::default();
+        let (mut dot, mut squares) = (Sum::default(), 0.0);
         for (&a, &b) in row.iter().zip(column) {
             dot.value += TwoFloat::new_mul(a, b);
             dot.magnitude += (a * b).abs();
+            squares += (a * b).powi(2);
         }
+        // Rounding errors scale with the partial sums. Where signs are random, those stay within a few
+        // standard deviations of the result, far below the sum of magnitudes.
+        dot.magnitude = dot.magnitude.min(dot.value.hi().abs() + 4.0 * f64::sqrt(squares));
         let mut total = Sum::default();
         total.add_scaled(alpha.widen(), dot);
         if beta != T::default() {
@@ -181,6 +185,30 @@ mod tests {
     #[test]
     fn a_sum_keeps_what_f64_would_lose() {
         assert_eq!(sum(&[1e20, 1.0, -1e20]).value, 1.0);
+    }
+
+    #[test]
+    fn a_long_f32_product_passes_and_tf32_does_not() {
+        const SIZES: [usize; 3] = [8, 8, 32_768];
+        let noise = |seed: usize| {
+            (0..8 * SIZES[2])
+                .map(|index| ((index * index + seed) as f64).sin() as f32)
+                .collect::<Vec<_>>()
+        };
+        let (a, b) = (noise(1), noise(2).into_iter().rev().collect::<Vec<_>>());
+        let expected = gemm(SIZES, 1f32, &widen(&a), &widen(&b), 0.0, &[]);
+        let passes = |round: fn(f32) -> f32| {
+            let dot = |a: &[f32], b: &[f32]| {
+                a.iter().zip(b).map(|(&a, &b)| round(a) * round(b)).sum::<f32>()
+            };
+            let result: Vec<f32> = a
+                .chunks(SIZES[2])
+                .flat_map(|a| b.chunks(SIZES[2]).map(move |b| dot(a, b)))
+                .collect();
+            Deviation::of(&result, &expected).passes()
+        };
+        assert!(passes(|value| value));
+        assert!(!passes(|value| f32::from_bits((value.to_bits() + 0x1000) & !0x1fff)));
     }
 
     #[test]

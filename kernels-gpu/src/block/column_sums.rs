@@ -24,7 +24,7 @@ impl ColumnSums {
 
     /// Picks strips so narrow that, with `rows` rows, a thread has few rounds of loads to wait for.
     pub fn new(rows: u64, columns: u64) -> Self {
-        let sharers = rows.div_ceil(2 * UNROLL as u64).clamp(1, 64).next_power_of_two();
+        let sharers = rows.div_ceil(UNROLL as u64).clamp(1, 128).next_power_of_two();
         Self { columns, strip_log2: Self::THREADS.ilog2() - sharers.ilog2() }
     }
 
@@ -60,14 +60,18 @@ impl ColumnSums {
             sum = (0..UNROLL).fold(sum, |sum, turn| sum.plus(terms[turn]));
         }
 
-        let mine = Shared::<T>::START.offset(thread_index());
-        mine.store(sum);
-        sync_block();
-        (sharer == 0 && column < self.columns).then(|| {
-            (
-                column,
-                (1..sharers).fold(sum, |sum, other| sum.plus(mine.offset(other * width).load())),
-            )
-        })
+        // The upper half of the sharers hands its sums to the lower, until one is left.
+        let (mine, mut half) = (Shared::<T>::START.offset(thread_index()), sharers / 2);
+        while half > 0 {
+            if (half..2 * half).contains(&sharer) {
+                mine.store(sum);
+            }
+            sync_block();
+            if sharer < half {
+                sum = sum.plus(mine.offset(half * width).load());
+            }
+            half /= 2;
+        }
+        (sharer == 0 && column < self.columns).then_some((column, sum))
     }
 }

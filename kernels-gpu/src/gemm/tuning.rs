@@ -1,4 +1,8 @@
-//! The blockings. Each rate is what `ferrokern-bench gemm/TYPE/4096` measured for it on an H100.
+//! The blockings.
+//!
+//! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
+//! per multiprocessor per cycle of 1.98 GHz. Where a blocking has no rival, only its order of
+//! magnitude matters, for deciding on a split.
 
 use core::marker::PhantomData;
 
@@ -26,23 +30,17 @@ macro_rules! blockings {
 
 blockings! {
     /// 128 × 128. The sums take half of the register file.
-    F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 120;
-    /// 128 × 64.
-    F64Mid = MmaTile<F64Sm90, 4, 4>, warps (2, 2), depth 16, stages 3, blocks 2, rate 110;
+    F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 100;
     /// 64 × 64.
-    F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 100;
+    F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 91;
     /// 64 × 64, for cards without the `m16` instruction.
     F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 60;
     /// 128 × 128, with 8 × 8 sums in a thread.
-    F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 100;
-    /// 128 × 128, with 16 × 8 sums in a thread.
-    F32Fat = FmaTile<f32, 4, 2>, warps (2, 2), depth 8, stages 4, blocks 2, rate 99;
-    /// 128 × 128, with 16 × 8 sums in a thread.
-    F32Huge = FmaTile<f32, 4, 2>, warps (4, 2), depth 8, stages 4, blocks 1, rate 98;
+    F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 85;
     /// 64 × 64, with 8 × 4 sums in a thread.
-    F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 75;
+    F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 77;
     /// 64 × 64. Integer multiply-adds run at half the rate of f32.
-    I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 50;
+    I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 40;
 }
 
 /// 64 × 64, for bytes of either sign.
@@ -54,5 +52,5 @@ impl<A: Scalar + Into<i32>, B: Scalar + Into<i32>> Blocking for Bytes<A, B> {
     const DEPTH: u32 = 64;
     const STAGES: u32 = 4;
     const BLOCKS_PER_SM: u32 = 4;
-    const RATE: u32 = 1000;
+    const RATE: u32 = 580;
 }

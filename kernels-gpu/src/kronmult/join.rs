@@ -51,7 +51,7 @@ impl<T: Real> Kernel for Join<T> {
         let partials =
             Global::<T>::new(groups.partials).offset((partial * groups.partial_len) as i64);
         if let Some((element, sum)) = sums.sum(partials, count, strip) {
-            let target = y.items.at_row::<T>(row).offset(element as i64 * y.stride);
+            let target = y.items.at_row::<T>(row).offset(element as i64 * y.strides[2]);
             target.store(target.load().plus(sum));
         }
     }

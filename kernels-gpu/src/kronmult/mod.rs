@@ -18,8 +18,8 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 pub use join::{Join, JoinParams};
 pub use pass::Pass;
 
-use crate::arch::Global;
-use crate::index::{Divisor, Items, Strides};
+use crate::arch::{Global, Shared};
+use crate::index::{Divisor, Items};
 use crate::kernel::Params;
 use crate::scalar::{Dtype, VECTOR_BYTES};
 
@@ -66,26 +66,46 @@ pub struct Step {
     pub fibres: u32,
     /// The rows and columns of each factor, none above the kernel's size.
     pub shapes: [[u32; 2]; 2],
+    /// The factors.
+    pub factors: [Copies; 2],
     /// Whether there is a second factor.
     pub paired: bool,
     /// Whether every factor has exactly the kernel's size.
     pub exact: bool,
 }
 
-/// A factor, oriented as its step reads it: the first of a step is transposed, the second is not.
+/// Where the copies of a factor are in shared memory. Each is a square of the kernel's size, padded
+/// with zeros. The first factor of a step is transposed; the second is not.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Copies {
+    /// Slot 0's copy: a multiple of a vector.
+    pub first: u32,
+    /// From one slot's copy to the next one's: zero if all share one.
+    pub pitch: u32,
+}
+
+impl Copies {
+    fn of<T: Copy>(self, slot: u32) -> Shared<T> {
+        Shared::START.offset(self.first + slot * self.pitch)
+    }
+}
+
+/// How a factor is fetched: a thread for each *line*, which is a row or a column. Each pair of
+/// numbers here is first across the lines, then along them.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct Factor {
     /// Where each item's factor starts.
     pub items: Items,
     /// Its strides.
-    pub strides: Strides,
-    /// Its rows and columns.
+    pub strides: [i64; 2],
+    /// Its extents.
     pub shape: [u32; 2],
-    /// Where slot 0's copy starts in shared memory: a multiple of a vector.
-    pub place: u32,
-    /// From one slot's copy to the next one's: zero if all share one.
-    pub slot_pitch: u32,
+    /// Where it goes.
+    pub copies: Copies,
+    /// The strides of a copy.
+    pub copy_strides: [u32; 2],
 }
 
 /// The vectors that a pass reads or writes, each seen as [outer, rows, inner].
@@ -94,8 +114,8 @@ pub struct Factor {
 pub struct Vectors {
     /// Where each item's vector starts.
     pub items: Items,
-    /// The stride within a vector.
-    pub stride: i64,
+    /// The strides of those three axes.
+    pub strides: [i64; 3],
     /// The joint length of the axes that the pass works on.
     pub rows: u32,
 }
@@ -123,11 +143,9 @@ impl Groups {
     /// The output row of `item`, and the range of items that add into it.
     ///
     /// # Safety
-    /// The tables must cover `item`.
+    /// Outputs must be shared, and the tables must cover `item`.
     unsafe fn of(&self, outputs: &Items, item: u64) -> (u64, u64, u64) {
-        if self.part_len == 0 {
-            (outputs.row(item), item, item + 1)
-        } else if outputs.table == 0 {
+        if outputs.table == 0 {
             (0, 0, self.end)
         } else {
             let row = outputs.row(item);
@@ -184,15 +202,18 @@ pub struct PassParams {
     pub teams: Teams,
     /// Whether x is so laid out, and the slots so aligned, that pieces can move as whole vectors.
     pub fetches_vectors: bool,
-    /// Elements between two prefetches of y; zero for none.
-    pub prefetch_step: u32,
+    /// Whether to bring into L2, during the steps, what is read next: the next round's x if outputs
+    /// are shared, and y if not.
+    pub prefetches: bool,
     /// Where the last step leaves the elements of a piece.
     pub result: Rows,
-    /// How many of the factors are in use.
-    pub factor_count: u32,
+    /// How many of the factors differ from item to item. They come first.
+    pub own_factors: u32,
+    /// How many are common to all items.
+    pub common_factors: u32,
     /// How many of the steps are in use.
     pub step_count: u32,
-    /// The factors, in the order of the steps.
+    /// The factors.
     pub factors: [Factor; MAX_FACTORS],
     /// The steps.
     pub steps: [Step; MAX_FACTORS],

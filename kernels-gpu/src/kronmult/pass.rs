@@ -4,12 +4,12 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::step::Stepper;
-use super::transfer::{Crew, Piece, fetch_factor};
-use super::{MAX_FACTORS, PassParams, PassSpec};
+use super::transfer::{Crew, Piece, Update, Window, fetch_factors};
+use super::{MAX_FACTORS, PassParams, PassSpec, Vectors};
 use crate::arch::{
     Global, Shared, block_size, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
 };
-use crate::index::{array_of, div_rem};
+use crate::index::div_rem;
 use crate::kernel::Kernel;
 use crate::scalar::Real;
 
@@ -29,13 +29,16 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     const BLOCKS_PER_SM: u32 = 1;
 
     unsafe fn run(params: &PassParams, block: u64) {
-        let mut round = 0;
-        loop {
-            // Each phase works its seat out anew, which leaves the registers to the steps.
-            Self::fetch(params, &Seat::new(params, block, round));
+        for round in 0.. {
+            let seat = Seat::new(params, block, round);
+            Self::fetch(params, &seat);
             wait_for_copies(0);
             sync_block();
-            Self::take_steps(params, &Seat::new(params, block, round));
+            if params.prefetches && seat.is_busy {
+                Self::prefetch(params, &seat);
+            }
+            Self::take_steps(params);
+            // Working the seat out anew leaves its registers to the steps.
             let seat = Seat::new(params, block, round);
             if seat.is_busy {
                 Self::update(params, &seat);
@@ -43,7 +46,6 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
             if seat.round.end >= seat.part.end {
                 return;
             }
-            round += 1;
             sync_block();
         }
     }
@@ -84,11 +86,20 @@ impl Seat {
             team: Crew { member, size: teams.size.get() },
             piece: Piece::new(pieces, piece),
             part_index,
+
             round: round_start..round_start + u64::from(teams.slots),
             item,
             is_busy: slot < teams.slots && item < part.end,
             part,
         }
+    }
+
+    /// This seat's piece of an item's vector.
+    ///
+    /// # Safety
+    /// The item must exist.
+    unsafe fn window<T: Real>(&self, params: &PassParams, of: &Vectors, item: u64) -> Window<T> {
+        self.piece.of(&params.pieces, of.items.locate(item), of.strides, of.rows)
     }
 }
 
@@ -100,90 +111,114 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     /// # Safety
     /// Every thread must call this, and nothing may be using shared memory.
     unsafe fn fetch(params: &PassParams, seat: &Seat) {
-        let PassParams { x, y, pieces, .. } = params;
+        let PassParams { own_factors, common_factors, .. } = *params;
         if seat.is_busy {
-            let piece = seat.piece.of(pieces, x.items.locate(seat.item), x.stride, x.rows);
-            piece.fetch(Self::slot(params, seat.slot), seat.team, params.fetches_vectors);
+            let x = seat.window::<T>(params, &params.x, seat.item);
+            x.fetch(Self::slot(params, seat.slot), seat.team, params.fetches_vectors);
+            fetch_factors::<T, N>(params, 0..own_factors, seat.item, seat.slot, seat.team);
         }
-        for index in 0..params.factor_count {
-            let factor = &params.factors[(index as usize).min(MAX_FACTORS - 1)];
-            let (source, crew) = match factor.slot_pitch {
-                0 => (factor.items.at_row(0), Crew { member: thread_index(), size: block_size() }),
-                _ if seat.is_busy => (factor.items.locate(seat.item), seat.team),
-                _ => continue,
-            };
-            let target = Self::factor(params, index, seat.slot);
-            fetch_factor::<T, N>(factor, source, target, Stepper::<T, N>::PITCH, crew);
+        if common_factors > 0 {
+            let block = Crew { member: opaque(thread_index()), size: block_size() };
+            fetch_factors::<T, N>(params, own_factors..own_factors + common_factors, 0, 0, block);
         }
         commit_copies();
-        if seat.is_busy && params.prefetch_step != 0 {
-            let piece = seat.piece.of::<T>(pieces, y.items.locate(seat.item), y.stride, y.rows);
-            piece.prefetch(seat.team, params.prefetch_step);
-        }
     }
 
     /// # Safety
+    /// The seat must be busy.
+    unsafe fn prefetch(params: &PassParams, seat: &Seat) {
+        let next = seat.item + u64::from(params.teams.slots);
+        if params.groups.part_len == 0 {
+            seat.window::<T>(params, &params.y, seat.item).prefetch(seat.team);
+        } else if next < seat.part.end {
+            seat.window::<T>(params, &params.x, next).prefetch(seat.team);
+        }
+    }
+
+    /// Slots with no item take the steps too, on whatever they hold.
+    ///
+    /// # Safety
     /// Every thread must reach this same call, with the slots and the factors settled.
-    unsafe fn take_steps(params: &PassParams, seat: &Seat) {
-        let Seat { slot, team: Crew { member, size }, is_busy, .. } = *seat;
-        let stepper =
-            Stepper::<T, N> { slot: Self::slot(params, slot), member, team: size, is_busy };
-        let mut next_factor = 0;
+    unsafe fn take_steps(params: &PassParams) {
+        let teams = &params.teams;
+        let (slot_index, member) = teams.size.div_rem(opaque(thread_index()));
+        let stepper = Stepper::<T, N> {
+            slot: Self::slot(params, slot_index),
+            slot_index,
+            member,
+            team: teams.size.get(),
+            has_slot: slot_index < teams.slots,
+        };
         for index in 0..params.step_count as usize {
             let step = &params.steps[index.min(MAX_FACTORS - 1)];
-            let factors = array_of(|turn| Self::factor(params, next_factor + turn as u32, slot));
             match (PLANES > 0 && step.paired, step.exact) {
-                (true, true) => stepper.pair::<PLANES, true>(step, factors),
-                (true, false) => stepper.pair::<PLANES, false>(step, factors),
-                (false, true) => stepper.single::<LINES, true>(step, factors[0]),
-                (false, false) => stepper.single::<LINES, false>(step, factors[0]),
+                (true, true) => stepper.pair::<PLANES, true>(step),
+                (true, false) => stepper.pair::<PLANES, false>(step),
+                (false, true) => stepper.single::<LINES, true>(step),
+                (false, false) => stepper.single::<LINES, false>(step),
             }
-            next_factor += 1 + u32::from(step.paired);
             sync_block();
         }
     }
 
-    /// The teams whose items go to one output in this round add their results into it together.
-    ///
     /// # Safety
     /// The seat must be busy, and the slots settled.
     unsafe fn update(params: &PassParams, seat: &Seat) {
-        let PassParams { y, groups, .. } = params;
-        let Seat { part, round, team, .. } = seat;
+        let (vector, strides, update) = if params.groups.part_len == 0 {
+            let (slots, beta) = ((Self::slot(params, seat.slot), 1), T::from_raw(params.beta));
+            (
+                params.y.items.locate(seat.item),
+                params.y.strides,
+                Update { params, crew: seat.team, slots, beta },
+            )
+        } else {
+            Self::shared_update(params, seat)
+        };
+        let target = seat.piece.of(&params.pieces, vector, strides, params.y.rows);
+        if PLANES == 0 && LINES == 1 {
+            target.update::<4>(&update)
+        } else {
+            target.update::<8>(&update)
+        }
+    }
+
+    /// The teams whose items go to one output in this round add their results together: into the
+    /// output if its first item is this block's, and else into the block's partial sum. Returns that
+    /// vector, its strides and the update.
+    ///
+    /// # Safety
+    /// The seat must be busy.
+    unsafe fn shared_update<'a>(
+        params: &'a PassParams,
+        seat: &Seat,
+    ) -> (Global<T>, [i64; 3], Update<'a, T>) {
+        let (PassParams { y, groups, .. }, Seat { part, round, team, .. }) = (params, seat);
         let (row, start, end) = groups.of(&y.items, seat.item);
-        let (vector, stride, is_untouched, beta) = if seat.part_index > 0 && start < part.start {
+        let (vector, strides, is_untouched, beta) = if seat.part_index > 0 && start < part.start {
+            let inner = params.pieces.inner as i64;
+            let dense = [i64::from(y.rows) * inner, inner, 1];
             let offset = (seat.part_index - 1) * groups.partial_len;
             (
                 Global::new(groups.partials).offset(offset as i64),
-                1,
+                dense,
                 round.start == part.start,
                 T::ZERO,
             )
         } else {
-            (y.items.at_row(row), y.stride, start >= round.start, T::from_raw(params.beta))
+            (y.items.at_row(row), y.strides, start >= round.start, T::from_raw(params.beta))
         };
-        let (target, beta) = (
-            seat.piece.of(&params.pieces, vector, stride, y.rows),
-            if is_untouched { beta } else { T::ONE },
-        );
-
         let first = start.max(round.start);
         let (before, count) = ((seat.item - first) as u32, (end.min(round.end) - first) as u32);
-        let crew = Crew { member: before * team.size + team.member, size: count * team.size };
-        let slots = Self::slot(params, seat.slot - before);
-        if PLANES == 0 && LINES == 1 {
-            target.update::<4>(params, slots, count, crew, beta);
-        } else {
-            target.update::<8>(params, slots, count, crew, beta);
-        }
+        let update = Update {
+            params,
+            crew: Crew { member: before * team.size + team.member, size: count * team.size },
+            slots: (Self::slot(params, seat.slot - before), count),
+            beta: if is_untouched { beta } else { T::ONE },
+        };
+        (vector, strides, update)
     }
 
     fn slot(params: &PassParams, slot: u32) -> Shared<T> {
         Shared::START.offset(slot * params.teams.slot_pitch)
-    }
-
-    fn factor(params: &PassParams, index: u32, slot: u32) -> Shared<T> {
-        let factor = &params.factors[(index as usize).min(MAX_FACTORS - 1)];
-        Shared::START.offset(factor.place + slot * factor.slot_pitch)
     }
 }

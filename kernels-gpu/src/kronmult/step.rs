@@ -4,7 +4,7 @@
 //! After a barrier it streams them out, through the second factor if there is one. The whole piece
 //! is in registers at the barrier, so a step can change its shape and layout in place.
 
-use super::Step;
+use super::{Copies, Step};
 use crate::arch::{Shared, sync_block};
 use crate::index::array_of;
 use crate::scalar::{Real, Vector};
@@ -12,33 +12,31 @@ use crate::scalar::{Real, Vector};
 /// A thread's part in the steps on a piece, for factors of at most `N` × `N`.
 pub(super) struct Stepper<T, const N: usize> {
     pub slot: Shared<T>,
+
+    pub slot_index: u32,
     /// This thread's index in its team.
     pub member: u32,
     pub team: u32,
-    /// False if the slot has no piece.
-    pub is_busy: bool,
+    /// False for the threads that are left over after the last team.
+    pub has_slot: bool,
 }
 
 impl<T: Real, const N: usize> Stepper<T, N> {
     /// Elements in a row of a factor's copy.
-    pub const PITCH: u32 = N.next_multiple_of(T::LANES) as u32;
+    const PITCH: u32 = N.next_multiple_of(T::LANES) as u32;
 
     /// Applies two factors to `PLANES` fibres in each thread.
     ///
     /// # Safety
     /// Every thread of the block must reach this same call, with the slot and the factors settled.
-    pub unsafe fn pair<const PLANES: usize, const EXACT: bool>(
-        &self,
-        step: &Step,
-        factors: [Shared<T>; 2],
-    ) {
+    pub unsafe fn pair<const PLANES: usize, const EXACT: bool>(&self, step: &Step) {
         let ((rows_a, columns_a), (rows_b, columns_b)) =
             (Self::shape::<EXACT>(step, 0), Self::shape::<EXACT>(step, 1));
         let mut held = [[[T::ZERO; N]; N]; PLANES];
         if self.has_work(step) {
             let ([stride_a, stride_b], planes) = (step.from.strides, self.inputs::<PLANES>(step));
             for j in 0..columns_a {
-                let column = Self::factor_row(factors[0], j);
+                let column = self.factor_row(step.factors[0], j);
                 for turn in 0..PLANES {
                     let (held, plane) = (&mut held[turn], planes[turn]);
                     for k in 0..N {
@@ -55,7 +53,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
         if self.has_work(step) {
             let ([stride_a, stride_b], planes) = (step.to.strides, self.outputs::<PLANES>(step));
             for j in 0..rows_b {
-                let row = Self::factor_row(factors[1], j);
+                let row = self.factor_row(step.factors[1], j);
                 for turn in 0..PLANES {
                     let (held, (plane, exists)) = (&held[turn], planes[turn]);
                     for i in 0..N {
@@ -74,17 +72,13 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     ///
     /// # Safety
     /// As for [`Self::pair`].
-    pub unsafe fn single<const LINES: usize, const EXACT: bool>(
-        &self,
-        step: &Step,
-        factor: Shared<T>,
-    ) {
+    pub unsafe fn single<const LINES: usize, const EXACT: bool>(&self, step: &Step) {
         let (rows, columns) = Self::shape::<EXACT>(step, 0);
         let mut held = [[T::ZERO; N]; LINES];
         if self.has_work(step) {
             let lines = self.inputs::<LINES>(step);
             for j in 0..columns {
-                let column = Self::factor_row(factor, j);
+                let column = self.factor_row(step.factors[0], j);
                 for turn in 0..LINES {
                     let (held, line) = (&mut held[turn], lines[turn]);
                     let x = line.offset(j * step.from.strides[0]).load();
@@ -114,7 +108,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     }
 
     fn has_work(&self, step: &Step) -> bool {
-        self.is_busy && self.member < step.fibres
+        self.has_slot && self.member < step.fibres
     }
 
     /// This thread's fibres. In place of one that does not exist it reads the last, to no effect.
@@ -134,10 +128,10 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     }
 
     /// # Safety
-    /// `factor` must be a settled copy of a factor, and `row` below `N`.
-    unsafe fn factor_row(factor: Shared<T>, row: u32) -> [T; N] {
+    /// The slot's copy must be settled, and `row` below `N`.
+    unsafe fn factor_row(&self, factor: Copies, row: u32) -> [T; N] {
         let mut values = [T::ZERO; N];
-        let vectors = factor.offset(row * Self::PITCH).cast::<Vector<T>>();
+        let vectors = factor.of::<T>(self.slot_index).offset(row * Self::PITCH).cast::<Vector<T>>();
         for index in 0..N.div_ceil(T::LANES) {
             let vector = vectors.offset(index as u32).load();
             for lane in 0..T::LANES {

@@ -1,9 +1,14 @@
 //! Moves pieces and factors between global and shared memory.
 
-use super::{Factor, PassParams, Pieces};
+use core::ops::Range;
+
+use super::{MAX_FACTORS, PassParams, Pieces};
 use crate::arch::{Global, Shared, copy_async, copy_async_prefix};
 use crate::index::{Divisor, array_of, div_rem};
 use crate::scalar::{Real, Vector};
+
+/// What one prefetch brings: a line of the cache.
+const PREFETCH_BYTES: u32 = 128;
 
 /// Threads that work together on one transfer.
 #[derive(Clone, Copy)]
@@ -18,6 +23,8 @@ pub(super) struct Crew {
 pub(super) struct Piece {
     outer: u64,
     first_column: u64,
+    /// How much of the width exists.
+    columns: u32,
 }
 
 /// A piece of one vector in global memory.
@@ -35,26 +42,34 @@ pub(super) struct Window<T> {
 
 impl Piece {
     pub fn new(pieces: &Pieces, index: u64) -> Self {
-        let (outer, stretch) =
-            if pieces.across == 1 { (index, 0) } else { div_rem(index, pieces.across) };
-        Self { outer, first_column: stretch * u64::from(pieces.width.get()) }
+        if pieces.across == 1 {
+            return Self { outer: index, first_column: 0, columns: pieces.width.get() };
+        }
+        let (outer, stretch) = div_rem(index, pieces.across);
+        let first_column = stretch * u64::from(pieces.width.get());
+        Self {
+            outer,
+            first_column,
+            columns: (pieces.inner - first_column).min(pieces.width.get().into()) as u32,
+        }
     }
 
-    /// This piece of the vector at `start`, which has `rows` rows.
+    /// This piece of the vector at `start`, which has `rows` rows. See [`super::Vectors`].
     pub fn of<T: Real>(
         self,
         pieces: &Pieces,
         start: Global<T>,
-        stride: i64,
+        strides: [i64; 3],
         rows: u32,
     ) -> Window<T> {
-        let first = self.outer * u64::from(rows) * pieces.inner + self.first_column;
+        let [outer_stride, row_stride, stride] = strides;
+        let first = || self.outer as i64 * outer_stride + self.first_column as i64 * stride;
         Window {
-            corner: start.offset(first as i64 * stride),
+            corner: if pieces.count == 1 { start } else { start.offset(first()) },
             stride,
-            row_stride: pieces.inner as i64 * stride,
+            row_stride,
             width: pieces.width,
-            columns: (pieces.inner - self.first_column).min(pieces.width.get().into()) as u32,
+            columns: self.columns,
             len: rows * pieces.width.get(),
         }
     }
@@ -107,11 +122,12 @@ impl<T: Real> Window<T> {
         }
     }
 
-    /// Asks for every `step`th element, so that the piece is in L2 by the time it is updated.
+    /// Asks for the piece, so that it is in L2 by the time it is needed.
     ///
     /// # Safety
     /// The piece must exist.
-    pub unsafe fn prefetch(&self, crew: Crew, step: u32) {
+    pub unsafe fn prefetch(&self, crew: Crew) {
+        let step = PREFETCH_BYTES / size_of::<T>() as u32;
         let mut index = crew.member * step;
         while index < self.len {
             if let Some(element) = self.locate(index) {
@@ -121,85 +137,111 @@ impl<T: Real> Window<T> {
         }
     }
 
-    /// Sets the piece to α·(the sum of `count` slots from `first` on) + β·itself. Each thread loads
-    /// `BATCH` elements before it stores any.
+    /// Sets the piece to α·(the sum of some slots) + β·itself, `BATCH` elements at a time.
     ///
     /// # Safety
     /// The piece must exist and be the crew's alone, and the slots must be settled.
-    pub unsafe fn update<const BATCH: usize>(
-        &self,
-        params: &PassParams,
-        first: Shared<T>,
-        count: u32,
-        crew: Crew,
-        beta: T,
-    ) {
-        let Some(mut target) = self.locate(crew.member) else { return };
-        let (alpha, leap) = (T::from_raw(params.alpha), self.leap(crew.size));
-        let mut update_next = |index: u32, is_whole: bool| {
-            let indices: [u32; BATCH] = array_of(|turn| index + turn as u32 * crew.size);
-            let exists = |turn: usize| is_whole || turn == 0 || indices[turn] < self.len;
-            let mut olds = [T::ZERO; BATCH];
-            if beta != T::ZERO {
-                for turn in 0..BATCH {
-                    if exists(turn) {
-                        olds[turn] = target.offset(turn as i64 * leap).load();
-                    }
-                }
-            }
-            let last = if is_whole { u32::MAX } else { self.len - 1 };
-            let places: [u32; BATCH] =
-                array_of(|turn| params.result.place(indices[turn].min(last)));
-            let mut sums: [T; BATCH] = array_of(|turn| first.offset(places[turn]).load());
-            for other in 1..count {
-                let slot = first.offset(other * params.teams.slot_pitch);
-                for turn in 0..BATCH {
-                    if exists(turn) {
-                        sums[turn] = sums[turn].plus(slot.offset(places[turn]).load());
-                    }
-                }
-            }
-            for turn in 0..BATCH {
-                if exists(turn) {
-                    target.store(olds[turn].times_plus(beta, sums[turn].times(alpha)));
-                }
-                target = target.offset(leap);
-            }
-        };
-        let mut index = crew.member;
-        while index + (BATCH as u32 - 1) * crew.size < self.len {
-            update_next(index, true);
-            index += BATCH as u32 * crew.size;
+    pub unsafe fn update<const BATCH: usize>(&self, update: &Update<T>) {
+        let (mut index, step) = (update.crew.member, update.crew.size);
+        let Some(mut target) = self.locate(index) else { return };
+        let leap = self.leap(step);
+        while index + (BATCH as u32 - 1) * step < self.len {
+            update.batch::<BATCH>(target, leap, index, None);
+            (index, target) = (index + BATCH as u32 * step, target.offset(BATCH as i64 * leap));
         }
-        if index < self.len {
-            update_next(index, false);
+        if index + 2 * step < self.len {
+            update.batch::<BATCH>(target, leap, index, Some(self.len));
+        } else if index + step < self.len {
+            update.batch::<2>(target, leap, index, None);
+        } else if index < self.len {
+            update.batch::<1>(target, leap, index, None);
         }
     }
 }
 
-/// Starts to copy a factor into an `N` × `N` square of zeros whose rows are `pitch` apart.
+/// What a crew adds into a piece of an output.
+pub(super) struct Update<'a, T> {
+    pub params: &'a PassParams,
+    pub crew: Crew,
+    /// The first of the slots to sum, and their number.
+    pub slots: (Shared<T>, u32),
+    pub beta: T,
+}
+
+impl<T: Real> Update<'_, T> {
+    /// Updates this thread's next elements from `index` on, up to `end` if that is near. It loads
+    /// them all before it stores any.
+    ///
+    /// # Safety
+    /// As for [`Window::update`]. Element `index` must exist, at `target`.
+    unsafe fn batch<const COUNT: usize>(
+        &self,
+        target: Global<T>,
+        leap: i64,
+        index: u32,
+        end: Option<u32>,
+    ) {
+        let Self { params, crew, slots: (first, count), beta } = *self;
+        let index_of = |turn: usize| index + turn as u32 * crew.size;
+        let exists = |turn: usize| turn == 0 || end.is_none_or(|end| index_of(turn) < end);
+        let targets: [Global<T>; COUNT] = array_of(|turn| target.offset(turn as i64 * leap));
+        let mut olds = [T::ZERO; COUNT];
+        if beta != T::ZERO {
+            olds = array_of(|turn| if exists(turn) { targets[turn].load() } else { T::ZERO });
+        }
+
+        let mut places: [Shared<T>; COUNT] = if params.result.gap == 0 && end.is_none() {
+            array_of(|turn| first.offset(index).offset(turn as u32 * crew.size))
+        } else {
+            // In place of an element that does not exist, the first is read again.
+            array_of(|turn| {
+                first.offset(params.result.place(if exists(turn) { index_of(turn) } else { index }))
+            })
+        };
+        let mut sums: [T; COUNT] = array_of(|turn| places[turn].load());
+        for _ in 1..count {
+            for turn in 0..COUNT {
+                places[turn] = places[turn].offset(params.teams.slot_pitch);
+                sums[turn] = sums[turn].plus(places[turn].load());
+            }
+        }
+
+        let alpha = T::from_raw(params.alpha);
+        for turn in 0..COUNT {
+            if exists(turn) {
+                targets[turn].store(olds[turn].times_plus(beta, sums[turn].times(alpha)));
+            }
+        }
+    }
+}
+
+/// Starts to copy some of the factors of `item` for `slot`, a line in each thread.
 ///
 /// # Safety
-/// `source` must have the factor's shape and strides, and nothing may be using `target`.
-pub(super) unsafe fn fetch_factor<T: Real, const N: usize>(
-    factor: &Factor,
-    source: Global<T>,
-    target: Shared<T>,
-    pitch: u32,
+/// The item must exist, and nothing may be using the copies.
+pub(super) unsafe fn fetch_factors<T: Real, const N: usize>(
+    params: &PassParams,
+    factors: Range<u32>,
+    item: u64,
+    slot: u32,
     crew: Crew,
 ) {
-    // Neighbouring threads follow whichever axis is closer in global memory.
-    let down_first = factor.strides.row.abs() < factor.strides.column.abs();
-    let mut index = crew.member;
-    while index < (N * N) as u32 {
-        let (slow, fast) = (index / N as u32, index % N as u32);
-        let (row, column) = if down_first { (fast, slow) } else { (slow, fast) };
-        let exists = row < factor.shape[0] && column < factor.shape[1];
-        copy_async_prefix(
-            target.offset(row * pitch + column),
-            source.offset(factor.strides.at(row.into(), column.into())),
-            if exists { size_of::<T>() as u32 } else { 0 },
-        );
-        index += crew.size;
+    let mut unit = factors.start * N as u32 + crew.member;
+    while unit < factors.end * N as u32 {
+        let (factor, line) =
+            (&params.factors[(unit as usize / N).min(MAX_FACTORS - 1)], unit % N as u32);
+        let mut source = factor.items.locate::<T>(item).offset(i64::from(line) * factor.strides[0]);
+        let mut target = factor.copies.of::<T>(slot).offset(line * factor.copy_strides[0]);
+        let len = if line < factor.shape[0] { factor.shape[1] } else { 0 };
+        for element in 0..N as u32 {
+            copy_async_prefix(
+                target,
+                source,
+                if element < len { size_of::<T>() as u32 } else { 0 },
+            );
+            (source, target) =
+                (source.offset(factor.strides[1]), target.offset(factor.copy_strides[1]));
+        }
+        unit += crew.size;
     }
 }

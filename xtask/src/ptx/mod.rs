@@ -22,7 +22,14 @@ use tools::Tools;
 
 /// The most bytes of stack and spills that a kernel may have, by the start of its name. Any other
 /// kernel may have none.
-const ACCEPTED_SPILLS: &[(&str, u32)] = &[("", 999)];
+const ACCEPTED_SPILLS: &[(&str, u32)] = &[
+    // The large tiles fill the register file, and spill outside their main loops.
+    ("gemm_f32_large_", 64),
+    ("gemm_f64_large_", 96),
+    ("gemm_f64_portable_Strided", 64),
+    // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
+    ("kronmult_", 48),
+];
 
 /// A kernel that ptxas has accepted.
 struct Compiled {

@@ -1,0 +1,121 @@
+"""Checks the file commands against NumPy.  Usage: against_numpy.py PATH_TO_FERROKERN
+
+FERROKERN_DEVICE picks the device, as for the binary.
+"""
+
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+RNG = np.random.default_rng(0)
+
+
+def random(shape, dtype="f8"):
+    if np.dtype(dtype).kind == "f":
+        return RNG.standard_normal(shape).astype(dtype)
+    return RNG.integers(0 if np.dtype(dtype).kind in "ub" else -100, 100, shape).astype(dtype)
+
+
+def reductions():
+    for dtype in ["f8", ">f4", "f2", "i1", ">u2", "i4", "u8", "?"]:
+        x = random((5, 7, 3), dtype)
+        yield ["reduce", "sum", x], x.sum()
+        yield ["reduce", "min", np.asfortranarray(x), "--axis", "1"], x.min(axis=1)
+    x = random((4, 6))
+    yield ["reduce", "product", x, "--axis", "-1"], x.prod(axis=-1)
+    yield ["reduce", "max", np.array(2.5)], np.array(2.5)
+    yield ["reduce", "sum", np.zeros((0, 3)), "--axis", "0"], np.zeros(3)
+
+
+def maps():
+    functions = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+    functions |= {"min": np.minimum, "max": np.maximum}
+    pairs = [("f8", "f8"), ("f4", "i2"), ("f2", "f2"), ("i1", "u1"), ("i1", "i1"), ("u8", "i4")]
+    for (name, function), (left, right) in zip(functions.items(), pairs, strict=True):
+        for a, b in [(left, right), ("f4", "i8"), ("u4", "?")]:
+            a, b = random((9, 1, 5), a), random((4, 5), b)
+            yield ["map", name, a, b], function(a, b)
+        for dtype, number in [("f4", 5.3), ("i2", -3), ("i4", 0.5)]:
+            a = random((33,), dtype)
+            yield ["map", name, a, str(number)], function(a, number)
+
+
+def products():
+    for left, right in [("f8", "f8"), ("f4", ">f4"), ("f4", "i4"), ("i4", "i2"), ("i8", "i8")]:
+        a, b = random((2, 37, 20), left), random((20, 11), right)
+        yield ["gemm", a, np.asfortranarray(b)], a @ b
+    a, b = random((10, 9), "i1"), random((7, 10), "u1")
+    yield ["gemm", a, b, "--transpose-a", "--transpose-b"], a.T.astype("i4") @ b.T
+    a, v, c = random((6, 4)), random((4,)), random((6,))
+    yield ["gemm", a, v, "--alpha", "-2", "--beta", "0.5", "--c", c], -2 * a @ v + 0.5 * c
+
+
+def inverses():
+    for dtype, n in [("f8", 50), ("f4", 7), ("f8", 70)]:
+        a = (random((2, n, n)) + n * np.eye(n)).astype(dtype)
+        yield ["inverse", a, "--method", "newton"], np.linalg.inv(a)
+    start = np.eye(70) / 70
+    for stop in [["--steps", "8"], ["--tolerance", "1e-12"]]:
+        yield ["inverse", a, "--method", "newton", "--start", start, *stop], np.linalg.inv(a)
+
+
+def kronecker_products():
+    for dtype in ["f8", "f4"]:
+        factors = [random(shape, dtype) for shape in [(6, 2, 3), (20, 4), (6, 5, 5)]]
+        x, index = random((6, 60), dtype), np.array([4, 0, 4, 4, 1, 0])
+        own = [[f[k] if f.ndim == 3 else f for f in factors] for k in range(6)]
+        y = np.array([reduce(np.kron, own[k]) @ x[k] for k in range(6)])
+        grouped = np.zeros((5, 200), dtype)
+        np.add.at(grouped, index, y)
+        flags = [word for factor in factors for word in ("-f", np.asfortranarray(factor))]
+        yield ["kronmult", x, *flags], y
+        yield ["kronmult", x, *flags, "--sum"], y.sum(axis=0)
+        yield ["kronmult", x, *flags, "--output-index", index], grouped
+        yield ["kronmult", x[0], "-f", own[0][0], "-f", own[0][1], "-f", own[0][2]], y[0]
+
+
+def check(binary, arguments, expected):
+    """Returns what is wrong, or None."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = []
+        for place, argument in enumerate(arguments):
+            if isinstance(argument, np.ndarray):
+                with open(Path(folder, f"{place}.npy"), "wb") as file:
+                    np.lib.format.write_array(file, argument, version=(place % 3 + 1, 0))
+                argument = f"{place}.npy"
+            words.append(argument)
+        command = [binary, *words, "-o", "out.npy"]
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        if run.returncode != 0:
+            return f"{words}: status {run.returncode}: {run.stderr}"
+        result = np.load(Path(folder, "out.npy"))
+
+    expected = np.asarray(expected)
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype.newbyteorder("=")):
+        return f"{words}: {result.dtype}{result.shape}, not {expected.dtype}{expected.shape}"
+    if words[0] == "map" or result.dtype.kind != "f":
+        agrees = np.array_equal(result, expected, equal_nan=True)
+    else:
+        scale = np.abs(expected).max(initial=1e-30)
+        agrees = np.allclose(result, expected, rtol=0, atol=50 * np.finfo(result.dtype).eps * scale)
+    return None if agrees else f"{words}: the values differ in {expected.dtype}"
+
+
+def main(binary):
+    families = [reductions, maps, products, inverses, kronecker_products]
+    with np.errstate(all="ignore"):
+        cases = [case for family in families for case in family()]
+    with ThreadPoolExecutor(4) as pool:
+        verdicts = pool.map(lambda case: check(Path(binary).resolve(), *case), cases)
+    failures = [verdict for verdict in verdicts if verdict]
+    print(*failures, f"{len(cases) - len(failures)} passed, {len(failures)} failed", sep="\n")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)

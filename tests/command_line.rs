@@ -1,0 +1,188 @@
+//! The binary, as a user runs it. `against_numpy.py` goes through the file commands in breadth.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+/// A folder to run the binary in.
+struct Folder(TempDir);
+
+/// Beside this executable if both were gathered by `cargo xtask dist`, else where cargo built it.
+fn binary() -> PathBuf {
+    let beside = std::env::current_exe().unwrap().with_file_name("ferrokern");
+    if beside.is_file() { beside } else { env!("CARGO_BIN_EXE_ferrokern").into() }
+}
+
+fn npy_bytes(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data]
+        .concat()
+}
+
+impl Folder {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn save(&self, name: &str, shape: &str, values: &[f64]) {
+        self.write(name, &npy_bytes("<f8", shape, bytemuck::cast_slice(values)));
+    }
+
+    fn load(&self, name: &str) -> (Vec<u64>, Vec<f64>) {
+        let file = npyz::NpyFile::new(fs::File::open(self.0.path().join(name)).unwrap()).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        let device = std::env::var("FERROKERN_DEVICE").ok().filter(|name| name.starts_with("gpu"));
+        let mut command = Command::new(binary());
+        command.args(arguments.split(' ')).current_dir(self.0.path());
+        let output =
+            command.env("FERROKERN_DEVICE", device.as_deref().unwrap_or("sim")).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        Outcome { status: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    #[track_caller]
+    fn succeed(&self, arguments: &str) -> String {
+        let outcome = self.run(arguments);
+        assert_eq!(outcome.status, 0, "{arguments}: {}", outcome.stderr);
+        outcome.stdout
+    }
+
+    #[track_caller]
+    fn fail(&self, arguments: &str, status: i32, cause: &str) {
+        let outcome = self.run(arguments);
+        assert_eq!(outcome.status, status, "{arguments}: {}", outcome.stderr);
+        assert!(outcome.stderr.contains(cause), "{arguments}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn verify_passes_and_reports_in_json() {
+    for family in ["reduce", "elementwise", "kronmult"] {
+        let report: serde_json::Value =
+            serde_json::from_str(&Folder::new().succeed(&format!("verify --only {family} --json")))
+                .unwrap();
+        let checks = report["checks"].as_array().unwrap();
+        assert!(report["device"].is_string() && checks.len() >= 5);
+        for check in checks {
+            assert!(
+                check["family"] == family && check["passed"] == true && check["case"].is_string()
+            );
+            assert!(check["error"].as_f64().unwrap() <= check["allowed"].as_f64().unwrap());
+        }
+    }
+}
+
+#[test]
+fn verify_fails_with_status_1_when_a_result_is_wrong() {
+    for family in ["reduce", "elementwise"] {
+        let outcome = Folder::new().run(&format!("--only {family} --spoil-results"));
+        assert_eq!(outcome.status, 1);
+        assert!(
+            outcome.stdout.contains("FAILED") && outcome.stdout.contains("\n0 of "),
+            "{}",
+            outcome.stdout
+        );
+    }
+}
+
+#[test]
+fn the_simulator_says_that_it_is_no_gpu() {
+    let folder = Folder::new();
+    assert!(folder.succeed("--device sim --only reduce").contains("No GPU was used"));
+    assert!(folder.succeed("--device sim info").contains("no GPU"));
+    assert_eq!(
+        folder.succeed("--device auto info").contains("simulator"),
+        ferrokern::Device::count().is_err()
+    );
+}
+
+#[test]
+fn a_gpu_that_cannot_be_opened_is_status_3() {
+    Folder::new().fail("--device gpu:999 info", 3, "error: ");
+    Folder::new().fail("--device cpu info", 2, "auto, gpu, gpu:N or sim");
+}
+
+#[test]
+fn each_command_computes() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2)", &[1.0, 2.0, 3.0, 4.0]);
+    folder.save("x.npy", "(2, 4)", &[1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
+    folder.write("i.npy", &npy_bytes("|u1", "(2,)", &[2, 0]));
+    assert_eq!(folder.succeed("reduce sum a.npy"), "10.0\n");
+    assert_eq!(folder.succeed("reduce max a.npy --axis -1"), "2.0 4.0\n");
+    for (arguments, shape, values) in [
+        ("map add a.npy -1.5", &[2, 2][..], &[-0.5, 0.5, 1.5, 2.5][..]),
+        (
+            "gemm a.npy a.npy --transpose-b --alpha 2 --beta -1 --c a.npy",
+            &[2, 2],
+            &[9.0, 20.0, 19.0, 46.0],
+        ),
+        ("kronmult x.npy -f a.npy -f a.npy", &[2, 4], &[1.0, 3.0, 3.0, 9.0, 4.0, 8.0, 8.0, 16.0]),
+        ("kronmult x.npy -f a.npy -f a.npy --sum", &[4], &[5.0, 11.0, 11.0, 25.0]),
+        (
+            "kronmult x.npy -f a.npy -f a.npy --output-index i.npy",
+            &[3, 4],
+            &[4.0, 8.0, 8.0, 16.0, 0.0, 0.0, 0.0, 0.0, 1.0, 3.0, 3.0, 9.0],
+        ),
+    ] {
+        folder.succeed(&format!("{arguments} -o out.npy"));
+        assert_eq!(folder.load("out.npy"), (shape.to_vec(), values.to_vec()), "{arguments}");
+    }
+}
+
+#[test]
+fn a_member_that_fails_is_named_and_written_as_nan() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2, 2)", &[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
+    folder.fail("inverse a.npy --method newton -o x.npy", 1, "member 0 did not converge");
+    let (_, x) = folder.load("x.npy");
+    assert!(x[..4].iter().all(|value| value.is_nan()) && x[4..] == [1.0, 0.0, 0.0, 1.0], "{x:?}");
+}
+
+#[test]
+fn bad_input_is_status_2_and_leaves_the_output_alone() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 3)", &[0.0; 6]);
+    folder.save("out.npy", "()", &[7.0]);
+    let nested = format!("{}1{}", "(".repeat(500), ",)".repeat(500));
+    for (bytes, cause) in [
+        (Vec::new(), "empty"),
+        (b"1,2,3\n".to_vec(), "not a .npy file"),
+        (b"PK\x03\x04rest".to_vec(), ".npz"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "over the limit"),
+        (b"\x93NUMPY\x01\x00\x76\x00{'de".to_vec(), "truncated"),
+        (npy_bytes("<c16", "(1,)", &[0; 16]), "complex"),
+        (npy_bytes("|O", "(1,)", &[0; 8]), "objects"),
+        (npy_bytes("<f8", "(1000000000000,)", &[0; 8]), "truncated"),
+        (npy_bytes("<f8", "(4294967296, 4294967296)", &[]), "overflows"),
+        (npy_bytes("<f8", "(-1,)", &[]), "malformed"),
+        (npy_bytes("<f8", &nested, &[]), "header"),
+    ] {
+        folder.write("bad.npy", &bytes);
+        folder.fail("map mul a.npy bad.npy -o out.npy", 2, cause);
+    }
+    folder.fail("gemm a.npy a.npy -o out.npy", 2, "[2, 3] and [2, 3]");
+    folder.fail("inverse a.npy --method newton -o out.npy", 2, "square");
+    folder.fail("kronmult a.npy -f a.npy --output-index a.npy -o out.npy", 2, "integers");
+    folder.fail("reduce sum a.npy --axis 2 -o out.npy", 2, "no axis 2");
+    folder.fail("reduce sum missing.npy -o out.npy", 2, "missing.npy");
+    folder.fail("reduce sum a.npy -o nowhere/out.npy", 2, "cannot write nowhere/out.npy");
+    assert_eq!(folder.load("out.npy"), (vec![], vec![7.0]));
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 3);
+}
