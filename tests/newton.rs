@@ -9,7 +9,7 @@ use crate::support::*;
 fn near_identity<T: Checked>(batch: usize, n: usize) -> Vec<T> {
     let noise = random::<f64>(&mut rng(1), batch * n * n);
     let entry = |(index, noise): (usize, f64)| {
-        f64::from(index % (n * n) % (n + 1) == 0) + 0.5 * noise / (n as f64).sqrt()
+        f64::from((index % (n * n)).is_multiple_of(n + 1)) + 0.5 * noise / (n as f64).sqrt()
     };
     noise.into_iter().enumerate().map(entry).map(T::narrow).collect()
 }

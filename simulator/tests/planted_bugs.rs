@@ -105,8 +105,8 @@ fn a_use_after_free() {
 #[test]
 fn a_misaligned_vector() {
     // SAFETY: every bit pattern is a `Quad`.
-    let load =
-        |offset| run(|_, buffer| _ = unsafe { thread::load_global::<Quad>(buffer + offset) });
+    let quad = |address| unsafe { thread::load_global::<Quad>(address) };
+    let load = |offset| run(|_, buffer| _ = quad(buffer + offset));
     assert!(load(16).is_ok());
     assert!(matches!(load(4), Err(FaultKind::Misaligned { alignment: 16, .. })));
 }

@@ -108,6 +108,7 @@ impl<T: Float> KronmultPlan<T> {
                     alpha: self.alpha.raw(),
                     beta: beta.raw(),
                     summation: work.summation(),
+                    runs_backwards: (schedule.stages.len() - position).is_multiple_of(2),
                 };
                 if position + 1 < schedule.stages.len() {
                     input = work.intermediate::<T>(position, first);

@@ -47,6 +47,8 @@ pub struct Launch<'a> {
     pub alpha: u64,
     pub beta: u64,
     pub summation: Option<Summation>,
+    /// Stages go forwards and backwards in turn, so that each starts on what the last left in L2.
+    pub runs_backwards: bool,
 }
 
 impl Launch<'_> {
@@ -72,20 +74,30 @@ impl Launch<'_> {
             end: self.items.end as u64,
             ..Groups::default()
         };
-        let (mut blocks, mut parts) = ((items * tiling.pieces.count).div_ceil(slots), 1);
-        if let Some(Summation { starts, partials, parts: most, .. }) = self.summation {
-            let part_len = items.div_ceil(most as u64).next_multiple_of(slots);
+        let mut blocks = (items * tiling.pieces.count).div_ceil(slots);
+        if let Some(Summation { sharing, starts, partials, parts }) = self.summation {
+            let stretch = items.div_ceil(parts as u64).next_multiple_of(slots);
+            let parts = items.div_ceil(stretch);
+            let (part_stride, part_span, round_stride) = if sharing == Sharing::All {
+                (slots, items, parts * slots)
+            } else {
+                (stretch, stretch, slots)
+            };
+            let partial_len = self.stage.result_len as u64;
             groups = Groups {
-                part_len,
+                parts,
+                part_stride,
+                part_span,
+                round_stride,
                 starts,
                 partials,
-                partial_len: self.stage.result_len as u64,
+                partial_len,
                 ..groups
             };
-            parts = items.div_ceil(part_len);
             blocks = parts * tiling.pieces.count;
         }
-        let params = self.pass_params(tiling, groups);
+        let (parts, last_block) = (groups.parts, if self.runs_backwards { blocks - 1 } else { 0 });
+        let params = PassParams { last_block, ..self.pass_params(tiling, groups) };
         let grid = Grid { blocks, threads: tiling.threads, shared_bytes: tiling.shared_bytes };
         // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.
         unsafe { self.device.launch(tiling.variant, grid, &params) }?;
@@ -123,6 +135,7 @@ impl Launch<'_> {
             y: vectors(self.y, tiling.rows[1]),
             alpha: self.alpha,
             beta: self.beta,
+            last_block: 0,
             groups,
             pieces: tiling.pieces,
             teams: tiling.teams,

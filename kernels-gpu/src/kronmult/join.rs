@@ -42,12 +42,12 @@ impl<T: Real> Kernel for Join<T> {
 
     unsafe fn run(JoinParams { y, groups, sums }: &JoinParams, block: u64) {
         let (partial, strip) = div_rem(block, sums.strips());
-        let part_start = groups.first + (partial + 1) * groups.part_len;
+        let part_start = groups.first + (partial + 1) * groups.part_stride;
         let (row, start, end) = groups.of(&y.items, part_start);
-        if start == part_start || (partial > 0 && start < part_start - groups.part_len) {
+        if start == part_start || (partial > 0 && start < part_start - groups.part_stride) {
             return;
         }
-        let count = div_rem(end - part_start - 1, groups.part_len).0 + 1;
+        let count = (div_rem(end - part_start - 1, groups.part_stride).0 + 1).min(groups.parts - 1);
         let partials =
             Global::<T>::new(groups.partials).offset((partial * groups.partial_len) as i64);
         if let Some((element, sum)) = sums.sum(partials, count, strip) {

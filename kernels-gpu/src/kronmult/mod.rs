@@ -128,8 +128,15 @@ pub struct Groups {
     pub first: u64,
     /// The end of its items.
     pub end: u64,
-    /// Items in each block's *part*, a multiple of its slots; or zero if no output is shared.
-    pub part_len: u64,
+    /// How many *parts* the items are divided into, each for one block; or zero if no output is shared.
+    pub parts: u64,
+    /// Items from the start of one part to that of the next: a multiple of a block's slots.
+    pub part_stride: u64,
+    /// Items from the start of a part to its end, at most.
+    pub part_span: u64,
+    /// Items from one of a part's rounds to the next. If all items share one output the parts take
+    /// turns, round by round; else each is a stretch of its own.
+    pub round_stride: u64,
     /// If outputs come from a table, which must be sorted: the first item of each, then the batch
     /// size, as `u64`s. Without a table, items that share anything all share row 0.
     pub starts: u64,
@@ -194,6 +201,8 @@ pub struct PassParams {
     pub alpha: u64,
     /// β. If it is zero, y is not read.
     pub beta: u64,
+    /// If not zero, blocks count down from this number instead of up to it.
+    pub last_block: u64,
     /// Which items, into which outputs.
     pub groups: Groups,
     /// How vectors are cut.

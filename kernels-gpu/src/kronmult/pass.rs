@@ -29,6 +29,7 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     const BLOCKS_PER_SM: u32 = 1;
 
     unsafe fn run(params: &PassParams, block: u64) {
+        let block = if params.last_block == 0 { block } else { params.last_block - block };
         for round in 0.. {
             let seat = Seat::new(params, block, round);
             Self::fetch(params, &seat);
@@ -43,7 +44,9 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
             if seat.is_busy {
                 Self::update(params, &seat);
             }
-            if seat.round.end >= seat.part.end {
+            if params.groups.parts == 0
+                || seat.round.start + params.groups.round_stride >= seat.part.end
+            {
                 return;
             }
             sync_block();
@@ -71,15 +74,15 @@ impl Seat {
         let PassParams { groups, pieces, teams, .. } = params;
         let (slot, member) = teams.size.div_rem(opaque(thread_index()));
         // With no shared outputs, every slot is a part of one item to itself.
-        let (unit, part_len, place) = match groups.part_len {
-            0 => (block * u64::from(teams.slots) + u64::from(slot), 1, 0),
-            part_len => (block, part_len, slot),
+        let (unit, part_stride, part_span, place) = match groups.parts {
+            0 => (block * u64::from(teams.slots) + u64::from(slot), 1, 1, 0),
+            _ => (block, groups.part_stride, groups.part_span, slot),
         };
         let (part_index, piece) =
             if pieces.count == 1 { (unit, 0) } else { div_rem(unit, pieces.count) };
-        let part_start = groups.first + part_index * part_len;
-        let part = part_start..(part_start + part_len).min(groups.end);
-        let round_start = part_start + u64::from(round) * u64::from(teams.slots);
+        let part_start = groups.first + part_index * part_stride;
+        let part = part_start..(part_start + part_span).min(groups.end);
+        let round_start = part_start + u64::from(round) * groups.round_stride;
         let item = round_start + u64::from(place);
         Self {
             slot,
@@ -127,8 +130,8 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     /// # Safety
     /// The seat must be busy.
     unsafe fn prefetch(params: &PassParams, seat: &Seat) {
-        let next = seat.item + u64::from(params.teams.slots);
-        if params.groups.part_len == 0 {
+        let next = seat.item + params.groups.round_stride;
+        if params.groups.parts == 0 {
             seat.window::<T>(params, &params.y, seat.item).prefetch(seat.team);
         } else if next < seat.part.end {
             seat.window::<T>(params, &params.x, next).prefetch(seat.team);
@@ -164,7 +167,7 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     /// # Safety
     /// The seat must be busy, and the slots settled.
     unsafe fn update(params: &PassParams, seat: &Seat) {
-        let (vector, strides, update) = if params.groups.part_len == 0 {
+        let (vector, strides, update) = if params.groups.parts == 0 {
             let (slots, beta) = ((Self::slot(params, seat.slot), 1), T::from_raw(params.beta));
             (
                 params.y.items.locate(seat.item),

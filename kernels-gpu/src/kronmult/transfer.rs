@@ -185,10 +185,6 @@ impl<T: Real> Update<'_, T> {
         let index_of = |turn: usize| index + turn as u32 * crew.size;
         let exists = |turn: usize| turn == 0 || end.is_none_or(|end| index_of(turn) < end);
         let targets: [Global<T>; COUNT] = array_of(|turn| target.offset(turn as i64 * leap));
-        let mut olds = [T::ZERO; COUNT];
-        if beta != T::ZERO {
-            olds = array_of(|turn| if exists(turn) { targets[turn].load() } else { T::ZERO });
-        }
 
         let mut places: [Shared<T>; COUNT] = if params.result.gap == 0 && end.is_none() {
             array_of(|turn| first.offset(index).offset(turn as u32 * crew.size))
@@ -206,10 +202,15 @@ impl<T: Real> Update<'_, T> {
             }
         }
 
-        let alpha = T::from_raw(params.alpha);
+        let mut results: [T; COUNT] = array_of(|turn| sums[turn].times(T::from_raw(params.alpha)));
+        if beta != T::ZERO {
+            let olds: [T; COUNT] =
+                array_of(|turn| if exists(turn) { targets[turn].load() } else { T::ZERO });
+            results = array_of(|turn| olds[turn].times_plus(beta, results[turn]));
+        }
         for turn in 0..COUNT {
             if exists(turn) {
-                targets[turn].store(olds[turn].times_plus(beta, sums[turn].times(alpha)));
+                targets[turn].store(results[turn]);
             }
         }
     }
