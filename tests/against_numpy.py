@@ -40,17 +40,19 @@ def maps():
         for a, b in [(left, right), ("f4", "i8"), ("u4", "?")]:
             a, b = random((9, 1, 5), a), random((4, 5), b)
             yield ["map", name, a, b], function(a, b)
-        for dtype, number in [("f4", 5.3), ("i2", -3), ("i4", 0.5)]:
+        for dtype, number in [("f4", 5.3), ("i2", -3), ("i4", 0.5), ("f2", 1.0004883)]:
             a = random((33,), dtype)
             yield ["map", name, a, str(number)], function(a, number)
 
 
 def products():
-    for left, right in [("f8", "f8"), ("f4", ">f4"), ("f4", "i4"), ("i4", "i2"), ("i8", "i8")]:
+    for left, right in [("f8", "f8"), ("f4", ">f4"), ("f4", "i4"), ("u2", "u2"), ("i8", "i4")]:
         a, b = random((2, 37, 20), left), random((20, 11), right)
         yield ["gemm", a, np.asfortranarray(b)], a @ b
     a, b = random((10, 9), "i1"), random((7, 10), "u1")
     yield ["gemm", a, b, "--transpose-a", "--transpose-b"], a.T.astype("i4") @ b.T
+    a = np.array([[2**30]], "i4")
+    yield ["gemm", a, a // a, "--alpha", "2.0"], 2.0 * a
     a, v, c = random((6, 4)), random((4,)), random((6,))
     yield ["gemm", a, v, "--alpha", "-2", "--beta", "0.5", "--c", c], -2 * a @ v + 0.5 * c
 
@@ -65,7 +67,7 @@ def inverses():
 
 
 def kronecker_products():
-    for dtype in ["f8", "f4"]:
+    for dtype in ["f8", "f4", "i4"]:
         factors = [random(shape, dtype) for shape in [(6, 2, 3), (20, 4), (6, 5, 5)]]
         x, index = random((6, 60), dtype), np.array([4, 0, 4, 4, 1, 0])
         own = [[f[k] if f.ndim == 3 else f for f in factors] for k in range(6)]
@@ -74,7 +76,7 @@ def kronecker_products():
         np.add.at(grouped, index, y)
         flags = [word for factor in factors for word in ("-f", np.asfortranarray(factor))]
         yield ["kronmult", x, *flags], y
-        yield ["kronmult", x, *flags, "--sum"], y.sum(axis=0)
+        yield ["kronmult", x, *flags, "--sum"], y.sum(axis=0, dtype=dtype)
         yield ["kronmult", x, *flags, "--output-index", index], grouped
         yield ["kronmult", x[0], "-f", own[0][0], "-f", own[0][1], "-f", own[0][2]], y[0]
 

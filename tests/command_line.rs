@@ -177,6 +177,9 @@ fn bad_input_is_status_2_and_leaves_the_output_alone() {
         folder.write("bad.npy", &bytes);
         folder.fail("map mul a.npy bad.npy -o out.npy", 2, cause);
     }
+    folder.write("bad.npy", &npy_bytes("<i8", "(1, 1)", &(1i64 << 53 | 1).to_le_bytes()));
+    folder.fail("gemm bad.npy bad.npy -o out.npy", 2, "inexact");
+    folder.fail("kronmult bad.npy -f bad.npy -o out.npy", 2, "inexact");
     folder.fail("gemm a.npy a.npy -o out.npy", 2, "[2, 3] and [2, 3]");
     folder.fail("inverse a.npy --method newton -o out.npy", 2, "square");
     folder.fail("kronmult a.npy -f a.npy --output-index a.npy -o out.npy", 2, "integers");

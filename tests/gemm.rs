@@ -184,3 +184,24 @@ fn large_products_and_batches() {
         Case { batch: 1, sizes: [2500, 1953, 40], placings: [Padded; 3], scales: [1.0, 0.0] },
     );
 }
+
+#[test]
+fn an_empty_sum_leaves_c_unchanged_whatever_alpha_is() {
+    let device = device();
+    let (empty, mut c) = (device.zeros::<f64>([1, 0]).unwrap(), device.full(3.0, [1, 1]).unwrap());
+    for (beta, expected) in [(1.0, 3.0), (2.0, 6.0)] {
+        let gemm = Gemm::new().alpha(f64::INFINITY).beta(beta);
+        gemm.run(empty.view(), empty.view().t(), c.view_mut()).unwrap();
+        assert_eq!(c.to_vec().unwrap(), [expected]);
+    }
+}
+
+#[test]
+fn broadcast_bytes_are_repacked_once() {
+    let device = device();
+    let (a, b) = (device.full(2i8, [1, 33]).unwrap(), device.full(3i8, [33]).unwrap());
+    let before = internals::allocations(&device).1;
+    let c = a.view().broadcast([50, 1, 33]).unwrap().matmul(&b).unwrap();
+    assert_eq!(c.to_vec().unwrap(), [198; 50]);
+    assert!(internals::allocations(&device).1 - before < 50 * 33);
+}

@@ -342,3 +342,12 @@ fn sparse_grid_batches() {
         );
     }
 }
+
+#[test]
+fn padding_does_not_turn_an_infinity_into_nan() {
+    let device = device();
+    let factors = [device.full(f64::INFINITY, [3, 3]).unwrap(), device.full(1.0, [2, 2]).unwrap()];
+    let y =
+        device.full(1.0, [6]).unwrap().kronmult(&factors.each_ref().map(|factor| factor.view()));
+    assert_eq!(y.unwrap().to_vec().unwrap(), [f64::INFINITY; 6]);
+}

@@ -134,3 +134,16 @@ fn empty_batches_and_bad_arguments() {
     assert_refused(run(Newton::new().start(zeros(&[1, 3]).view()), &[3, 3], &[3, 3]), &["start"]);
     assert_refused(run(Newton::new().tolerance(f64::NAN), &[3, 3], &[3, 3]), &["tolerance"]);
 }
+
+#[test]
+fn a_start_that_is_already_an_inverse_needs_no_step() {
+    let device = device();
+    let (a, start) =
+        (device.full(3.0, [1, 1]).unwrap(), device.full(0.333_333_333_333, [1, 1]).unwrap());
+    let mut x = device.zeros([1, 1]).unwrap();
+    let report = Newton::new().start(start.view()).steps(0).run(a.view(), x.view_mut()).unwrap();
+    assert_eq!(
+        (report.failures().unwrap(), x.to_vec().unwrap()),
+        (vec![], start.to_vec().unwrap())
+    );
+}

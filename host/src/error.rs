@@ -73,3 +73,20 @@ macro_rules! require {
 }
 
 pub(crate) use require;
+
+/// `vec![value; len]`, but an error instead of an abort if the host has no room.
+pub(crate) fn host_vec<T: Clone>(operation: &str, value: T, len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    let no_room = |_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!(
+                "{operation}: the host has no room for {len} values of {} bytes",
+                size_of::<T>()
+            ),
+        )
+    };
+    values.try_reserve_exact(len).map_err(no_room)?;
+    values.resize(len, value);
+    Ok(values)
+}

@@ -87,7 +87,7 @@ variants! {
         newton_cold_start<T in f32, f64> = ColdStart<T>;
     }
     PassParams {
-        kronmult_2_paired<T in f32, f64> = Pass<T, 2, 4, 8, 768>;
+        kronmult_2_paired<T in f32, f64> = Pass<T, 2, 4, 8, 896>;
         kronmult_3_paired<T in f32, f64> = Pass<T, 3, 1, 3, 768>;
         kronmult_4_paired<T in f32, f64> = Pass<T, 4, 1, 4, 768>;
         kronmult_5_paired<T in f32, f64> = Pass<T, 5, 1, 5, 640>;

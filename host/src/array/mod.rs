@@ -11,8 +11,8 @@ use layout::Layout;
 use storage::{Exclusive, Owned, Shared, Storage, Writable};
 
 use crate::device::Buffer;
-use crate::error::require;
-use crate::{Device, Element, Error, ErrorKind, Result};
+use crate::error::{host_vec, require};
+use crate::{Device, Element, Result};
 
 /// Elements on a device, with a shape and strides. Use it as [`Array`], [`View`] or [`ViewMut`].
 ///
@@ -133,14 +133,7 @@ impl<T: Element, S: Storage> Strided<T, S> {
         if !self.is_empty() && self.layout.flat_stride() != Some(1) {
             return self.to_array()?.to_vec();
         }
-        let mut values = Vec::new();
-        values.try_reserve_exact(self.len()).map_err(|_| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                format!("download: the host has no room for shape {:?}", self.shape()),
-            )
-        })?;
-        values.resize(self.len(), T::default());
+        let mut values = host_vec("download", T::default(), self.len())?;
         // SAFETY: the elements are dense, and lie in the storage.
         unsafe { self.device().read(self.address, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(values)

@@ -118,13 +118,17 @@ impl<S: Number> Gemm<S> {
             let second_last = c.shape().len() - 1;
             (a, c) = (a.insert_axis(0)?, c.insert_axis(second_last)?);
         }
-        let mut b = b.t();
-        if self.alpha == S::default() {
+        let (mut b, mut gemm) = (b.t(), *self);
+        if self.alpha == S::default() || a.is_empty() {
+            if self.beta == S::UNITY {
+                return Ok(());
+            }
+            gemm.alpha = S::default();
             (a, b) = (a.slice(a.shape().len() - 1, ..0)?, b.slice(b.shape().len() - 1, ..0)?);
         }
         let (packed_a, packed_b) = (repack_bytes(a)?, repack_bytes(b)?);
         let k = a.shape()[a.shape().len() - 1];
-        self.queue(
+        gemm.queue(
             packed_a.as_ref().map_or(a, Array::view),
             packed_b.as_ref().map_or(b, Array::view),
             k,
@@ -219,6 +223,13 @@ fn repack_bytes<T: Element>(operand: View<'_, T>) -> Result<Option<Array<T>>> {
         && operand.strides()[..k_axis].iter().all(|stride| is_aligned(stride.unsigned_abs()))
     {
         return Ok(None);
+    }
+    // An axis that only repeats its matrices is broadcast again afterwards.
+    let mut operand = operand;
+    for axis in 0..k_axis - 1 {
+        if operand.strides()[axis] == 0 {
+            operand = operand.slice(axis, ..1)?;
+        }
     }
     let mut padded: Shape = operand.shape().iter().copied().collect();
     let k = padded[k_axis];

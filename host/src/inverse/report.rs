@@ -3,12 +3,14 @@
 use ferrokern_kernels::inverse::{Progress, Verdict};
 
 use crate::device::Buffer;
+use crate::error::host_vec;
 use crate::{Device, Error, Result};
 
 /// The outcome of [`Newton::run`](crate::Newton::run). It stays on the device until it is asked for.
 #[derive(Debug)]
 #[must_use = "a member may have failed to converge"]
 pub struct NewtonReport {
+    /// Empty for matrices of order 0, which are their own inverses.
     records: Buffer,
     len: usize,
 }
@@ -85,13 +87,8 @@ impl NewtonReport {
         Ok(Self { records: Buffer::new(device, bytes)?, len })
     }
 
-    /// The report for matrices of order 0, which are their own inverses.
     pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
-        let report = Self::unwritten(device, len)?;
-        let records = vec![Record { verdict: Verdict::Converged as u32, ..Record::default() }; len];
-        // SAFETY: the buffer was made for `len` records.
-        unsafe { device.write(report.address(), bytemuck::cast_slice(&records)) }?;
-        Ok(report)
+        Ok(Self { records: Buffer::new(device, 0)?, len })
     }
 
     pub(super) fn address(&self) -> u64 {
@@ -103,7 +100,11 @@ impl NewtonReport {
     }
 
     fn download(&self) -> Result<Vec<Record>> {
-        let mut records = vec![Record::default(); self.len];
+        let converged = Record { verdict: Verdict::Converged as u32, ..Record::default() };
+        let mut records = host_vec("newton", converged, self.len)?;
+        if self.address() == 0 {
+            return Ok(records);
+        }
         // SAFETY: the buffer was made for `len` records.
         unsafe {
             self.records.device().read(self.address(), bytemuck::cast_slice_mut(&mut records))

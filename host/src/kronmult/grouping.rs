@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::problem::{Indices, Problem};
 use crate::device::Buffer;
+use crate::error::host_vec;
 use crate::{Device, Result};
 
 /// How items share outputs.
@@ -32,7 +33,7 @@ pub struct Grouping {
 impl Grouping {
     pub fn new(device: &Device, problem: &Problem, indices: &Indices) -> Result<Self> {
         let outputs = problem.y.rows.unwrap_or(1);
-        let sorted = indices.output.map(|index| Sorted::new(index, outputs));
+        let sorted = indices.output.map(|index| Sorted::new(index, outputs)).transpose()?;
         let sharing = match &sorted {
             Some(sorted) if sorted.sizes().any(|size| size > 1) => Sharing::Groups,
             None if problem.y.rows.is_none() && problem.batch > 1 => Sharing::All,
@@ -83,8 +84,8 @@ struct Sorted {
 
 impl Sorted {
     /// A counting sort.
-    fn new(index: &[usize], outputs: usize) -> Self {
-        let mut starts = vec![0; outputs + 1];
+    fn new(index: &[usize], outputs: usize) -> Result<Self> {
+        let mut starts = host_vec(super::OPERATION, 0, outputs + 1)?;
         index.iter().for_each(|&output| starts[output] += 1);
         (0..outputs).for_each(|output| starts[output + 1] += starts[output]);
         let mut order = vec![0; index.len()];
@@ -92,7 +93,7 @@ impl Sorted {
             starts[output] -= 1;
             order[starts[output]] = item;
         }
-        Self { order, starts }
+        Ok(Self { order, starts })
     }
 
     fn sizes(&self) -> impl Iterator<Item = usize> {

@@ -67,8 +67,10 @@ impl Progress {
         let converged = if stopping.tolerance >= 0.0 {
             residual <= stopping.tolerance
         } else {
-            // A floor above ε^¼ leaves too few digits to call the result an inverse.
+            // A floor above ε^¼ leaves too few digits to call the result an inverse. After the last step
+            // there is no next one to show the floor, but from √ε it is a single step away.
             residual <= n as f64 * epsilon
+                || (steps >= stopping.steps && residual <= epsilon.square_root())
                 || (stalled && residual <= epsilon.square_root().square_root())
         };
         let diverged = residual.is_nan() || residual > 1.0 / epsilon;

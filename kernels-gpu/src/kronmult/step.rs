@@ -41,9 +41,12 @@ impl<T: Real, const N: usize> Stepper<T, N> {
                     let (held, plane) = (&mut held[turn], planes[turn]);
                     for k in 0..N {
                         let at = plane.offset(j * stride_a + k as u32 * stride_b);
-                        let x = if (k as u32) < columns_b { at.load() } else { T::ZERO };
-                        for i in 0..N {
-                            held[i][k] = column[i].times_plus(x, held[i][k]);
+                        // A column of padding stays zero, even if the factor holds an infinity.
+                        if (k as u32) < columns_b {
+                            let x = at.load();
+                            for i in 0..N {
+                                held[i][k] = column[i].times_plus(x, held[i][k]);
+                            }
                         }
                     }
                 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use ferrokern::{Device, Multiply, Number};
 
-use super::{open_if_given, promoted};
+use super::{open_if_given, promoted, require_exact_sums};
+use crate::Result;
 use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
-use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Gemm {
@@ -49,12 +49,12 @@ impl Gemm {
         let (a, b, c) = (Npy::open(&self.a)?, Npy::open(&self.b)?, open_if_given(self.c.as_ref())?);
         let scales = [self.alpha, self.beta.unwrap_or(Value::Integer(c.is_some().into()))];
         let mut dtype = promoted(&a, c.iter().chain([&b]));
-        if dtype.kind != Kind::Float {
-            if scales.iter().any(|scale| scale.cast(Dtype::I32).to_f64() != scale.to_f64()) {
-                dtype = Dtype::F64;
-            } else if dtype.carrier() == Dtype::I32 {
-                dtype = Dtype::I32;
-            }
+        if scales.iter().any(|scale| matches!(scale, Value::Float(_))) {
+            dtype = dtype.floating();
+        } else if [a.dtype, b.dtype].iter().all(|of| [Dtype::I8, Dtype::U8].contains(of))
+            && dtype.kind != Kind::Float
+        {
+            dtype = dtype.promote(Dtype::I32);
         }
         let operands = &Operands { a, b, c, scales, dtype };
         match (dtype.carrier(), operands.a.dtype, operands.b.dtype) {
@@ -65,8 +65,7 @@ impl Gemm {
             (Dtype::I32, Dtype::U8, Dtype::I8) => self.compute::<u8, i8, _>(device, operands),
             (Dtype::I32, Dtype::U8, Dtype::U8) => self.compute::<u8, u8, _>(device, operands),
             (Dtype::I32, ..) => self.compute::<i32, i32, _>(device, operands),
-            _ => operands
-                .require_exact_in_f64()
+            _ => require_exact_sums(dtype, operands.bound())
                 .and_then(|()| self.compute::<f64, f64, _>(device, operands)),
         }
     }
@@ -101,22 +100,12 @@ impl Gemm {
 }
 
 impl Operands {
-    /// Wide integers have no kernel, but f64 is exact for them while no sum can pass 2⁵³.
-    fn require_exact_in_f64(&self) -> Result<()> {
-        let largest = |array: &Npy| {
-            array.values().fold(0.0, |largest, value| value.to_f64().abs().max(largest))
-        };
+    /// A bound on the magnitude of every sum.
+    fn bound(&self) -> f64 {
         let [alpha, beta] = self.scales.map(|scale| scale.to_f64().abs());
         let most_terms =
             self.a.shape.iter().rev().take(2).max().map_or(0.0, |&extent| extent as f64);
-        let bound = alpha * most_terms * largest(&self.a) * largest(&self.b)
-            + beta * self.c.as_ref().map_or(0.0, largest);
-        if bound < 2f64.powi(53) {
-            return Ok(());
-        }
-        Err(Failure::input(format_args!(
-            "a product of {} works in float64, and these values could make it inexact",
-            self.dtype
-        )))
+        alpha * most_terms * self.a.largest() * self.b.largest()
+            + beta * self.c.as_ref().map_or(0.0, Npy::largest)
     }
 }

@@ -63,22 +63,23 @@ impl Inverse {
         let report = newton.run(a.view(), x.view_mut())?;
         let members = if a.is_empty() { Vec::new() } else { report.members()? };
 
+        let (values, len) = (x.to_vec()?, a.len() / members.len().max(1));
+        let overflows = |value: &T| !value.to_value().cast(dtype).to_f64().is_finite();
         let mut failures = 0;
-        for (index, member) in members
-            .iter()
-            .enumerate()
-            .filter(|(_, member)| member.convergence != Convergence::Converged)
-        {
-            let fate = if member.convergence == Convergence::Diverged {
-                "diverged"
-            } else {
-                "did not converge"
+        for (index, member) in members.iter().enumerate() {
+            let fate = match member.convergence {
+                Convergence::Converged if values[index * len..][..len].iter().any(overflows) => {
+                    "overflows its type"
+                }
+                Convergence::Converged => continue,
+                Convergence::Diverged => "diverged",
+                _ => "did not converge",
             };
             note(format_args!(
                 "member {index} {fate}: its residual is {:.3e} after {} steps",
                 member.residual, member.steps
             ));
-            let rows = x.view_mut().reshape([members.len(), a.len() / members.len()])?;
+            let rows = x.view_mut().reshape([members.len(), len])?;
             rows.select(0, index)?.fill(T::from_value(Value::Float(f64::NAN)))?;
             failures += 1;
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ferrokern::{Array, Device, Float};
 
-use super::{open_if_given, promoted};
+use super::{open_if_given, promoted, require_exact_sums};
 use crate::Result;
 use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
 
@@ -33,7 +33,24 @@ impl Kronmult {
         let factors =
             self.factors.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
         let index = open_if_given(self.output_index.as_ref())?.as_ref().map(rows).transpose()?;
-        let dtype = promoted(&x, &factors).floating();
+        let dtype = promoted(&x, &factors);
+        if dtype.kind != Kind::Float {
+            let batch = factors
+                .iter()
+                .filter(|factor| factor.shape.len() > 2)
+                .chain([&x])
+                .filter_map(|array| array.shape.first())
+                .max();
+            let terms = if self.sum || index.is_some() {
+                batch.map_or(1.0, |&batch| batch as f64)
+            } else {
+                1.0
+            };
+            let growth = factors.iter().map(|factor| {
+                factor.largest() * factor.shape.last().map_or(0.0, |&columns| columns as f64)
+            });
+            require_exact_sums(dtype, terms * x.largest() * growth.product::<f64>())?;
+        }
         match dtype.carrier() {
             Dtype::F32 => self.compute::<f32>(device, &x, &factors, index.as_deref(), dtype),
             _ => self.compute::<f64>(device, &x, &factors, index.as_deref(), dtype),

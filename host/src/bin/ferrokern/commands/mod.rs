@@ -27,8 +27,8 @@ pub use kronmult::Kronmult;
 pub use map::Map;
 pub use reduce::Reduce;
 
-use crate::Result;
 use crate::npy::{Dtype, Npy};
+use crate::{Failure, Result};
 
 fn open_if_given(path: Option<impl AsRef<Path>>) -> Result<Option<Npy>> {
     path.map(|path| Npy::open(path.as_ref())).transpose()
@@ -37,4 +37,14 @@ fn open_if_given(path: Option<impl AsRef<Path>>) -> Result<Option<Npy>> {
 /// The type that NumPy gives a result of all these arrays.
 fn promoted<'a>(first: &Npy, others: impl IntoIterator<Item = &'a Npy>) -> Dtype {
     others.into_iter().fold(first.dtype, |dtype, other| dtype.promote(other.dtype))
+}
+
+/// Integer products with no kernel run in f64, which is exact while no sum passes 2⁵³.
+fn require_exact_sums(dtype: Dtype, bound: f64) -> Result<()> {
+    if bound < 2f64.powi(53) {
+        return Ok(());
+    }
+    Err(Failure::input(format_args!(
+        "a product of {dtype} works in float64, and these values could make it inexact"
+    )))
 }

@@ -73,6 +73,11 @@ impl Npy {
         })
     }
 
+    /// The greatest magnitude of an element.
+    pub fn largest(&self) -> f64 {
+        self.values().fold(0.0, |largest, value| value.to_f64().abs().max(largest))
+    }
+
     /// Fails unless every element is a value of `dtype`, which the operation works in.
     pub fn require_exact_in(&self, dtype: Dtype) -> Result<()> {
         let survives = |value: &Value| {

@@ -31,7 +31,7 @@ impl Value {
     pub fn to_bits(self, dtype: Dtype) -> u64 {
         match (dtype.kind, dtype.bytes, self) {
             (Kind::Bool, ..) => (self.to_f64() != 0.0).into(),
-            (Kind::Float, 2, _) => f16::from_f64(self.to_f64()).to_bits().into(),
+            (Kind::Float, 2, _) => nearest_half(self.to_f64()).to_bits().into(),
             (Kind::Float, 4, _) => (self.to_f64() as f32).to_bits().into(),
             (Kind::Float, ..) => self.to_f64().to_bits(),
             (_, _, Self::Integer(value)) => value as u64,
@@ -58,6 +58,17 @@ impl Value {
             value => value.to_string(),
         }
     }
+}
+
+/// `f16::from_f64` rounds twice. Rounding to odd on the way through f32 keeps a near tie apart from
+/// a true one.
+fn nearest_half(value: f64) -> f16 {
+    let single = value as f32;
+    if !single.is_finite() || f64::from(single) == value {
+        return f16::from_f32(single);
+    }
+    let truncated = single.to_bits() - u32::from(f64::from(single).abs() > value.abs());
+    f16::from_f32(f32::from_bits(truncated | 1))
 }
 
 impl Display for Value {
