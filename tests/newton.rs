@@ -1,7 +1,7 @@
 //! Newton's iteration.
 
 use ferrokern::reference::{self, Checked, widen};
-use ferrokern::{Convergence, Device, Float, Multiply, Newton, internals};
+use ferrokern::{Convergence, Device, Float, Newton, internals};
 
 use crate::support::*;
 
@@ -19,7 +19,7 @@ fn identity<T: Checked>(n: usize) -> Vec<T> {
 }
 
 /// Inverts two matrices, and checks the results and the residuals that are reported.
-fn check<T: Float + Checked + Multiply<T, Sum = T>>(device: &Device, n: usize, is_cold: bool) {
+fn check<T: Float + Checked>(device: &Device, n: usize, is_cold: bool) {
     let rng = &mut rng(n as u64);
     let a = Placed::<T>::new(device, near_identity(2, n), &[2, n, n], Placing::any(rng));
     let start = Placed::<T>::new(device, identity(n), &[n, n], Placing::any(rng));

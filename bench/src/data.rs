@@ -25,7 +25,11 @@ impl<T: Checked> Random<T> {
     }
 
     /// `map` of values in (−1, 1).
-    pub fn mapped(device: &Device, shape: &[usize], map: impl Fn(f64) -> f64) -> Result<Self> {
+    pub fn mapped(
+        device: &Device,
+        shape: &[usize],
+        mut map: impl FnMut(f64) -> f64,
+    ) -> Result<Self> {
         static SEED: AtomicU64 = AtomicU64::new(0);
         let mut rng = SmallRng::seed_from_u64(SEED.fetch_add(1, Ordering::Relaxed));
         let len: usize = shape.iter().product();

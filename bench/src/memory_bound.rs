@@ -21,9 +21,12 @@ where
         (Some(shape), Some(&"axis1")) if shape.len() == 2 => (shape, 1),
         _ => bail!("no such case"),
     };
-    // Factors this near to 1 keep a product of 2²⁸ of them in range.
-    let data = Random::<T>::mapped(&bench.device, &shape, |v| {
-        if operation == "product" { 1.0 + v * 1e-6 } else { v.abs() }
+    // Each factor is followed by its reciprocal, which keeps a product of 2²⁸ of them in range. They
+    // stay well away from 1, where products fall just beside ties and rounding drifts one way.
+    let mut pending = None;
+    let data = Random::<T>::mapped(&bench.device, &shape, |value| match operation {
+        "product" => pending.take().unwrap_or_else(|| 1.0 / *pending.insert(1.0 + value * 0.03)),
+        _ => value.abs(),
     })?;
     let (x, mut out) = (data.view()?, bench.device.zeros::<T>([shape[1 - axis]])?);
     let times = bench.timer.medians(&mut [&mut || {

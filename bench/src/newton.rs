@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use ferrokern::reference::{self, Checked};
-use ferrokern::{Float, Multiply, Newton};
+use ferrokern::{Float, Newton};
 
 use crate::cublas::Product;
 use crate::data::{Random, check, samples};
@@ -12,11 +12,7 @@ use crate::{Bench, Row, Work, numbers};
 const STEPS: usize = 20;
 
 /// `nORDER` and `bBATCH`.
-pub fn measure<T: Float + Checked + Multiply<T, Sum = T>>(
-    bench: &Bench,
-    order: &str,
-    batch: &str,
-) -> Result<Row> {
+pub fn measure<T: Float + Checked>(bench: &Bench, order: &str, batch: &str) -> Result<Row> {
     let (&[n], &[batch]) = (&numbers(order)[..], &numbers(batch)[..]) else {
         bail!("no such case")
     };

@@ -4,6 +4,8 @@ use std::fmt::Debug;
 
 use ferrokern_kernels::scalar::{Dtype, Scalar};
 
+use crate::Multiply;
+
 mod sealed {
     /// What the kernels need to know of a type.
     pub trait Sealed: bytemuck::Pod {
@@ -24,7 +26,7 @@ pub trait Element: Sealed + Copy + Default + Debug + PartialEq + Send + Sync + '
 pub trait Number: Element {}
 
 /// A type for inverses and Kronecker products: `f32` or `f64`.
-pub trait Float: Number {}
+pub trait Float: Number + Multiply<Self, Sum = Self, Output = Self> {}
 
 macro_rules! elements {
     ($($type:ty $(: $($class:ident),+)?;)*) => {$(

@@ -22,6 +22,8 @@ macro_rules! variants {
 
                 type $each = $choice;
 
+                /// # Safety
+                /// As for [`crate::kernel::Kernel::run`].
                 #[cfg(target_os = "cuda")]
                 #[unsafe(export_name = concat!(stringify!($name), "_", stringify!($choice)))]
                 unsafe extern "ptx-kernel" fn entry(params: &$params, first_block: u64) {

@@ -10,7 +10,7 @@ use super::NewtonReport;
 use crate::array::layout::merge_axes;
 use crate::device::{Card, Grid};
 use crate::error::require;
-use crate::{Array, Error, Float, Gemm, Multiply, Result, View, ViewMut};
+use crate::{Array, Error, Float, Gemm, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
 
@@ -79,9 +79,7 @@ impl<'a, T: Float> Newton<'a, T> {
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance), ..self }
     }
-}
 
-impl<T: Float + Multiply<T, Sum = T>> Newton<'_, T> {
     /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
     pub fn run(&self, a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<NewtonReport> {
         self.check(a, &x)?;

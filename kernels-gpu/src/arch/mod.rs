@@ -2,7 +2,11 @@
 
 #![cfg_attr(
     not(any(target_os = "cuda", feature = "simulator")),
-    allow(unused, reason = "with no backend, only the types are in use")
+    allow(
+        unused,
+        clippy::diverging_sub_expression,
+        reason = "with no backend, only the types are in use"
+    )
 )]
 
 /// Picks an instruction's implementation. A host build with no simulator never runs a kernel.

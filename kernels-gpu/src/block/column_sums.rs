@@ -6,7 +6,7 @@ use crate::arch::{Global, Shared, sync_block, thread_index};
 use crate::scalar::Number;
 
 /// Loads that a thread keeps in flight.
-const UNROLL: usize = 8;
+const UNROLL: usize = 16;
 
 /// How a block's threads divide a dense matrix: a strip of columns, with its rows dealt out in turn.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -30,7 +30,7 @@ impl ColumnSums {
 
     /// How many strips, and so blocks, cover the matrix.
     pub const fn strips(&self) -> u64 {
-        self.columns.div_ceil(1 << self.strip_log2)
+        (self.columns + (1 << self.strip_log2) - 1) >> self.strip_log2
     }
 
     /// Sums `rows` rows over one strip. For each column, one thread gets its index and its sum.
@@ -40,7 +40,7 @@ impl ColumnSums {
     pub unsafe fn sum<T: Number>(
         &self,
         matrix: Global<T>,
-        rows: u64,
+        rows: u32,
         strip: u64,
     ) -> Option<(u64, T)> {
         let width = 1 << self.strip_log2;
@@ -48,14 +48,16 @@ impl ColumnSums {
             (thread_index() >> self.strip_log2, Self::THREADS >> self.strip_log2);
         let column = (strip << self.strip_log2) + u64::from(thread_index() & (width - 1));
 
-        let (mut sum, mut row) = (T::ZERO, u64::from(sharer));
-        while row < rows && column < self.columns {
+        let mut next = matrix.offset((u64::from(sharer) * self.columns + column) as i64);
+        let leap = (u64::from(sharers) * self.columns) as i64;
+        let (mut sum, mut row) = (T::ZERO, if column < self.columns { sharer } else { rows });
+        while row < rows {
             let mut terms = [T::ZERO; UNROLL];
             for turn in 0..UNROLL {
                 if row < rows {
-                    terms[turn] = matrix.offset((row * self.columns + column) as i64).load();
+                    terms[turn] = next.load();
                 }
-                row += u64::from(sharers);
+                (row, next) = (row + sharers, next.offset(leap));
             }
             sum = (0..UNROLL).fold(sum, |sum, turn| sum.plus(terms[turn]));
         }

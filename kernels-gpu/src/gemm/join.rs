@@ -45,7 +45,7 @@ impl<T: Number> Kernel for JoinSplits<T> {
 
     unsafe fn run(params: &JoinSplitsParams, block: u64) {
         let partials = Global::<T>::new(params.partials);
-        if let Some((element, sum)) = params.sums.sum(partials, params.splits, block) {
+        if let Some((element, sum)) = params.sums.sum(partials, params.splits as u32, block) {
             let c = Global::<T>::new(params.c).offset(params.c_axes.offsets(element)[0]);
             let (scaled, beta) = (sum.times(T::from_raw(params.alpha)), T::from_raw(params.beta));
             c.store(if beta == T::ZERO { scaled } else { c.load().times_plus(beta, scaled) });

@@ -1,8 +1,8 @@
 //! The blockings.
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
-//! per multiprocessor per cycle of 1.98 GHz. Where a blocking has no rival, only its order of
-//! magnitude matters, for deciding on a split.
+//! per multiprocessor per cycle of 1.98 GHz. Those of `F64Portable` and `I32Small` are estimates
+//! from the rates of their instructions.
 
 use core::marker::PhantomData;
 

@@ -41,16 +41,19 @@ impl<T: Real> Kernel for Join<T> {
     const BLOCKS_PER_SM: u32 = 2;
 
     unsafe fn run(JoinParams { y, groups, sums }: &JoinParams, block: u64) {
-        let (partial, strip) = div_rem(block, sums.strips());
-        let part_start = groups.first + (partial + 1) * groups.part_stride;
-        let (row, start, end) = groups.of(&y.items, part_start);
-        if start == part_start || (partial > 0 && start < part_start - groups.part_stride) {
-            return;
+        let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.parts - 1);
+        if y.items.table != 0 {
+            (partial, strip) = div_rem(block, sums.strips());
+            let part_start = groups.first + (partial + 1) * groups.part_stride;
+            let (output, start, end) = groups.of(&y.items, part_start);
+            if start == part_start || (partial > 0 && start < part_start - groups.part_stride) {
+                return;
+            }
+            (row, count) = (output, div_rem(end - part_start - 1, groups.part_stride).0 + 1);
         }
-        let count = (div_rem(end - part_start - 1, groups.part_stride).0 + 1).min(groups.parts - 1);
         let partials =
             Global::<T>::new(groups.partials).offset((partial * groups.partial_len) as i64);
-        if let Some((element, sum)) = sums.sum(partials, count, strip) {
+        if let Some((element, sum)) = sums.sum(partials, count as u32, strip) {
             let target = y.items.at_row::<T>(row).offset(element as i64 * y.strides[2]);
             target.store(target.load().plus(sum));
         }

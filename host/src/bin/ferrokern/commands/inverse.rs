@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Convergence, Device, Float, Multiply, Newton};
+use ferrokern::{Convergence, Device, Float, Newton};
 
 use super::{open_if_given, promoted};
 use crate::npy::{self, Dtype, Npy, Stored, Value};
@@ -46,7 +46,7 @@ impl Inverse {
         }
     }
 
-    fn iterate<T: Float + Stored + Multiply<T, Sum = T>>(
+    fn iterate<T: Float + Stored>(
         &self,
         device: &Device,
         a: &Npy,

@@ -6,7 +6,7 @@
 use std::any::type_name;
 
 use ferrokern::reference::{self, Checked, widen};
-use ferrokern::{Float, Multiply, Newton};
+use ferrokern::{Float, Newton};
 
 use super::{Checker, Work, exactly};
 use crate::Result;
@@ -60,11 +60,7 @@ impl Draw {
         Some(Self { converges: fates.collect::<Option<_>>()?, members, start })
     }
 
-    fn check<T: Float + Checked + Multiply<T, Sum = T>>(
-        &self,
-        checker: &mut Checker,
-        name: &str,
-    ) -> Result<()> {
+    fn check<T: Float + Checked>(&self, checker: &mut Checker, name: &str) -> Result<()> {
         let narrow = |values: &[f64]| values.iter().copied().map(T::narrow).collect::<Vec<T>>();
         let (members, device) = (narrow(&self.members), checker.device);
         let (a, start) =
