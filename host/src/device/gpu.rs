@@ -10,6 +10,7 @@ use cust::context::Context;
 use cust::device::DeviceAttribute;
 use cust::sys;
 use ferrokern_kernels::kernel::{Params, Variant};
+use ferrokern_kernels::scalar::VECTOR_BYTES;
 
 use super::card::check_architecture;
 use super::driver::{self, Status};
@@ -90,8 +91,10 @@ impl Gpu {
 
     pub fn allocate(&self, bytes: usize) -> Result<u64> {
         let (_bound, mut address) = (self.bind()?, 0);
+        // A copy of part of a vector counts as a read of all of it, so a buffer ends on one.
+        let rounded = bytes.next_multiple_of(VECTOR_BYTES);
         // SAFETY: the pool and the stream live as long as `self`.
-        unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream) }
+        unsafe { sys::cuMemAllocFromPoolAsync(&mut address, rounded, self.pool, self.stream) }
             .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
         Ok(address)
     }
