@@ -4,7 +4,7 @@
 //! use ferrokern::{Device, Gemm};
 //!
 //! let device = Device::simulator(); // or Device::open(0)?
-//! let a = device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+//! let a = device.upload::<f64>(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
 //! let mut c = a.matmul(a.view().t())?; // the short form allocates its result
 //! Gemm::new().alpha(2.0).beta(1.0).run(a.view(), a.view().t(), c.view_mut())?;
 //! assert_eq!(c.to_vec()?, [42.0, 96.0, 96.0, 231.0]);
