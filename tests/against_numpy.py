@@ -61,6 +61,11 @@ def inverses():
     for dtype, n in [("f8", 50), ("f4", 7), ("f8", 70)]:
         a = (random((2, n, n)) + n * np.eye(n)).astype(dtype)
         yield ["inverse", a, "--method", "newton"], np.linalg.inv(a)
+        yield ["inverse", np.asfortranarray(a[:, ::-1])], np.linalg.inv(a[:, ::-1])
+        for b in [random((n,), dtype), random((n, 20), "i2"), random((3, 1, n, 2), "f4")]:
+            yield ["solve", a, b], np.linalg.solve(a, b)
+    whole = np.array([[0, 2], [3, 1]], "i1")
+    yield ["inverse", whole], np.linalg.inv(whole)
     start = np.eye(70) / 70
     for stop in [["--steps", "8"], ["--tolerance", "1e-12"]]:
         yield ["inverse", a, "--method", "newton", "--start", start, *stop], np.linalg.inv(a)

@@ -153,6 +153,27 @@ fn a_member_that_fails_is_named_and_written_as_nan() {
     folder.fail("inverse a.npy --method newton -o x.npy", 1, "member 0 did not converge");
     let (_, x) = folder.load("x.npy");
     assert!(x[..4].iter().all(|value| value.is_nan()) && x[4..] == [1.0, 0.0, 0.0, 1.0], "{x:?}");
+    folder.fail("inverse a.npy --method newton --fall-back -o x.npy", 1, "member 0 is singular");
+    folder.fail("inverse a.npy -o x.npy", 1, "member 0 is singular");
+    let (_, x) = folder.load("x.npy");
+    assert!(x[..4].iter().all(|value| value.is_nan()) && x[4..] == [1.0, 0.0, 0.0, 1.0], "{x:?}");
+
+    folder.save("b.npy", "(2, 1, 2, 1)", &[1.0, 2.0, 3.0, 4.0]);
+    folder.fail("solve a.npy b.npy -o x.npy", 1, "member 2 is singular");
+    let (shape, x) = folder.load("x.npy");
+    assert!(shape == [2, 2, 2, 1] && x[4].is_nan() && x[6..] == [3.0, 4.0], "{x:?}");
+}
+
+#[test]
+fn a_member_that_is_nearly_singular_is_named_and_kept() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2)", &[1.0, 0.0, 0.0, 1e-20]);
+    folder.fail(
+        "inverse a.npy -o x.npy",
+        1,
+        "working precision: its reciprocal condition is 1.0e-20",
+    );
+    assert_eq!(folder.load("x.npy").1, [1.0, 0.0, 0.0, 1e20]);
 }
 
 #[test]
@@ -182,6 +203,8 @@ fn bad_input_is_status_2_and_leaves_the_output_alone() {
     folder.fail("kronmult bad.npy -f bad.npy -o out.npy", 2, "inexact");
     folder.fail("gemm a.npy a.npy -o out.npy", 2, "[2, 3] and [2, 3]");
     folder.fail("inverse a.npy --method newton -o out.npy", 2, "square");
+    folder.fail("inverse a.npy --steps 3 -o out.npy", 2, "--method newton");
+    folder.fail("solve a.npy a.npy -o out.npy", 2, "square");
     folder.fail("kronmult a.npy -f a.npy --output-index a.npy -o out.npy", 2, "integers");
     folder.fail("reduce sum a.npy --axis 2 -o out.npy", 2, "no axis 2");
     folder.fail("reduce sum missing.npy -o out.npy", 2, "missing.npy");

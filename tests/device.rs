@@ -7,7 +7,7 @@ use crate::support::{assert_refused, device, for_each_variant, gpu};
 
 #[test]
 fn every_variant_belongs_to_a_family_whose_tests_force_it() {
-    let families = ["kernel_", "reduce_", "map_", "gemm_", "newton_", "kronmult_"];
+    let families = ["kernel_", "reduce_", "map_", "gemm_", "newton_", "lu_", "kronmult_"];
     for name in internals::variants(&device()) {
         assert!(families.iter().any(|family| name.starts_with(family)), "{name}");
     }

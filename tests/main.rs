@@ -9,6 +9,8 @@ mod device;
 mod elementwise;
 mod gemm;
 mod kronmult;
+mod lu;
+mod matrices;
 mod newton;
 mod reduce;
 mod support;

@@ -1,8 +1,9 @@
 //! Newton's iteration.
 
 use ferrokern::reference::{self, Checked, widen};
-use ferrokern::{Convergence, Device, Float, Newton, internals};
+use ferrokern::{Convergence, Device, Float, Newton, Regularity, internals};
 
+use crate::matrices::identity;
 use crate::support::*;
 
 /// Matrices near the identity, from which the iteration converges.
@@ -12,10 +13,6 @@ fn near_identity<T: Checked>(batch: usize, n: usize) -> Vec<T> {
         f64::from((index % (n * n)).is_multiple_of(n + 1)) + 0.5 * noise / (n as f64).sqrt()
     };
     noise.into_iter().enumerate().map(entry).map(T::narrow).collect()
-}
-
-fn identity<T: Checked>(n: usize) -> Vec<T> {
-    (0..n * n).map(|index| T::narrow(f64::from(index % (n + 1) == 0))).collect()
 }
 
 /// Inverts two matrices, and checks the results and the residuals that are reported.
@@ -41,25 +38,62 @@ fn check<T: Float + Checked>(device: &Device, n: usize, is_cold: bool) {
 fn every_variant_on_ragged_orders() {
     for_each_variant(&["newton_"], |device, name| {
         let size: Option<usize> = name.split('_').find_map(|part| part.parse().ok());
-        for n in size.map_or(vec![67], |size| vec![1, 3, size - 5, size]) {
+        if name.contains("pick") {
+            return if name.contains("f32") {
+                check_fallback::<f32>(device)
+            } else {
+                check_fallback::<f64>(device)
+            };
+        }
+        for n in
+            size.map_or(vec![131], |size| vec![size.min(3), size.saturating_sub(5).max(1), size])
+        {
             let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
             check(device, n, name.contains("cold") || n == 3);
         }
     });
 }
 
+fn check_fallback<T: Float + Checked>(device: &Device) {
+    let (n, shape) = (9, [2, 2, 9, 9]);
+    let near = near_identity::<T>(1, n);
+    let negated: Vec<T> = near.iter().map(|value| T::narrow(-value.widen())).collect();
+    let members = [near.clone(), negated, vec![T::default(); n * n], near];
+    let a = Placed::new(device, members.concat(), &shape, Placing::Transposed);
+    let start = device.upload(&identity::<T>(n), [n, n]).unwrap();
+    let mut x = Placed::poisoned(device, &shape, Placing::Scattered);
+    let newton = Newton::new().start(start.view()).max_steps(9).fall_back(true);
+    let report = newton.run(a.view(), x.view_mut()).unwrap();
+
+    let (outcomes, x) = (report.members().unwrap(), x.read());
+    let fallbacks: Vec<_> =
+        outcomes.iter().map(|one| one.fallback.map(|of| of.regularity)).collect();
+    assert_eq!(fallbacks, [None, Some(Regularity::Regular), Some(Regularity::Singular), None]);
+    assert_eq!(report.failures().unwrap(), [2]);
+    assert_eq!(outcomes[1].convergence, Convergence::Diverged);
+    for index in [0, 1, 3] {
+        let (a, x) = (widen(&members[index]), &x[index * n * n..][..n * n]);
+        assert_close(x, &reference::inverse::<T>(n, &a), index);
+        assert_close(
+            &[outcomes[index].residual],
+            &[reference::residual::<T>(n, &a, &widen(x))],
+            index,
+        );
+    }
+}
+
 #[test]
 fn a_card_with_little_shared_memory() {
     let device = internals::simulator(86, 1).unwrap();
     check::<f64>(&device, 50, false);
-    assert!(internals::take_launches(&device).contains_key("newton_f64_64_F64Sm80"));
-    check::<f64>(&device, 64, false);
+    assert!(internals::take_launches(&device).contains_key("newton_56_f64_F64Sm80"));
+    check::<f64>(&device, 70, false);
 }
 
 #[test]
 fn a_bad_member_is_named_and_spoils_no_other() {
     let device = device();
-    for n in [3, 66] {
+    for n in [3, 7, 66, 130] {
         let mut singular = identity::<f64>(n);
         singular[n * n - 1] = 0.0;
         let tripled = identity::<f64>(n).iter().map(|one| 3.0 * one).collect();

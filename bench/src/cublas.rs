@@ -149,6 +149,10 @@ impl Cublas {
         Ok(status.result()?)
     }
 
+    pub fn handle(&self) -> blas::cublasHandle_t {
+        self.handle
+    }
+
     /// The product by cuBLASLt's first choice of algorithm. Fails if it has none.
     pub fn prepare_lt<'a, S>(
         &'a self,

@@ -2,8 +2,10 @@
 
 mod cublas;
 mod data;
+mod direct;
 mod gemm;
 mod kronmult;
+mod lapack;
 mod memory_bound;
 mod newton;
 mod timer;
@@ -180,6 +182,14 @@ impl Bench {
             ["gemm", "i8", ref rest @ ..] => gemm::measure::<i8, i32>(self, rest),
             ["inverse", "newton20", "f64", n, batch] => newton::measure::<f64>(self, n, batch),
             ["inverse", "newton20", "f32", n, batch] => newton::measure::<f32>(self, n, batch),
+            ["inverse", "newton-early", "f64", n, batch] => {
+                newton::measure_early::<f64>(self, n, batch)
+            }
+            ["inverse", "newton-early", "f32", n, batch] => {
+                newton::measure_early::<f32>(self, n, batch)
+            }
+            ["inverse", job, "f64", n, batch] => direct::measure::<f64>(self, job, n, batch),
+            ["inverse", job, "f32", n, batch] => direct::measure::<f32>(self, job, n, batch),
             ["kronmult", "f64", shape, batch, mode] => {
                 kronmult::measure::<f64>(self, shape, batch, mode)
             }

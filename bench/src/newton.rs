@@ -1,17 +1,19 @@
-//! Twenty Newton steps from a given start, beside two batched cuBLAS GEMMs a step in a graph.
+//! Newton's iteration from a given start.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use ferrokern::reference::{self, Checked};
-use ferrokern::{Float, Newton};
+use ferrokern::{Array, Float, Newton};
 
 use crate::cublas::Product;
 use crate::data::{Random, check, samples};
+use crate::lapack::Batched;
 use crate::timer::Call;
 use crate::{Bench, Row, Work, numbers};
 
 const STEPS: usize = 20;
+const MOST_DRAWS: usize = 20;
 
-/// `nORDER` and `bBATCH`.
+/// Twenty steps, beside two batched cuBLAS GEMMs a step in a graph. It takes `nORDER` and `bBATCH`.
 pub fn measure<T: Float + Checked>(bench: &Bench, order: &str, batch: &str) -> Result<Row> {
     let (&[n], &[batch]) = (&numbers(order)[..], &numbers(batch)[..]) else {
         bail!("no such case")
@@ -67,13 +69,53 @@ pub fn measure<T: Float + Checked>(bench: &Bench, order: &str, batch: &str) -> R
     calls.extend(graph.as_mut().map(|call| call as Call));
     let times = bench.timer.medians(&mut calls)?;
 
-    for member in samples(batch) {
-        let expected =
-            reference::inverse::<T>(n, &reference::widen(&a.view().select(0, member)?.to_vec()?));
-        for (name, x) in &[("Ferrokern", &x), ("cuBLAS", &even)][..times.len()] {
-            check(name, x.view().select(0, member)?, &expected)?;
-        }
+    for (who, x) in &[("Ferrokern", &x), ("cuBLAS", &even)][..times.len()] {
+        check_inverses(who, &a, x)?;
     }
     let peer = times.get(1).map(|&time| ("cuBLAS graph", time));
     Ok(Row { microseconds: times[0], work: Work::Operations(STEPS * 4 * batch * n.pow(3)), peer })
+}
+
+/// Early stopping, beside cuBLAS's direct inverse. The members are M + E, with M uniform in (−1, 1)
+/// and E in (−0.01, 0.01), and start from M⁻¹. M is drawn until all of them converge.
+pub fn measure_early<T: Float + Checked>(bench: &Bench, order: &str, batch: &str) -> Result<Row> {
+    let (&[n], &[batch]) = (&numbers(order)[..], &numbers(batch)[..]) else {
+        bail!("no such case")
+    };
+    let (device, shape) = (&bench.device, [batch, n, n]);
+    let mut x = device.zeros(shape)?;
+    let mut draws = (0..MOST_DRAWS).map(|_| {
+        let (centre, noise) = (
+            Random::<T>::new(device, &[n, n])?,
+            Random::<T>::mapped(device, &shape, |value| 0.01 * value)?,
+        );
+        let (a, start) = (noise.view()?.add(centre.view()?)?, centre.view()?.inverse()?);
+        let report = Newton::new().start(start.view()).run(a.view(), x.view_mut())?;
+        let steps: u32 = report.members()?.iter().map(|member| member.steps).sum();
+        anyhow::Ok(report.failures()?.is_empty().then_some((a, start, steps)))
+    });
+    let (a, start, steps) = draws.find_map(Result::transpose).context("no draw converges")??;
+
+    let mut ours =
+        || Ok(Newton::new().start(start.view()).run(a.view(), x.view_mut()).map(drop)?);
+    let sides = a.view().slice(2, ..1)?;
+    let peer =
+        bench.cublas.as_ref().map(|cublas| Batched::new(cublas, a.view(), sides)).transpose()?;
+    let mut theirs = peer.as_ref().map(|peer| || peer.factor().and_then(|()| peer.invert()));
+    let mut calls: Vec<Call> = vec![&mut ours];
+    calls.extend(theirs.as_mut().map(|call| call as Call));
+    let times =
+        bench.timer.medians_after(|| peer.iter().try_for_each(Batched::restore), &mut calls)?;
+
+    check_inverses("Ferrokern", &a, &x)?;
+    peer.iter().try_for_each(|peer| check_inverses("cuBLAS", &a, &peer.inverses()?))?;
+    let peer = times.get(1).map(|&time| ("cuBLAS direct", time));
+    Ok(Row { microseconds: times[0], work: Work::Operations(steps as usize * 4 * n.pow(3)), peer })
+}
+
+fn check_inverses<T: Float + Checked>(who: &str, a: &Array<T>, x: &Array<T>) -> Result<()> {
+    samples(a.shape()[0]).into_iter().try_for_each(|member| {
+        let matrix = reference::widen(&a.view().select(0, member)?.to_vec()?);
+        check(who, x.view().select(0, member)?, &reference::inverse::<T>(a.shape()[1], &matrix))
+    })
 }

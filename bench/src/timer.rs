@@ -33,12 +33,23 @@ impl Timer {
 
     /// The median time of each call, in microseconds. The calls take turns, after one untimed round.
     pub fn medians(&self, calls: &mut [Call]) -> Result<Vec<f64>> {
+        self.medians_after(|| Ok(()), calls)
+    }
+
+    /// The same, with an untimed call to `prepare` before each round.
+    pub fn medians_after(
+        &self,
+        prepare: impl Fn() -> Result<()>,
+        calls: &mut [Call],
+    ) -> Result<Vec<f64>> {
+        prepare()?;
         calls.iter_mut().try_for_each(|call| self.once(*call).map(drop))?;
         let (mut times, start) = (vec![Vec::new(); calls.len()], Instant::now());
         for round in 0..MOST_ROUNDS {
             if round >= LEAST_ROUNDS && start.elapsed() > TIME_PER_CASE {
                 break;
             }
+            prepare()?;
             for (call, times) in calls.iter_mut().zip(&mut times) {
                 times.push(self.once(*call)?);
             }

@@ -11,6 +11,7 @@ mod sealed {
     pub trait Sealed: bytemuck::Pod {
         const DTYPE: super::Dtype;
         const UNITY: Self;
+        const MINUS_ONE: Self;
 
         /// The bits that stand for the value in a parameter struct.
         fn raw(self) -> u64;
@@ -33,6 +34,7 @@ macro_rules! elements {
         impl Sealed for $type {
             const DTYPE: Dtype = <$type as Scalar>::DTYPE;
             const UNITY: Self = 1 as $type;
+            const MINUS_ONE: Self = -1i8 as $type;
 
             fn raw(self) -> u64 {
                 self.to_raw()

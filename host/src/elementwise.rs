@@ -191,8 +191,7 @@ fn map<T: Element>(
     out: &ViewMut<'_, T>,
 ) -> Result<()> {
     let device = out.device();
-    let variant =
-        device.card().variant(spec).ok_or_else(|| Error::unsupported(operation, T::DTYPE))?;
+    let variant = device.card().variant(operation, T::DTYPE, spec)?;
     let describe = |input| match input {
         // A scalar borrows the output's strides, so that it never keeps axes from merging.
         Operand::Scalar(value) => {

@@ -71,6 +71,11 @@ pub fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     crate::gemm::product_shape(a, b).map(|(shape, _)| shape.to_vec())
 }
 
+/// The shape that [`solve`](crate::Strided::solve) returns.
+pub fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    crate::inverse::solution_shape(a, b).map(|shape| shape.to_vec())
+}
+
 /// The shape that [`kronmult`](crate::Strided::kronmult) returns.
 pub fn kronmult_shape(factors: &[&[usize]], x: &[usize]) -> Result<Vec<usize>> {
     crate::kronmult::result_shape(factors, x).map(|shape| shape.to_vec())

@@ -17,7 +17,7 @@
 //! | reduce | [`Reduce`] | [`sum`](Strided::sum), [`product`](Strided::product), [`min`](Strided::min), [`max`](Strided::max) |
 //! | elementwise | [`Binary`] | [`add`](Strided::add), [`mul`](Strided::mul), [`maximum`](Strided::maximum), … |
 //! | GEMM | [`Gemm`] | [`matmul`](Strided::matmul) |
-//! | inverse | [`Newton`] | |
+//! | inverse | [`Inverse`], [`Solve`], [`Lu`], [`Newton`] | [`inverse`](Strided::inverse), [`solve`](Strided::solve), [`lu`](Strided::lu) |
 //! | kronmult | [`Kronmult`], [`KronmultPlan`] | [`kronmult`](Strided::kronmult) |
 //!
 //! Calls are queued on the device's stream, and wait only to hand a value to the host. The same
@@ -49,7 +49,10 @@ pub use element::{Element, Float, Number};
 pub use elementwise::{Binary, Operand};
 pub use error::{Error, ErrorKind, Result};
 pub use gemm::{Gemm, Multiply, Stores};
-pub use inverse::{Convergence, MemberReport, Newton, NewtonReport};
+pub use inverse::{
+    Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, MemberReport, Newton,
+    NewtonReport, Regularity, Solve,
+};
 pub use kronmult::{Kronmult, KronmultPlan};
 #[doc(inline)]
 pub use reduce::Reduce;

@@ -9,7 +9,7 @@ use crate::array::layout::{Layout, merge_axes};
 use crate::device::{ARRIVAL_COUNTERS, Buffer, Card, Grid};
 use crate::error::require;
 use crate::storage::Storage;
-use crate::{Array, Element, Error, Number, Result, Strided, View, ViewMut};
+use crate::{Array, Element, Number, Result, Strided, View, ViewMut};
 
 /// A reduction whose result stays on the device.
 ///
@@ -126,10 +126,7 @@ impl<Op> Reduce<Op> {
             x.shape()
         );
 
-        let variant = device
-            .card()
-            .variant((Op::OPERATOR, T::DTYPE))
-            .ok_or_else(|| Error::unsupported(Op::NAME, T::DTYPE))?;
+        let variant = device.card().variant(Op::NAME, T::DTYPE, (Op::OPERATOR, T::DTYPE))?;
         let blocks_per_line = blocks_per_line(device.card(), lines.len(), len * size_of::<T>());
         let blocks = lines.len() * blocks_per_line;
         let is_shared = blocks_per_line > 1;

@@ -1,7 +1,7 @@
 //! Element types and their arithmetic.
 
 use core::fmt::{self, Display};
-use core::ops::{Deref, DerefMut, Div};
+use core::ops::{Deref, DerefMut, Div, Neg};
 
 use crate::arch::FloatInstructions;
 
@@ -77,6 +77,17 @@ pub trait Scalar: Copy + PartialOrd + 'static {
 #[repr(C, align(16))]
 pub struct Vector<T: Scalar>(T::Lanes);
 
+impl<T: Scalar> Vector<T> {
+    /// The vector with `element(lane)` in each lane.
+    pub fn from_fn(element: impl Fn(usize) -> T) -> Self {
+        let mut vector = T::ZERO.splat();
+        for lane in 0..T::LANES {
+            vector[lane] = element(lane);
+        }
+        vector
+    }
+}
+
 impl<T: Scalar> Deref for Vector<T> {
     type Target = [T];
 
@@ -116,12 +127,19 @@ pub trait Number: Scalar {
 }
 
 /// A floating-point type.
-pub trait Real: Number + FloatInstructions + Div<Output = Self> + Into<f64> {
+pub trait Real:
+    Number + FloatInstructions + Div<Output = Self> + Neg<Output = Self> + Into<f64>
+{
     /// The distance from 1 to the next value.
     const EPSILON: Self;
 
     /// The nearest value to `value`.
     fn nearest(value: f64) -> Self;
+
+    /// Whether the value is neither infinite nor NaN.
+    fn is_finite(self) -> bool {
+        self.magnitude() < Self::HIGHEST
+    }
 }
 
 macro_rules! scalars {

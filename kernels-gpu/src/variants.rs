@@ -7,12 +7,12 @@ use crate::empty::{Empty, EmptyParams};
 use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
 use crate::gemm::{Gemm, GemmParams, JoinSplits, JoinSplitsParams};
-use crate::inverse::{ColdStart, ColdStartParams, Judge, JudgeParams, Newton, NewtonParams};
+use crate::inverse::lu::*;
+use crate::inverse::newton::*;
 use crate::kernel::{Listed, Variant};
 use crate::kronmult::{Join, JoinParams, Pass, PassParams};
 use crate::operator::{Add, Div, First, Max, Min, Mul, Sub};
 use crate::reduce::{Reduce, ReduceParams};
-use crate::warp::{FmaTile, MmaTile};
 
 /// `name<T in a, b> = Kernel<T>;` makes the entry points `name_a` and `name_b`.
 macro_rules! variants {
@@ -76,17 +76,99 @@ variants! {
         gemm_join<T in f32, f64, i32> = JoinSplits<T>;
     }
     NewtonParams {
-        newton_32<T in f32> = Newton<FmaTile<T, 1, 1, 4>, 32>;
-        newton_64<T in f32> = Newton<FmaTile<T, 1, 1, 4>, 64>;
-        newton_f64_16<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 2>, 16>;
-        newton_f64_32<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 4>, 32>;
-        newton_f64_64<M in F64Sm80, F64Sm90> = Newton<MmaTile<M, 1, 4>, 64>;
+        newton_2<T in f64> = Newton<Squares<T, 1, 2>>;
+        newton_4<T in f32, f64> = Newton<Squares<T, 1, 4>>;
+        newton_8<T in f32, f64> = Newton<Squares<T, 2, 4>>;
+        newton_16<T in f32> = Newton<Squares<T, 4, 4>>;
+        newton_24<T in f32> = Newton<Squares<T, 6, 4>>;
+        newton_32<T in f32> = Newton<Squares<T, 8, 4>>;
+        newton_40<T in f32> = Newton<Squares<T, 10, 4>>;
+        newton_48<T in f32> = Newton<Squares<T, 12, 4>>;
+        newton_56<T in f32> = Newton<Squares<T, 14, 4>>;
+        newton_64<T in f32> = Newton<Squares<T, 16, 4>>;
+        newton_96<T in f32> = Newton<Squares<T, 12, 8>>;
+        newton_128<T in f32> = Newton<Squares<T, 16, 8>>;
+        newton_16_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 2, 2>>;
+        newton_24_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 3, 3>>;
+        newton_32_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 4, 4>>;
+        newton_40_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 5, 5>>;
+        newton_48_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 6, 6>>;
+        newton_56_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 7, 7>>;
+        newton_64_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 8, 8>>;
+        newton_96_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 12, 6>>;
+        newton_128_f64<M in F64Sm90> = Newton<Strips<M, 16, 4, 4>>;
+    }
+    PickParams {
+        newton_pick<T in f32, f64> = Pick<T>;
     }
     JudgeParams {
         newton_judge<T in f32, f64> = Judge<T>;
     }
     ColdStartParams {
         newton_cold_start<T in f32, f64> = ColdStart<T>;
+    }
+    InvertParams {
+        lu_invert_4<T in f32, f64> = Eliminate<InvertParams, T, 4>;
+        lu_invert_8<T in f32, f64> = Eliminate<InvertParams, T, 8>;
+        lu_invert_12<T in f32, f64> = Eliminate<InvertParams, T, 12>;
+        lu_invert_16<T in f32, f64> = Eliminate<InvertParams, T, 16>;
+        lu_invert_24<T in f32, f64> = Eliminate<InvertParams, T, 24>;
+        lu_invert_32<T in f32, f64> = Eliminate<InvertParams, T, 32>;
+        lu_invert_40<T in f32, f64> = Eliminate<InvertParams, T, 40>;
+        lu_invert_48<T in f32, f64> = Eliminate<InvertParams, T, 48>;
+        lu_invert_56<T in f32, f64> = Eliminate<InvertParams, T, 56>;
+        lu_invert_56b<T in f32, f64> = Eliminate<InvertParams, T, 28, 2>;
+        lu_invert_64<T in f32, f64> = Eliminate<InvertParams, T, 32, 2>;
+        lu_invert_96<T in f32, f64> = Eliminate<InvertParams, T, 32, 3>;
+        lu_invert_128<T in f32, f64> = Eliminate<InvertParams, T, 32, 4>;
+        lu_invert_128b<T in f32, f64> = Eliminate<InvertParams, T, 64, 2>;
+    }
+    FactorParams {
+        lu_factor_4<T in f32, f64> = Eliminate<FactorParams, T, 4>;
+        lu_factor_8<T in f32, f64> = Eliminate<FactorParams, T, 8>;
+        lu_factor_12<T in f32, f64> = Eliminate<FactorParams, T, 12>;
+        lu_factor_16<T in f32, f64> = Eliminate<FactorParams, T, 16>;
+        lu_factor_24<T in f32, f64> = Eliminate<FactorParams, T, 24>;
+        lu_factor_32<T in f32, f64> = Eliminate<FactorParams, T, 32>;
+        lu_factor_40<T in f32, f64> = Eliminate<FactorParams, T, 40>;
+        lu_factor_48<T in f32, f64> = Eliminate<FactorParams, T, 48>;
+        lu_factor_56<T in f32, f64> = Eliminate<FactorParams, T, 56>;
+        lu_factor_56b<T in f32, f64> = Eliminate<FactorParams, T, 28, 2>;
+        lu_factor_64<T in f32, f64> = Eliminate<FactorParams, T, 32, 2>;
+        lu_factor_96<T in f32, f64> = Eliminate<FactorParams, T, 32, 3>;
+        lu_factor_128<T in f32, f64> = Eliminate<FactorParams, T, 32, 4>;
+        lu_factor_128b<T in f32, f64> = Eliminate<FactorParams, T, 64, 2>;
+    }
+    PanelParams {
+        lu_panel_256<T in f32, f64> = FactorPanel<T, 256>;
+        lu_panel_1024<T in f32, f64> = FactorPanel<T, 1024>;
+    }
+    SwapRowsParams {
+        lu_swap_rows<T in f32, f64> = SwapRows<T>;
+    }
+    PermuteParams {
+        lu_permute<T in f32, f64> = Permute<T>;
+    }
+    ByRowsParams {
+        lu_by_rows_4<T in f32, f64> = ByRows<T, 4>;
+        lu_by_rows_8<T in f32, f64> = ByRows<T, 8>;
+        lu_by_rows_16<T in f32, f64> = ByRows<T, 16>;
+        lu_by_rows_32<T in f32, f64> = ByRows<T, 32>;
+        lu_by_rows_64<T in f32, f64> = ByRows<T, 64>;
+        lu_by_rows_128<T in f32, f64> = ByRows<T, 128>;
+        lu_by_rows_256<T in f32, f64> = ByRows<T, 256>;
+    }
+    ByColumnsParams {
+        lu_by_columns<T in f32, f64> = ByColumns<T>;
+    }
+    RowMeansParams {
+        lu_row_means<T in f32, f64> = RowMeans<T>;
+    }
+    AssessParams {
+        lu_assess<T in f32, f64> = Assess<T>;
+    }
+    DeterminantParams {
+        lu_determinant<T in f32, f64> = Determinant<T>;
     }
     PassParams {
         kronmult_2_paired<T in f32, f64> = Pass<T, 2, 4, 8, 896>;

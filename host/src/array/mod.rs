@@ -78,10 +78,25 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         write: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
     ) -> Result<Self> {
-        let layout = Layout::row_major(operation, shape)?;
-        let mut array = Self::owning(Buffer::new(device, layout.len() * size_of::<T>())?, layout);
+        let mut array = Self::unwritten(device, operation, shape)?;
         write(array.view_mut())?;
         Ok(array)
+    }
+
+    /// A new array that holds whatever its memory held.
+    pub(crate) fn unwritten(device: &Device, operation: &str, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::row_major(operation, shape)?;
+        Ok(Self::owning(Buffer::new(device, layout.len() * size_of::<T>())?, layout))
+    }
+}
+
+impl<'a, T: Element> View<'a, T> {
+    /// The same elements, to write to: for algorithms that work on several parts of one array.
+    ///
+    /// # Safety
+    /// The view must be part of a writable one, and no input of the call it is given to may overlap it.
+    pub(crate) unsafe fn assume_exclusive(self) -> ViewMut<'a, T> {
+        self.stored_in(Exclusive(self.storage.0))
     }
 }
 

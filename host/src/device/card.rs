@@ -1,6 +1,7 @@
 //! What users and planners know of a device.
 
 use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::scalar::Dtype;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -72,14 +73,17 @@ impl Card {
         plans.min_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    /// The variant with exactly this spec.
+    /// The variant with exactly this spec. If there is none, `operation` lacks a kernel for `dtype`.
     pub fn variant<P: Listed<Spec: PartialEq>>(
         &self,
+        operation: &str,
+        dtype: Dtype,
         spec: P::Spec,
-    ) -> Option<&'static Variant<P>> {
+    ) -> Result<&'static Variant<P>> {
         P::VARIANTS
             .iter()
             .find(|variant| variant.spec == spec && variant.target.runs_on(self.architecture))
+            .ok_or_else(|| Error::unsupported(operation, dtype))
     }
 }
 

@@ -51,7 +51,7 @@ impl Product {
         let [m, n, _] = self.sizes;
         let len = self.matrices_per_item() * m * n;
         let partials = Buffer::new(device, (plan.splits * len) as usize * c.size())?;
-        let join = device.card().variant(c).ok_or_else(unsupported)?;
+        let join = device.card().variant(OPERATION, c, c)?;
         let join_params = JoinSplitsParams {
             partials: partials.address(),
             splits: plan.splits,
@@ -61,8 +61,7 @@ impl Product {
             alpha: self.alpha,
             beta: self.beta,
         };
-        let join_grid =
-            Grid::full(join, join_params.sums.strips(), ColumnSums::THREADS * c.size() as u32);
+        let join_grid = Grid::full(join, join_params.sums.strips(), ColumnSums::shared_bytes(c));
         let params = GemmParams {
             split_stride: len as i64,
             ..self.into_partials(partials.address()).params(&plan)

@@ -1,16 +1,15 @@
 //! The Newton–Schulz iteration.
 
-use ferrokern_kernels::inverse::{
-    Batches, ColdStartParams, JudgeParams, NewtonParams, SWEEP_SHARED_BYTES, Stopping,
+use ferrokern_kernels::inverse::newton::{
+    ColdStartParams, JudgeParams, NewtonParams, PickParams, Stopping,
 };
-use ferrokern_kernels::kernel::Variant;
-use ferrokern_kernels::scalar::Dtype;
 
-use super::NewtonReport;
-use crate::array::layout::merge_axes;
-use crate::device::{Card, Grid};
+use super::launch::{batches, launch_blocks, launch_teams, launch_threads, smallest_holding};
+use super::shapes::check_inverse;
+use super::{Inverse, NewtonReport};
+use crate::device::Buffer;
 use crate::error::require;
-use crate::{Array, Error, Float, Gemm, Result, View, ViewMut};
+use crate::{Array, Float, Gemm, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
 
@@ -26,7 +25,7 @@ const STEPS_BETWEEN_CHECKS: u32 = 4;
 /// from Aᵀ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
 /// The output holds the last X of every member, converged or not: the report tells which did.
 ///
-/// Up to order 64, all steps run in one launch. Larger matrices go through [`Gemm`], and unless the
+/// Up to order 128, all steps run in one launch. Larger matrices go through [`Gemm`], and unless the
 /// number of steps is fixed the call then waits for the device every few steps.
 ///
 /// ```
@@ -45,6 +44,7 @@ pub struct Newton<'a, T: Float> {
     tolerance: Option<f64>,
     steps: u32,
     stops_early: bool,
+    falls_back: bool,
 }
 
 impl<T: Float> Default for Newton<'_, T> {
@@ -56,7 +56,13 @@ impl<T: Float> Default for Newton<'_, T> {
 impl<'a, T: Float> Newton<'a, T> {
     /// The cold start, and at most 128 steps toward the rounding floor.
     pub fn new() -> Self {
-        Self { start: None, tolerance: None, steps: DEFAULT_MOST_STEPS, stops_early: true }
+        Self {
+            start: None,
+            tolerance: None,
+            steps: DEFAULT_MOST_STEPS,
+            stops_early: true,
+            falls_back: false,
+        }
     }
 
     /// Starts from these matrices, which are broadcast over the batch.
@@ -80,58 +86,44 @@ impl<'a, T: Float> Newton<'a, T> {
         Self { tolerance: Some(tolerance), ..self }
     }
 
+    /// Hands the members that do not converge to the direct [`Inverse`]. The call then waits for the
+    /// iteration, to learn which they are.
+    pub fn fall_back(self, falls_back: bool) -> Self {
+        Self { falls_back, ..self }
+    }
+
     /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
     pub fn run(&self, a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<NewtonReport> {
         self.check(a, &x)?;
-        let device = x.device().clone();
-        let start = self.start.map(|start| start.broadcast(a.shape())).transpose()?;
-        let (batch, [n, _], _) = a.layout().matrices();
+        let (device, (batch, [n, _], _)) = (a.device(), a.layout().matrices());
         if a.is_empty() {
-            return NewtonReport::of_empty_matrices(&device, batch.len());
+            return NewtonReport::of_empty_matrices(device, batch.len());
         }
-        let report = NewtonReport::unwritten(&device, batch.len())?;
-        let members = batch.len() as u64;
-
-        if start.is_none() {
-            let variant = device
-                .card()
-                .variant(T::DTYPE)
-                .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))?;
-            let params = ColdStartParams { matrices: batches([a, x.view()]) };
-            // SAFETY: both are live batches of this shape, and X is borrowed exclusively.
-            unsafe {
-                device.launch(variant, Grid::full(variant, members, SWEEP_SHARED_BYTES), &params)
-            }?;
-        }
-        if let Some((variant, shared_bytes)) = on_chip(device.card(), T::DTYPE, n) {
-            let matrices = batches([a, start.unwrap_or(x.view()), x.view()]);
-            let params =
-                NewtonParams { matrices, stopping: self.stopping(), reports: report.address() };
-            // SAFETY: as above, and the report has a record for each member.
-            unsafe { device.launch(variant, Grid::full(variant, members, shared_bytes), &params) }?;
+        let start = self.start.map(|start| start.broadcast(a.shape())).transpose()?;
+        let mut report = NewtonReport::unwritten(device, batch.len())?;
+        if let Some(variant) = smallest_holding::<NewtonParams, T>(device, n) {
+            let params = NewtonParams {
+                matrices: batches([a, start.unwrap_or(a), x.view()]),
+                is_cold: start.is_none(),
+                stopping: self.stopping(),
+                reports: report.address(),
+            };
+            // SAFETY: all are live batches of this shape, X is borrowed exclusively, and the report
+            // has a record for each member.
+            unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
         } else {
-            if let Some(start) = start {
-                x.copy_from(start)?;
-            }
-            self.iterate_with_gemm(a, x, &report)?;
+            self.iterate_with_gemm(a, start, x.view_mut(), &report)?;
+        }
+        if self.falls_back {
+            invert_failures(a, x, &mut report)?;
         }
         Ok(report)
     }
 
     fn check(&self, a: View<'_, T>, x: &ViewMut<'_, T>) -> Result<()> {
         let shape = a.shape();
-        x.device().check_same(OPERATION, self.start.iter().chain([&a]).map(View::device))?;
-        require!(
-            matches!(shape, [.., rows, columns] if rows == columns),
-            OPERATION,
-            "shape {shape:?} is not a square matrix or a batch of them"
-        );
-        require!(
-            x.shape() == shape,
-            OPERATION,
-            "A has shape {shape:?}, but the output has shape {:?}",
-            x.shape()
-        );
+        check_inverse(OPERATION, a, x)?;
+        x.device().check_same(OPERATION, self.start.iter().map(View::device))?;
         if let Some(start) = &self.start {
             let fits = start.shape().ends_with(&shape[shape.len() - 2..])
                 && start.broadcast(shape).is_ok();
@@ -162,30 +154,32 @@ impl<'a, T: Float> Newton<'a, T> {
     fn iterate_with_gemm(
         &self,
         a: View<'_, T>,
+        start: Option<View<'_, T>>,
         mut x: ViewMut<'_, T>,
         report: &NewtonReport,
     ) -> Result<()> {
-        let device = x.device().clone();
-        let (batch, [n, _], _) = a.layout().matrices();
-        let judge = device
-            .card()
-            .variant(T::DTYPE)
-            .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))?;
-        let grid = Grid::full(judge, batch.len() as u64, SWEEP_SHARED_BYTES);
-        let mut residuals = Array::<T>::written_by(&device, OPERATION, a.shape(), |_| Ok(()))?;
-        let mut previous = Array::<T>::written_by(&device, OPERATION, a.shape(), |_| Ok(()))?;
+        let (device, matrices) = (a.device(), batches([a, x.view()]));
+        match start {
+            Some(start) => x.copy_from(start)?,
+            // SAFETY: both are live batches of this shape, and X is borrowed exclusively.
+            None => unsafe {
+                launch_blocks::<_, T>(device, matrices.len, &ColdStartParams { matrices })
+            }?,
+        }
+        let mut residuals = Array::<T>::unwritten(device, OPERATION, a.shape())?;
+        let mut previous = Array::<T>::unwritten(device, OPERATION, a.shape())?;
 
         for step in 0..=self.steps {
             Gemm::new().run(a, x.view(), residuals.view_mut())?;
             let params = JudgeParams {
                 products: residuals.address(),
-                n: n as u64,
+                n: matrices.n,
                 reports: report.address(),
                 stopping: self.stopping(),
                 step,
             };
             // SAFETY: the products are dense and of this order, with a record for each.
-            unsafe { device.launch(judge, grid, &params) }?;
+            unsafe { launch_blocks::<_, T>(device, matrices.len, &params) }?;
             let asks = self.stops_early && step.is_multiple_of(STEPS_BETWEEN_CHECKS);
             if step == self.steps || (asks && !report.has_running_members()?) {
                 break;
@@ -197,26 +191,37 @@ impl<'a, T: Float> Newton<'a, T> {
     }
 }
 
-/// The smallest kernel that holds matrices of order `n`, and the shared memory it needs.
-fn on_chip(card: &Card, dtype: Dtype, n: usize) -> Option<(&'static Variant<NewtonParams>, u32)> {
-    let best = card.cheapest(|variant: &Variant<NewtonParams>| {
-        let spec = &variant.spec;
-        let shared_bytes = (spec.dtype == dtype && n <= spec.size as usize)
-            .then(|| spec.shared_bytes(n as u32))?;
-        // Of two kernels of a size, the one for the newer architecture is the faster.
-        let cost = f64::from(spec.size) / f64::from(variant.target as u32);
-        (shared_bytes <= card.shared_bytes).then_some((cost, (variant, shared_bytes)))
-    });
-    best.map(|(_, choice)| choice)
-}
-
-/// Describes views of one shape, a batch of square matrices.
-fn batches<T: Float, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
-    let parts = views.map(|view| view.layout().matrices());
-    Batches {
-        n: parts[0].1[0] as u64,
-        addresses: views.map(|view| view.address()),
-        strides: parts.map(|(_, _, strides)| strides),
-        members: merge_axes(parts.each_ref().map(|(batch, ..)| batch)),
+/// Replaces the members of `x` that did not converge by direct inverses, and says so in the report.
+fn invert_failures<T: Float>(
+    a: View<'_, T>,
+    x: ViewMut<'_, T>,
+    report: &mut NewtonReport,
+) -> Result<()> {
+    let (device, failures) = (a.device(), report.failures()?);
+    if failures.is_empty() {
+        return Ok(());
     }
+    let (_, [n, _], _) = a.layout().matrices();
+    let indices: Vec<u64> = failures.iter().map(|&index| index as u64).collect();
+    let indices = Buffer::holding(device, &indices)?;
+    let pick = |batch: View<'_, T>, picked: &Array<T>, puts_back| {
+        let params = PickParams {
+            batch: batches([batch]),
+            indices: indices.address(),
+            len: failures.len() as u64,
+            picked: picked.address(),
+            puts_back,
+        };
+        // SAFETY: the indices are distinct members of the batch, and what is written is either a
+        // new array or X, which is borrowed exclusively.
+        unsafe { launch_threads::<_, T>(device, picked.len() as u64, &params) }
+    };
+    let new_batch = || Array::<T>::unwritten(device, OPERATION, &[failures.len(), n, n]);
+    let (failed, mut inverses, mut unchanged) = (new_batch()?, new_batch()?, new_batch()?);
+    pick(a, &failed, false)?;
+    let conditions = Inverse::new().run(failed.view(), inverses.view_mut())?;
+    pick(x.view(), &inverses, true)?;
+    let measured =
+        Newton::new().start(inverses.view()).steps(0).run(failed.view(), unchanged.view_mut())?;
+    report.record_fallback(failures, &conditions, &measured)
 }

@@ -14,7 +14,7 @@ use super::schedule::Stage;
 use super::tiling::Tiling;
 use crate::device::Grid;
 use crate::gemm::Product;
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 
 /// A vector for each item.
 #[derive(Clone, Copy)]
@@ -103,19 +103,11 @@ impl Launch<'_> {
         unsafe { self.device.launch(tiling.variant, grid, &params) }?;
 
         let Some(summation) = self.summation.filter(|_| parts > 1) else { return Ok(()) };
-        let join = self
-            .device
-            .card()
-            .variant(self.dtype)
-            .ok_or_else(|| Error::unsupported(OPERATION, self.dtype))?;
+        let join = self.device.card().variant(OPERATION, self.dtype, self.dtype)?;
         let (leaders, usual_rows) =
             if summation.sharing == Sharing::All { (1, parts - 1) } else { (parts - 1, 1) };
         let sums = ColumnSums::new(usual_rows, groups.partial_len);
-        let grid = Grid::full(
-            join,
-            leaders * sums.strips(),
-            ColumnSums::THREADS * self.dtype.size() as u32,
-        );
+        let grid = Grid::full(join, leaders * sums.strips(), ColumnSums::shared_bytes(self.dtype));
         // SAFETY: it reads what the pass wrote, and adds to the same outputs.
         unsafe { self.device.launch(join, grid, &JoinParams { y: params.y, groups, sums }) }
     }

@@ -5,9 +5,13 @@
 
 mod inverse;
 mod kronmult;
+mod lu;
 
 pub use inverse::{inverse, newton_converges, residual};
 pub use kronmult::{Kronecker, Matrix};
+pub use lu::{
+    SCALED_RESIDUAL, factor_residual, inverse_residual, pivots_and_determinant, solve_residual,
+};
 use twofloat::TwoFloat;
 
 use crate::Element;

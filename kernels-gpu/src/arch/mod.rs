@@ -21,6 +21,7 @@ macro_rules! backend {
 }
 
 mod copy;
+mod lanes;
 mod math;
 mod memory;
 mod mma;
@@ -30,6 +31,7 @@ mod thread;
 use ferrokern_simulator::thread as simulated;
 
 pub use copy::{commit_copies, copy_async, copy_async_prefix, wait_for_copies};
+pub use lanes::{ballot, shuffle, shuffle_xor, warp_max};
 pub use math::FloatInstructions;
 pub use memory::{Global, Shared};
 pub use mma::{F64Sm80, F64Sm90, Int8, Mma};

@@ -45,25 +45,13 @@ pub unsafe fn sync_block() {
     backend!(gpu: cuda_std::thread::sync_threads(), simulator: simulated::sync_block())
 }
 
-/// The `value` of the lane whose index differs from this one's by the bits of `mask`.
+/// Waits for the warp, and makes its earlier writes visible to it.
 ///
 /// # Safety
 /// Every lane of the warp must reach this same call.
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub unsafe fn shuffle_xor<T: Scalar>(value: T, mask: u32) -> T {
-    backend! {
-        gpu: {
-            let shuffle = |mut word: u32| {
-                asm!("shfl.sync.bfly.b32 {0}, {0}, {1}, 31, -1;",
-                    inout(reg32) word, in(reg32) mask, options(nomem, nostack));
-                u64::from(word)
-            };
-            let bits = value.to_raw();
-            let high = if size_of::<T>() > 4 { shuffle((bits >> 32) as u32) } else { 0 };
-            T::from_raw(high << 32 | shuffle(bits as u32))
-        },
-        simulator: simulated::exchange(value, |lanes, lane| lanes[lane ^ mask as usize]),
-    }
+pub unsafe fn sync_warp() {
+    backend!(gpu: asm!("bar.warp.sync -1;", options(nostack)), simulator: simulated::sync_warp())
 }
 
 /// Returns `value`, hidden from the optimiser. A loop with this bound stays a loop, and what is
@@ -81,6 +69,14 @@ pub fn opaque(value: u32) -> u32 {
         },
         simulator: value,
     }
+}
+
+/// Returns `value`, computed by now. The optimiser would put that off until its first use, and
+/// keep all that it is made of in registers meanwhile.
+pub fn computed_here<T: Scalar>(value: T) -> T {
+    let bits = value.to_raw();
+    let high = if size_of::<T>() > 4 { opaque((bits >> 32) as u32) } else { 0 };
+    T::from_raw(u64::from(high) << 32 | u64::from(opaque(bits as u32)))
 }
 
 /// Leaves the kernel's target and launch bounds in a comment, for `build-ptx` to make directives of.

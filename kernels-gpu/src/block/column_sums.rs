@@ -3,7 +3,7 @@
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use crate::arch::{Global, Shared, sync_block, thread_index};
-use crate::scalar::Number;
+use crate::scalar::{Dtype, Number};
 
 /// Loads that a thread keeps in flight.
 const UNROLL: usize = 16;
@@ -19,8 +19,13 @@ pub struct ColumnSums {
 }
 
 impl ColumnSums {
-    /// Threads in the block, which needs shared memory for a value from each.
+    /// Threads in the block.
     pub const THREADS: u32 = 512;
+
+    /// Shared memory for the block: a value from each thread.
+    pub const fn shared_bytes(dtype: Dtype) -> u32 {
+        Self::THREADS * dtype.size() as u32
+    }
 
     /// Picks strips so narrow that, with `rows` rows, a thread has few rounds of loads to wait for.
     pub fn new(rows: u64, columns: u64) -> Self {

@@ -12,7 +12,7 @@ use crate::warp;
 /// Every thread of the block must reach this same call. `scratch` must have room for a value per
 /// warp, with a barrier since its last use.
 pub unsafe fn reduce<T: Scalar, Op: Monoid<T>>(value: T, threads: u32, scratch: Shared<T>) -> T {
-    let of_warp = warp::reduce::<T, Op>(value);
+    let of_warp = warp::reduce::<T, Op>(value, WARP_SIZE);
     if lane_index() == 0 {
         scratch.offset(warp_index()).store(of_warp);
     }

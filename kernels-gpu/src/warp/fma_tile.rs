@@ -2,6 +2,7 @@
 
 use super::{Major, Panel, Tile};
 use crate::arch::{Target, lane_index};
+use crate::index::array_of;
 use crate::scalar::{Number, Vector};
 
 const LANE_ROWS: u32 = 4;
@@ -9,9 +10,9 @@ const LANE_COLUMNS: u32 = 8;
 
 /// The lanes stand in 4 rows and 8 columns, and each holds `DOWN` × `ACROSS` squares of 4 × 4 sums.
 ///
-/// B's panel runs along its outer axis. So does A's if `STEP` is 1; if `STEP` is 4 it runs along k.
+/// Both panels run along their outer axes.
 #[derive(Clone, Copy)]
-pub struct FmaTile<T: Number, const DOWN: usize, const ACROSS: usize, const STEP: usize = 1> {
+pub struct FmaTile<T: Number, const DOWN: usize, const ACROSS: usize> {
     sums: [[[Vector<T>; ACROSS]; 4]; DOWN],
 }
 
@@ -22,51 +23,40 @@ fn lane_corner() -> (u32, u32) {
     (4 * (lane % 2 + lane / 16 * 2), 4 * (lane / 2 % LANE_COLUMNS))
 }
 
-impl<T: Number, const DOWN: usize, const ACROSS: usize, const STEP: usize> Tile
-    for FmaTile<T, DOWN, ACROSS, STEP>
-{
+impl<T: Number, const DOWN: usize, const ACROSS: usize> Tile for FmaTile<T, DOWN, ACROSS> {
     type A = T;
     type B = T;
     type Sum = T;
     type Run = Vector<T>;
-    type Fragments = ([[Vector<T>; DOWN]; STEP], [[Vector<T>; ACROSS]; STEP]);
+    type Fragments = ([Vector<T>; DOWN], [Vector<T>; ACROSS]);
 
     const ROWS: u32 = 4 * LANE_ROWS * DOWN as u32;
     const COLUMNS: u32 = 4 * LANE_COLUMNS * ACROSS as u32;
-    const STEP: u32 = STEP as u32;
+    const STEP: u32 = 1;
     const PANEL_MAJOR: Option<Major> = Some(Major::Outer);
     const TARGET: Target = Target::Sm80;
 
     fn zero() -> Self {
-        const { assert!(T::LANES == 4 && (STEP == 1 || STEP == 4)) }
+        const { assert!(T::LANES == 4) }
         Self { sums: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
     }
 
     unsafe fn load(a: Panel<T>, b: Panel<T>) -> Self::Fragments {
         let (row, column) = lane_corner();
         let (a, b) = (a.skip(row, 0), b.skip(column, 0));
-        let mut vectors = ([[T::ZERO.splat(); DOWN]; STEP], [[T::ZERO.splat(); ACROSS]; STEP]);
-        for line in 0..STEP {
-            for i in 0..DOWN {
-                vectors.0[line][i] = a.at(4 * LANE_ROWS * i as u32 + line as u32, 0).cast().load();
-            }
-            for j in 0..ACROSS {
-                vectors.1[line][j] = b.at(4 * LANE_COLUMNS * j as u32, line as u32).cast().load();
-            }
-        }
-        vectors
+        (
+            array_of(|i| a.at(4 * LANE_ROWS * i as u32, 0).cast().load()),
+            array_of(|j| b.at(4 * LANE_COLUMNS * j as u32, 0).cast().load()),
+        )
     }
 
     unsafe fn multiply_add(&mut self, (a, b): &Self::Fragments) {
-        for k in 0..STEP {
-            for i in 0..4 * DOWN {
-                let a = if STEP == 1 { a[0][i / 4][i % 4] } else { a[i % 4][i / 4][k] };
-                for turn in 0..4 * ACROSS {
-                    // Back and forth, so that each instruction reuses an operand of the last.
-                    let j = if i % 2 == 0 { turn } else { 4 * ACROSS - 1 - turn };
-                    let sum = &mut self.sums[i / 4][i % 4][j / 4][j % 4];
-                    *sum = a.times_plus(b[k][j / 4][j % 4], *sum);
-                }
+        for i in 0..4 * DOWN {
+            for turn in 0..4 * ACROSS {
+                // Back and forth, so that each instruction reuses an operand of the last.
+                let j = if i % 2 == 0 { turn } else { 4 * ACROSS - 1 - turn };
+                let sum = &mut self.sums[i / 4][i % 4][j / 4][j % 4];
+                *sum = a[i / 4][i % 4].times_plus(b[j / 4][j % 4], *sum);
             }
         }
     }

@@ -4,6 +4,7 @@ use core::ops::{Deref, DerefMut};
 
 use super::{Major, Panel, Tile};
 use crate::arch::{Mma, Target, lane_index};
+use crate::index::array_of;
 use crate::scalar::Scalar;
 
 /// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
@@ -41,18 +42,8 @@ where
     }
 
     unsafe fn load(a: Panel<M::A>, b: Panel<M::B>) -> Self::Fragments {
-        let (outer, depth) = (lane_index() / 4, lane_index() % 4 * (Self::STEP / 4));
-        let (a, b) = (a.skip(outer, depth), b.skip(outer, depth));
-        let mut words = ([[M::Word::ZERO; 2]; DOWN], [M::Word::ZERO; ACROSS]);
-        for j in 0..ACROSS {
-            words.1[j] = b.at(8 * j as u32, 0).cast().load();
-        }
-        for i in 0..DOWN {
-            for half in 0..2 {
-                words.0[i][half] = a.at((16 * i + 8 * half) as u32, 0).cast().load();
-            }
-        }
-        words
+        let (a, b) = (Self::at_lane(a), Self::load_b(b));
+        (array_of(|i| array_of(|half| a.at((16 * i + 8 * half) as u32, 0).cast().load())), b)
     }
 
     unsafe fn multiply_add(&mut self, (a, b): &Self::Fragments) {
@@ -74,6 +65,30 @@ where
                 }
             }
         }
+    }
+}
+
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> MmaTile<M, DOWN, ACROSS> {
+    /// B's half of [`Tile::load`].
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn load_b(b: Panel<M::B>) -> [M::Word; ACROSS] {
+        array_of(|j| Self::at_lane(b).at(8 * j as u32, 0).cast().load())
+    }
+
+    /// The part of a panel that starts at this lane's first word.
+    fn at_lane<T: Scalar>(panel: Panel<T>) -> Panel<T> {
+        let word = (size_of::<M::Word>() / size_of::<T>()) as u32;
+        panel.skip(lane_index() / 4, lane_index() % 4 * word)
+    }
+}
+
+impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
+    /// The sums as the A of another product, which spares them a trip through shared memory. Of each
+    /// eight columns, an even `step` takes the even ones and the next step the odd ones.
+    pub fn as_operand(&self, step: usize) -> [[f64; 2]; 1] {
+        [array_of(|half| self.sums[0][step / 2][half][step % 2])]
     }
 }
 

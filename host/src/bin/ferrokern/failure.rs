@@ -28,6 +28,7 @@ impl Failure {
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Self::Numerical(_) => 1,
+            Self::Library(error) if error.kind() == ErrorKind::Singular => 1,
             Self::Input(_) => 2,
             Self::Library(error)
                 if matches!(error.kind(), ErrorKind::InvalidArgument | ErrorKind::Unsupported) =>

@@ -45,6 +45,8 @@ enum Command {
     Gemm(commands::Gemm),
     /// Invert a matrix or a batch of them
     Inverse(commands::Inverse),
+    /// Solve linear systems: A X = B
+    Solve(commands::Solve),
     /// Multiply vectors by a Kronecker product of factors
     Kronmult(commands::Kronmult),
 }
@@ -71,6 +73,7 @@ fn run(Arguments { device, verify, command }: Arguments) -> Result<()> {
         Command::Map(command) => command.run(device),
         Command::Gemm(command) => command.run(device),
         Command::Inverse(command) => command.run(device),
+        Command::Solve(command) => command.run(device),
         Command::Kronmult(command) => command.run(device),
     }
 }

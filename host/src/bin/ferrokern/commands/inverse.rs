@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Convergence, Device, Float, Newton};
+use ferrokern::{Convergence, Device, Float, MemberReport, Newton};
 
+use super::members::{self, Fault};
 use super::{open_if_given, promoted};
-use crate::npy::{self, Dtype, Npy, Stored, Value};
-use crate::{Failure, Result, note};
+use crate::npy::{Dtype, Npy, Stored};
+use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Inverse {
@@ -17,7 +18,7 @@ pub struct Inverse {
     #[arg(short, long, value_name = "X.npy")]
     output: PathBuf,
     /// How to invert
-    #[arg(long)]
+    #[arg(long, default_value = "direct")]
     method: Method,
     /// Where the iteration starts: one matrix, or one for each member [default: a scaled transpose of A]
     #[arg(long, value_name = "X0.npy")]
@@ -28,25 +29,39 @@ pub struct Inverse {
     /// Stop when the Frobenius norm of I - A X is this small [default: as small as rounding allows]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
     tolerance: Option<f64>,
+    /// Invert the members that do not converge directly
+    #[arg(long)]
+    fall_back: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Method {
+    /// Elimination with partial pivoting
+    Direct,
     /// The Newton-Schulz iteration
     Newton,
 }
 
 impl Inverse {
     pub fn run(&self, device: &Device) -> Result<()> {
+        let steers_newton = self.start.is_some()
+            || self.steps.is_some()
+            || self.tolerance.is_some()
+            || self.fall_back;
+        if steers_newton && self.method != Method::Newton {
+            return Err(Failure::input(
+                "--start, --steps, --tolerance and --fall-back need --method newton",
+            ));
+        }
         let (a, start) = (Npy::open(&self.a)?, open_if_given(self.start.as_ref())?);
         let dtype = promoted(&a, &start).floating();
-        match (self.method, dtype.carrier()) {
-            (Method::Newton, Dtype::F32) => self.iterate::<f32>(device, &a, start.as_ref(), dtype),
-            (Method::Newton, _) => self.iterate::<f64>(device, &a, start.as_ref(), dtype),
+        match dtype.carrier() {
+            Dtype::F32 => self.invert::<f32>(device, &a, start.as_ref(), dtype),
+            _ => self.invert::<f64>(device, &a, start.as_ref(), dtype),
         }
     }
 
-    fn iterate<T: Float + Stored>(
+    fn invert<T: Float + Stored>(
         &self,
         device: &Device,
         a: &Npy,
@@ -55,41 +70,36 @@ impl Inverse {
     ) -> Result<()> {
         let (a, start) =
             (a.upload::<T>(device)?, start.map(|start| start.upload::<T>(device)).transpose()?);
-        let mut newton =
-            start.iter().fold(Newton::new(), |newton, start| newton.start(start.view()));
-        newton = self.steps.into_iter().fold(newton, Newton::steps);
-        newton = self.tolerance.into_iter().fold(newton, Newton::tolerance);
         let mut x = device.zeros(a.shape())?;
-        let report = newton.run(a.view(), x.view_mut())?;
-        let members = if a.is_empty() { Vec::new() } else { report.members()? };
-
-        let (values, len) = (x.to_vec()?, a.len() / members.len().max(1));
-        let overflows = |value: &T| !value.to_value().cast(dtype).to_f64().is_finite();
-        let mut failures = 0;
-        for (index, member) in members.iter().enumerate() {
-            let fate = match member.convergence {
-                Convergence::Converged if values[index * len..][..len].iter().any(overflows) => {
-                    "overflows its type"
-                }
-                Convergence::Converged => continue,
-                Convergence::Diverged => "diverged",
-                _ => "did not converge",
-            };
-            note(format_args!(
-                "member {index} {fate}: its residual is {:.3e} after {} steps",
-                member.residual, member.steps
-            ));
-            let rows = x.view_mut().reshape([members.len(), len])?;
-            rows.select(0, index)?.fill(T::from_value(Value::Float(f64::NAN)))?;
-            failures += 1;
+        // A file of a few bytes can hold any number of empty members, so those are not listed.
+        let mut faults = Vec::new();
+        if self.method == Method::Direct {
+            let report = ferrokern::Inverse::new().run(a.view(), x.view_mut())?;
+            if !a.is_empty() {
+                faults.extend(report.members()?.into_iter().map(Fault::of));
+            }
+        } else {
+            let mut newton = Newton::new().fall_back(self.fall_back);
+            newton = start.iter().fold(newton, |newton, start| newton.start(start.view()));
+            newton = self.steps.into_iter().fold(newton, Newton::steps);
+            newton = self.tolerance.into_iter().fold(newton, Newton::tolerance);
+            let report = newton.run(a.view(), x.view_mut())?;
+            if !a.is_empty() {
+                faults.extend(report.members()?.into_iter().map(iteration_fault));
+            }
         }
-        npy::save(&self.output, &x, dtype)?;
-        match failures {
-            0 => Ok(()),
-            _ => Err(Failure::Numerical(format!(
-                "{failures} of {} members failed, and were written as NaN",
-                members.len()
-            ))),
-        }
+        members::save(&self.output, x, dtype, faults)
     }
+}
+
+fn iteration_fault(member: MemberReport) -> Option<Fault> {
+    let MemberReport { residual, steps, .. } = member;
+    let fate = match (member.fallback, member.convergence) {
+        (Some(condition), _) => return Fault::of(condition),
+        (None, Convergence::Converged) => return None,
+        (None, Convergence::Diverged) => "diverged",
+        (None, _) => "did not converge",
+    };
+    let description = format!("{fate}: its residual is {residual:.3e} after {steps} steps");
+    Some(Fault { description, is_kept: false })
 }

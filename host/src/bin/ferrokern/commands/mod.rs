@@ -17,7 +17,9 @@ mod gemm;
 mod inverse;
 mod kronmult;
 mod map;
+mod members;
 mod reduce;
+mod solve;
 
 use std::path::Path;
 
@@ -26,6 +28,7 @@ pub use inverse::Inverse;
 pub use kronmult::Kronmult;
 pub use map::Map;
 pub use reduce::Reduce;
+pub use solve::Solve;
 
 use crate::npy::{Dtype, Npy};
 use crate::{Failure, Result};

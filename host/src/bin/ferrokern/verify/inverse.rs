@@ -1,14 +1,15 @@
-//! Twenty Newton steps on 96 perturbed copies of a random 50 × 50 matrix, from its inverse.
+//! 96 perturbed copies of a random 50 × 50 matrix: twenty Newton steps from its inverse, the direct
+//! inverse, and LU with its solution and inverse.
 //!
 //! For some draws a few members diverge. One draw of each kind is checked, and the report must name
 //! the members that the CPU finds to diverge.
 
 use std::any::type_name;
 
-use ferrokern::reference::{self, Checked, widen};
-use ferrokern::{Float, Newton};
+use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
+use ferrokern::{Array, Float, Inverse, Newton};
 
-use super::{Checker, Work, exactly};
+use super::{Checker, Timing, Work, exactly};
 use crate::Result;
 
 const N: usize = 50;
@@ -61,26 +62,80 @@ impl Draw {
     }
 
     fn check<T: Float + Checked>(&self, checker: &mut Checker, name: &str) -> Result<()> {
-        let narrow = |values: &[f64]| values.iter().copied().map(T::narrow).collect::<Vec<T>>();
-        let (members, device) = (narrow(&self.members), checker.device);
-        let (a, start) =
-            (device.upload(&members, [BATCH, N, N])?, device.upload(&narrow(&self.start), [N, N])?);
-        let mut x = device.full(T::narrow(f64::NAN), a.shape())?;
+        let members: Vec<T> = self.members.iter().copied().map(T::narrow).collect();
+        let (a, wide) = (checker.device.upload(&members, [BATCH, N, N])?, widen(&members));
+        let inverses: Vec<_> =
+            wide.chunks(N * N).flat_map(|member| reference::inverse::<T>(N, member)).collect();
+        let case = |what| format!("{what} {} {BATCH}x{N}x{N}", type_name::<T>());
+        self.check_newton(checker, &format!("{} {name}", case("newton")), &a, &inverses)?;
+        if self.converges.contains(&false) {
+            return Ok(());
+        }
+
+        let mut x = checker.device.full(T::narrow(f64::NAN), a.shape())?;
+        let mut invert = || Inverse::new().run(a.view(), x.view_mut()).map(drop);
+        invert()?;
+        let timing = checker.time(Work::Operations(2 * BATCH * N.pow(3)), invert)?;
+        checker.record(&case("direct inverse"), &x.to_vec()?, &inverses, timing)?;
+
+        let lu = a.lu()?;
+        let (factors, pivots) = (widen(&lu.factors().to_vec()?), lu.pivots().to_vec()?);
+        let timing =
+            checker.time(Work::Operations(2 * BATCH * N.pow(3) / 3), || a.lu().map(drop))?;
+        let of_factors = (wide.chunks(N * N).zip(factors.chunks(N * N)).zip(pivots.chunks(N)))
+            .map(|((a, factors), pivots)| reference::factor_residual::<T>(N, a, factors, pivots));
+        record_residuals(checker, &case("LU"), of_factors, timing)?;
+
+        let b: Vec<T> = checker.uniform(BATCH * N, -1.0..1.0);
+        let sides = checker.device.upload(&b, [BATCH, N, 1])?;
+        let (b, solutions) = (widen(&b), widen(&lu.solve(&sides)?.to_vec()?));
+        let timing =
+            checker.time(Work::Operations(2 * BATCH * N * N), || lu.solve(&sides).map(drop))?;
+        let of_solutions = (wide.chunks(N * N).zip(b.chunks(N)).zip(solutions.chunks(N)))
+            .map(|((a, b), x)| reference::solve_residual::<T>(N, a, b, x));
+        record_residuals(checker, &case("solve from LU"), of_solutions, timing)?;
+
+        lu.inverse_into(x.view_mut())?;
+        let work = Work::Operations(2 * BATCH * N.pow(3));
+        let timing = checker.time(work, || lu.inverse_into(x.view_mut()))?;
+        checker.record(&case("inverse from LU"), &x.to_vec()?, &inverses, timing)
+    }
+
+    fn check_newton<T: Float + Checked>(
+        &self,
+        checker: &mut Checker,
+        case: &str,
+        a: &Array<T>,
+        inverses: &[Expected],
+    ) -> Result<()> {
+        let start: Vec<T> = self.start.iter().copied().map(T::narrow).collect();
+        let start = checker.device.upload(&start, [N, N])?;
+        let mut x = checker.device.full(T::narrow(f64::NAN), a.shape())?;
         let newton = Newton::new().start(start.view()).steps(STEPS);
-        let (failures, inverses) = (newton.run(a.view(), x.view_mut())?.failures()?, x.to_vec()?);
+        let (failures, results) = (newton.run(a.view(), x.view_mut())?.failures()?, x.to_vec()?);
         let work = Work::Operations(STEPS as usize * BATCH * 4 * N.pow(3));
         let timing = checker.time(work, || newton.run(a.view(), x.view_mut()).map(drop))?;
 
-        let (mut result, mut expected) = (Vec::new(), Vec::new());
-        for member in (0..BATCH).filter(|&member| self.converges[member]) {
-            result.extend_from_slice(&inverses[member * N * N..][..N * N]);
-            expected
-                .extend(reference::inverse::<T>(N, &widen(&members[member * N * N..][..N * N])));
-        }
-        let case = format!("newton {} {BATCH}x{N}x{N} {name}", type_name::<T>());
-        checker.record(&case, &result, &expected, timing)?;
+        checker.record(case, &self.converging(&results), &self.converging(inverses), timing)?;
         let named: Vec<i32> = (0..BATCH).map(|member| failures.contains(&member).into()).collect();
         let diverging = exactly(self.converges.iter().map(|&converges| f64::from(!converges)));
         checker.record(&format!("{case}: report"), &named, &diverging, None)
     }
+
+    /// The elements of the members that converge.
+    fn converging<V: Copy>(&self, batch: &[V]) -> Vec<V> {
+        let members = batch.chunks(N * N).zip(&self.converges).filter(|(_, converges)| **converges);
+        members.flat_map(|(member, _)| member).copied().collect()
+    }
+}
+
+fn record_residuals(
+    checker: &mut Checker,
+    case: &str,
+    residuals: impl Iterator<Item = f64>,
+    timing: Timing,
+) -> Result<()> {
+    let shares: Vec<f64> = residuals.map(|residual| residual / SCALED_RESIDUAL.allowed).collect();
+    let allowed = vec![Expected { value: 0.0, allowed: 1.0 }; shares.len()];
+    checker.record(&format!("{case}: residual / 30"), &shares, &allowed, timing)
 }

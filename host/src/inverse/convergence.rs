@@ -1,7 +1,8 @@
-//! What became of each member of a batch.
+//! What Newton's iteration made of each member of a batch.
 
-use ferrokern_kernels::inverse::{Progress, Verdict};
+use ferrokern_kernels::inverse::newton::{Progress, Verdict};
 
+use super::{Condition, ConditionReport, Regularity};
 use crate::device::Buffer;
 use crate::error::host_vec;
 use crate::{Device, Error, Result};
@@ -13,18 +14,22 @@ pub struct NewtonReport {
     /// Empty for matrices of order 0, which are their own inverses.
     records: Buffer,
     len: usize,
+    /// The index, the condition and the residual of each member that the direct inverse took over.
+    fallbacks: Vec<(usize, Condition, f64)>,
 }
 
 /// The outcome for one member.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct MemberReport {
-    /// Whether the result is an inverse.
+    /// How the iteration ended.
     pub convergence: Convergence,
-    /// The steps that led to the result.
+    /// The steps that it took.
     pub steps: u32,
     /// ‖I − A·X‖ of the result, in the Frobenius norm.
     pub residual: f64,
+    /// If the result is the direct inverse's, what that found.
+    pub fallback: Option<Condition>,
 }
 
 /// How an iteration ended.
@@ -66,17 +71,24 @@ impl NewtonReport {
             },
             steps: record.steps,
             residual: record.residual,
+            fallback: None,
         };
-        Ok(self.download()?.into_iter().map(report).collect())
+        let mut members: Vec<_> = self.download()?.into_iter().map(report).collect();
+        for &(index, condition, residual) in &self.fallbacks {
+            (members[index].fallback, members[index].residual) = (Some(condition), residual);
+        }
+        Ok(members)
     }
 
-    /// Waits for the iteration, and returns the indices of the members that did not converge.
+    /// Waits for the iteration, and returns the indices of the members whose result is not an
+    /// inverse: they did not converge, and no fallback found them regular.
     pub fn failures(&self) -> Result<Vec<usize>> {
+        let has_failed = |member: &MemberReport| match member.fallback {
+            Some(condition) => condition.regularity != Regularity::Regular,
+            None => member.convergence != Convergence::Converged,
+        };
         let members = self.members()?.into_iter().enumerate();
-        Ok(members
-            .filter(|(_, member)| member.convergence != Convergence::Converged)
-            .map(|(index, _)| index)
-            .collect())
+        Ok(members.filter(|(_, member)| has_failed(member)).map(|(index, _)| index).collect())
     }
 
     /// Room for the records of `len` members, which a kernel must fill.
@@ -84,11 +96,25 @@ impl NewtonReport {
         let bytes = len
             .checked_mul(size_of::<Record>())
             .ok_or_else(|| Error::invalid("newton", "the batch is too large"))?;
-        Ok(Self { records: Buffer::new(device, bytes)?, len })
+        Ok(Self { records: Buffer::new(device, bytes)?, len, fallbacks: Vec::new() })
     }
 
     pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
-        Ok(Self { records: Buffer::new(device, 0)?, len })
+        Ok(Self { records: Buffer::new(device, 0)?, len, fallbacks: Vec::new() })
+    }
+
+    /// Notes that the members at `indices` got direct inverses, whose residuals were `measured`.
+    pub(super) fn record_fallback(
+        &mut self,
+        indices: Vec<usize>,
+        conditions: &ConditionReport,
+        measured: &Self,
+    ) -> Result<()> {
+        let outcomes = conditions.members()?.into_iter().zip(measured.download()?);
+        self.fallbacks = (indices.into_iter().zip(outcomes))
+            .map(|(index, (condition, record))| (index, condition, record.residual))
+            .collect();
+        Ok(())
     }
 
     pub(super) fn address(&self) -> u64 {

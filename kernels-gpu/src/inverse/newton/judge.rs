@@ -7,14 +7,14 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{Progress, SWEEP_THREADS, Stopping, Verdict};
-use crate::arch::{Global, Shared, thread_index};
-use crate::block;
+use super::{Progress, Stopping, Verdict};
+use crate::arch::{Global, thread_index};
+use crate::inverse::SWEEPERS;
 use crate::kernel::{Kernel, Params};
 use crate::operator::Add;
 use crate::scalar::{Dtype, Real};
 
-/// Launch with a full block for each member, and [`super::SWEEP_SHARED_BYTES`].
+/// Launch with a full block for each member, and [`SCRATCH_BYTES`](crate::block::Team::SCRATCH_BYTES).
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct JudgeParams {
@@ -40,7 +40,7 @@ pub struct Judge<T>(PhantomData<T>);
 impl<T: Real> Kernel for Judge<T> {
     type Params = JudgeParams;
     const SPEC: Dtype = T::DTYPE;
-    const THREADS: u32 = SWEEP_THREADS;
+    const THREADS: u32 = SWEEPERS.size();
     const BLOCKS_PER_SM: u32 = 4;
 
     unsafe fn run(params: &JudgeParams, member: u64) {
@@ -48,7 +48,7 @@ impl<T: Real> Kernel for Judge<T> {
         let matrix = Global::<T>::new(params.products).offset((member * n * n) as i64);
         let report = Global::<Progress>::new(params.reports).offset(member as i64);
         let mut progress = if step == 0 { Progress::START } else { report.load() };
-        let elements = || (u64::from(thread_index())..n * n).step_by(SWEEP_THREADS as usize);
+        let elements = || (u64::from(thread_index())..n * n).step_by(SWEEPERS.size() as usize);
 
         if progress.verdict == Verdict::Running {
             let (mut squares, mut diagonal) = (T::ZERO, 0);
@@ -62,7 +62,7 @@ impl<T: Real> Kernel for Judge<T> {
                 squares = value.times_plus(value, squares);
             }
             // Past this barrier every thread has read the report.
-            let squares = block::reduce::<T, Add>(squares, SWEEP_THREADS, Shared::START);
+            let squares = SWEEPERS.reduce::<T, Add>(squares);
             progress = Progress::judge(&params.stopping, n, step, progress.residual, squares);
             if thread_index() == 0 {
                 report.store(progress);

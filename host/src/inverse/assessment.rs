@@ -1,0 +1,62 @@
+//! The condition of matrices that do not fit on chip. The kernels' module explains the method.
+
+use ferrokern_kernels::arch::WARP_SIZE;
+use ferrokern_kernels::inverse::lu::{AssessParams, Factors, RowMeansParams, Stage, Triangle};
+
+use super::launch::{batches, launch_blocks, launch_threads};
+use super::substitute::substitute;
+use crate::array::layout::Shape;
+use crate::{Array, Device, Float, Result, View};
+
+/// Conditions that so far only tell singular and non-finite members from the rest.
+pub struct Assessment<'a, T: Float> {
+    device: &'a Device,
+    factors: Factors,
+    means: Array<T>,
+    vectors: Array<T>,
+}
+
+impl<'a, T: Float> Assessment<'a, T> {
+    /// # Safety
+    /// `factors` must be those of `a`, and live for `'a`, with conditions that may be written.
+    pub unsafe fn begin(device: &'a Device, a: View<'_, T>, factors: Factors) -> Result<Self> {
+        let rows = &a.shape()[..a.shape().len() - 1];
+        let shape: Shape = rows.iter().copied().chain([1]).collect();
+        let columns = || Array::unwritten(device, "lu", &shape);
+        let mut assessment = Self { device, factors, means: columns()?, vectors: columns()? };
+        row_means(a, &mut assessment.means)?;
+        assessment.advance(Stage::Pivots)?;
+        Ok(assessment)
+    }
+
+    /// Completes them by an estimate from the factored `matrices`.
+    pub fn estimate(mut self, matrices: View<'_, T>) -> Result<()> {
+        // The permutation only reorders the columns of the inverse, which leaves its norm alone.
+
+        substitute(matrices.t(), &Triangle::TRANSPOSED_FACTORS, self.vectors.view_mut())?;
+        self.advance(Stage::Signs)?;
+        substitute(matrices, &Triangle::FACTORS, self.vectors.view_mut())?;
+        self.advance(Stage::Estimate)
+    }
+
+    /// Completes them from the `inverses`, which have A's shape.
+    pub fn measure(mut self, inverses: View<'_, T>) -> Result<()> {
+        row_means(inverses, &mut self.vectors)?;
+        self.advance(Stage::Measure)
+    }
+
+    fn advance(&mut self, stage: Stage) -> Result<()> {
+        let (means, vectors) = (self.means.address(), self.vectors.address());
+        let params = AssessParams { factors: self.factors, means, vectors, stage };
+        let members = self.means.len() as u64 / self.factors.n;
+        // SAFETY: the contract of `begin`, and both arrays have a value for each row.
+        unsafe { launch_blocks::<_, T>(self.device, members, &params) }
+    }
+}
+
+fn row_means<T: Float>(matrices: View<'_, T>, means: &mut Array<T>) -> Result<()> {
+    let params = RowMeansParams { matrices: batches([matrices]), means: means.address() };
+    let threads = means.len() as u64 * u64::from(WARP_SIZE);
+    // SAFETY: the matrices are live and square, and there is a mean for each of their rows.
+    unsafe { launch_threads::<_, T>(matrices.device(), threads, &params) }
+}

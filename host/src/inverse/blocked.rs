@@ -1,0 +1,72 @@
+//! The factors of matrices that do not fit on chip.
+//!
+//! The columns are halved until a panel is left: factor the left half, bring the right half up to
+//! date with a substitution and a product, and factor that. Nearly all arithmetic is then in large
+//! calls to GEMM.
+
+use std::ops::Range;
+
+use ferrokern_kernels::inverse::lu::{Factors, PANEL_WIDTH, PanelParams, SwapRowsParams, Triangle};
+
+use super::launch::{launch_teams, launch_threads, nearest};
+use super::substitute::{halve, part, substitute, subtract_product};
+use crate::{Array, Float, Result, View, ViewMut};
+
+/// Copies `a`, which is not empty, into `matrices` and factors it there.
+///
+/// # Safety
+/// `factors` must describe `matrices`, and records for them that nothing else is using.
+pub unsafe fn factor<T: Float>(
+    a: View<'_, T>,
+    mut matrices: ViewMut<'_, T>,
+    factors: Factors,
+) -> Result<()> {
+    matrices.copy_from(a)?;
+    let (batch, [n, _], _) = a.layout().matrices();
+    let scratch = Array::unwritten(a.device(), "lu", &[batch.len(), PANEL_WIDTH as usize, n])?;
+    Blocked { matrices: matrices.view(), factors, scratch }.factor(0..n)
+}
+
+/// Only [`factor`] makes one, under its contract.
+struct Blocked<'a, T: Float> {
+    matrices: View<'a, T>,
+    factors: Factors,
+    scratch: Array<T>,
+}
+
+impl<T: Float> Blocked<'_, T> {
+    fn factor(&self, columns: Range<usize>) -> Result<()> {
+        if columns.len() <= PANEL_WIDTH as usize {
+            return self.factor_panel(columns);
+        }
+        let (left, right) = halve(columns, PANEL_WIDTH as usize);
+        let below = left.end..self.factors.n as usize;
+        self.factor(left.clone())?;
+        let [l11, l21] = [&left, &below].map(|rows| part(self.matrices, rows, &left));
+        let [a12, a22] = [&left, &below].map(|rows| part(self.matrices, rows, &right));
+        let (a12, a22) = (a12?, a22?);
+        // SAFETY: the four parts of the writable matrices do not overlap.
+        unsafe {
+            substitute(l11?, &Triangle::FACTORS[..1], a12.assume_exclusive())?;
+            subtract_product(l21?, a12, a22.assume_exclusive())?;
+        }
+        self.factor(right)
+    }
+
+    fn factor_panel(&self, columns: Range<usize>) -> Result<()> {
+        let (device, n) = (self.matrices.device(), self.factors.n as usize);
+        let len = self.scratch.shape()[0] as u64;
+        let panel = PanelParams {
+            factors: self.factors,
+            first: columns.start as u32,
+            width: columns.len() as u32,
+            scratch: self.scratch.address(),
+        };
+        let outside = len * (n - columns.len()) as u64;
+        // SAFETY: the contract of `factor`, and the columns before the panel have been applied to it.
+        unsafe {
+            launch_teams(device, nearest::<_, T>(device, n - columns.start)?, len, &panel)?;
+            launch_threads::<_, T>(device, outside, &SwapRowsParams { panel, len })
+        }
+    }
+}

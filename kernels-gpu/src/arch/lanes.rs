@@ -1,0 +1,83 @@
+//! Values that pass between the lanes of a warp.
+
+#[cfg(target_os = "cuda")]
+use core::arch::asm;
+
+#[cfg(all(feature = "simulator", not(target_os = "cuda")))]
+use super::simulated;
+use crate::scalar::Scalar;
+
+/// A shuffle moves 32 bits, so a wider value takes two.
+#[cfg(target_os = "cuda")]
+macro_rules! shuffle {
+    ($mode:literal, $value:expr, $operand:expr) => {{
+        let shuffle = |mut word: u32| {
+            asm!(concat!("shfl.sync.", $mode, ".b32 {0}, {0}, {1}, 31, -1;"),
+                inout(reg32) word, in(reg32) $operand, options(nomem, nostack));
+            u64::from(word)
+        };
+        let bits = $value.to_raw();
+        let high = if size_of_val(&$value) > 4 { shuffle((bits >> 32) as u32) } else { 0 };
+        Scalar::from_raw(high << 32 | shuffle(bits as u32))
+    }};
+}
+
+/// The `value` of lane `source`, modulo the size of a warp.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn shuffle<T: Scalar>(value: T, source: u32) -> T {
+    backend! {
+        gpu: shuffle!("idx", value, source),
+        simulator: simulated::exchange(value, |lanes, _| lanes[source as usize % lanes.len()]),
+    }
+}
+
+/// The `value` of the lane whose index differs from this one's by the bits of `mask`.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn shuffle_xor<T: Scalar>(value: T, mask: u32) -> T {
+    backend! {
+        gpu: shuffle!("bfly", value, mask),
+        simulator: simulated::exchange(value, |lanes, lane| lanes[lane ^ mask as usize]),
+    }
+}
+
+/// Every lane's `vote`, as the bits of a word.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn ballot(vote: bool) -> u32 {
+    backend! {
+        gpu: {
+            let votes;
+            asm!("{{ .reg .pred p; setp.ne.u32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, -1; }}",
+                out(reg32) votes, in(reg32) u32::from(vote), options(nomem, nostack));
+            votes
+        },
+        simulator: simulated::exchange(vote, |lanes, _| {
+            lanes.iter().rev().fold(0, |votes, &vote| votes << 1 | u32::from(vote))
+        }),
+    }
+}
+
+/// The greatest `value` in the warp, by one instruction.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn warp_max(value: i32) -> i32 {
+    backend! {
+        gpu: {
+            let greatest;
+            asm!("redux.sync.max.s32 {}, {}, -1;",
+                out(reg32) greatest, in(reg32) value, options(nomem, nostack));
+            greatest
+        },
+        simulator: simulated::exchange(value, |lanes, _| lanes.iter().fold(value, |a, &b| a.max(b))),
+    }
+}

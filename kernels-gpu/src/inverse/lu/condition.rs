@@ -1,0 +1,166 @@
+//! The condition of a large member.
+//!
+//! Where the inverse is formed, its norm is measured. Otherwise it is estimated by a step of Hager's
+//! method: w = A⁻ᵀ·p, then ‖A⁻¹·sign(w)‖∞. That never exceeds ‖A⁻¹‖∞, and the nearer A is to
+//! singular, the nearer it comes. Norms are kept as means, which cannot overflow.
+
+use core::marker::PhantomData;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use super::{Factors, regular};
+use crate::arch::{Global, WARP_SIZE};
+use crate::block::Team;
+use crate::index::div_rem;
+use crate::inverse::{Batches, SWEEPERS};
+use crate::kernel::{Kernel, Params};
+use crate::operator::{Add, Max, Min, Monoid};
+use crate::scalar::{Dtype, Real};
+
+/// Launch with a warp for each row of each member.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct RowMeansParams {
+    /// Square matrices.
+    pub matrices: Batches<1>,
+    /// Room for the mean magnitude in each of their rows.
+    pub means: u64,
+}
+
+impl Params for RowMeansParams {
+    type Spec = Dtype;
+}
+
+/// The mean magnitudes in rows of `T`.
+pub struct RowMeans<T>(PhantomData<T>);
+
+impl<T: Real> Kernel for RowMeans<T> {
+    type Params = RowMeansParams;
+    const SPEC: Dtype = T::DTYPE;
+    const THREADS: u32 = Team::of(WARP_SIZE).block_threads();
+    const BLOCKS_PER_SM: u32 = 16;
+
+    unsafe fn run(params: &RowMeansParams, block: u64) {
+        let (team, n) = (Team::of(WARP_SIZE), params.matrices.n);
+        let Some((line, _)) = team.member(block, params.matrices.len * n) else { return };
+        let (member, row) = div_rem(line, n);
+        let ([matrix], share) = (params.matrices.member::<T>(member), T::nearest(1.0 / n as f64));
+        let mut mean = T::ZERO;
+        for column in (team.rank()..n as u32).step_by(WARP_SIZE as usize) {
+            mean = matrix.at(row, column).load().magnitude().times_plus(share, mean);
+        }
+        let mean = team.reduce::<T, Add>(mean);
+        if team.rank() == 0 {
+            Global::new(params.means).offset(line as i64).store(mean);
+        }
+    }
+}
+
+/// What [`Assess`] finds in a member's vector, and what it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
+#[repr(u32)]
+pub enum Stage {
+    /// Nothing. It writes the bound on the condition that the pivots give, and sets the vector to p.
+    Pivots,
+    /// w, which it turns into its signs.
+    Signs,
+    /// A⁻¹·sign(w), from which it estimates the condition.
+    Estimate,
+    /// The row means of the inverse, from which it computes the condition.
+    Measure,
+}
+
+/// Launch with a full block for each member, and [`Team::SCRATCH_BYTES`].
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct AssessParams {
+    /// The factors, whose conditions are written.
+    pub factors: Factors,
+    /// The row means of A.
+    pub means: u64,
+    /// A vector for each member.
+    pub vectors: u64,
+    /// What to do.
+    pub stage: Stage,
+}
+
+impl Params for AssessParams {
+    type Spec = Dtype;
+}
+
+/// A stage of the assessment of matrices of `T`.
+pub struct Assess<T>(PhantomData<T>);
+
+impl<T: Real> Kernel for Assess<T> {
+    type Params = AssessParams;
+    const SPEC: Dtype = T::DTYPE;
+    const THREADS: u32 = SWEEPERS.size();
+    const BLOCKS_PER_SM: u32 = 4;
+
+    unsafe fn run(params: &AssessParams, member: u64) {
+        let (factors, n) = (&params.factors, params.factors.n as u32);
+        let at = |vectors, row: u32| {
+            Global::<T>::new(vectors).offset((member * factors.n + u64::from(row)) as i64)
+        };
+        let norm = over_rows::<T, Max>(n, |row| at(params.means, row));
+        // A small A has a large inverse, which a small vector keeps from overflowing.
+        let scale = norm.min(1.0);
+        let (condition, order) = (factors.condition(member), f64::from(n));
+
+        let found = match params.stage {
+            Stage::Pivots => {
+                rows(n)
+                    .for_each(|row| at(params.vectors, row).store(T::nearest(scale * noise(row))));
+                let pivot = |row| factors.matrix::<T>(member).at(row, row);
+                let (least, greatest) =
+                    (over_rows::<T, Min>(n, pivot), over_rows::<T, Max>(n, pivot));
+                match least {
+                    _ if !norm.is_finite() || !greatest.is_finite() => f64::NAN,
+                    0.0 => 0.0,
+                    _ => regular(least / norm / order),
+                }
+            }
+            Stage::Signs => {
+                for place in rows(n).map(|row| at(params.vectors, row)) {
+                    place.store(T::nearest(if place.load() < T::ZERO { -scale } else { scale }));
+                }
+                return;
+            }
+            Stage::Estimate | Stage::Measure => {
+                let bound = condition.load();
+                let of_inverse = over_rows::<T, Max>(n, |row| at(params.vectors, row));
+                match params.stage {
+                    _ if bound == 0.0 || bound.is_nan() => bound,
+                    Stage::Estimate => bound.min(regular(scale / norm / of_inverse / order)),
+                    _ if of_inverse.is_finite() => {
+                        regular(1.0 / (norm * of_inverse) / order / order)
+                    }
+                    _ => f64::NAN,
+                }
+            }
+        };
+        if SWEEPERS.rank() == 0 {
+            condition.store(found);
+        }
+    }
+}
+
+fn rows(n: u32) -> impl Iterator<Item = u32> {
+    (SWEEPERS.rank()..n).step_by(SWEEPERS.size() as usize)
+}
+
+/// Combines the magnitudes at `place(0..n)`.
+///
+/// # Safety
+/// The whole block must reach this same call, and the places must be readable.
+unsafe fn over_rows<T: Real, Op: Monoid<T>>(n: u32, place: impl Fn(u32) -> Global<T>) -> f64 {
+    let own = rows(n).map(|row| place(row).load().magnitude()).fold(Op::IDENTITY, Op::apply);
+    SWEEPERS.reduce::<T, Op>(own).into()
+}
+
+/// A value in [−1, 1) with no pattern that a null vector is likely to cancel.
+fn noise(row: u32) -> f64 {
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    let hash = (row + 1).wrapping_mul(GOLDEN_RATIO);
+    f64::from((hash ^ hash >> 15).wrapping_mul(GOLDEN_RATIO) as i32) / -f64::from(i32::MIN)
+}

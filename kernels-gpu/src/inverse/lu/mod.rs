@@ -1,0 +1,102 @@
+//! P·A = L·U with partial pivoting, and what follows from it.
+//!
+//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch. The host
+//! factors a larger one by halves, with [`FactorPanel`], [`SwapRows`], substitution and GEMM.
+//!
+//! A member's factors come with three records:
+//!
+//! - its pivots, as LAPACK's `getrf` gives them: an `i32` for each row, counted from 1;
+//! - its order: for each row of P·A the `u32` row of A that it is;
+//! - its condition: an `f64` that is 1/(‖A‖∞·‖A⁻¹‖∞), zero if A is singular, and NaN if A or what
+//!   came of it is not finite.
+
+mod by_columns;
+mod by_rows;
+mod condition;
+mod determinant;
+mod eliminate;
+mod panel;
+mod permute;
+mod pivot;
+mod rows;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+pub use by_columns::{ByColumns, ByColumnsParams};
+pub use by_rows::{ByRows, ByRowsParams};
+pub use condition::{Assess, AssessParams, RowMeans, RowMeansParams, Stage};
+pub use determinant::{Determinant, DeterminantParams};
+pub use eliminate::{Eliminate, FactorParams, InvertParams};
+pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
+pub use permute::{Permute, PermuteParams, Rearrangement};
+
+use crate::arch::{Global, computed_here};
+use crate::scalar::Real;
+
+/// The addresses of a dense batch of factors and of its records.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Factors {
+    /// The order of the matrices.
+    pub n: u64,
+    /// Row-major matrices with L below the diagonal, and U on and above it.
+    pub matrices: u64,
+    /// See the [module](self).
+    pub pivots: u64,
+    /// See the [module](self).
+    pub orders: u64,
+    /// See the [module](self).
+    pub conditions: u64,
+}
+
+impl Factors {
+    fn matrix<T: Real>(&self, member: u64) -> super::Matrix<T> {
+        super::Matrix::dense(self.matrices, self.n, member)
+    }
+
+    fn pivot(&self, member: u64, row: u32) -> Global<u32> {
+        Global::new(self.pivots).offset((member * self.n) as i64 + i64::from(row))
+    }
+
+    fn order(&self, member: u64, row: u32) -> Global<u32> {
+        Global::new(self.orders).offset((member * self.n) as i64 + i64::from(row))
+    }
+
+    fn condition(&self, member: u64) -> Global<f64> {
+        Global::new(self.conditions).offset(member as i64)
+    }
+}
+
+/// The half of a square matrix that a substitution uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub struct Triangle {
+    /// Whether it is the lower half.
+    pub is_lower: bool,
+    /// Whether its diagonal is ones, whatever the matrix holds there.
+    pub is_unit: bool,
+}
+
+impl Triangle {
+    /// L and U, in the order in which they solve a system.
+    pub const FACTORS: [Self; 2] =
+        [Self { is_lower: true, is_unit: true }, Self { is_lower: false, is_unit: false }];
+
+    /// Uᵀ and Lᵀ as halves of the transposed factors, in the order in which they solve the transposed
+    /// system.
+    pub const TRANSPOSED_FACTORS: [Self; 2] =
+        [Self { is_lower: true, is_unit: false }, Self { is_lower: false, is_unit: true }];
+}
+
+/// `entry / pivot`, or zero if `entry` is. It truly divides: by way of a reciprocal, a row that
+/// repeats the pivot's would not cancel. A zero would send the whole warp down the division's slow path.
+fn quotient<T: Real>(entry: T, pivot: T) -> T {
+    let is_zero = entry == T::ZERO;
+    let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
+    if is_zero { entry } else { quotient }
+}
+
+/// Brings the condition of a regular member into (0, 1], where rounding or overflow left it outside.
+fn regular(condition: f64) -> f64 {
+    if condition > f64::MIN_POSITIVE { condition.min(1.0) } else { f64::MIN_POSITIVE }
+}

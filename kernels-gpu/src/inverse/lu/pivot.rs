@@ -1,0 +1,105 @@
+//! The search for a pivot: the entry of greatest magnitude, and of equal ones the first.
+
+use crate::arch::{Shared, WARP_SIZE, ballot, lane_index, shuffle, warp_max};
+use crate::operator::Max;
+use crate::scalar::Real;
+use crate::warp;
+
+/// An entry that stands for election.
+#[derive(Clone, Copy)]
+pub(super) struct Pivot<T> {
+    pub value: T,
+    /// Below 2³¹.
+    pub row: u32,
+}
+
+impl<T: Real> Pivot<T> {
+    /// Loses to any entry.
+    pub const NONE: Self = Self { value: T::ZERO, row: i32::MAX as u32 };
+
+    /// Shared memory for a [`Board`].
+    pub const BOARD_BYTES: u32 = WARP_SIZE * (size_of::<T>() + size_of::<u32>()) as u32;
+
+    /// The winner of the two, if `self` has the earlier row or is [`Self::NONE`].
+    pub fn or_later(self, later: Self) -> Self {
+        if later.size() > self.size() || self.row == Self::NONE.row { later } else { self }
+    }
+
+    /// The winner in each group of `lanes` neighbours.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    pub unsafe fn best_of_lanes(self, lanes: u32) -> Self {
+        let keep_greatest = |stands: bool, key: i32| {
+            let key = if stands { key } else { i32::MIN };
+            let greatest =
+                if lanes == WARP_SIZE { warp_max(key) } else { warp::reduce::<_, Max>(key, lanes) };
+            stands && key == greatest
+        };
+        // The leading word nearly always decides.
+        let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
+        let mut stands =
+            keep_greatest(self.row != Self::NONE.row, (self.size() >> low_bits) as i32);
+        let mut standing = ballot(stands);
+        if standing.count_ones() > WARP_SIZE / lanes {
+            if low_bits > 0 {
+                stands = keep_greatest(stands, self.size() as i32 ^ i32::MIN);
+            }
+            standing = ballot(keep_greatest(stands, -(self.row as i32)));
+        }
+        let first = lane_index() / lanes * lanes;
+        let own = standing & (u32::MAX >> (WARP_SIZE - lanes) << first);
+        let winner = (own | 1).ilog2();
+        Self { value: shuffle(self.value, winner), row: shuffle(self.row as i32, winner) as u32 }
+    }
+
+    /// Bits that order magnitudes, with NaN above all.
+    fn size(self) -> u64 {
+        self.value.to_raw() & !(-T::ZERO).to_raw()
+    }
+}
+
+/// Where the warps of a block post their winners.
+#[derive(Clone, Copy)]
+pub(super) struct Board<T>(pub Shared<T>);
+
+impl<T: Real> Board<T> {
+    /// Posts the best of the warp's `entry`s in `slot`.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, with a barrier since the board was read.
+    pub unsafe fn post(self, slot: u32, entry: Pivot<T>) {
+        let best = entry.best_of_lanes(WARP_SIZE);
+        if lane_index() == 0 {
+            self.0.offset(slot).store(best.value);
+            self.rows().offset(slot).store(best.row);
+        }
+    }
+
+    /// The winner of the first `slots`.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, with a barrier since they were posted.
+    pub unsafe fn winner(self, slots: u32) -> Pivot<T> {
+        let read = |slot| Pivot {
+            value: self.0.offset(slot).load(),
+            row: self.rows().offset(slot).load(),
+        };
+        if slots > 4 {
+            let entry = if lane_index() < slots { read(lane_index()) } else { Pivot::NONE };
+            return entry.best_of_lanes(WARP_SIZE);
+        }
+        let mut best = read(0);
+        for slot in 1..slots {
+            let other = read(slot);
+            if other.size() > best.size() || (other.size() == best.size() && other.row < best.row) {
+                best = other;
+            }
+        }
+        best
+    }
+
+    fn rows(self) -> Shared<u32> {
+        self.0.offset(WARP_SIZE).cast()
+    }
+}

@@ -1,0 +1,156 @@
+//! Newton's products on the tensor cores, with 16 columns of X in each warp.
+//!
+//! The step is taken transposed: Rᵀ = I − Xᵀ·Aᵀ, then Xᵀ ← Xᵀ + Rᵀ·Xᵀ. A warp then needs only its own
+//! strip of Rᵀ, as the left operand, and R never leaves the registers.
+
+use core::marker::PhantomData;
+
+use super::Workspace;
+use crate::arch::{Mma, Shared, Target, WARP_SIZE, commit_copies, opaque, wait_for_copies};
+use crate::block::Team;
+use crate::inverse::Matrix;
+use crate::scalar::Number;
+use crate::warp::{Major, MmaTile, Panel, Tile};
+
+/// Orders up to 8 × `TILES`. X is corrected `CHUNK` tiles at a time, which saves registers. If `PARTS`
+/// is more than 1, A does not fit beside X, and streams through two buffers in that many parts.
+pub struct Strips<M, const TILES: usize, const CHUNK: usize, const PARTS: u32 = 1> {
+    source: Matrix<f64>,
+    n: u32,
+    instruction: PhantomData<M>,
+}
+
+/// Rows of a matrix instruction's result.
+const STRIP: u32 = 16;
+
+/// How far an instruction goes along k.
+const STEP: u32 = 4;
+
+impl<M, const TILES: usize, const CHUNK: usize, const PARTS: u32> Workspace
+    for Strips<M, TILES, CHUNK, PARTS>
+where
+    M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
+{
+    type Real = f64;
+    type Residual = MmaTile<M, 1, TILES>;
+
+    const SIZE: u32 = 8 * TILES as u32;
+    const FRAME: (u32, u32) = (Self::SIZE, Self::SIZE.next_multiple_of(STRIP));
+    const TEAM: Team = Team::of(Self::FRAME.1 / STRIP * WARP_SIZE);
+    const BYTES: u32 = 8 * (Self::X_LEN + if PARTS > 1 { 2 } else { 1 } * Self::PART_LEN);
+    const REGISTERS: u32 = 56 + 8 * (TILES + CHUNK) as u32;
+    const TARGET: Target = M::TARGET;
+
+    unsafe fn new(source: Matrix<f64>, n: u32) -> Self {
+        const { assert!(TILES.is_multiple_of(CHUNK) && (PARTS == 1 || PARTS.is_multiple_of(2))) }
+        let strips = Self { source, n, instruction: PhantomData };
+        strips.fetch(0);
+        strips
+    }
+
+    fn x(&self, row: u32, column: u32) -> Shared<f64> {
+        Self::transposed_x(Major::Depth).at(column, row)
+    }
+
+    unsafe fn residual(&self) -> MmaTile<M, 1, TILES> {
+        let strip = Self::transposed_x(Major::Depth).skip(Self::top(), 0);
+        let mut sums = MmaTile::zero();
+        for part in 0..if PARTS > 1 { opaque(PARTS) } else { 1 } {
+            if PARTS > 1 {
+                wait_for_copies(0);
+                Self::TEAM.sync();
+                self.fetch((part + 1) % PARTS);
+                commit_copies();
+            }
+            for step in 0..Self::DEPTH / STEP {
+                let k = part * Self::DEPTH + step * STEP;
+                if !self.is_padding(k) {
+                    let a = Self::part(part).skip(0, step * STEP);
+                    sums.multiply_add(&Self::Residual::load(strip.skip(0, k), a));
+                }
+            }
+        }
+        sums.for_each_sum(|row, column, sum| {
+            let row = Self::top() + row;
+            *sum = f64::from(interleaved(row) == column && row < self.n) - *sum;
+        });
+        sums
+    }
+
+    fn squares(residual: &mut MmaTile<M, 1, TILES>) -> f64 {
+        let mut total = 0.0;
+        residual.for_each_sum(|_, _, sum| total = sum.times_plus(*sum, total));
+        total
+    }
+
+    unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
+        let chunks = (TILES / CHUNK) as u32;
+        for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
+            let left = chunk * 8 * CHUNK as u32;
+            let columns = Self::transposed_x(Major::Outer).skip(left, 0);
+            let mut sums = MmaTile::<M, 1, CHUNK>::zero();
+            for step in 0..Self::SIZE / STEP {
+                if !self.is_padding(step * STEP) {
+                    let right = MmaTile::<M, 1, CHUNK>::load_b(columns.skip(0, step * STEP));
+                    sums.multiply_add(&(residual.as_operand(step as usize), right));
+                }
+            }
+            let at = |row, column| self.x(left + column, Self::top() + row).cast();
+            sums.for_each_run(|row, column, run| {
+                let old: <Self::Residual as Tile>::Run = at(row, column).load();
+                (run[0], run[1]) = (run[0] + old[0], run[1] + old[1]);
+            });
+            // No later chunk reads these columns.
+            Self::TEAM.sync();
+            sums.for_each_run(|row, column, run| at(row, column).store(*run));
+        }
+        Self::TEAM.sync();
+    }
+}
+
+impl<M, const TILES: usize, const CHUNK: usize, const PARTS: u32> Strips<M, TILES, CHUNK, PARTS>
+where
+    M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
+{
+    const X_PITCH: u32 = Panel::<f64>::pitch_for(Self::SIZE);
+    const X_LEN: u32 = Self::FRAME.1 * Self::X_PITCH;
+    /// Columns in a part of A.
+    const DEPTH: u32 = Self::SIZE / PARTS;
+    const PART_PITCH: u32 = Panel::<f64>::pitch_for(Self::DEPTH);
+    const PART_LEN: u32 = Self::SIZE * Self::PART_PITCH;
+
+    /// The first row of this warp's strip.
+    fn top() -> u32 {
+        Self::TEAM.rank() / WARP_SIZE * STRIP
+    }
+
+    /// Sizes go up by two steps or more, so the last may be all padding.
+    fn is_padding(&self, k: u32) -> bool {
+        PARTS == 1 && k + STEP == Self::SIZE && k >= self.n
+    }
+
+    /// Xᵀ, as a left operand along [`Major::Depth`] or as a right one along [`Major::Outer`].
+    fn transposed_x(major: Major) -> Panel<f64> {
+        Panel { origin: Self::TEAM.memory(Self::BYTES), major, pitch: Self::X_PITCH }
+    }
+
+    fn part(part: u32) -> Panel<f64> {
+        let origin = Self::TEAM.memory(Self::BYTES).offset(Self::X_LEN + part % 2 * Self::PART_LEN);
+        Panel { origin, major: Major::Depth, pitch: Self::PART_PITCH }
+    }
+
+    /// # Safety
+    /// The whole team must call this, with a barrier since the part's buffer was read.
+    unsafe fn fetch(&self, part: u32) {
+        let left = part * Self::DEPTH;
+        let exists = (self.n, self.n.saturating_sub(left));
+        let place = |row, column| Self::part(part).at(interleaved(row), column);
+        self.source.skip(0u32, left).fetch(Self::TEAM, (Self::SIZE, Self::DEPTH), exists, place);
+    }
+}
+
+/// Where a row of A, and so a column of Rᵀ, is kept: in the order in which
+/// [`MmaTile::as_operand`] puts them back.
+fn interleaved(index: u32) -> u32 {
+    index / 8 * 8 + index % 4 * 2 + index / 4 % 2
+}

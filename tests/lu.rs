@@ -1,0 +1,294 @@
+//! The direct inverse, solutions and LU factors.
+
+use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
+use ferrokern::{Device, ErrorKind, Float, Inverse, Lu, Regularity, Solve, internals};
+use proptest::prelude::*;
+
+use crate::matrices::{Kind, identity};
+use crate::support::*;
+
+/// Inverts, factors and solves a batch with a member of each of `kinds`, by every route.
+fn check<T: Float + Checked>(device: &Device, n: usize, columns: usize, kinds: &[Kind], seed: u64) {
+    let (rng, batch) = (&mut rng(seed), kinds.len());
+    let (square, tall) = ([batch, n, n], [batch, n, columns]);
+    let values = kinds.iter().flat_map(|kind| kind.make::<T>(rng, n)).collect();
+    let a = Placed::new(device, values, &square, Placing::any(rng));
+    let mut sides = Vec::new();
+    for kind in kinds {
+        let noise = random::<f64>(rng, n * columns);
+        sides.extend(noise.into_iter().map(|noise| T::narrow(noise * kind.scale::<T>())));
+    }
+    let b = Placed::new(device, sides, &tall, Placing::any(rng));
+    let [mut inverse, mut from_lu, mut x, mut x_from_lu] = [square, square, tall, tall]
+        .map(|shape| Placed::poisoned(device, &shape, Placing::any(rng)));
+
+    let inverted = Inverse::new().run(a.view(), inverse.view_mut()).unwrap().members().unwrap();
+    let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap().members().unwrap();
+    let lu = Lu::new(a.view()).unwrap();
+    lu.inverse_into(from_lu.view_mut()).unwrap();
+    lu.solve_into(b.view(), x_from_lu.view_mut()).unwrap();
+    assert_eq!(lu.report().members().unwrap(), solved);
+    assert!(a.read() == a.values && b.read() == b.values);
+
+    let [a, b, inverse, from_lu, x, x_from_lu] =
+        [a, b, inverse, from_lu, x, x_from_lu].map(|placed| widen(&placed.read()));
+    let (factors, pivots) = (widen(&lu.factors().to_vec().unwrap()), lu.pivots().to_vec().unwrap());
+    for (index, kind) in kinds.iter().enumerate() {
+        let member = |all: &[f64]| all[index * all.len() / batch..][..all.len() / batch].to_vec();
+        let (a, b, inverse, case) = (member(&a), member(&b), member(&inverse), (kind, n, columns));
+        let mut residuals = vec![reference::factor_residual::<T>(
+            n,
+            &a,
+            &member(&factors),
+            &pivots[index * n..][..n],
+        )];
+        let reciprocal = inverted[index].reciprocal;
+        // Far beyond working precision, rounding may leave a pivot of zero.
+        if reciprocal != 0.0 || *kind != Kind::Hilbert {
+            residuals.extend([
+                reference::inverse_residual::<T>(n, &a, &inverse),
+                reference::inverse_residual::<T>(n, &a, &member(&from_lu)),
+                reference::solve_residual::<T>(n, &a, &b, &member(&x)),
+                reference::solve_residual::<T>(n, &a, &b, &member(&x_from_lu)),
+            ]);
+            let value = if n == 0 { 1.0 } else { 1.0 / (row_norm(n, &a) * row_norm(n, &inverse)) };
+            assert_close(&[reciprocal], &[Expected { value, allowed: 1e-4 * value }], case);
+            let overestimate = solved[index].reciprocal / reciprocal;
+            let is_noise = reciprocal < T::ROUNDOFF;
+            assert!(is_noise || (0.9..8.0).contains(&overestimate), "{case:?}: {overestimate}");
+        }
+        assert_close(&residuals, &vec![SCALED_RESIDUAL; residuals.len()], case);
+    }
+}
+
+fn row_norm(n: usize, matrix: &[f64]) -> f64 {
+    matrix.chunks(n).map(|row| row.iter().map(|value| value.abs()).sum()).fold(0.0, f64::max)
+}
+
+fn check_orders<T: Float + Checked>(device: &Device, orders: impl IntoIterator<Item = usize>) {
+    for n in orders {
+        check::<T>(device, n, [1, 3, 5, 17][n % 4], &Kind::ALL, n as u64);
+    }
+}
+
+#[test]
+fn residuals_for_small_orders_in_f64() {
+    check_orders::<f64>(&device(), 0..=70);
+}
+
+#[test]
+fn residuals_for_small_orders_in_f32() {
+    check_orders::<f32>(&device(), 0..=70);
+}
+
+#[test]
+fn residuals_where_the_kernel_changes() {
+    let orders = [96, 97, 128, 129, 161];
+    check_orders::<f64>(&device(), orders);
+    check_orders::<f32>(&device(), orders);
+    check::<f64>(&device(), 257, 2, &[Kind::IllConditioned], 0);
+}
+
+#[test]
+fn every_variant_on_ragged_orders() {
+    for_each_variant(&["lu_"], |device, name| {
+        let size =
+            name.split('_').find_map(|part| part.trim_end_matches('b').parse::<usize>().ok());
+        let (n, batch) = match size {
+            Some(size @ ..=32) => (size - 1, 35),
+            Some(size @ ..=128) => (size - 3, 2),
+            _ => (131, 1),
+        };
+        let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
+        check(device, n, 2, &vec![Kind::Random; batch], 1);
+        if name.contains("determinant") {
+            check_determinants::<f32>(device);
+            check_determinants::<f64>(device);
+        }
+    });
+}
+
+#[test]
+fn a_card_with_little_shared_memory() {
+    let device = internals::simulator(86, 1).unwrap();
+    check::<f64>(&device, 100, 1, &[Kind::Random], 0);
+    assert!(internals::take_launches(&device).contains_key("lu_panel_256_f64"));
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn any_shape_and_placing(n in 0..40usize, columns in 0..70usize, batch in 1..6usize, seed: u64) {
+        check::<f64>(&device(), n, columns, &vec![Kind::Random; batch], seed);
+    }
+}
+
+#[test]
+fn the_pivots_are_lapacks_even_where_magnitudes_tie() {
+    let device = device();
+    for n in [2, 4, 8, 16, 32, 64, 128, 140] {
+        // Hadamard matrices tie all the way and never round. Entries that differ only in their
+        // last bits need the search's second round.
+        let sign = |at: usize| {
+            if ((at / n * 5 + 1) % n & at % n).count_ones() % 2 == 0 { 1.0 } else { -1.0 }
+        };
+        let hadamard = n.is_power_of_two().then(|| (0..n * n).map(sign).collect());
+        let mut close = Kind::Random.make::<f64>(&mut rng(0), n);
+        close.iter_mut().step_by(n).for_each(|first| *first = 1.0 + 1e-12 * *first);
+        for a in hadamard.into_iter().chain([close]) {
+            let pivots =
+                device.upload(&a, [n, n]).unwrap().lu().unwrap().pivots().to_vec().unwrap();
+            assert_eq!(pivots, reference::pivots_and_determinant(n, &a).0, "n = {n}");
+        }
+    }
+}
+
+fn check_determinants<T: Float + Checked>(device: &Device) {
+    for n in [0, 1, 7, 40] {
+        let kinds = [Kind::Random, Kind::Permuted, Kind::NearUnderflow, Kind::NearOverflow];
+        let a: Vec<T> = kinds.iter().flat_map(|kind| kind.make(&mut rng(2), n)).collect();
+        let lu = device.upload(&a, [2, 2, n, n]).unwrap().lu().unwrap();
+        let (values, split) = (lu.determinant().unwrap(), lu.log_determinant().unwrap());
+        assert_eq!(values.shape(), [2, 2]);
+        let results = [values, split.sign, split.logarithm].map(|array| array.to_vec().unwrap());
+        for member in 0..kinds.len() {
+            let a = widen(&a[member * n * n..][..n * n]);
+            let (_, sign, logarithm) = reference::pivots_and_determinant(n, &a);
+            let allowed = 1000.0 * T::ROUNDOFF * logarithm.abs().max(1.0);
+            let value = T::narrow(sign * logarithm.exp()).widen();
+            let expected = [
+                Expected { value, allowed: allowed * value.abs() },
+                Expected::exactly(sign),
+                Expected { value: logarithm, allowed },
+            ];
+            assert_close(&results.each_ref().map(|all| all[member]), &expected, (n, member));
+        }
+    }
+}
+
+#[test]
+fn a_determinant_survives_extremes_on_the_way() {
+    let mut a = identity::<f64>(5);
+    let diagonal = [2f64.powi(1000), 2f64.powi(1000), -2f64.powi(-900), 5e-324, 3.0];
+    a.iter_mut().step_by(6).zip(diagonal).for_each(|(entry, value)| *entry = value);
+    let lu = device().upload(&a, [5, 5]).unwrap().lu().unwrap();
+    assert_eq!(lu.determinant().unwrap().to_vec().unwrap(), [-3.0 * 2f64.powi(26)]);
+}
+
+#[test]
+fn a_bad_member_is_named_and_spoils_no_other() {
+    use Regularity::*;
+    let device = device();
+    for n in [3, 20, 70, 130] {
+        let with_last = |value| [&identity::<f64>(n)[..n * n - 1], &[value]].concat();
+        let mut dependent = Kind::Random.make::<f64>(&mut rng(3), n);
+        for column in 0..n {
+            dependent[column] = 0.3 * dependent[n + column] - 1.7 * dependent[2 * n + column];
+        }
+        let (members, expected): (Vec<_>, Vec<_>) = [
+            (with_last(0.0), Singular),
+            (identity(n), Regular),
+            (vec![0.8909; n * n], Singular),
+            (vec![f64::NAN; n * n], NotFinite),
+            (with_last(f64::INFINITY), NotFinite),
+            (with_last(1e-20), NearlySingular),
+            (dependent, NearlySingular),
+            (vec![0.0; n * n], Singular),
+        ]
+        .into_iter()
+        .unzip();
+        let a = device.upload(&members.concat(), [8, n, n]).unwrap();
+        let (b, lu) = (device.full(1.0, [n]).unwrap(), a.lu().unwrap());
+        let (mut inverses, mut x) =
+            (device.zeros([8, n, n]).unwrap(), device.zeros([8, n]).unwrap());
+        let inverted = Inverse::new().run(a.view(), inverses.view_mut()).unwrap();
+        let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
+        for report in [&inverted, &solved, lu.report()] {
+            let found: Vec<_> =
+                report.members().unwrap().iter().map(|one| one.regularity).collect();
+            assert_eq!(found, expected, "n = {n}");
+            assert_eq!(report.failures().unwrap(), [0, 2, 3, 4, 5, 6, 7]);
+        }
+
+        let results = [inverses, lu.inverse().unwrap(), x, lu.solve(&b).unwrap()];
+        for (result, of_identity) in
+            results.iter().zip([identity(n), vec![1.0; n]].iter().flat_map(|one| [one; 2]))
+        {
+            let member = |index| result.view().select(0, index).unwrap().to_vec().unwrap();
+            assert_eq!(&member(1), of_identity);
+            assert_eq!(member(5).last(), Some(&1e20));
+            assert!([0, 2, 3, 4, 7].into_iter().flat_map(member).all(f64::is_nan), "n = {n}");
+        }
+        let constant = lu.factors().select(0, 2).unwrap().to_vec().unwrap();
+        assert!(constant.iter().all(|value| value.is_finite()));
+        let determinants = lu.determinant().unwrap().to_vec().unwrap();
+        assert!(determinants[..3] == [0.0, 1.0, 0.0] && determinants[3].is_nan());
+        let split = lu.log_determinant().unwrap();
+        let first = |array: &ferrokern::Array<f64>| array.to_vec().unwrap()[0];
+        assert_eq!((first(&split.sign), first(&split.logarithm)), (0.0, f64::NEG_INFINITY));
+    }
+}
+
+#[test]
+fn an_inverse_that_overflows_is_reported() {
+    let device = device();
+    for n in [2, 130] {
+        let tiny = device.upload(&identity::<f32>(n), [n, n]).unwrap().mul(1e-40).unwrap();
+        let error = tiny.inverse().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Singular);
+        assert!(error.to_string().contains("member 0 is not finite"), "{error}");
+        let ones = tiny.solve(tiny.view().select(1, 0).unwrap()).unwrap();
+        assert_eq!(ones.to_vec().unwrap(), identity::<f32>(n)[..n]);
+    }
+}
+
+#[test]
+fn batches_broadcast_as_in_numpy() {
+    let device = device();
+    let a = device.upload::<f64>(&[2.0, 0.0, 0.0, 4.0, 0.0, 1.0, 1.0, 0.0], [2, 1, 2, 2]).unwrap();
+    let b = device.upload(&[2.0, 4.0, 6.0, 8.0, 10.0, 12.0], [3, 2, 1]).unwrap();
+    let x = a.solve(&b).unwrap();
+    assert_eq!(x.shape(), [2, 3, 2, 1]);
+    assert_eq!(x.to_vec().unwrap(), [1.0, 1.0, 3.0, 2.0, 5.0, 3.0, 4.0, 2.0, 8.0, 6.0, 12.0, 10.0]);
+    let x = a.solve(&device.upload(&[2.0, 4.0], [2]).unwrap()).unwrap();
+    assert_eq!((x.shape(), x.to_vec().unwrap()), (&[2, 1, 2][..], vec![1.0, 1.0, 4.0, 2.0]));
+}
+
+#[test]
+fn empty_batches_and_bad_arguments() {
+    let device = device();
+    let zeros = |shape: &[usize]| device.zeros::<f64>(shape).unwrap();
+    for n in [0, 4, 200] {
+        assert_eq!(zeros(&[0, n, n]).inverse().unwrap().shape(), [0, n, n]);
+        assert_eq!(zeros(&[0, n, n]).solve(&zeros(&[n])).unwrap().shape(), [0, n]);
+        assert_eq!(zeros(&[0, n, n]).lu().unwrap().determinant().unwrap().shape(), [0]);
+    }
+    assert_refused(zeros(&[2, 3]).inverse(), &["inverse", "[2, 3]", "square"]);
+    assert_refused(zeros(&[3]).lu(), &["lu", "square"]);
+    assert_refused(zeros(&[3, 3]).solve(&zeros(&[])), &["solve", "rows"]);
+    assert_refused(zeros(&[5, 3, 3]).solve(&zeros(&[5, 3])), &["[5, 3]", "batch of vectors"]);
+    assert_refused(zeros(&[5, 3, 3]).solve(&zeros(&[2, 3, 1])), &["broadcast"]);
+    assert_refused(Inverse::new().run(zeros(&[3, 3]).view(), zeros(&[9]).view_mut()), &["[9]"]);
+    let lu = zeros(&[3, 3]).lu().unwrap();
+    assert_refused(lu.solve_into(zeros(&[3]).view(), zeros(&[3, 1]).view_mut()), &["[3, 1]"]);
+    assert_refused(lu.solve(&Device::simulator().zeros([3]).unwrap()), &["different devices"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn large_matrices_and_large_batches() {
+    let device = gpu();
+    check_orders::<f64>(&device, [255, 256, 257]);
+    check::<f32>(&device, 515, 40, &[Kind::Random, Kind::IllConditioned], 0);
+    check::<f32>(&device, 3, 1, &[Kind::Permuted; 70_000], 0);
+
+    let (n, rng) = (4096, &mut rng(0));
+    let (a, b) = (Kind::Random.make::<f64>(rng, n), random::<f64>(rng, n));
+    let (matrix, side) = (device.upload(&a, [n, n]).unwrap(), device.upload(&b, [n]).unwrap());
+    let x = matrix.solve(&side).unwrap();
+    let residual = reference::solve_residual::<f64>(n, &a, &b, &x.to_vec().unwrap());
+    assert_close(&[residual], &[SCALED_RESIDUAL], n);
+    let difference = matrix.inverse().unwrap().matmul(&side).unwrap().sub(&x).unwrap();
+    assert!(difference.max().unwrap().max(-difference.min().unwrap()) < 1e-8 * x.max().unwrap());
+}
