@@ -92,10 +92,9 @@ fn residuals_where_the_kernel_changes() {
 #[test]
 fn every_variant_on_ragged_orders() {
     for_each_variant(&["lu_"], |device, name| {
-        let size =
-            name.split('_').find_map(|part| part.trim_end_matches('b').parse::<usize>().ok());
+        let size = name.split('_').find_map(|part| part.parse::<usize>().ok());
         let (n, batch) = match size {
-            Some(size @ ..=32) => (size - 1, 35),
+            Some(size @ ..=32) => (size - usize::from(name.contains("f64")), 35),
             Some(size @ ..=128) => (size - 3, 2),
             _ => (131, 1),
         };

@@ -22,6 +22,9 @@ pub struct Axes<const N: usize> {
 impl<const N: usize> Axes<N> {
     /// The offset in each array of the element with this flat index.
     pub fn offsets(&self, index: u64) -> [i64; N] {
+        if self.rank == 1 {
+            return array_of(|array| index as i64 * self.strides[0][array]);
+        }
         let (mut offsets, mut rest) = ([0; N], index);
         for axis in 0..self.rank as usize {
             // Masking spares a bounds check, and the last axis needs no division.

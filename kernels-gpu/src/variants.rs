@@ -76,26 +76,25 @@ variants! {
         gemm_join<T in f32, f64, i32> = JoinSplits<T>;
     }
     NewtonParams {
-        newton_2<T in f64> = Newton<Squares<T, 1, 2>>;
-        newton_4<T in f32, f64> = Newton<Squares<T, 1, 4>>;
-        newton_8<T in f32, f64> = Newton<Squares<T, 2, 4>>;
-        newton_16<T in f32> = Newton<Squares<T, 4, 4>>;
-        newton_24<T in f32> = Newton<Squares<T, 6, 4>>;
-        newton_32<T in f32> = Newton<Squares<T, 8, 4>>;
-        newton_40<T in f32> = Newton<Squares<T, 10, 4>>;
-        newton_48<T in f32> = Newton<Squares<T, 12, 4>>;
-        newton_56<T in f32> = Newton<Squares<T, 14, 4>>;
-        newton_64<T in f32> = Newton<Squares<T, 16, 4>>;
-        newton_96<T in f32> = Newton<Squares<T, 12, 8>>;
-        newton_128<T in f32> = Newton<Squares<T, 16, 8>>;
+        newton_2<T in f64> = Newton<Patches<T, 1, 2, 2>>;
+        newton_4<T in f32, f64> = Newton<Patches<T, 1, 4, 4>>;
+        newton_8<T in f32, f64> = Newton<Patches<T, 2, 4, 4>>;
+        newton_16<T in f32> = Newton<Patches<T, 4, 4, 4>>;
+        newton_24<T in f32> = Newton<Patches<T, 4, 6, 4>>;
+        newton_32<T in f32> = Newton<Patches<T, 4, 8, 4>>;
+        newton_48<T in f32> = Newton<Patches<T, 8, 6, 4>>;
+        newton_56<T in f32> = Newton<Patches<T, 8, 7, 4>>;
+        newton_64<T in f32> = Newton<Patches<T, 8, 8, 4>>;
+        newton_96<T in f32> = Newton<Patches<T, 16, 6, 8>>;
+        newton_128<T in f32> = Newton<Patches<T, 16, 8, 8>>;
         newton_16_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 2, 2>>;
-        newton_24_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 3, 3>>;
+        newton_24_f64<M in F64Sm90> = Newton<Strips<M, 3, 3>>;
         newton_32_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 4, 4>>;
-        newton_40_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 5, 5>>;
+        newton_40_f64<M in F64Sm90> = Newton<Strips<M, 5, 5>>;
         newton_48_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 6, 6>>;
         newton_56_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 7, 7>>;
         newton_64_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 8, 8>>;
-        newton_96_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 12, 6>>;
+        newton_96_f64<M in F64Sm80, F64Sm90> = Newton<Strips<M, 12, 4>>;
         newton_128_f64<M in F64Sm90> = Newton<Strips<M, 16, 4, 4>>;
     }
     PickParams {
@@ -108,36 +107,28 @@ variants! {
         newton_cold_start<T in f32, f64> = ColdStart<T>;
     }
     InvertParams {
-        lu_invert_4<T in f32, f64> = Eliminate<InvertParams, T, 4>;
-        lu_invert_8<T in f32, f64> = Eliminate<InvertParams, T, 8>;
-        lu_invert_12<T in f32, f64> = Eliminate<InvertParams, T, 12>;
-        lu_invert_16<T in f32, f64> = Eliminate<InvertParams, T, 16>;
-        lu_invert_24<T in f32, f64> = Eliminate<InvertParams, T, 24>;
-        lu_invert_32<T in f32, f64> = Eliminate<InvertParams, T, 32>;
-        lu_invert_40<T in f32, f64> = Eliminate<InvertParams, T, 40>;
-        lu_invert_48<T in f32, f64> = Eliminate<InvertParams, T, 48>;
-        lu_invert_56<T in f32, f64> = Eliminate<InvertParams, T, 56>;
-        lu_invert_56b<T in f32, f64> = Eliminate<InvertParams, T, 28, 2>;
-        lu_invert_64<T in f32, f64> = Eliminate<InvertParams, T, 32, 2>;
-        lu_invert_96<T in f32, f64> = Eliminate<InvertParams, T, 32, 3>;
-        lu_invert_128<T in f32, f64> = Eliminate<InvertParams, T, 32, 4>;
-        lu_invert_128b<T in f32, f64> = Eliminate<InvertParams, T, 64, 2>;
+        lu_invert_4<T in f32, f64> = Eliminate<InvertParams, T, 1, 4, 1>;
+        lu_invert_8<T in f32, f64> = Eliminate<InvertParams, T, 1, 8, 1>;
+        lu_invert_16<T in f32, f64> = Eliminate<InvertParams, T, 1, 16, 1>;
+        lu_invert_24<T in f32, f64> = Eliminate<InvertParams, T, 1, 24, 1>;
+        lu_invert_32<T in f32, f64> = Eliminate<InvertParams, T, 1, 32, 1>;
+        lu_invert_48<T in f32, f64> = Eliminate<InvertParams, T, 2, 24, 2>;
+        lu_invert_56<T in f32, f64> = Eliminate<InvertParams, T, 2, 28, 2>;
+        lu_invert_64<T in f32, f64> = Eliminate<InvertParams, T, 2, 32, 2>;
+        lu_invert_96<T in f32, f64> = Eliminate<InvertParams, T, 3, 24, 4>;
+        lu_invert_128<T in f32, f64> = Eliminate<InvertParams, T, 2, 32, 4>;
     }
     FactorParams {
-        lu_factor_4<T in f32, f64> = Eliminate<FactorParams, T, 4>;
-        lu_factor_8<T in f32, f64> = Eliminate<FactorParams, T, 8>;
-        lu_factor_12<T in f32, f64> = Eliminate<FactorParams, T, 12>;
-        lu_factor_16<T in f32, f64> = Eliminate<FactorParams, T, 16>;
-        lu_factor_24<T in f32, f64> = Eliminate<FactorParams, T, 24>;
-        lu_factor_32<T in f32, f64> = Eliminate<FactorParams, T, 32>;
-        lu_factor_40<T in f32, f64> = Eliminate<FactorParams, T, 40>;
-        lu_factor_48<T in f32, f64> = Eliminate<FactorParams, T, 48>;
-        lu_factor_56<T in f32, f64> = Eliminate<FactorParams, T, 56>;
-        lu_factor_56b<T in f32, f64> = Eliminate<FactorParams, T, 28, 2>;
-        lu_factor_64<T in f32, f64> = Eliminate<FactorParams, T, 32, 2>;
-        lu_factor_96<T in f32, f64> = Eliminate<FactorParams, T, 32, 3>;
-        lu_factor_128<T in f32, f64> = Eliminate<FactorParams, T, 32, 4>;
-        lu_factor_128b<T in f32, f64> = Eliminate<FactorParams, T, 64, 2>;
+        lu_factor_4<T in f32, f64> = Eliminate<FactorParams, T, 1, 4, 1>;
+        lu_factor_8<T in f32, f64> = Eliminate<FactorParams, T, 1, 8, 1>;
+        lu_factor_16<T in f32, f64> = Eliminate<FactorParams, T, 1, 16, 1>;
+        lu_factor_24<T in f32, f64> = Eliminate<FactorParams, T, 1, 24, 1>;
+        lu_factor_32<T in f32, f64> = Eliminate<FactorParams, T, 1, 32, 1>;
+        lu_factor_48<T in f32, f64> = Eliminate<FactorParams, T, 2, 24, 2>;
+        lu_factor_56<T in f32, f64> = Eliminate<FactorParams, T, 2, 28, 2>;
+        lu_factor_64<T in f32, f64> = Eliminate<FactorParams, T, 2, 32, 2>;
+        lu_factor_96<T in f32, f64> = Eliminate<FactorParams, T, 3, 24, 4>;
+        lu_factor_128<T in f32, f64> = Eliminate<FactorParams, T, 2, 32, 4>;
     }
     PanelParams {
         lu_panel_256<T in f32, f64> = FactorPanel<T, 256>;

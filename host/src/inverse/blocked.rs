@@ -12,6 +12,10 @@ use super::launch::{launch_teams, launch_threads, nearest};
 use super::substitute::{halve, part, substitute, subtract_product};
 use crate::{Array, Float, Result, View, ViewMut};
 
+/// One block has a whole panel, so above this height it is narrow, and GEMM does more of the work.
+const TALL_ROWS: usize = 1024;
+const TALL_WIDTH: usize = 8;
+
 /// Copies `a`, which is not empty, into `matrices` and factors it there.
 ///
 /// # Safety
@@ -36,10 +40,12 @@ struct Blocked<'a, T: Float> {
 
 impl<T: Float> Blocked<'_, T> {
     fn factor(&self, columns: Range<usize>) -> Result<()> {
-        if columns.len() <= PANEL_WIDTH as usize {
+        let is_tall = self.factors.n as usize - columns.start > TALL_ROWS;
+        let width = if is_tall { TALL_WIDTH } else { PANEL_WIDTH as usize };
+        if columns.len() <= width {
             return self.factor_panel(columns);
         }
-        let (left, right) = halve(columns, PANEL_WIDTH as usize);
+        let (left, right) = halve(columns, width);
         let below = left.end..self.factors.n as usize;
         self.factor(left.clone())?;
         let [l11, l21] = [&left, &below].map(|rows| part(self.matrices, rows, &left));

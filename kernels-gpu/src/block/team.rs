@@ -83,10 +83,11 @@ impl Team {
     /// This team's member, and whether it is its own. A spare team repeats the last member, to stay
     /// in step with its warp, and must write nothing. A spare warp gets `None`.
     pub fn member(self, block: u64, members: u64) -> Option<(u64, bool)> {
-        let member = block * u64::from(self.per_block()) + u64::from(self.index());
-        let earlier_in_warp = self.index() % (WARP_SIZE / self.lanes());
-        (member - u64::from(earlier_in_warp) < members)
-            .then(|| (member.min(members - 1), member < members))
+        let first = block * u64::from(self.per_block());
+        let last = ((members - first).min(self.per_block().into()) - 1) as u32;
+        let (index, in_warp) = (self.index(), WARP_SIZE / self.lanes());
+        (index / in_warp * in_warp <= last)
+            .then(|| (first + u64::from(index.min(last)), index <= last))
     }
 
     /// The start of this team's `bytes` of shared memory, a multiple of 16.

@@ -5,7 +5,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use crate::arch::{Global, Shared, copy_async_prefix};
 use crate::block::Team;
 use crate::index::{Axes, Strides, array_of};
-use crate::scalar::Scalar;
+use crate::scalar::{Scalar, Vector};
 
 /// `N` batches of matrices with the same number of rows.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -67,6 +67,23 @@ impl<T: Scalar> Matrix<T> {
         Self { corner: self.at(n - 1, 0u32), strides }
     }
 
+    /// Whether a kernel of this `size` should move a matrix of order `n` by vectors. It pays only for
+    /// rows so short that a team's elements would fill no sector.
+    pub(super) fn moves_by_vectors(self, size: u32, n: u32) -> bool {
+        let is_short = size.is_multiple_of(T::LANES as u32) && size as usize <= 2 * T::LANES;
+        let Strides { row, column } = self.strides;
+        is_short
+            && n == size
+            && column == 1
+            && row % T::LANES as i64 == 0
+            && self.corner.is_aligned_for::<Vector<T>>()
+    }
+
+    /// A vector of a row, in a matrix that [moves by vectors](Self::moves_by_vectors).
+    pub(super) fn vector(self, row: u32, vector: u32) -> Global<Vector<T>> {
+        self.at(row, 0u32).cast().offset(vector.into())
+    }
+
     /// Starts to copy the `rows` × `columns` that exist to their `place` in a `frame` of zeros.
     ///
     /// # Safety
@@ -89,6 +106,16 @@ impl<T: Scalar> Matrix<T> {
     /// # Safety
     /// The matrix must have that order, and be this team's alone.
     pub(super) unsafe fn write(self, team: Team, size: u32, n: u32, value: impl Fn(u32, u32) -> T) {
+        if self.moves_by_vectors(size, n) {
+            let (lanes, per_row) = (T::LANES as u32, size / T::LANES as u32);
+            for turn in 0..size * per_row / team.size() {
+                let index = turn * team.size() + team.rank();
+                let (row, vector) = (index / per_row.max(1), index % per_row.max(1));
+                let values = Vector::from_fn(|lane| value(row, vector * lanes + lane as u32));
+                self.vector(row, vector).store(values);
+            }
+            return;
+        }
         self.deal(team, (size, size), |row, column, target| {
             if row < n && column < n {
                 target.store(value(row, column));
@@ -96,9 +123,10 @@ impl<T: Scalar> Matrix<T> {
         });
     }
 
-    /// Deals a rectangle of constant size out to a team, side by side along the shorter stride.
+    /// Deals a rectangle of constant size out to a team, side by side along rows unless the
+    /// columns are contiguous.
     fn deal(self, team: Team, (rows, columns): (u32, u32), visit: impl Fn(u32, u32, Global<T>)) {
-        if self.strides.column.abs() <= self.strides.row.abs() {
+        if self.strides.row != 1 {
             self.deal_along_rows(team, rows, columns, &visit);
         } else {
             let visit = |column, row, at| visit(row, column, at);

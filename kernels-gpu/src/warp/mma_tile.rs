@@ -90,6 +90,14 @@ impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
     pub fn as_operand(&self, step: usize) -> [[f64; 2]; 1] {
         [array_of(|half| self.sums[0][step / 2][half][step % 2])]
     }
+
+    /// Adds the sums of `other`.
+    pub fn add(&mut self, other: &Self) {
+        for index in 0..4 * ACROSS {
+            let (tile, half, column) = (index / 4, index / 2 % 2, index % 2);
+            self.sums[0][tile][half][column] += other.sums[0][tile][half][column];
+        }
+    }
 }
 
 /// A type whose pairs move in one access.

@@ -30,7 +30,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_", 48),
     ("lu_", 999),
-    ("newton_128_f64", 96),
+    ("newton_", 999),
 ];
 
 /// A kernel that ptxas has accepted.

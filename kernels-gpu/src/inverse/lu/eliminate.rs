@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::by_rows::substitute;
-use super::rows::Row;
+use super::rows::Rows;
 use super::{Factors, Triangle};
 use crate::arch::Global;
 use crate::inverse::{Batches, TeamSpec};
@@ -45,38 +45,43 @@ impl Params for FactorParams {
     type Spec = TeamSpec;
 }
 
-/// The job that `P` describes, with each row cut into `SLABS` threads' slabs of `COLUMNS`.
-pub struct Eliminate<P, T, const COLUMNS: usize, const SLABS: u32 = 1>(PhantomData<(P, T)>);
+/// The job that `P` describes, with `ROWS` × `COLUMNS` entries in a thread and `SLABS` threads to a row.
+pub struct Eliminate<P, T, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>(
+    PhantomData<(P, T)>,
+);
 
-/// Registers that a thread needs beside its slab.
+/// Registers that a thread needs beside its entries.
 const SPARE_REGISTERS: u32 = 40;
 
-const fn blocks_per_sm<T: Real, const COLUMNS: usize, const SLABS: u32>() -> u32 {
-    let slab = size_of::<[T; COLUMNS]>() as u32 / 4;
-    Row::<T, COLUMNS, SLABS>::TEAM.blocks_per_sm(SPARE_REGISTERS + slab + slab / 4)
+const fn blocks_per_sm<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>() -> u32
+{
+    let entries = size_of::<[[T; COLUMNS]; ROWS]>() as u32 / 4;
+    Rows::<T, ROWS, COLUMNS, SLABS>::TEAM.blocks_per_sm(SPARE_REGISTERS + entries + entries / 8)
 }
 
-impl<T: Real, const COLUMNS: usize, const SLABS: u32> Kernel
-    for Eliminate<InvertParams, T, COLUMNS, SLABS>
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
+    for Eliminate<InvertParams, T, ROWS, COLUMNS, SLABS>
 {
     type Params = InvertParams;
-    const SPEC: TeamSpec = Row::<T, COLUMNS, SLABS>::SPEC;
+    const SPEC: TeamSpec = Rows::<T, ROWS, COLUMNS, SLABS>::SPEC;
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, COLUMNS, SLABS>();
+    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, ROWS, COLUMNS, SLABS>();
 
     unsafe fn run(params: &InvertParams, block: u64) {
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.n as u32);
         let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
         let [a, inverse] = params.matrices.member::<T>(member);
-        let mut row = Row::<T, COLUMNS, SLABS>::load(a, n);
-        row.eliminate(false);
-        let condition = row.condition(row.post_inverse());
+        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS>::load(a, n);
+        rows.eliminate(false);
+        let condition = rows.condition(rows.post_inverse());
 
         // A⁻¹ = (P·A)⁻¹·P, so its column j is the one that entered when row j was the pivot's.
-        let places = Row::<T, COLUMNS, SLABS>::notes().cast::<u32>();
-        if team.rank() < n {
-            places.offset(team.rank()).store(Row::<T, COLUMNS, SLABS>::rotated(row.position, n));
-        }
+        let places = Rows::<T, ROWS, COLUMNS, SLABS>::notes().cast::<u32>();
+        rows.for_each_row(|index, history| {
+            places
+                .offset(index)
+                .store(Rows::<T, ROWS, COLUMNS, SLABS>::rotated(history.position, n));
+        });
         team.sync();
         if !is_own {
             return;
@@ -84,7 +89,7 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Kernel
         let one_or_nan = T::nearest(if condition > 0.0 { 1.0 } else { f64::NAN });
         inverse.write(team, size, n, |row, column| {
             let place = places.offset(column).load();
-            Row::<T, COLUMNS, SLABS>::at(row, place).load().times(one_or_nan)
+            Rows::<T, ROWS, COLUMNS, SLABS>::at(row, place).load().times(one_or_nan)
         });
         if team.rank() == 0 {
             Global::new(params.conditions).offset(member as i64).store(condition);
@@ -92,43 +97,47 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Kernel
     }
 }
 
-impl<T: Real, const COLUMNS: usize, const SLABS: u32> Kernel
-    for Eliminate<FactorParams, T, COLUMNS, SLABS>
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
+    for Eliminate<FactorParams, T, ROWS, COLUMNS, SLABS>
 {
     type Params = FactorParams;
-    const SPEC: TeamSpec = Row::<T, COLUMNS, SLABS>::SPEC;
+    const SPEC: TeamSpec = Rows::<T, ROWS, COLUMNS, SLABS>::SPEC;
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, COLUMNS, SLABS>();
+    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, ROWS, COLUMNS, SLABS>();
 
     unsafe fn run(params: &FactorParams, block: u64) {
+        const {
+            assert!(
+                Self::SPEC.team.size() >= Self::SPEC.size,
+                "substitution needs a thread for each row"
+            )
+        }
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.n as u32);
         let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
-        let mut row = Row::<T, COLUMNS, SLABS>::load(params.matrices.member(member)[0], n);
-        row.eliminate(true);
-        let condition = row.condition(true);
+        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS>::load(params.matrices.member(member)[0], n);
+        rows.eliminate(true);
+        let condition = rows.condition(true);
 
         let (rank, factors) = (team.rank(), &params.factors);
-        let order = Row::<T, COLUMNS, SLABS>::notes().cast::<u32>();
-        if rank < n {
-            order.offset(row.position).store(rank);
-        }
+        let order = Rows::<T, ROWS, COLUMNS, SLABS>::notes().cast::<u32>();
+        rows.for_each_row(|index, history| order.offset(history.position).store(index));
         team.sync();
-        let factor = |row: u32, column| Row::<T, COLUMNS, SLABS>::at(row, column).load();
+        let factor = |row: u32, column| Rows::<T, ROWS, COLUMNS, SLABS>::at(row, column).load();
         if is_own && rank == 0 {
             factors.condition(member).store(condition);
         }
         if is_own && factors.matrices != 0 {
             let entry = |row, column| factor(order.offset(row).load(), column);
             factors.matrix(member).write(team, size, n, entry);
-            if rank < n {
-                factors.pivot(member, row.position).store(row.swapped_from + 1);
-                factors.order(member, row.position).store(rank);
-            }
+            rows.for_each_row(|index, history| {
+                factors.pivot(member, history.position).store(history.swapped_from + 1);
+                factors.order(member, history.position).store(index);
+            });
         }
 
         let [_, b, x] = params.matrices.member::<T>(member);
         let origin = order.offset(rank.min(n - 1)).load();
-        let solved = Row::<T, COLUMNS, SLABS>::lines();
+        let solved = Rows::<T, ROWS, COLUMNS, SLABS>::lines();
         for column in 0..params.columns {
             let mut value = b.at(origin, column).load();
             for sweep in 0..2 {

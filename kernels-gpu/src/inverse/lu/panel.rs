@@ -57,7 +57,7 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
         shared_bytes: Self::TEAM.shared_bytes(Self::BYTES),
     };
     const THREADS: u32 = THREADS;
-    const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(64);
+    const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(80);
 
     unsafe fn run(params: &PanelParams, member: u64) {
         let PanelParams { ref factors, first, width, scratch } = *params;
@@ -70,11 +70,14 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
             panel.own_rows(0).for_each(|row| factors.order(member, row).store(row));
         }
 
+        Self::TEAM.sync();
+
         let board = Board(Self::u(PANEL_WIDTH, 0));
+        let mut pivot = Pivot::NONE;
         for column in 0..width {
-            board.post(warp_index(), panel.update_column(column));
+            board.post(warp_index(), panel.update_column(column, pivot.value));
             Self::TEAM.sync();
-            let pivot = board.winner(THREADS / WARP_SIZE);
+            pivot = board.winner(THREADS / WARP_SIZE);
             if warp_index() == 0 {
                 panel.raise_row(pivot.row, column);
             } else if thread_index() == WARP_SIZE {
@@ -83,11 +86,11 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
                 swap(factors.order(member, here), factors.order(member, there));
             }
             Self::TEAM.sync();
-            for row in panel.own_rows(column + 1) {
-                let entry = panel.at(row, column);
-                entry.store(quotient(entry.load(), pivot.value));
-            }
         }
+        for entry in panel.own_rows(width).map(|row| panel.at(row, width - 1)) {
+            entry.store(quotient(entry.load(), pivot.value));
+        }
+        Self::TEAM.sync();
         panel.transfer(|row, column| panel.at(row, column), |row, column| matrix.at(row, column));
     }
 }
@@ -111,7 +114,7 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
         (first..self.rows).step_by(THREADS as usize)
     }
 
-    /// Copies this thread's rows.
+    /// Copies the panel. A warp moves 4 × 8 entries at once, which fills sectors in either layout.
     ///
     /// # Safety
     /// Both must locate every entry of the panel.
@@ -120,34 +123,34 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
         source: impl Fn(u32, u32) -> Global<T>,
         target: impl Fn(u32, u32) -> Global<T>,
     ) {
-        for row in self.own_rows(0) {
-            in_groups(
-                self.width,
-                |column| source(row, column),
-                |column, value| {
-                    target(row, column).store(value);
-                },
-            );
+        let (top, height) = (thread_index() / 8, THREADS / 8);
+        let row = |turn| top + turn * height;
+        for column in (thread_index() % 8..self.width).step_by(8) {
+            let turns = self.rows.saturating_sub(top).div_ceil(height);
+            let store = |turn, value| target(row(turn), column).store(value);
+            in_groups(turns, |turn| source(row(turn), column), store);
         }
     }
 
     /// Takes the earlier columns out of this thread's part of `column`, and returns its best entry.
+    /// On the way it divides the last of them by its `pivot`, which saves a trip to memory.
     ///
     /// # Safety
-    /// The earlier columns must be done, with a barrier since their rows of U were written.
-    unsafe fn update_column(&self, column: u32) -> Pivot<T> {
-        let mut best = Pivot::NONE;
+    /// The earlier columns must be done but for that, with a barrier since U was written.
+    unsafe fn update_column(&self, column: u32, pivot: T) -> Pivot<T> {
+        let (mut best, last) = (Pivot::NONE, column.saturating_sub(1));
         for row in self.own_rows(column) {
-            let mut value = self.at(row, column).load();
-            in_groups(
-                column,
-                |k| self.at(row, k),
-                |k, of_l| {
-                    value = (-of_l).times_plus(Self::u(k, column).load(), value);
-                },
-            );
+            let (mut value, undivided) = (self.at(row, column).load(), self.at(row, last).load());
+            let mut take_out =
+                |k, of_l: T| value = (-of_l).times_plus(Self::u(k, column).load(), value);
+            in_groups(last, |k| self.at(row, k), &mut take_out);
+            if column > 0 {
+                let of_l = quotient(undivided, pivot);
+                self.at(row, last).store(of_l);
+                take_out(last, of_l);
+            }
             self.at(row, column).store(value);
-            best = best.or_later(Pivot { value, row });
+            best = best.or(Pivot { value, row });
         }
         best
     }
@@ -163,9 +166,9 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
             self.at(from, column).store(self.at(step, column).load());
         }
         let before = value;
-        for k in 0..step {
+        for k in 0..PANEL_WIDTH - 1 {
             let of_l = shuffle(before, k);
-            if column > step {
+            if k < step && column > step {
                 value = (-of_l).times_plus(Self::u(k, column).load(), value);
             }
         }

@@ -20,9 +20,10 @@ impl<T: Real> Pivot<T> {
     /// Shared memory for a [`Board`].
     pub const BOARD_BYTES: u32 = WARP_SIZE * (size_of::<T>() + size_of::<u32>()) as u32;
 
-    /// The winner of the two, if `self` has the earlier row or is [`Self::NONE`].
-    pub fn or_later(self, later: Self) -> Self {
-        if later.size() > self.size() || self.row == Self::NONE.row { later } else { self }
+    /// The winner of the two.
+    pub fn or(self, other: Self) -> Self {
+        let (own, others) = (self.size(), other.size());
+        if (others > own) | ((others == own) & (other.row < self.row)) { other } else { self }
     }
 
     /// The winner in each group of `lanes` neighbours.
@@ -89,14 +90,7 @@ impl<T: Real> Board<T> {
             let entry = if lane_index() < slots { read(lane_index()) } else { Pivot::NONE };
             return entry.best_of_lanes(WARP_SIZE);
         }
-        let mut best = read(0);
-        for slot in 1..slots {
-            let other = read(slot);
-            if other.size() > best.size() || (other.size() == best.size() && other.row < best.row) {
-                best = other;
-            }
-        }
-        best
+        (1..slots).fold(read(0), |best, slot| best.or(read(slot)))
     }
 
     fn rows(self) -> Shared<u32> {

@@ -1,6 +1,6 @@
-//! Gauss–Jordan elimination in place, with a slab of one row in the registers of each thread.
+//! Gauss–Jordan elimination in place, with a slab of a few rows in the registers of each thread.
 //!
-//! - Rows never move. Each thread tracks the position that LAPACK's swaps would have given its row.
+//! - Rows never move. Each keeps track of the position that LAPACK's swaps would have given it.
 //! - Registers cannot be indexed, so each step rotates them by one: the multiply-add that updates a
 //!   column also moves it. The column to eliminate is always in register 0, and the column of the
 //!   inverse that replaces it enters at the far end.
@@ -14,30 +14,40 @@ use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, wait_for_copi
 use crate::block::Team;
 use crate::index::array_of;
 use crate::inverse::{Matrix, TeamSpec};
-use crate::operator::{Max, Min};
+use crate::operator::{Max, Min, Operator};
 use crate::scalar::{Real, Vector};
 
 /// One thread's share of a matrix of order up to `COLUMNS` × `SLABS`.
-pub(super) struct Row<T, const COLUMNS: usize, const SLABS: u32> {
+pub(super) struct Rows<T, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> {
     n: u32,
-    /// In the end a row of the inverse, times `pivot`.
-    values: [T; COLUMNS],
-    /// Where the row stands in P·A.
+    /// In the end rows of the inverse, each times its pivot.
+    values: [[T; COLUMNS]; ROWS],
+    histories: [History<T>; ROWS],
+    /// ‖A‖∞, times [`Self::SHRINK`].
+    norm: T,
+}
+
+/// What has become of a row.
+#[derive(Clone, Copy)]
+pub(super) struct History<T> {
+    /// Where it stands in P·A.
     pub position: u32,
     /// Where it stood when it became the pivot's row.
     pub swapped_from: u32,
     pivot: T,
-    /// The sum of the magnitudes that the slab began with, times [`Self::SHRINK`].
-    weight: T,
 }
 
 /// A pivot's `row` holds its position above this many bits of its index.
 const INDEX_BITS: u32 = 8;
 
-impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
-    pub const SIZE: u32 = COLUMNS as u32 * SLABS;
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
+    Rows<T, ROWS, COLUMNS, SLABS>
+{
+    const SIZE: u32 = COLUMNS as u32 * SLABS;
     /// Threads for a slab.
-    pub const HEIGHT: u32 = Team::of(Self::SIZE).size();
+    const HEIGHT: u32 = Team::of(Self::SIZE.div_ceil(ROWS as u32)).size();
+    /// Rows, with those that only fill up the threads.
+    const ALL_ROWS: u32 = Self::HEIGHT * ROWS as u32;
     pub const TEAM: Team = Team::of(Self::HEIGHT * SLABS);
     pub const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -49,35 +59,21 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
     /// Keeps a sum of magnitudes from overflowing.
     const SHRINK: f64 = 1.0 / Self::SIZE.next_power_of_two() as f64;
 
-    // A team's shared memory: two pivot rows, used in turn; a value from each thread; the matrix,
-    // whose odd pitch spreads both a row and a column over the banks; and a block's board.
+    // A team's shared memory: two pivot rows, used in turn; a note for each slab of each row; the
+    // matrix, whose odd pitch spreads both a row and a column over the banks; and a block's board.
     const PITCH: u32 = Self::SIZE + 1;
     const NOTES: u32 = 2 * Self::SIZE;
-    const MATRIX: u32 = Self::NOTES + Self::TEAM.size();
+    const MATRIX: u32 = Self::NOTES + Self::ALL_ROWS * SLABS;
     const BOARD: u32 = Self::MATRIX + Self::SIZE * Self::PITCH;
     const BYTES: u32 = {
-        let element = size_of::<T>() as u32;
+        let (element, stagger) = (size_of::<T>() as u32, Self::ALL_ROWS);
         if Self::TEAM.is_block() {
             Self::BOARD * element + Pivot::<T>::BOARD_BYTES
         } else {
-            // Teams of one warp start as far apart in the banks as their lanes are.
-            (Self::BOARD - Self::HEIGHT).next_multiple_of(2 * Self::HEIGHT) * element
-                + Self::HEIGHT * element
+            // An odd multiple of a row keeps the teams of a warp in different banks.
+            ((Self::BOARD - stagger).next_multiple_of(2 * stagger) + stagger) * element
         }
     };
-
-    /// The row of A that this thread holds.
-    pub fn index() -> u32 {
-        Self::TEAM.rank() % Self::HEIGHT
-    }
-
-    fn slab() -> u32 {
-        if SLABS == 1 { 0 } else { Self::TEAM.rank() / Self::HEIGHT }
-    }
-
-    fn memory(offset: u32) -> Shared<T> {
-        Self::TEAM.memory(Self::BYTES).offset(offset)
-    }
 
     /// An element of the team's matrix in shared memory.
     pub fn at(row: u32, column: u32) -> Shared<T> {
@@ -89,7 +85,7 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
         Self::memory(0)
     }
 
-    /// Room for a value from each thread.
+    /// Room for a value from each row, which is free once the condition is known.
     pub fn notes() -> Shared<T> {
         Self::memory(Self::NOTES)
     }
@@ -103,20 +99,34 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
     /// # Safety
     /// The whole team must reach this same call, once, with a matrix of order `n`.
     pub unsafe fn load(a: Matrix<T>, n: u32) -> Self {
-        const { assert!(COLUMNS.is_multiple_of(T::LANES) && Self::HEIGHT <= 1 << INDEX_BITS) }
-        const { assert!(SLABS == 1 || Self::HEIGHT >= WARP_SIZE) }
-        a.fetch(Self::TEAM, (Self::SIZE, Self::SIZE), (n, n), Self::at);
-        commit_copies();
-        wait_for_copies(0);
-        Self::TEAM.sync();
-
-        let (position, mut values) = (Self::index(), [T::ZERO; COLUMNS]);
-        if position < Self::SIZE {
-            let slab = Self::at(position, Self::slab() * COLUMNS as u32);
-            values = array_of(|column| slab.offset(column as u32).load());
+        const { assert!(COLUMNS.is_multiple_of(T::LANES) && Self::ALL_ROWS <= 1 << INDEX_BITS) }
+        const { assert!(Self::TEAM.is_block() == (SLABS > 1) && Self::TEAM.lanes() <= Self::HEIGHT) }
+        let by_vectors = a.moves_by_vectors(Self::SIZE, n);
+        let mut values = [[T::ZERO; COLUMNS]; ROWS];
+        if by_vectors {
+            for vector in 0..ROWS * COLUMNS / T::LANES {
+                let (row, first) = (vector * T::LANES / COLUMNS, vector * T::LANES % COLUMNS);
+                let loaded = a.vector(Self::index(row), (first / T::LANES) as u32).load();
+                (0..T::LANES).for_each(|lane| values[row][first + lane] = loaded[lane]);
+            }
+        } else {
+            a.fetch(Self::TEAM, (Self::SIZE, Self::SIZE), (n, n), Self::at);
+            commit_copies();
+            wait_for_copies(0);
         }
-        let weight = computed_here(Self::weigh(&values));
-        Self { n, values, position, swapped_from: position, pivot: T::ONE, weight }
+        Self::TEAM.sync();
+        for row in 0..ROWS {
+            let (index, left) = (Self::index(row), Self::slab() * COLUMNS as u32);
+            if !by_vectors && index < Self::SIZE {
+                values[row] = array_of(|column| Self::at(index, left + column as u32).load());
+            }
+        }
+
+        let sums = Self::row_sums(&values);
+        let greatest = (1..ROWS).fold(sums[0], |greatest, row| Max::apply(greatest, sums[row]));
+        let histories =
+            array_of(|row| History { position: Self::index(row), swapped_from: 0, pivot: T::ONE });
+        Self { n, values, histories, norm: computed_here(Self::TEAM.reduce::<T, Max>(greatest)) }
     }
 
     /// Takes all steps. With `keeps_factors`, row i of the shared matrix becomes the row of L and U
@@ -125,74 +135,65 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
     /// # Safety
     /// The whole team must reach this same call, once.
     pub unsafe fn eliminate(&mut self, keeps_factors: bool) {
-        let (index, slab) = (Self::index(), Self::slab());
-        for step in 0..self.n {
-            let has_column = SLABS == 1 || slab == step / COLUMNS as u32;
-            let (pivot, entry) = self.elect(step, has_column);
-            let (from, pivot_index) = (pivot.row >> INDEX_BITS, pivot.row % (1 << INDEX_BITS));
-            let is_pivot = index == pivot_index;
-            let line = Self::lines().offset(step % 2 * Self::SIZE);
-            let vectors = line.offset(slab * COLUMNS as u32).cast::<Vector<T>>();
-            if is_pivot {
-                for vector in 0..COLUMNS / T::LANES {
-                    let values = Vector::from_fn(|lane| self.values[vector * T::LANES + lane]);
-                    vectors.offset(vector as u32).store(values);
-                }
-                (self.position, self.swapped_from, self.pivot) = (step, from, pivot.value);
-            } else if self.position == step {
-                self.position = from;
+        // The steps of the smallest size are mostly bookkeeping, which unrolling removes.
+        for step in 0..if Self::SIZE <= 4 { Self::SIZE } else { self.n } {
+            if step == self.n {
+                break;
             }
-            let stays = is_pivot || pivot.value == T::ZERO;
-            let multiplier = quotient(if stays { T::ZERO } else { entry }, pivot.value);
+            let has_column = SLABS == 1 || Self::slab() == step / COLUMNS as u32;
+            let (pivot, entries) = self.elect(step, has_column);
+            let pivot_index = pivot.row % (1 << INDEX_BITS);
+            let is_pivot = |row| Self::index(row) == pivot_index;
+            let line = Self::lines().offset(step % 2 * Self::SIZE);
+            let vectors = line.offset(Self::slab() * COLUMNS as u32).cast::<Vector<T>>();
+            for row in 0..ROWS {
+                let (history, from) = (&mut self.histories[row], pivot.row >> INDEX_BITS);
+                if is_pivot(row) {
+                    for vector in 0..COLUMNS / T::LANES {
+                        let values =
+                            Vector::from_fn(|lane| self.values[row][vector * T::LANES + lane]);
+                        vectors.offset(vector as u32).store(values);
+                    }
+                    *history = History { position: step, swapped_from: from, pivot: pivot.value };
+                } else if history.position == step {
+                    history.position = from;
+                }
+            }
+            let multipliers: [T; ROWS] = array_of(|row| {
+                let stays = is_pivot(row) || pivot.value == T::ZERO;
+                quotient(if stays { T::ZERO } else { entries[row] }, pivot.value)
+            });
             Self::TEAM.sync();
 
-            if keeps_factors && has_column && index < self.n {
-                if self.position > step {
-                    Self::at(index, step).store(multiplier);
-                }
-                if index >= step {
-                    let of_u = line.offset(Self::rotated(index, step)).load();
-                    Self::at(pivot_index, index).store(of_u);
-                }
-            }
-            let old = self.values;
-            for vector in 0..COLUMNS / T::LANES {
-                let of_pivot = vectors.offset(vector as u32).load();
-                for lane in 0..T::LANES {
-                    let column = vector * T::LANES + lane;
-                    self.values[(column + COLUMNS - 1) % COLUMNS] =
-                        (-multiplier).times_plus(of_pivot[lane], old[column]);
+            if keeps_factors && has_column {
+                for row in 0..ROWS {
+                    let index = Self::index(row);
+                    if (step + 1..self.n).contains(&self.histories[row].position) {
+                        Self::at(index, step).store(multipliers[row]);
+                    }
+                    if (step..self.n).contains(&index) {
+                        let of_u = line.offset(Self::rotated(index, step)).load();
+                        Self::at(pivot_index, index).store(of_u);
+                    }
                 }
             }
-            if has_column {
-                self.values[COLUMNS - 1] = if is_pivot { T::ONE } else { -multiplier };
+            self.subtract_and_rotate(vectors, multipliers);
+            for row in 0..ROWS {
+                if has_column {
+                    self.values[row][COLUMNS - 1] =
+                        if is_pivot(row) { T::ONE } else { -multipliers[row] };
+                }
             }
         }
     }
 
-    /// The pivot of a step, and this row's entry in its column.
-    ///
-    /// # Safety
-    /// The whole team must reach this same call, with a barrier since the last.
-    unsafe fn elect(&self, step: u32, has_column: bool) -> (Pivot<T>, T) {
-        let (index, entry) = (Self::index(), self.values[0]);
-        let candidate = if (step..self.n).contains(&self.position) {
-            Pivot { value: entry, row: self.position << INDEX_BITS | index }
-        } else {
-            Pivot::NONE
-        };
-        if !Self::TEAM.is_block() {
-            return (candidate.best_of_lanes(Self::HEIGHT), entry);
-        }
-        let (board, note) = (Board(Self::memory(Self::BOARD)), Self::notes().offset(index));
-        if has_column {
-            if SLABS > 1 {
-                note.store(entry);
+    /// Has one thread `visit` each row of the matrix, with its index in A.
+    pub fn for_each_row(&self, visit: impl Fn(u32, History<T>)) {
+        for row in 0..ROWS {
+            if Self::slab() == 0 && Self::index(row) < self.n {
+                visit(Self::index(row), self.histories[row]);
             }
-            board.post(index / WARP_SIZE, candidate);
         }
-        Self::TEAM.sync();
-        (board.winner(Self::HEIGHT / WARP_SIZE), if SLABS > 1 { note.load() } else { entry })
     }
 
     /// Puts the rows of the inverse in order in the shared matrix, with their columns as they are in
@@ -201,15 +202,18 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
     /// # Safety
     /// The elimination must be over, and have kept no factors.
     pub unsafe fn post_inverse(&self) -> bool {
-        if self.position >= self.n {
-            return true;
-        }
-        let slab = Self::at(self.position, Self::slab() * COLUMNS as u32);
-        let (scale, mut zero_or_nan) = (T::ONE / self.pivot, T::ZERO);
-        for column in 0..COLUMNS {
-            let value = self.values[column].times(scale);
-            slab.offset(column as u32).store(value);
-            zero_or_nan = value.times_plus(T::ZERO, zero_or_nan);
+        let mut zero_or_nan = T::ZERO;
+        for row in 0..ROWS {
+            let History { position, pivot, .. } = self.histories[row];
+            if position < self.n {
+                let (slab, scale) =
+                    (Self::at(position, Self::slab() * COLUMNS as u32), T::ONE / pivot);
+                for column in 0..COLUMNS {
+                    let value = self.values[row][column].times(scale);
+                    slab.offset(column as u32).store(value);
+                    zero_or_nan = value.times_plus(T::ZERO, zero_or_nan);
+                }
+            }
         }
         !zero_or_nan.is_nan()
     }
@@ -219,40 +223,101 @@ impl<T: Real, const COLUMNS: usize, const SLABS: u32> Row<T, COLUMNS, SLABS> {
     /// # Safety
     /// The whole team must reach this same call, after the elimination.
     pub unsafe fn condition(&self, is_finite: bool) -> f64 {
-        let norm = Self::TEAM.reduce::<T, Max>(Self::over_slabs(self.weight));
-        let of_inverse = Self::over_slabs(Self::weigh(&self.values));
-        // The ratio of two scales of A comes first, so nothing overflows.
-        let scaled = || (self.pivot.magnitude() / norm / of_inverse).into();
-        let of_row = if !norm.is_finite() || !self.pivot.is_finite() {
-            f64::NAN
-        } else if self.position >= self.n {
-            1.0
-        } else if self.pivot == T::ZERO {
-            0.0
-        } else if is_finite {
-            regular(Self::SHRINK * Self::SHRINK * scaled())
-        } else {
-            f64::NAN
+        // The least value wins: NaN, then singular, then overflowed, then any true ratio.
+        let (singular, overflowed) = (T::LOWEST, -T::ONE);
+        let mut least = if is_finite { T::HIGHEST } else { overflowed };
+        let sums = Self::row_sums(&self.values);
+        for row in 0..ROWS {
+            let History { position, pivot, .. } = self.histories[row];
+            // The ratio of two scales of A comes first, so nothing overflows.
+            let ratio = pivot.magnitude() / self.norm / sums[row];
+            let of_row = if !pivot.is_finite() || !self.norm.is_finite() {
+                T::nearest(f64::NAN)
+            } else if pivot == T::ZERO {
+                singular
+            } else if ratio.is_nan() {
+                T::ZERO
+            } else {
+                ratio
+            };
+            least = if position < self.n { Min::apply(least, of_row) } else { least };
+        }
+        match Self::TEAM.reduce::<T, Min>(least) {
+            least if least >= T::ZERO => regular(Self::SHRINK * Self::SHRINK * least.into()),
+            least if least == singular => 0.0,
+            _ => f64::NAN,
+        }
+    }
+
+    /// The pivot of a step, and these rows' entries in its column.
+    ///
+    /// # Safety
+    /// The whole team must reach this same call, with a barrier since the last.
+    unsafe fn elect(&self, step: u32, has_column: bool) -> (Pivot<T>, [T; ROWS]) {
+        let entries: [T; ROWS] = array_of(|row| self.values[row][0]);
+        let candidate = |row: usize| match self.histories[row].position {
+            position if position < step || position >= self.n => Pivot::NONE,
+            position => {
+                Pivot { value: entries[row], row: position << INDEX_BITS | Self::index(row) }
+            }
         };
-        Self::TEAM.reduce::<f64, Min>(of_row)
+        let best = || (1..ROWS).fold(candidate(0), |best, row| best.or(candidate(row)));
+        if SLABS == 1 {
+            return (best().best_of_lanes(Self::HEIGHT), entries);
+        }
+        let (board, note) =
+            (Board(Self::memory(Self::BOARD)), |row| Self::notes().offset(Self::index(row)));
+        if has_column {
+            (0..ROWS).for_each(|row| note(row).store(entries[row]));
+            board.post(Self::index(0) / WARP_SIZE, best());
+        }
+        Self::TEAM.sync();
+        (board.winner(Self::HEIGHT / WARP_SIZE), array_of(|row| note(row).load()))
     }
 
-    fn weigh(values: &[T; COLUMNS]) -> T {
-        let shrink = T::nearest(Self::SHRINK);
-        (0..COLUMNS).fold(T::ZERO, |sum, column| values[column].magnitude().times_plus(shrink, sum))
+    /// # Safety
+    /// `pivot_row` must hold this slab of it, with a barrier since it was written.
+    unsafe fn subtract_and_rotate(&mut self, pivot_row: Shared<Vector<T>>, multipliers: [T; ROWS]) {
+        let old = self.values;
+        for vector in 0..COLUMNS / T::LANES {
+            let of_pivot = pivot_row.offset(vector as u32).load();
+            for lane in 0..T::LANES {
+                let column = vector * T::LANES + lane;
+                for row in 0..ROWS {
+                    self.values[row][(column + COLUMNS - 1) % COLUMNS] =
+                        (-multipliers[row]).times_plus(of_pivot[lane], old[row][column]);
+                }
+            }
+        }
     }
 
-    /// The sum of `value` over the threads of this row.
+    /// The sum of the magnitudes in each whole row, times [`Self::SHRINK`].
     ///
     /// # Safety
     /// The whole team must reach this same call, with a barrier since the notes were read.
-    unsafe fn over_slabs(value: T) -> T {
+    unsafe fn row_sums(values: &[[T; COLUMNS]; ROWS]) -> [T; ROWS] {
+        let add = |sum, value: T| value.magnitude().times_plus(T::nearest(Self::SHRINK), sum);
+        let own =
+            array_of(|row| (0..COLUMNS).fold(T::ZERO, |sum, column| add(sum, values[row][column])));
         if SLABS == 1 {
-            return value;
+            return own;
         }
-        Self::notes().offset(Self::TEAM.rank()).store(value);
+        let note = |row, slab| Self::notes().offset(slab * Self::ALL_ROWS + Self::index(row));
+        (0..ROWS).for_each(|row| note(row, Self::slab()).store(own[row]));
         Self::TEAM.sync();
-        let of_slab = |slab| Self::notes().offset(slab * Self::HEIGHT + Self::index()).load();
-        (0..SLABS).fold(T::ZERO, |sum, slab| sum.plus(of_slab(slab)))
+        array_of(|row| (0..SLABS).fold(T::ZERO, |sum, slab| sum.plus(note(row, slab).load())))
+    }
+
+    /// The index in A of one of this thread's rows.
+    fn index(row: usize) -> u32 {
+        Self::TEAM.rank() % Self::HEIGHT + row as u32 * Self::HEIGHT
+    }
+
+    fn slab() -> u32 {
+        if SLABS == 1 { 0 } else { Self::TEAM.rank() / Self::HEIGHT }
+    }
+
+    fn memory(offset: u32) -> Shared<T> {
+        Self::TEAM.memory(Self::BYTES).offset(offset)
     }
 }

@@ -72,8 +72,7 @@ pub trait Workspace {
     /// The sum of the squares in this thread's share of R.
     fn squares(residual: &mut Self::Residual) -> Self::Real;
 
-    /// X ← X + X·R, if `is_running`. X·R is summed apart, so that X is rounded once in a step. It
-    /// ends with a barrier.
+    /// X ← X + X·R, if `is_running`. X·R is summed apart, so that X is rounded once in a step.
     ///
     /// # Safety
     /// The whole team must reach this same call.
@@ -128,6 +127,7 @@ impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
 
         // A workspace may have fetched ahead for a step that never came.
         wait_for_copies(0);
+        team.sync();
         if is_own {
             result.write(team, W::SIZE, n, |row, column| workspace.x(row, column).load());
             if team.rank() == 0 {

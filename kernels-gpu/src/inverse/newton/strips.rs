@@ -32,13 +32,14 @@ where
     M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
 {
     type Real = f64;
+
     type Residual = MmaTile<M, 1, TILES>;
 
     const SIZE: u32 = 8 * TILES as u32;
     const FRAME: (u32, u32) = (Self::SIZE, Self::SIZE.next_multiple_of(STRIP));
     const TEAM: Team = Team::of(Self::FRAME.1 / STRIP * WARP_SIZE);
     const BYTES: u32 = 8 * (Self::X_LEN + if PARTS > 1 { 2 } else { 1 } * Self::PART_LEN);
-    const REGISTERS: u32 = 56 + 8 * (TILES + CHUNK) as u32;
+    const REGISTERS: u32 = 48 + 8 * (TILES + 2 * CHUNK) as u32;
     const TARGET: Target = M::TARGET;
 
     unsafe fn new(source: Matrix<f64>, n: u32) -> Self {
@@ -49,12 +50,11 @@ where
     }
 
     fn x(&self, row: u32, column: u32) -> Shared<f64> {
-        Self::transposed_x(Major::Depth).at(column, row)
+        Self::transposed_x().at(interleaved(row), column)
     }
 
     unsafe fn residual(&self) -> MmaTile<M, 1, TILES> {
-        let strip = Self::transposed_x(Major::Depth).skip(Self::top(), 0);
-        let mut sums = MmaTile::zero();
+        let mut sums = MmaTile::<M, 1, TILES>::zero();
         for part in 0..if PARTS > 1 { opaque(PARTS) } else { 1 } {
             if PARTS > 1 {
                 wait_for_copies(0);
@@ -62,16 +62,22 @@ where
                 self.fetch((part + 1) % PARTS);
                 commit_copies();
             }
-            for step in 0..Self::DEPTH / STEP {
-                let k = part * Self::DEPTH + step * STEP;
-                if !self.is_padding(k) {
-                    let a = Self::part(part).skip(0, step * STEP);
-                    sums.multiply_add(&Self::Residual::load(strip.skip(0, k), a));
+            for tile in backwards(Self::DEPTH / 8) {
+                let mut strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile);
+                // The instruction pairs its registers otherwise than the load does. An addition
+                // moves them once, where ptxas would move them for every use.
+                strip.add(&MmaTile::zero());
+                for half in backwards(2) {
+                    let k = 8 * tile + half * STEP;
+                    if !self.is_padding(k) {
+                        let right = Self::Residual::load_b(Self::part(part).skip(0, k));
+                        sums.multiply_add(&(strip.as_operand(half as usize), right));
+                    }
                 }
             }
         }
         sums.for_each_sum(|row, column, sum| {
-            let row = Self::top() + row;
+            let row = Self::strip_row(row);
             *sum = f64::from(interleaved(row) == column && row < self.n) - *sum;
         });
         sums
@@ -84,27 +90,26 @@ where
     }
 
     unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
+        // Only now does a warp need the strips that the others wrote in the last step.
+        Self::TEAM.sync();
         let chunks = (TILES / CHUNK) as u32;
         for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
             let left = chunk * 8 * CHUNK as u32;
-            let columns = Self::transposed_x(Major::Outer).skip(left, 0);
-            let mut sums = MmaTile::<M, 1, CHUNK>::zero();
-            for step in 0..Self::SIZE / STEP {
+            let (old, mut sums) = (Self::load_strip::<CHUNK>(left), MmaTile::<M, 1, CHUNK>::zero());
+            for step in backwards(Self::SIZE / STEP) {
                 if !self.is_padding(step * STEP) {
-                    let right = MmaTile::<M, 1, CHUNK>::load_b(columns.skip(0, step * STEP));
+                    let right = Self::transposed_x().skip(left, step * STEP);
+                    let right = MmaTile::<M, 1, CHUNK>::load_b(right);
                     sums.multiply_add(&(residual.as_operand(step as usize), right));
                 }
             }
-            let at = |row, column| self.x(left + column, Self::top() + row).cast();
-            sums.for_each_run(|row, column, run| {
-                let old: <Self::Residual as Tile>::Run = at(row, column).load();
-                (run[0], run[1]) = (run[0] + old[0], run[1] + old[1]);
-            });
+            sums.add(&old);
             // No later chunk reads these columns.
             Self::TEAM.sync();
-            sums.for_each_run(|row, column, run| at(row, column).store(*run));
+            sums.for_each_run(|row, column, run| {
+                Self::in_strip(row, left + column).cast().store(*run)
+            });
         }
-        Self::TEAM.sync();
     }
 }
 
@@ -119,9 +124,26 @@ where
     const PART_PITCH: u32 = Panel::<f64>::pitch_for(Self::DEPTH);
     const PART_LEN: u32 = Self::SIZE * Self::PART_PITCH;
 
-    /// The first row of this warp's strip.
-    fn top() -> u32 {
-        Self::TEAM.rank() / WARP_SIZE * STRIP
+    /// The row of Xᵀ for a row of this warp's tiles. With the lowest two bits swapped, the two rows
+    /// whose vectors move in one cycle fall in different banks.
+    fn strip_row(row: u32) -> u32 {
+        Self::TEAM.rank() / WARP_SIZE * STRIP + row / 4 * 4 + row % 2 * 2 + row / 2 % 2
+    }
+
+    fn in_strip(row: u32, column: u32) -> Shared<f64> {
+        Self::transposed_x().at(column, Self::strip_row(row))
+    }
+
+    /// `ACROSS` tiles of this warp's strip of Xᵀ. A lane reads what it wrote itself.
+    ///
+    /// # Safety
+    /// They must exist, with a barrier since X arrived.
+    unsafe fn load_strip<const ACROSS: usize>(left: u32) -> MmaTile<M, 1, ACROSS> {
+        let mut tiles = MmaTile::zero();
+        tiles.for_each_run(|row, column, run| {
+            *run = Self::in_strip(row, left + column).cast().load()
+        });
+        tiles
     }
 
     /// Sizes go up by two steps or more, so the last may be all padding.
@@ -129,9 +151,9 @@ where
         PARTS == 1 && k + STEP == Self::SIZE && k >= self.n
     }
 
-    /// Xᵀ, as a left operand along [`Major::Depth`] or as a right one along [`Major::Outer`].
-    fn transposed_x(major: Major) -> Panel<f64> {
-        Panel { origin: Self::TEAM.memory(Self::BYTES), major, pitch: Self::X_PITCH }
+    /// Xᵀ, as a right operand.
+    fn transposed_x() -> Panel<f64> {
+        Panel { origin: Self::TEAM.memory(Self::BYTES), major: Major::Outer, pitch: Self::X_PITCH }
     }
 
     fn part(part: u32) -> Panel<f64> {
@@ -149,7 +171,12 @@ where
     }
 }
 
-/// Where a row of A, and so a column of Rᵀ, is kept: in the order in which
+/// The step that may be padding goes first, so that no branch comes between a product and its use.
+fn backwards(len: u32) -> impl Iterator<Item = u32> {
+    (0..len).map(move |index| len - 1 - index)
+}
+
+/// Where a row of A or X, and so a column of Rᵀ or Xᵀ, is kept: in the order in which
 /// [`MmaTile::as_operand`] puts them back.
 fn interleaved(index: u32) -> u32 {
     index / 8 * 8 + index % 4 * 2 + index / 4 % 2
