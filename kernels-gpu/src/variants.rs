@@ -82,8 +82,12 @@ variants! {
         newton_16<T in f32> = Newton<Patches<T, 4, 4, 4>>;
         newton_24<T in f32> = Newton<Patches<T, 4, 6, 4>>;
         newton_32<T in f32> = Newton<Patches<T, 4, 8, 4>>;
+        newton_44<T in f32> = Newton<Patches<T, 4, 11, 4>>;
         newton_48<T in f32> = Newton<Patches<T, 8, 6, 4>>;
+        newton_52<T in f32> = Newton<Patches<T, 4, 13, 4>>;
         newton_56<T in f32> = Newton<Patches<T, 8, 7, 4>>;
+        newton_56_wide<T in f32> = Newton<Patches<T, 14, 4, 4>>;
+        newton_60<T in f32> = Newton<Patches<T, 4, 15, 4>>;
         newton_64<T in f32> = Newton<Patches<T, 8, 8, 4>>;
         newton_96<T in f32> = Newton<Patches<T, 16, 6, 8>>;
         newton_128<T in f32> = Newton<Patches<T, 16, 8, 8>>;

@@ -85,10 +85,14 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> MmaTile<M, DOWN, ACROSS> {
 }
 
 impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
-    /// The sums as the A of another product, which spares them a trip through shared memory. Of each
-    /// eight columns, an even `step` takes the even ones and the next step the odd ones.
-    pub fn as_operand(&self, step: usize) -> [[f64; 2]; 1] {
-        [array_of(|half| self.sums[0][step / 2][half][step % 2])]
+    /// The sums, with the bits of `flips` flipped, as the A of another product. That spares them a
+    /// trip through shared memory. Each eight columns make two steps: the even ones, then the odd.
+    ///
+    /// An operand pairs its registers otherwise than sums do. If ptxas cannot see `flips`, it moves
+    /// them once instead of for every use. Arithmetic would do too, but stalls the tensor cores.
+    pub fn to_operand(&self, flips: u64) -> [[[f64; 2]; 2]; ACROSS] {
+        let moved = |sum: f64| f64::from_bits(sum.to_bits() ^ flips);
+        array_of(|tile| array_of(|step| array_of(|half| moved(self.sums[0][tile][half][step]))))
     }
 
     /// Adds the sums of `other`.

@@ -29,8 +29,8 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_f64_portable_Strided", 64),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_", 48),
-    ("lu_", 999),
-    ("newton_", 999),
+    ("lu_factor_24_f64", 8),
+    ("newton_128_f64", 48),
 ];
 
 /// A kernel that ptxas has accepted.

@@ -7,7 +7,7 @@ use crate::index::array_of;
 use crate::inverse::Matrix;
 use crate::scalar::{Real, Vector};
 
-/// Threads with `ROWS` × `COLUMNS` sums each, `DOWN` of them above each other: a power of two.
+/// Threads with `ROWS` × `COLUMNS` sums each, `DOWN` of them above each other: 1 or an even number.
 ///
 /// A thread's rows, and its vectors of columns, are dealt out in turn, so that the lanes of a load
 /// fall in different banks.
@@ -95,7 +95,11 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     const PITCH: u32 = if DOWN == 1 { Self::SIZE } else { Self::SIZE + Self::LANES };
     const LEN: u32 = Self::SIZE * Self::PITCH;
     /// Steps in a round of a product's loop.
-    const ROUND: u32 = if ROWS * COLUMNS > 32 { 2 } else { 4 };
+    const ROUND: u32 = match ROWS * COLUMNS {
+        ..=16 if Self::SIZE > 16 => Self::SIZE / Self::LANES - 1,
+        ..=32 => 4,
+        _ => 2,
+    };
 
     /// `sums` plus this thread's patch of `left`·`right`.
     ///

@@ -55,6 +55,10 @@ where
 
     unsafe fn residual(&self) -> MmaTile<M, 1, TILES> {
         let mut sums = MmaTile::<M, 1, TILES>::zero();
+        sums.for_each_sum(|row, column, sum| {
+            let row = Self::strip_row(row);
+            *sum = if interleaved(row) == column && row < self.n { 1.0 } else { 0.0 };
+        });
         for part in 0..if PARTS > 1 { opaque(PARTS) } else { 1 } {
             if PARTS > 1 {
                 wait_for_copies(0);
@@ -62,24 +66,18 @@ where
                 self.fetch((part + 1) % PARTS);
                 commit_copies();
             }
-            for tile in backwards(Self::DEPTH / 8) {
-                let mut strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile);
-                // The instruction pairs its registers otherwise than the load does. An addition
-                // moves them once, where ptxas would move them for every use.
-                strip.add(&MmaTile::zero());
-                for half in backwards(2) {
+            for tile in 0..Self::DEPTH / 8 {
+                let strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile)
+                    .to_operand(self.hidden_zero() | (-0f64).to_bits());
+                for half in 0..2 {
                     let k = 8 * tile + half * STEP;
                     if !self.is_padding(k) {
                         let right = Self::Residual::load_b(Self::part(part).skip(0, k));
-                        sums.multiply_add(&(strip.as_operand(half as usize), right));
+                        sums.multiply_add(&([strip[0][half as usize]], right));
                     }
                 }
             }
         }
-        sums.for_each_sum(|row, column, sum| {
-            let row = Self::strip_row(row);
-            *sum = f64::from(interleaved(row) == column && row < self.n) - *sum;
-        });
         sums
     }
 
@@ -92,15 +90,16 @@ where
     unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
         // Only now does a warp need the strips that the others wrote in the last step.
         Self::TEAM.sync();
+        let residual = residual.to_operand(self.hidden_zero());
         let chunks = (TILES / CHUNK) as u32;
         for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
             let left = chunk * 8 * CHUNK as u32;
             let (old, mut sums) = (Self::load_strip::<CHUNK>(left), MmaTile::<M, 1, CHUNK>::zero());
-            for step in backwards(Self::SIZE / STEP) {
+            for step in 0..Self::SIZE / STEP {
                 if !self.is_padding(step * STEP) {
                     let right = Self::transposed_x().skip(left, step * STEP);
                     let right = MmaTile::<M, 1, CHUNK>::load_b(right);
-                    sums.multiply_add(&(residual.as_operand(step as usize), right));
+                    sums.multiply_add(&([residual[step as usize / 2][step as usize % 2]], right));
                 }
             }
             sums.add(&old);
@@ -146,6 +145,12 @@ where
         tiles
     }
 
+    /// Zero, though no compiler can tell.
+    fn hidden_zero(&self) -> u64 {
+        let word = u64::from(opaque(self.n) >> u16::BITS);
+        u64::from(opaque(word as u32)) << u32::BITS | word
+    }
+
     /// Sizes go up by two steps or more, so the last may be all padding.
     fn is_padding(&self, k: u32) -> bool {
         PARTS == 1 && k + STEP == Self::SIZE && k >= self.n
@@ -171,13 +176,8 @@ where
     }
 }
 
-/// The step that may be padding goes first, so that no branch comes between a product and its use.
-fn backwards(len: u32) -> impl Iterator<Item = u32> {
-    (0..len).map(move |index| len - 1 - index)
-}
-
 /// Where a row of A or X, and so a column of Rᵀ or Xᵀ, is kept: in the order in which
-/// [`MmaTile::as_operand`] puts them back.
+/// [`MmaTile::to_operand`] puts them back.
 fn interleaved(index: u32) -> u32 {
     index / 8 * 8 + index % 4 * 2 + index / 4 % 2
 }
