@@ -82,7 +82,7 @@ fn power(exponent: i64) -> f64 {
 fn split(value: f64) -> (f64, i64) {
     let lift = if value.abs() < f64::MIN_POSITIVE { i64::from(FRACTION_BITS) } else { 0 };
     let bits = (value.abs() * power(lift)).to_bits();
-    let fraction = f64::from_bits(bits % (1 << FRACTION_BITS) | 1f64.to_bits());
+    let fraction = f64::from_bits((bits % (1 << FRACTION_BITS)) | 1f64.to_bits());
     let halves = i64::from(fraction > SQRT_2);
     let exponent = (bits >> FRACTION_BITS) as i64 - BIAS - lift + halves;
     ((fraction * power(-halves)).copysign(value), exponent)
