@@ -49,6 +49,10 @@ def products():
     for left, right in [("f8", "f8"), ("f4", ">f4"), ("f4", "i4"), ("u2", "u2"), ("i8", "i4")]:
         a, b = random((2, 37, 20), left), random((20, 11), right)
         yield ["gemm", a, np.asfortranarray(b)], a @ b
+    a, b = random((150, 70), "f2"), random((70, 90), "f2")
+    yield ["gemm", a, b, "--explain"], a @ b
+    a = np.array([[1 + 2**-7 + 2**-10, 3.0]])
+    yield ["gemm", a, a.T, "--bfloat16"], np.array([[(1 + 2**-7) ** 2 + 9]], "f4")
     a, b = random((10, 9), "i1"), random((7, 10), "u1")
     yield ["gemm", a, b, "--transpose-a", "--transpose-b"], a.T.astype("i4") @ b.T
     a = np.array([[2**30]], "i4")

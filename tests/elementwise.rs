@@ -61,9 +61,10 @@ fn check_copy<T: Checked>(device: &Device) {
 #[test]
 fn every_variant_is_bit_exact_on_any_strides() {
     for_each_variant(&["map_"], |device, name| match name.split('_').collect::<Vec<_>>()[1..] {
-        ["copy", "u8"] => check_copy::<i8>(device),
-        ["copy", "i32"] => check_copy::<f32>(device),
-        ["copy", "i64"] => check_copy::<f64>(device),
+        ["copy", .., "u8"] => check_copy::<i8>(device),
+        ["copy", .., "f16"] => check_copy::<ferrokern::bf16>(device),
+        ["copy", .., "i32"] => check_copy::<f32>(device),
+        ["copy", .., "i64"] => check_copy::<f64>(device),
         [operation, "f32"] => check_operation::<f32>(device, operation),
         [operation, "f64"] => check_operation::<f64>(device, operation),
         [operation, "i32"] => check_operation::<i32>(device, operation),

@@ -1,7 +1,7 @@
 //! Matrix products.
 
-use ferrokern::reference::{self, Checked};
-use ferrokern::{Device, Gemm, Multiply, Number, internals};
+use ferrokern::reference::{self, Checked, Expected};
+use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
 
 use crate::support::Placing::{Dense, Misaligned, Padded, Scattered, Transposed};
@@ -16,18 +16,21 @@ struct Case {
     scales: [f64; 2],
 }
 
-fn check<A, B, S>(device: &Device, case: Case)
+fn check<A, B, C>(device: &Device, case: Case)
 where
-    A: Checked + Multiply<B, Sum = S>,
+    A: Checked + Multiply<B, Sum: Checked>,
     B: Checked,
-    S: Checked + Number,
+    C: Checked + Stores<A::Sum>,
 {
     let (Case { batch, sizes: [m, n, k], placings, .. }, rng) = (case, &mut rng(1));
-    let [alpha, beta] = case.scales.map(S::narrow);
+    let [alpha, beta] = case.scales.map(A::Sum::narrow);
     let a = Placed::<A>::random(device, rng, &[batch, m, k], placings[0]);
     let b = Placed::<B>::random(device, rng, &[batch, n, k], placings[1]);
-    let mut c = Placed::output(device, rng, &[batch, m, n], placings[2], beta);
-    Gemm::new().alpha(alpha).beta(beta).run(a.view(), b.view().t(), c.view_mut()).unwrap();
+    let mut c =
+        Placed::<C>::output(device, rng, &[batch, m, n], placings[2], C::narrow(beta.widen()));
+    let gemm = Gemm::new().alpha(alpha).beta(beta);
+    let plan = gemm.explain(a.view(), b.view().t(), c.view()).unwrap();
+    gemm.run(a.view(), b.view().t(), c.view_mut()).unwrap();
 
     let (a, b, old) = (a.wide(), b.wide(), c.wide());
     let member = |i: usize| {
@@ -40,69 +43,177 @@ where
             &old[i * m * n..],
         )
     };
-    assert_close(&c.read(), &(0..batch).flat_map(member).collect::<Vec<_>>(), case);
+    let is_narrow = size_of::<C>() < size_of::<A::Sum>();
+    let round = |sum: Expected| if is_narrow { sum.rounded_to::<C>() } else { sum };
+    assert_close(
+        &c.read(),
+        &(0..batch).flat_map(member).map(round).collect::<Vec<_>>(),
+        (case, plan),
+    );
 }
 
 /// Runs a case in the types that a variant's name gives.
 fn check_named(device: &Device, name: &str, case: Case) {
-    match name.split('_').skip(1).filter(|part| *part != "join").collect::<Vec<_>>()[..] {
-        ["f64", ..] => check::<f64, f64, f64>(device, case),
-        ["f32", ..] => check::<f32, f32, f32>(device, case),
-        ["i32", ..] => check::<i32, i32, i32>(device, case),
-        ["i8", "i8"] => check::<i8, i8, i32>(device, case),
-        ["i8", "u8"] => check::<i8, u8, i32>(device, case),
-        ["u8", "i8"] => check::<u8, i8, i32>(device, case),
-        ["u8", "u8"] => check::<u8, u8, i32>(device, case),
+    let is_type = |part: &&str| ["f64", "f32", "f16", "bf16", "i32", "i8", "u8"].contains(part);
+    let checks: &[fn(&Device, Case)] = match name.split('_').filter(is_type).collect::<Vec<_>>()[..]
+    {
+        ["f64"] => &[check::<f64, f64, f64>],
+        ["f32"] => &[check::<f32, f32, f32>],
+        ["i32"] => &[check::<i32, i32, i32>],
+        ["f16", ..] => &[check::<f16, f16, f16>, check::<f16, f16, f32>],
+        ["bf16", ..] => &[check::<bf16, bf16, bf16>, check::<bf16, bf16, f32>],
+        ["i8"] | ["i8", "i8"] => &[check::<i8, i8, i32>],
+        ["u8"] | ["u8", "u8"] => &[check::<u8, u8, i32>],
+        ["i8", "u8"] => &[check::<i8, u8, i32>],
+        ["u8", "i8"] => &[check::<u8, i8, i32>],
         _ => panic!("{name} has no test"),
+    };
+    checks.iter().for_each(|check| check(device, case));
+}
+
+const TYPES: [&str; 7] = ["f64", "f32", "f16", "bf16", "i32", "i8_u8", "u8"];
+
+/// Placings of A and Bᵀ that a variant takes as they are.
+fn native_placings(name: &str) -> [Placing; 2] {
+    match name.rsplit('_').next() {
+        Some("NN") => [Padded, Transposed],
+        Some("TN") => [Transposed, Transposed],
+        Some("TT") => [Transposed, Padded],
+        Some("Strided") => [Misaligned, Transposed],
+        _ => [Padded, Padded],
     }
 }
 
 #[test]
 fn every_variant_on_ragged_shapes() {
-    for_each_variant(&["gemm_f", "gemm_i", "gemm_u"], |device, name| {
-        let [a, b] = match name.rsplit('_').next() {
-            Some("NN") => [Padded, Transposed],
-            Some("TN") => [Transposed, Transposed],
-            Some("TT") => [Transposed, Padded],
-            Some("Strided") => [Misaligned, Transposed],
-            _ => [Padded, Padded],
+    for_each_variant(&["gemm_"], |device, name| {
+        let [a, b] = native_placings(name);
+        let cases = if name.contains("join") {
+            vec![
+                (1, [47, 37, 9001], [a, b, Dense], [2.0, 0.0]),
+                (2, [11, 7, 9001], [a, b, Transposed], [2.0, 3.0]),
+            ]
+        } else if name.contains("tiny") {
+            let size = name.split('_').find_map(|part| part.parse().ok()).unwrap();
+            vec![
+                (37, [size; 3], [Dense; 3], [1.0, 0.0]),
+                (
+                    3,
+                    [size, size - 1, 2 * size + 3],
+                    [Scattered, Transposed, Misaligned],
+                    [2.0, -3.0],
+                ),
+                (1, [3, 2, 900], [a, b, Padded], [1.0, 1.0]),
+            ]
+        } else if name.contains("dots") {
+            vec![
+                (3, [70, 1, 301], [a, b, Misaligned], [2.0, -3.0]),
+                (2, [1, 5, 32], [Scattered, Transposed, Dense], [1.0, 0.0]),
+                (1, [1, 1, 50_003], [a, b, Dense], [1.0, 1.0]),
+            ]
+        } else {
+            vec![
+                (1, [261, 140, 83], [a, b, Padded], [2.0, 0.0]),
+                (5, [5, 67, 3], [a, b, Misaligned], [1.0, -3.0]),
+                (1, [17, 9, 700], [Scattered, Misaligned, Scattered], [1.0, 1.0]),
+            ]
         };
-        for case in [
-            Case { batch: 1, sizes: [261, 140, 83], placings: [a, b, Padded], scales: [2.0, -3.0] },
-            Case { batch: 2, sizes: [5, 67, 3], placings: [a, b, Misaligned], scales: [1.0, 0.0] },
-            Case { batch: 1, sizes: [17, 9, 700], placings: [a, b, Scattered], scales: [1.0, 1.0] },
-        ] {
-            check_named(device, name, case);
+        for (batch, sizes, placings, scales) in cases {
+            check_named(device, name, Case { batch, sizes, placings, scales });
         }
     });
 }
 
 #[test]
-fn long_thin_products_are_split() {
-    for_each_variant(&["gemm_join"], |device, name| {
-        for (batch, c, beta) in [(1, Dense, 0.0), (2, Transposed, 3.0)] {
-            check_named(
-                device,
-                name,
-                Case {
-                    batch,
-                    sizes: [11, 7, 5001],
-                    placings: [Padded, Padded, c],
-                    scales: [2.0, beta],
-                },
-            );
-        }
-    });
+fn sizes_around_every_tile_edge() {
+    let device = device();
+    let families = [
+        "f64_streamed_NT",
+        "f32_streamed_TN",
+        "bf16_streamed_256_NN",
+        "streamed_64_i8_i8",
+        "large_f16_f16",
+        "f64_skinny_NT",
+    ];
+    for name in families {
+        for_each_variant(&[&format!("gemm_{name}")], |forced, name| {
+            let [a, b] = native_placings(name);
+            for edge in if device.info().is_simulator {
+                &[16, 64, 128][..]
+            } else {
+                &[16, 32, 64, 128, 256]
+            } {
+                for sizes in [
+                    [edge - 1, *edge, edge + 1],
+                    [edge + 1, edge - 1, *edge],
+                    [*edge, edge + 1, edge - 1],
+                ] {
+                    check_named(
+                        forced,
+                        name,
+                        Case { batch: 1, sizes, placings: [a, b, Padded], scales: [1.0, 0.0] },
+                    );
+                }
+            }
+        });
+    }
+}
+
+/// The grid of BLAS's level-3 tests. The types take turns.
+#[test]
+fn the_blas_grid() {
+    const SIZES: [usize; 6] = [0, 1, 2, 3, 5, 9];
+    let device = device();
+    for index in 0..SIZES.len().pow(3) * 9 * 4 {
+        let sizes = [1, 6, 36].map(|unit| SIZES[index / unit % 6]);
+        let scales = [[0.0, 1.0, 0.7][index / 216 % 3], [0.0, 1.0, 1.3][index / 648 % 3]];
+        let [a, b] = [1944, 3888].map(|unit| [Padded, Transposed][index / unit % 2]);
+        let case = Case { batch: 1, sizes, placings: [a, b, Padded], scales };
+        check_named(&device, TYPES[index % TYPES.len()], case);
+    }
+}
+
+#[test]
+fn the_plan_says_what_it_chose() {
+    let device = internals::simulator(90, 0).unwrap();
+    let explain = |[batch, m, n, k]: [usize; 4]| {
+        let [a, b, c] = [[batch, m, k], [batch, n, k], [batch, m, n]]
+            .map(|shape| device.zeros::<bf16>(shape).unwrap());
+        Gemm::new().explain(a.view(), b.view().t(), c.view()).unwrap()
+    };
+    for (sizes, words) in [
+        ([1, 512, 512, 512], "streamed_256_NT on 4 tiles of 256x256"),
+        ([1, 512, 512, 511], "A repacked, B repacked"),
+        ([1, 40, 40, 32_768], "k split"),
+        ([999, 4, 4, 4], "tiny_4"),
+        ([1, 999, 1, 256], "dots"),
+    ] {
+        assert!(explain(sizes).contains(words), "{sizes:?}: {}", explain(sizes));
+    }
+}
+
+#[test]
+fn halves_sum_in_f32() {
+    let ones = device().full(f16::ONE, [4096]).unwrap();
+    assert_eq!(ones.matmul(&ones).unwrap().to_vec().unwrap(), [f16::from_f32(4096.0)]);
+
+    let (singles, mut half) =
+        (ones.device().zeros::<f32>([3]).unwrap(), ones.device().zeros::<f16>([]).unwrap());
+    let error = Gemm::new().run(singles.view(), singles.view(), half.view_mut()).unwrap_err();
+    assert_eq!(error.to_string(), "gemm: there is no kernel for f32 × f32 into f16");
 }
 
 #[test]
 fn older_and_smaller_cards() {
     for architecture in [80, 86, 120] {
         let device = internals::simulator(architecture, 1).unwrap();
-        check::<f64, f64, f64>(
-            &device,
-            Case { batch: 1, sizes: [150, 260, 40], placings: [Dense; 3], scales: [1.0, 0.0] },
-        );
+        for name in TYPES {
+            check_named(
+                &device,
+                name,
+                Case { batch: 1, sizes: [150, 260, 40], placings: [Dense; 3], scales: [1.0, 0.0] },
+            );
+        }
     }
 }
 
@@ -111,7 +222,7 @@ proptest! {
 
     #[test]
     fn any_shape_strides_and_scales(
-        name in prop::sample::select(&["gemm_f64", "gemm_f32", "gemm_i32", "gemm_i8_u8"][..]),
+        name in prop::sample::select(&TYPES[..]),
         batch in 0..3usize,
         sizes in prop::array::uniform3(prop::sample::select(&[0, 1, 2, 3, 5, 9, 10, 33, 64, 65][..])),
         placings in prop::array::uniform3(prop::sample::select(&Placing::ALL[..])),

@@ -230,6 +230,23 @@ fn a_bad_member_is_named_and_spoils_no_other() {
 }
 
 #[test]
+fn growth_above_the_pivots_does_not_overflow() {
+    let a = [1.0, 1.0, 0.0, 0.0, 1e-4, 1.0, 0.0, 0.0, 1.0].map(|entry: f32| 1e35 * entry);
+    let matrix = device().upload(&a, [3, 3]).unwrap();
+    let inverse = widen(&matrix.inverse().unwrap().to_vec().unwrap());
+    assert_close(
+        &[reference::inverse_residual::<f32>(3, &widen(&a), &inverse)],
+        &[SCALED_RESIDUAL],
+        a,
+    );
+    let lu = matrix.lu().unwrap();
+    assert_eq!(
+        (lu.factors().to_vec().unwrap(), lu.report().failures().unwrap()),
+        (a.to_vec(), vec![])
+    );
+}
+
+#[test]
 fn an_inverse_that_overflows_is_reported() {
     let device = device();
     for n in [2, 130] {

@@ -139,6 +139,15 @@ fn a_tolerance_stops_a_member_or_proves_out_of_reach() {
 }
 
 #[test]
+fn a_huge_residual_that_vanishes_is_no_divergence() {
+    let device = device();
+    let [a, start, mut x] =
+        [1e8f32, 0.0, 0.0].map(|corner| device.upload(&[1.0, corner, 0.0, 1.0], [2, 2]).unwrap());
+    let report = Newton::new().start(start.view()).run(a.view(), x.view_mut()).unwrap();
+    assert_eq!((report.failures().unwrap(), x.to_vec().unwrap()[1]), (vec![], -1e8));
+}
+
+#[test]
 fn the_cold_start_survives_extreme_scales() {
     let device = device();
     for scale in [1e-30, 1e30] {

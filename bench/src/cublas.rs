@@ -12,7 +12,7 @@ use cudarc::cublas::sys as blas;
 use cudarc::cublaslt::{result as lt, sys as lt_sys};
 use cudarc::driver::sys as cuda;
 use ferrokern::reference::Checked;
-use ferrokern::{Array, Device, View};
+use ferrokern::{Array, Device, View, bf16, f16};
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -42,6 +42,7 @@ pub struct Product<S> {
     sizes: [usize; 3],
     batch: usize,
     scales: [S; 2],
+    scale_dtype: blas::cudaDataType,
     compute: blas::cublasComputeType_t,
     /// Where cuBLASLt writes the result.
     result: *mut c_void,
@@ -53,6 +54,8 @@ fn types<T: Checked>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
         id if id == TypeId::of::<f64>() => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
         // In the default math mode this never uses TF32.
         id if id == TypeId::of::<f32>() => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
+        id if id == TypeId::of::<f16>() => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
+        id if id == TypeId::of::<bf16>() => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
         id if id == TypeId::of::<i8>() => (CUDA_R_8I, CUBLAS_COMPUTE_32I),
         _ => (CUDA_R_32I, CUBLAS_COMPUTE_32I),
     }
@@ -80,18 +83,19 @@ impl Operand {
 
 impl<S: Checked> Product<S> {
     /// All three views have a batch axis. The arrays must outlive the product, and C is written.
-    pub fn new<T: Checked>(
+    pub fn new<T: Checked, C: Checked>(
         alpha: f64,
         a: View<'_, T>,
         b: View<'_, T>,
         beta: f64,
-        c: View<'_, S>,
+        c: View<'_, C>,
     ) -> Self {
         Self {
             operands: [Operand::new(b), Operand::new(a), Operand::new(c)],
             sizes: [c.shape()[2], c.shape()[1], a.shape()[2]],
             batch: c.shape()[0],
             scales: [alpha, beta].map(S::narrow),
+            scale_dtype: types::<S>().0,
             compute: types::<T>().1,
             result: c.address() as _,
         }
@@ -168,13 +172,11 @@ impl Cublas {
         let [a, b, c] = product.operands;
         // SAFETY: the two bindings repeat the same C enums, and each attribute comes with its size.
         let (description, layouts, choice) = unsafe {
-            let dtype = |operand: Operand| {
-                transmute::<blas::cudaDataType, lt_sys::cudaDataType>(operand.dtype)
-            };
+            let dtype = |dtype| transmute::<blas::cudaDataType, lt_sys::cudaDataType>(dtype);
             let compute = transmute::<blas::cublasComputeType_t, lt_sys::cublasComputeType_t>(
                 product.compute,
             );
-            let description = lt::create_matmul_desc(compute, dtype(c))?;
+            let description = lt::create_matmul_desc(compute, dtype(product.scale_dtype))?;
             lt::set_matmul_desc_attribute(
                 description,
                 CUBLASLT_MATMUL_DESC_TRANSA,
@@ -189,7 +191,7 @@ impl Cublas {
             )?;
             let layout = |of: Operand| -> Result<_> {
                 let layout = lt::create_matrix_layout(
-                    dtype(of),
+                    dtype(of.dtype),
                     of.shape[0] as _,
                     of.shape[1] as _,
                     of.leading as _,

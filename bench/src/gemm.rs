@@ -1,7 +1,7 @@
 //! Matrix products, beside the faster of cuBLAS and cuBLASLt.
 
 use anyhow::{Result, bail};
-use ferrokern::reference::{self, Checked};
+use ferrokern::reference::{self, Checked, Expected};
 use ferrokern::{Gemm, Multiply, Number};
 
 use crate::cublas::Product;
@@ -10,7 +10,7 @@ use crate::timer::Call;
 use crate::{Bench, Row, Work, numbers};
 
 /// `MxNxK/LAYOUT` or `MxNxK/bBATCH/LAYOUT`.
-pub fn measure<T: Checked + Multiply<T, Sum = S>, S: Checked + Number>(
+pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + Number>(
     bench: &Bench,
     case: &[&str],
 ) -> Result<Row> {
@@ -26,10 +26,13 @@ pub fn measure<T: Checked + Multiply<T, Sum = S>, S: Checked + Number>(
         Random::<T>::new(device, &if transposed[1] { [batch, n, k] } else { [batch, k, n] })?;
     let a = if transposed[0] { a_data.view()?.t() } else { a_data.view()? };
     let b = if transposed[1] { b_data.view()?.t() } else { b_data.view()? };
-    let output = || device.zeros::<S>([batch, m, n]);
+    let output = || device.zeros::<T::Output>([batch, m, n]);
     let (mut c, of_cublas, of_lt) = (output()?, output()?, output()?);
 
-    let products = [&of_cublas, &of_lt].map(|c| Product::new(1.0, a, b, 0.0, c.view()));
+    let products = [&of_cublas, &of_lt].map(|c| Product::<S>::new(1.0, a, b, 0.0, c.view()));
+    if bench.explains {
+        println!("{}", Gemm::new().explain(a, b, c.view())?);
+    }
     let mut ours = || Ok(Gemm::new().run(a, b, c.view_mut())?);
     let mut cublas = bench.cublas.as_ref().map(|cublas| || cublas.gemm(&products[0]));
     let mut lt = bench
@@ -52,11 +55,16 @@ pub fn measure<T: Checked + Multiply<T, Sum = S>, S: Checked + Number>(
             let right = b_data.values(b.select(0, member)?.select(1, column)?);
             let expected =
                 reference::gemm([1, 1, k], S::narrow(1.0), &left, &right, S::default(), &[]);
+            let ours = expected[0].rounded_to::<T::Output>();
+            // cuBLAS may round partial sums, which are about √k, to a narrow type.
+            let is_narrow = size_of::<T::Output>() < size_of::<S>();
+            let slack = if is_narrow { T::Output::ROUNDOFF * (k as f64).sqrt() } else { 0.0 };
+            let theirs = Expected { allowed: ours.allowed + slack, ..ours };
             for (name, c) in &contestants[..times.len()] {
                 check(
                     name,
                     c.view().select(0, member)?.select(0, row)?.select(0, column)?,
-                    &expected,
+                    &[if *name == "Ferrokern" { ours } else { theirs }],
                 )?;
             }
         }

@@ -16,8 +16,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use ferrokern::Device;
 use ferrokern::internals::{self, Overrides};
+use ferrokern::{Device, bf16, f16};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
@@ -43,6 +43,9 @@ struct Arguments {
     /// Use this kernel variant wherever it is legal
     #[arg(long)]
     variant: Option<String>,
+    /// Print the plan of each GEMM
+    #[arg(long)]
+    explain: bool,
     /// Leave cuBLAS out
     #[arg(long)]
     no_peer: bool,
@@ -59,6 +62,7 @@ struct Bench {
     device: Device,
     timer: Timer,
     cublas: Option<Cublas>,
+    explains: bool,
 }
 
 /// What a case did in one call.
@@ -160,7 +164,7 @@ impl Bench {
         let device =
             internals::with_overrides(&device, Overrides { variant, ..Overrides::default() });
         let cublas = (!arguments.no_peer).then(|| Cublas::new(&device)).transpose()?;
-        Ok(Self { timer: Timer::new(&device)?, device, cublas })
+        Ok(Self { timer: Timer::new(&device)?, device, cublas, explains: arguments.explain })
     }
 
     fn measure(&self, case: &str) -> Result<Row> {
@@ -179,6 +183,8 @@ impl Bench {
             }
             ["gemm", "f64", ref rest @ ..] => gemm::measure::<f64, f64>(self, rest),
             ["gemm", "f32", ref rest @ ..] => gemm::measure::<f32, f32>(self, rest),
+            ["gemm", "f16", ref rest @ ..] => gemm::measure::<f16, f32>(self, rest),
+            ["gemm", "bf16", ref rest @ ..] => gemm::measure::<bf16, f32>(self, rest),
             ["gemm", "i8", ref rest @ ..] => gemm::measure::<i8, i32>(self, rest),
             ["inverse", "newton20", "f64", n, batch] => newton::measure::<f64>(self, n, batch),
             ["inverse", "newton20", "f32", n, batch] => newton::measure::<f32>(self, n, batch),

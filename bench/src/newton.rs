@@ -46,7 +46,7 @@ pub fn measure<T: Float + Checked>(bench: &Bench, order: &str, batch: &str) -> R
             _ => (&even, &odd),
         };
         [
-            Product::new(1.0, a.view(), x.view(), 0.0, y.view()),
+            Product::<T>::new(1.0, a.view(), x.view(), 0.0, y.view()),
             Product::new(-1.0, x.view(), y.view(), 2.0, x.view()).writing(next.view()),
         ]
     };

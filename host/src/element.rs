@@ -4,6 +4,8 @@ use std::fmt::Debug;
 
 use ferrokern_kernels::scalar::{Dtype, Scalar};
 
+use half::{bf16, f16};
+
 use crate::Multiply;
 
 mod sealed {
@@ -20,7 +22,7 @@ mod sealed {
 
 pub(crate) use sealed::Sealed;
 
-/// A type that an array can hold: `f32`, `f64`, `i8`, `u8`, `i32` or `i64`.
+/// A type that an array can hold: `f16`, `bf16`, `f32`, `f64`, `i8`, `u8`, `i32` or `i64`.
 pub trait Element: Sealed + Copy + Default + Debug + PartialEq + Send + Sync + 'static {}
 
 /// An element type with reductions and elementwise arithmetic: `f32`, `f64`, `i32` or `i64`.
@@ -30,11 +32,11 @@ pub trait Number: Element {}
 pub trait Float: Number + Multiply<Self, Sum = Self, Output = Self> {}
 
 macro_rules! elements {
-    ($($type:ty $(: $($class:ident),+)?;)*) => {$(
+    ($($type:ty = $one:expr, $minus_one:expr $(=> $($class:ident),+)?;)*) => {$(
         impl Sealed for $type {
             const DTYPE: Dtype = <$type as Scalar>::DTYPE;
-            const UNITY: Self = 1 as $type;
-            const MINUS_ONE: Self = -1i8 as $type;
+            const UNITY: Self = $one;
+            const MINUS_ONE: Self = $minus_one;
 
             fn raw(self) -> u64 {
                 self.to_raw()
@@ -47,10 +49,12 @@ macro_rules! elements {
 }
 
 elements! {
-    f32: Number, Float;
-    f64: Number, Float;
-    i8;
-    u8;
-    i32: Number;
-    i64: Number;
+    f16 = f16::ONE, f16::NEG_ONE;
+    bf16 = bf16::ONE, bf16::NEG_ONE;
+    f32 = 1.0, -1.0 => Number, Float;
+    f64 = 1.0, -1.0 => Number, Float;
+    i8 = 1, -1;
+    u8 = 1, u8::MAX;
+    i32 = 1, -1 => Number;
+    i64 = 1, -1 => Number;
 }

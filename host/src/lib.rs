@@ -49,6 +49,7 @@ pub use element::{Element, Float, Number};
 pub use elementwise::{Binary, Operand};
 pub use error::{Error, ErrorKind, Result};
 pub use gemm::{Gemm, Multiply, Stores};
+pub use half::{bf16, f16};
 pub use inverse::{
     Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, MemberReport, Newton,
     NewtonReport, Regularity, Solve,

@@ -27,6 +27,8 @@ pub trait Kernel {
     const THREADS: u32;
     /// How many such blocks must fit on a multiprocessor. This caps the registers of a thread.
     const BLOCKS_PER_SM: u32;
+    /// Blocks that run together and can reach each other's shared memory.
+    const CLUSTER: u32 = 1;
     /// The cards that run it.
     const TARGET: Target = Target::Sm80;
 
@@ -47,6 +49,8 @@ pub struct Variant<P: Params> {
     pub threads: u32,
     /// See [`Kernel::BLOCKS_PER_SM`].
     pub blocks_per_sm: u32,
+    /// See [`Kernel::CLUSTER`].
+    pub cluster: u32,
     /// See [`Kernel::TARGET`].
     pub target: Target,
     /// The entry point, compiled for the simulator.
@@ -61,6 +65,7 @@ impl<P: Params> Variant<P> {
             spec: K::SPEC,
             threads: K::THREADS,
             blocks_per_sm: K::BLOCKS_PER_SM,
+            cluster: K::CLUSTER,
             target: K::TARGET,
             #[cfg(feature = "simulator")]
             entry: enter::<K>,

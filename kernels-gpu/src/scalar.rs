@@ -1,14 +1,19 @@
 //! Element types and their arithmetic.
 
 use core::fmt::{self, Display};
-use core::ops::{Deref, DerefMut, Div, Neg};
+use core::ops::{Div, Neg};
 
-use crate::arch::FloatInstructions;
+use half::{bf16, f16};
+
+use crate::arch::{FloatInstructions, HalfInstructions};
+pub use crate::run::{Pair, Run, Vector};
 
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "named after the types")]
 pub enum Dtype {
+    F16,
+    Bf16,
     F32,
     F64,
     I8,
@@ -21,6 +26,8 @@ impl Dtype {
     /// [`Scalar::to_raw`] of one.
     pub const fn raw_one(self) -> u64 {
         match self {
+            Self::F16 => f16::ONE.to_bits() as u64,
+            Self::Bf16 => bf16::ONE.to_bits() as u64,
             Self::F32 => 1f32.to_bits() as u64,
             Self::F64 => 1f64.to_bits(),
             Self::I8 | Self::U8 | Self::I32 | Self::I64 => 1,
@@ -31,6 +38,7 @@ impl Dtype {
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
+            Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::F64 | Self::I64 => 8,
         }
@@ -40,6 +48,8 @@ impl Dtype {
 impl Display for Dtype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
             Self::F32 => "f32",
             Self::F64 => "f64",
             Self::I8 => "i8",
@@ -64,42 +74,15 @@ pub trait Scalar: Copy + PartialOrd + 'static {
     /// An array of [`Self::LANES`] elements.
     type Lanes: Copy + AsRef<[Self]> + AsMut<[Self]>;
 
+    /// A type as aligned as a [`Pair`] is long.
+    type PairAlignment: Copy;
+
     /// The value in every lane.
     fn splat(self) -> Vector<Self>;
     /// The value's bits, which is how a parameter struct holds a scalar of any type.
     fn to_raw(self) -> u64;
     /// The inverse of [`Self::to_raw`].
     fn from_raw(bits: u64) -> Self;
-}
-
-/// The elements that one access moves.
-#[derive(Clone, Copy)]
-#[repr(C, align(16))]
-pub struct Vector<T: Scalar>(T::Lanes);
-
-impl<T: Scalar> Vector<T> {
-    /// The vector with `element(lane)` in each lane.
-    pub fn from_fn(element: impl Fn(usize) -> T) -> Self {
-        let mut vector = T::ZERO.splat();
-        for lane in 0..T::LANES {
-            vector[lane] = element(lane);
-        }
-        vector
-    }
-}
-
-impl<T: Scalar> Deref for Vector<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        self.0.as_ref()
-    }
-}
-
-impl<T: Scalar> DerefMut for Vector<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        self.0.as_mut()
-    }
 }
 
 /// A type with arithmetic. Integers wrap, as in NumPy.
@@ -142,16 +125,55 @@ pub trait Real:
     }
 }
 
+/// A type that products are made of.
+pub trait Operand: Scalar {
+    /// What they are summed in.
+    type Sum: Number + Operand<Sum = Self::Sum>;
+    /// The type besides the sums' own that a result may be rounded to, if there is one.
+    type Narrow: Operand<Sum = Self::Sum>;
+
+    /// The same value.
+    fn widen(self) -> Self::Sum;
+    /// The nearest float, or the wrapped integer.
+    fn narrow(sum: Self::Sum) -> Self;
+}
+
+macro_rules! operands {
+    ($($($type:ty),+ => $sum:ty, $narrow:ty, $widen:expr, $round:expr;)*) => {$($(
+        impl Operand for $type {
+            type Sum = $sum;
+            type Narrow = $narrow;
+
+            #[inline]
+            fn widen(self) -> $sum {
+                $widen(self)
+            }
+
+            #[inline]
+            fn narrow(sum: $sum) -> Self {
+                $round(sum)
+            }
+        }
+    )+)*};
+}
+
+operands! {
+    f64, f32, i32 => Self, Self, core::convert::identity, core::convert::identity;
+    f16, bf16 => f32, Self, Self::to_single, Self::from_single;
+    i8, u8 => i32, i32, i32::from, |sum| sum as Self;
+}
+
 macro_rules! scalars {
-    ($($type:ty: $dtype:ident, $bits:ty;)*) => {$(
+    ($($type:ty: $dtype:ident, $bits:ty, $pair:ty;)*) => {$(
         impl Scalar for $type {
             const DTYPE: Dtype = Dtype::$dtype;
-            const ZERO: Self = 0 as $type;
+            const ZERO: Self = Self::from_ne_bytes([0; _]);
+ type PairAlignment = $pair;
             type Lanes = [Self; VECTOR_BYTES / size_of::<$type>()];
 
             #[inline]
             fn splat(self) -> Vector<Self> {
-                Vector([self; _])
+                Vector::new([self; _])
             }
 
             #[inline]
@@ -168,12 +190,14 @@ macro_rules! scalars {
 }
 
 scalars! {
-    f32: F32, u32;
-    f64: F64, u64;
-    i8: I8, u8;
-    u8: U8, u8;
-    i32: I32, u32;
-    i64: I64, u64;
+    f16: F16, u16, u32;
+    bf16: Bf16, u16, u32;
+    f32: F32, u32, u64;
+    f64: F64, u64, Vector<f64>;
+    i8: I8, u8, u16;
+    u8: U8, u8, u16;
+    i32: I32, u32, u64;
+    i64: I64, u64, Vector<i64>;
 }
 
 macro_rules! numbers {

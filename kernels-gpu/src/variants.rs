@@ -1,12 +1,15 @@
 //! The list of every kernel that is built. It yields the GPU's entry points, and the tables that the
 //! host's planners choose from and its tests walk through.
 
-use crate::arch::{F64Sm80, F64Sm90};
-use crate::elementwise::{Map, MapParams};
+use half::{bf16, f16};
+
+use self::pairs::*;
+use crate::arch::{F64Sm80, F64Sm90, Half};
+use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams};
 use crate::empty::{Empty, EmptyParams};
 use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
-use crate::gemm::{Gemm, GemmParams, JoinSplits, JoinSplitsParams};
+use crate::gemm::*;
 use crate::inverse::lu::*;
 use crate::inverse::newton::*;
 use crate::kernel::{Listed, Variant};
@@ -14,11 +17,26 @@ use crate::kronmult::{Join, JoinParams, Pass, PassParams};
 use crate::operator::{Add, Div, First, Max, Min, Mul, Sub};
 use crate::reduce::{Reduce, ReduceParams};
 
+/// Matrix instructions by their operands' types, as those should read in a variant's name.
+#[expect(non_camel_case_types)]
+mod pairs {
+    use crate::arch::{Half, Int8};
+
+    pub type f16_f16 = Half<half::f16>;
+    pub type bf16_bf16 = Half<half::bf16>;
+    pub type i8_i8 = Int8<i8, i8>;
+    pub type i8_u8 = Int8<i8, u8>;
+    pub type u8_i8 = Int8<u8, i8>;
+    pub type u8_u8 = Int8<u8, u8>;
+}
+
 /// `name<T in a, b> = Kernel<T>;` makes the entry points `name_a` and `name_b`.
 macro_rules! variants {
     ($($params:ty { $($name:ident<$each:ident in $($choice:ident),+> = $kernel:ty;)+ })+) => {
         $(impl Listed for $params {
-            const VARIANTS: &'static [Variant<Self>] = &[$($({
+            const VARIANTS: &'static [Variant<Self>] = {
+                // A static is compiled here, once, and a constant in every crate that uses it.
+                static LIST: &[Variant<$params>] = &[$($({
 
                 type $each = $choice;
 
@@ -32,6 +50,8 @@ macro_rules! variants {
 
                 Variant::of::<$kernel>(concat!(stringify!($name), "_", stringify!($choice)))
             },)+)+];
+                LIST
+            };
         })+
 
         /// The name and the target of every variant.
@@ -60,7 +80,10 @@ variants! {
         map_div<T in f32, f64> = Map<T, Div>;
         map_min<T in f32, f64, i32, i64> = Map<T, Min>;
         map_max<T in f32, f64, i32, i64> = Map<T, Max>;
-        map_copy<T in u8, i32, i64> = Map<T, First>;
+        map_copy<T in u8, f16, i32, i64> = Map<T, First>;
+    }
+    CopyTilesParams {
+        map_copy_tiles<T in u8, f16, i32, i64> = CopyTiles<T>;
     }
     GemmParams {
         gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
@@ -69,11 +92,40 @@ variants! {
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
-        gemm_i8<B in i8, u8> = Gemm<Bytes<i8, B>, NT>;
-        gemm_u8<B in i8, u8> = Gemm<Bytes<u8, B>, NT>;
+        gemm_f64_skinny<L in NN, NT, Strided> = Gemm<F64Skinny, L>;
+        gemm_f32_deep<L in NT> = Gemm<F32Deep, L>;
+        gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
+        gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 2, 4>, NT>;
+        gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 4, 8>, NT>;
+        gemm_dots<T in f64, f32, i32, f16, bf16, i8, u8> = Dots<T, T>;
+        gemm_dots_i8<B in u8> = Dots<i8, B>;
+        gemm_dots_u8<B in i8> = Dots<u8, B>;
+        gemm_tiny_4<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 4, 1, 4>;
+        gemm_tiny_8<T in f64, f32, f16, bf16> = Tiny<T, T, 4, 2, 4>;
+        gemm_tiny_16<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 8, 2, 4>;
+        gemm_tiny_16_i8<B in u8> = Tiny<i8, B, 8, 2, 4>;
+        gemm_tiny_16_u8<B in i8> = Tiny<u8, B, 8, 2, 4>;
+        gemm_tiny_24<T in f64, f32> = Tiny<T, T, 4, 6, 4>;
+        gemm_tiny_32<T in f64, f32> = Tiny<T, T, 8, 4, 4>;
+        gemm_tiny_40<T in f32> = Tiny<T, T, 8, 5, 4>;
+        gemm_tiny_48<T in f32> = Tiny<T, T, 8, 6, 4>;
+        gemm_tiny_56<T in f32> = Tiny<T, T, 8, 7, 4>;
+    }
+    StreamedParams {
+        gemm_f64_streamed<L in NN, NT, TN, TT> = Streamed<F64Streamed<L>>;
+        gemm_f64_streamed_small<L in NN, NT, TN, TT> = Streamed<F64StreamedSmall<L>>;
+        gemm_f32_streamed<L in TN> = Streamed<F32Streamed<L>>;
+        gemm_f16_streamed_256<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 32, 2>>;
+        gemm_f16_streamed_128<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 16, 1>>;
+        gemm_f16_streamed_64<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 8, 1>>;
+        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 32, 2>>;
+        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 16, 1>>;
+        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 8, 1>>;
+        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 32, 2>>;
+        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 8, 1>>;
     }
     JoinSplitsParams {
-        gemm_join<T in f32, f64, i32> = JoinSplits<T>;
+        gemm_join<T in f32, f64, i32, f16, bf16> = JoinSplits<T>;
     }
     NewtonParams {
         newton_2<T in f64> = Newton<Patches<T, 1, 2, 2>>;

@@ -32,6 +32,14 @@ pub enum FaultKind {
     Architecture { needed: u32, found: u32 },
     #[error("a block of {threads} threads is not a whole number of warps from 1 to 32")]
     BlockSize { threads: u32 },
+    #[error("clusters of {cluster} do not make a launch of {blocks} blocks")]
+    ClusterSize { cluster: u32, blocks: u32 },
+    #[error("no thread can ever end the wait at {place}")]
+    Deadlock { place: String },
+    #[error("the mbarrier at offset {offset} {misuse}")]
+    Barrier { offset: u32, misuse: &'static str },
+    #[error("shared memory at offset {offset} is overwritten while a warpgroup product reads it")]
+    ProductInFlight { offset: u32 },
     #[error("the kernel panicked")]
     Panic,
 }

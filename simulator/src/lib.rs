@@ -1,16 +1,20 @@
 //! Runs GPU kernels on a CPU, one coroutine per GPU thread, and reports what a GPU would hide.
 //!
-//! A kernel is a closure that reaches the machine through [`thread`]. The simulator is strict:
+//! A kernel is a closure that reaches the machine through [`thread`] and [`hopper`].
+//! The simulator is strict:
 //!
 //! - Shared memory and new buffers start as [`POISON`], which is NaN in every float type.
 //! - Blocks, warps and lanes run in a seeded random order.
 //! - An asynchronous copy poisons its target at once and lands only when it is waited for.
 //! - Accesses that are misaligned or outside a buffer, races on shared memory, barriers that not
-//!   every thread reaches and instructions that the posed architecture lacks are [`Fault`]s.
+//!   every thread reaches, deadlocks and instructions that the posed architecture lacks are
+//!   [`Fault`]s.
 
-mod block;
+mod cluster;
 mod fault;
 mod global;
+pub mod hopper;
+mod schedule;
 mod shared;
 pub mod thread;
 
@@ -34,6 +38,8 @@ pub struct Grid {
     pub threads: u32,
     /// Shared memory for each block.
     pub shared_bytes: u32,
+    /// Blocks that run together and can reach each other: 1, or 2 if that divides the launch.
+    pub cluster: u32,
 }
 
 /// A simulated card and its memory.
@@ -70,8 +76,12 @@ impl Simulator {
             let kind = FaultKind::BlockSize { threads: grid.threads };
             return Err(Fault { block: 0, thread: 0, kind });
         }
-        let mut blocks: Vec<u32> = (0..grid.blocks).collect();
+        if !(1..=2).contains(&grid.cluster) || !grid.blocks.is_multiple_of(grid.cluster) {
+            let kind = FaultKind::ClusterSize { cluster: grid.cluster, blocks: grid.blocks };
+            return Err(Fault { block: 0, thread: 0, kind });
+        }
+        let mut blocks: Vec<u32> = (0..grid.blocks).step_by(grid.cluster as usize).collect();
         blocks.shuffle(&mut self.order);
-        blocks.into_iter().try_for_each(|index| block::run(self, grid, index, kernel))
+        blocks.into_iter().try_for_each(|first| cluster::run(self, grid, first, kernel))
     }
 }

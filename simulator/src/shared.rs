@@ -121,6 +121,26 @@ impl SharedMemory {
         self.write(thread, offset, len)
     }
 
+    /// Like [`Self::start_copy`], for a copy that an `mbarrier` orders. The clock does not follow
+    /// those, so an early one shows as a read of a copy in flight instead.
+    pub fn start_bulk_copy(&mut self, offset: u32, len: usize) -> Result<(), FaultKind> {
+        let range = self.range(offset, len)?;
+        self.history[words(&range)].fill(History { copy_in_flight: true, ..History::default() });
+        self.bytes[range].fill(POISON);
+        Ok(())
+    }
+
+    pub fn land_bulk_copy(&mut self, offset: u32, bytes: &[u8]) -> Result<(), FaultKind> {
+        let range = self.range(offset, bytes.len())?;
+        self.bytes[range].copy_from_slice(bytes);
+        self.mark_in_flight(offset, bytes.len(), false)
+    }
+
+    /// All of it, unchecked.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     fn mark_in_flight(&mut self, offset: u32, len: usize, flag: bool) -> Result<(), FaultKind> {
         let words = words(&self.range(offset, len)?);
         self.history[words].iter_mut().for_each(|word| word.copy_in_flight = flag);

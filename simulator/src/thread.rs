@@ -2,22 +2,22 @@
 
 use std::panic::Location;
 
-use crate::block::{Block, Mailbox, PendingCopy, Stop, suspend, with_block};
+use crate::cluster::{Cluster, Mailbox, PendingCopy, Stop, suspend, with_cluster};
 use crate::{FaultKind, WARP_SIZE};
 
 /// This thread's index in its block.
 pub fn index() -> u32 {
-    with_block(|block| block.running as u32)
+    with_cluster(|cluster| cluster.place.1 as u32)
 }
 
 /// Threads in this block.
 pub fn block_size() -> u32 {
-    with_block(|block| block.grid.threads)
+    with_cluster(|cluster| cluster.grid.threads)
 }
 
 /// This block's index in the launch.
 pub fn block_index() -> u32 {
-    with_block(|block| block.index)
+    with_cluster(|cluster| cluster.first_block + cluster.place.0 as u32)
 }
 
 /// Waits for the whole block, and orders its shared memory.
@@ -34,7 +34,7 @@ pub fn sync_warp() {
 
 /// Faults on a card older than `needed`.
 pub fn require_architecture(needed: u32) {
-    execute(|block| match block.card.architecture {
+    execute(|cluster| match cluster.card.architecture {
         found if found < needed => Err(FaultKind::Architecture { needed, found }),
         _ => Ok(()),
     });
@@ -54,17 +54,17 @@ pub unsafe fn exchange<T: Copy, R>(
         assert!(size_of::<[T; WARP_SIZE]>() <= size_of::<Mailbox>());
         assert!(align_of::<T>() <= align_of::<Mailbox>());
     }
-    let mailbox = with_block(|block| {
-        let slots = block.mailboxes[block.open_mailbox].0.as_mut_ptr().cast::<T>();
+    let mailbox = with_cluster(|cluster| {
+        let slots = cluster.mailboxes[cluster.open_mailbox].0.as_mut_ptr().cast::<T>();
         // SAFETY: the mailbox has room for a `T` per lane, as asserted above.
-        unsafe { slots.add(block.running % WARP_SIZE).write(value) };
-        block.open_mailbox
+        unsafe { slots.add(cluster.running % WARP_SIZE).write(value) };
+        cluster.open_mailbox
     });
     suspend(Stop::Exchange(Location::caller()));
-    with_block(|block| {
+    with_cluster(|cluster| {
         // SAFETY: every lane has posted a `T`, or the scheduler would not have resumed this one.
-        let posted = unsafe { &*block.mailboxes[mailbox].0.as_ptr().cast() };
-        gather(posted, block.running % WARP_SIZE)
+        let posted = unsafe { &*cluster.mailboxes[mailbox].0.as_ptr().cast() };
+        gather(posted, cluster.running % WARP_SIZE)
     })
 }
 
@@ -92,9 +92,9 @@ pub unsafe fn store_global<T: Copy>(address: u64, value: T) {
 /// # Safety
 /// Every bit pattern must be a valid `T`.
 pub unsafe fn load_shared<T: Copy>(offset: u32) -> T {
-    let bytes = execute(|block| {
+    let bytes = execute(|cluster| {
         check_alignment(offset.into(), align_of::<T>())?;
-        Ok(block.shared.read(block.running, offset, size_of::<T>())?.as_ptr())
+        Ok(cluster.shared[cluster.place.0].read(cluster.place.1, offset, size_of::<T>())?.as_ptr())
     });
     // SAFETY: the bytes were checked to lie in shared memory; the caller vouches for their meaning.
     unsafe { bytes.cast::<T>().read_unaligned() }
@@ -105,9 +105,11 @@ pub unsafe fn load_shared<T: Copy>(offset: u32) -> T {
 /// # Safety
 /// `T` must have no padding.
 pub unsafe fn store_shared<T: Copy>(offset: u32, value: T) {
-    let bytes = execute(|block| {
+    let bytes = execute(|cluster| {
         check_alignment(offset.into(), align_of::<T>())?;
-        Ok(block.shared.write(block.running, offset, size_of::<T>())?.as_mut_ptr())
+        Ok(cluster.shared[cluster.place.0]
+            .write(cluster.place.1, offset, size_of::<T>())?
+            .as_mut_ptr())
     });
     // SAFETY: the bytes were checked to lie in shared memory, and all stay initialised.
     unsafe { bytes.cast::<T>().write_unaligned(value) }
@@ -115,11 +117,11 @@ pub unsafe fn store_shared<T: Copy>(offset: u32, value: T) {
 
 /// Starts to fill `len` bytes of shared memory with `valid` bytes from `source`, then zeros.
 pub fn copy_async(target: u32, source: u64, len: usize, valid: usize) {
-    execute(|block| {
+    execute(|cluster| {
         check_alignment(target.into(), len)?;
         check_alignment(source, len)?;
-        block.shared.start_copy(block.running, target, len)?;
-        let thread = &mut block.threads[block.running];
+        cluster.shared[cluster.place.0].start_copy(cluster.place.1, target, len)?;
+        let thread = &mut cluster.threads[cluster.running];
         let group = thread.committed_groups;
         thread.copies.push_back(PendingCopy { group, target, source, valid, len });
         Ok(())
@@ -128,19 +130,23 @@ pub fn copy_async(target: u32, source: u64, len: usize, valid: usize) {
 
 /// Closes the group of copies that this thread has started since the last call.
 pub fn commit_copies() {
-    with_block(|block| block.threads[block.running].committed_groups += 1);
+    with_cluster(|cluster| cluster.threads[cluster.running].committed_groups += 1);
 }
 
 /// Lands this thread's committed copies, except for the newest `pending` groups.
 pub fn wait_for_copies(pending: u32) {
-    execute(|block| {
-        let thread = &mut block.threads[block.running];
+    execute(|cluster| {
+        let thread = &mut cluster.threads[cluster.running];
         let due = thread.committed_groups.saturating_sub(pending.into());
         while let Some(copy) = thread.copies.pop_front_if(|copy| copy.group < due) {
-            let target = block.shared.land_copy(block.running, copy.target, copy.len)?;
+            let target = cluster.shared[cluster.place.0].land_copy(
+                cluster.place.1,
+                copy.target,
+                copy.len,
+            )?;
             target.fill(0);
             if copy.valid > 0 {
-                target[..copy.valid].copy_from_slice(block.card.bytes(copy.source, copy.valid)?);
+                target[..copy.valid].copy_from_slice(cluster.card.bytes(copy.source, copy.valid)?);
             }
         }
         Ok(())
@@ -148,14 +154,14 @@ pub fn wait_for_copies(pending: u32) {
 }
 
 fn global_bytes(address: u64, len: usize, alignment: usize) -> *mut u8 {
-    execute(|block| {
+    execute(|cluster| {
         check_alignment(address, alignment)?;
-        Ok(block.card.memory.bytes(address, len)?.as_mut_ptr())
+        Ok(cluster.card.memory.bytes(address, len)?.as_mut_ptr())
     })
 }
 
 #[inline]
-fn check_alignment(address: u64, alignment: usize) -> Result<(), FaultKind> {
+pub(crate) fn check_alignment(address: u64, alignment: usize) -> Result<(), FaultKind> {
     if address & (alignment as u64 - 1) == 0 {
         Ok(())
     } else {
@@ -165,13 +171,13 @@ fn check_alignment(address: u64, alignment: usize) -> Result<(), FaultKind> {
 
 /// Runs one instruction. If it faults, the thread never runs again.
 #[inline]
-fn execute<R>(instruction: impl FnOnce(&mut Block) -> Result<R, FaultKind>) -> R {
-    with_block(instruction).unwrap_or_else(|kind| halt(kind))
+pub(crate) fn execute<R>(instruction: impl FnOnce(&mut Cluster) -> Result<R, FaultKind>) -> R {
+    with_cluster(instruction).unwrap_or_else(|kind| halt(kind))
 }
 
 #[cold]
 fn halt(kind: FaultKind) -> ! {
-    with_block(|block| block.fault = Some(kind));
+    with_cluster(|cluster| cluster.fault = Some(kind));
     suspend(Stop::Fault);
     unreachable!("a thread was resumed after its fault")
 }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use ferrokern_simulator::{FaultKind, Grid, Simulator, thread};
 
 const THREADS: u32 = 64;
-const GRID: Grid = Grid { blocks: 1, threads: THREADS, shared_bytes: 4 * THREADS };
+const GRID: Grid = Grid { blocks: 1, threads: THREADS, shared_bytes: 4 * THREADS, cluster: 1 };
 
 #[derive(Clone, Copy)]
 #[repr(C, align(16))]

@@ -29,6 +29,8 @@ pub(crate) struct Card {
     /// 86 for sm_86.
     pub architecture: u32,
     pub multiprocessors: u32,
+    /// The newest CUDA version that the driver supports.
+    pub cuda_version: (u32, u32),
     /// The most shared memory that one block can have.
     pub shared_bytes: u32,
     pub blocks_per_launch: u32,
@@ -47,6 +49,7 @@ impl Card {
         Self {
             architecture,
             multiprocessors,
+            cuda_version: (u32::MAX, 0),
             shared_bytes,
             blocks_per_launch,
             scratch_bytes,

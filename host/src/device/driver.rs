@@ -59,6 +59,11 @@ impl<T> Status<T> for cust::error::CudaResult<T> {
     }
 }
 
+/// The outcome of a function that was found with [`symbol`], or `None` if it was not.
+pub fn check(status: Option<u32>, action: impl std::fmt::Display) -> Result<()> {
+    if record(status.unwrap_or(NOT_FOUND)) == 0 { Ok(()) } else { Err(last_failure(&action)) }
+}
+
 fn last_failure(action: &dyn std::fmt::Display) -> Error {
     let code = LAST_FAILURE.get();
     let kind = match code {
@@ -85,7 +90,7 @@ fn describe(code: u32) -> Option<String> {
 
 /// # Safety
 /// `F` must be the type of the driver's function.
-unsafe fn symbol<F: Copy>(name: &str) -> Option<F> {
+pub unsafe fn symbol<F: Copy>(name: &str) -> Option<F> {
     // SAFETY: the caller's contract. The library is never unloaded.
     unsafe { DRIVER.as_ref().ok()?.get(name) }.ok().map(|symbol| *symbol)
 }

@@ -9,12 +9,13 @@ use std::time::Duration;
 use cust::context::Context;
 use cust::device::DeviceAttribute;
 use cust::sys;
+use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
 use super::card::check_architecture;
 use super::driver::{self, Status};
-use super::{Card, DeviceInfo, Grid, lock, ptx};
+use super::{Card, DeviceInfo, Grid, Tensor, lock, ptx};
 use crate::{Error, ErrorKind, Result};
 
 /// The first CUDA version that reads the packed PTX.
@@ -165,6 +166,11 @@ impl Gpu {
         .doing(format_args!("launch {}", variant.name))
     }
 
+    pub fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
+        let _bound = self.bind()?;
+        tensor.encode()
+    }
+
     pub fn synchronize(&self) -> Result<()> {
         let _bound = self.bind()?;
         // SAFETY: the stream lives as long as `self`.
@@ -282,7 +288,8 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
         memory_bytes: Some(device.total_memory().doing("query the GPU")? as u64),
         cuda_version: Some((major, minor)),
     };
-    Ok((info, Card::new(architecture, multiprocessors, shared_bytes as u32)))
+    let card = Card::new(architecture, multiprocessors, shared_bytes as u32);
+    Ok((info, Card { cuda_version: (major, minor), ..card }))
 }
 
 /// Compiles PTX in the current context, with the compiler's log in any error.

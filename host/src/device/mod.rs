@@ -7,12 +7,14 @@ mod gpu;
 mod ptx;
 #[cfg(feature = "simulator")]
 mod simulated;
+mod tensor;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 
 pub(crate) use buffer::Buffer;
@@ -21,6 +23,7 @@ pub use card::DeviceInfo;
 #[cfg(feature = "simulator")]
 pub(crate) use card::check_architecture;
 use gpu::Gpu;
+pub(crate) use tensor::Tensor;
 
 use crate::Result;
 use crate::error::require;
@@ -161,7 +164,8 @@ impl Device {
         grid: Grid,
         params: &P,
     ) -> Result<()> {
-        let limit = u64::from(self.card.blocks_per_launch);
+        let limit =
+            u64::from((self.card.blocks_per_launch / variant.cluster).max(1) * variant.cluster);
         for first_block in (0..grid.blocks).step_by(limit as usize) {
             let grid = Grid { blocks: limit.min(grid.blocks - first_block), ..grid };
             // SAFETY: the caller's contract.
@@ -193,6 +197,10 @@ impl Device {
         }
         // SAFETY: the caller's contract.
         unsafe { on_backend!(self.state, write(address, bytes)) }
+    }
+
+    pub(crate) fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
+        on_backend!(self.state, tensor_map(tensor))
     }
 
     pub(crate) fn arrival_counters(&self) -> Result<u64> {

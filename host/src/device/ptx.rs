@@ -2,6 +2,8 @@
 
 use std::ffi::CString;
 
+use lzma_rust2::LzmaReader;
+
 const MANIFEST: &str = include_str!("../../ptx/manifest.tsv");
 const KERNELS: &[u8] = include_bytes!("../../ptx/kernels.bin");
 
@@ -13,7 +15,8 @@ pub fn unpack(kernel: &str) -> Option<CString> {
         let (name, size) = (fields.next()?, fields.next()?.parse().ok()?);
         let packed = rest.split_off(..size)?;
         if name == kernel {
-            return CString::new(miniz_oxide::inflate::decompress_to_vec_zlib(packed).ok()?).ok();
+            let reader = LzmaReader::new_mem_limit(packed, u32::MAX, None).ok()?;
+            return CString::new(std::io::read_to_string(reader).ok()?).ok();
         }
     }
     None

@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
-use ferrokern_simulator::Simulator;
+use ferrokern_simulator::{Simulator, hopper};
 
-use super::{Card, DeviceInfo, Grid, lock};
+use super::{Card, DeviceInfo, Grid, Tensor, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// Few, so that small problems already take the paths that fill a card.
@@ -84,10 +85,26 @@ impl Simulated {
                 format_args!("{grid:?} exceeds the limits of a block"),
             ));
         }
-        let grid = ferrokern_simulator::Grid { blocks: blocks as u32, threads, shared_bytes };
+        let grid = ferrokern_simulator::Grid {
+            blocks: blocks as u32,
+            threads,
+            shared_bytes,
+            cluster: variant.cluster,
+        };
         // SAFETY: the caller's contract.
         let kernel = || unsafe { (variant.entry)(params, first_block) };
         lock(&self.simulator).launch(grid, &kernel).map_err(|cause| fault(variant.name, cause))
+    }
+
+    /// The simulator's map simply holds the description.
+    pub fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
+        let Tensor { address, element_bytes, extents, strides, box_extents, is_swizzled } = *tensor;
+        let tensor =
+            hopper::Tensor { address, element_bytes, extents, strides, box_extents, is_swizzled };
+        if !tensor.is_valid() {
+            return Err(fault("a tensor map", format_args!("the driver would refuse {tensor:?}")));
+        }
+        Ok(TensorMap(tensor.to_words()))
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -2,10 +2,12 @@
 
 mod plan;
 mod product;
+mod stack;
 
 use ferrokern_kernels::gemm::Matrices;
 use ferrokern_kernels::index::{Items, Strides};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
+use half::{bf16, f16};
 
 pub(crate) use product::Product;
 
@@ -19,7 +21,8 @@ const OPERATION: &str = "gemm";
 
 /// An element type of A that can be multiplied with a matrix of `B`.
 ///
-/// `f64`, `f32` and `i32` go with themselves. `i8` and `u8` go with either, and sum in `i32`.
+/// `f64`, `f32` and `i32` go with themselves, and so do `f16` and `bf16`, which sum in `f32`.
+/// `i8` and `u8` go with either, and sum in `i32`.
 pub trait Multiply<B>: Element {
     /// The type of the sums, and of α and β.
     type Sum: Number;
@@ -27,29 +30,34 @@ pub trait Multiply<B>: Element {
     type Output: Stores<Self::Sum>;
 }
 
-/// An element type of C that sums of type `S` can be written to.
+/// An element type of C that sums of type `S` can be written to. `f16` and `bf16` take only the sums
+/// of their own products; others are [unsupported](crate::ErrorKind::Unsupported).
 pub trait Stores<S>: Element {}
 
 macro_rules! products {
-    ($($a:ty, $b:ty => $sum:ty;)*) => {$(
+    ($($a:ty, $b:ty => $sum:ty, $output:ty;)*) => {$(
         impl Multiply<$b> for $a {
             type Sum = $sum;
-            type Output = $sum;
+            type Output = $output;
         }
     )*};
 }
 
 products! {
-    f64, f64 => f64;
-    f32, f32 => f32;
-    i32, i32 => i32;
-    i8, i8 => i32;
-    i8, u8 => i32;
-    u8, i8 => i32;
-    u8, u8 => i32;
+    f64, f64 => f64, f64;
+    f32, f32 => f32, f32;
+    f16, f16 => f32, f16;
+    bf16, bf16 => f32, bf16;
+    i32, i32 => i32, i32;
+    i8, i8 => i32, i32;
+    i8, u8 => i32, i32;
+    u8, i8 => i32, i32;
+    u8, u8 => i32, i32;
 }
 
 impl<T: Number> Stores<T> for T {}
+impl Stores<f32> for f16 {}
+impl Stores<f32> for bf16 {}
 
 /// C = α·A·B + β·C, with the shapes of NumPy's `matmul`.
 ///
@@ -87,12 +95,38 @@ impl<S: Number> Gemm<S> {
     }
 
     /// Queues the product.
-    pub fn run<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, mut c: ViewMut<'_, C>) -> Result<()>
+    pub fn run<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, c: ViewMut<'_, C>) -> Result<()>
     where
         A: Multiply<B, Sum = S>,
         B: Element,
         C: Stores<S>,
     {
+        let Some(product) = self.describe(a, b, c.view())? else { return Ok(()) };
+        // SAFETY: the strides are those of live views with these sizes, and C is borrowed exclusively.
+        unsafe { product.launch(c.device()) }
+    }
+
+    /// Says how [`run`](Self::run) would compute the product: with which kernel, and whether it would
+    /// split k or repack an operand. The text is for people, and may change in any release.
+    pub fn explain<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, c: View<'_, C>) -> Result<String>
+    where
+        A: Multiply<B, Sum = S>,
+        B: Element,
+        C: Stores<S>,
+    {
+        match self.describe(a, b, c)? {
+            Some(product) => Ok(product.plan(c.device())?.to_string()),
+            None => Ok("nothing to compute".into()),
+        }
+    }
+
+    /// Checks the operands. `None` if C stays as it is.
+    fn describe<A: Element, B: Element, C: Element>(
+        &self,
+        mut a: View<'_, A>,
+        mut b: View<'_, B>,
+        mut c: View<'_, C>,
+    ) -> Result<Option<Product>> {
         c.device().check_same(OPERATION, [a.device(), b.device()])?;
         let (shape, core_rank) = product_shape(a.shape(), b.shape())?;
         let fits = common_shape(&shape, c.shape()).is_some_and(|common| *common == *c.shape())
@@ -105,11 +139,11 @@ impl<S: Number> Gemm<S> {
             b.shape(),
             c.shape()
         );
-        if c.is_empty() {
-            return Ok(());
+        let has_no_terms = self.alpha == S::default() || a.is_empty();
+        if c.is_empty() || (has_no_terms && self.beta == S::UNITY) {
+            return Ok(None);
         }
 
-        let (mut a, mut b) = (a, b);
         if let [_] = b.shape() {
             let last = c.shape().len();
             (b, c) = (b.insert_axis(1)?, c.insert_axis(last)?);
@@ -118,57 +152,35 @@ impl<S: Number> Gemm<S> {
             let second_last = c.shape().len() - 1;
             (a, c) = (a.insert_axis(0)?, c.insert_axis(second_last)?);
         }
-        let (mut b, mut gemm) = (b.t(), *self);
-        if self.alpha == S::default() || a.is_empty() {
-            if self.beta == S::UNITY {
-                return Ok(());
-            }
-            gemm.alpha = S::default();
-            (a, b) = (a.slice(a.shape().len() - 1, ..0)?, b.slice(b.shape().len() - 1, ..0)?);
-        }
-        let (packed_a, packed_b) = (repack_bytes(a)?, repack_bytes(b)?);
-        let k = a.shape()[a.shape().len() - 1];
-        gemm.queue(
-            packed_a.as_ref().map_or(a, Array::view),
-            packed_b.as_ref().map_or(b, Array::view),
-            k,
-            &c,
-        )
-    }
-
-    /// The product over the first `k` columns of `a` and of `b_transposed`.
-    fn queue<A: Element, B: Element, C: Element>(
-        &self,
-        a: View<'_, A>,
-        b_transposed: View<'_, B>,
-        k: usize,
-        c: &ViewMut<'_, C>,
-    ) -> Result<()> {
         let (batch, [m, n], c_strides) = c.layout().matrices();
-        let (a_batch, _, a_strides) = a.layout().matrices();
-        let (b_batch, _, b_strides) = b_transposed.layout().matrices();
+        let (a_batch, [_, k], a_strides) = a.layout().matrices();
+        let (b_batch, _, b_strides) = b.t().layout().matrices();
+        let (k, alpha) = if has_no_terms { (0, S::default()) } else { (k, self.alpha) };
         let (a_batch, b_batch) = (
             a_batch.broadcast(OPERATION, batch.shape())?,
             b_batch.broadcast(OPERATION, batch.shape())?,
         );
-        let matrices = |address, strides: Strides| Matrices {
+        // The stride of a single row is never used, so it must not keep the row from moving by vectors.
+        let matrices = |address, rows: usize, strides: Strides| Matrices {
             items: Items { address, ..Items::default() },
-            strides,
+            strides: if rows == 1 {
+                Strides { row: VECTOR_BYTES as i64, ..strides }
+            } else {
+                strides
+            },
         };
-        let product = Product {
+        Ok(Some(Product {
             dtypes: [A::DTYPE, B::DTYPE, C::DTYPE],
-            a: matrices(a.address(), a_strides),
-            b_transposed: matrices(b_transposed.address(), b_strides),
-            c: matrices(c.address(), c_strides),
+            a: matrices(a.address(), m, a_strides),
+            b_transposed: matrices(b.address(), n, b_strides),
+            c: matrices(c.address(), m, c_strides),
             sizes: [m, n, k].map(|size| size as u64),
             items: 1,
             batch: merge_axes([&a_batch, &b_batch, &batch]),
-            alpha: Sealed::raw(self.alpha),
+            alpha: Sealed::raw(alpha),
             beta: Sealed::raw(self.beta),
-            may_split: true,
-        };
-        // SAFETY: the strides are those of live views with these sizes, and C is borrowed exclusively.
-        unsafe { product.launch(c.device()) }
+            may_use_scratch: true,
+        }))
     }
 }
 
@@ -208,34 +220,4 @@ pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<(Shape, usize)> 
         .ok_or_else(|| refuse("the batches do not broadcast together"))?;
     shape.extend(m.into_iter().chain(n));
     Ok((shape, m.iter().chain(&n).count()))
-}
-
-/// Asynchronous copies move at least 4 bytes, so an operand of bytes must have aligned rows along k.
-/// Returns such a copy, with padded rows, if `operand` needs one.
-fn repack_bytes<T: Element>(operand: View<'_, T>) -> Result<Option<Array<T>>> {
-    if size_of::<T>() > 1 {
-        return Ok(None);
-    }
-    let k_axis = operand.shape().len() - 1;
-    let is_aligned = |offset: usize| offset.is_multiple_of(VECTOR_BYTES);
-    if operand.strides()[k_axis] == 1
-        && is_aligned(operand.address() as usize)
-        && operand.strides()[..k_axis].iter().all(|stride| is_aligned(stride.unsigned_abs()))
-    {
-        return Ok(None);
-    }
-    // An axis that only repeats its matrices is broadcast again afterwards.
-    let mut operand = operand;
-    for axis in 0..k_axis - 1 {
-        if operand.strides()[axis] == 0 {
-            operand = operand.slice(axis, ..1)?;
-        }
-    }
-    let mut padded: Shape = operand.shape().iter().copied().collect();
-    let k = padded[k_axis];
-    padded[k_axis] = k.max(1).next_multiple_of(VECTOR_BYTES);
-    Array::written_by(operand.device(), OPERATION, &padded, |copy| {
-        copy.slice(k_axis, ..k)?.copy_from(operand)
-    })
-    .map(Some)
 }

@@ -1,104 +1,193 @@
-//! Chooses a GEMM kernel and a split of k, by a model of the cycles that the busiest multiprocessor
-//! spends.
+//! Chooses a kernel, the operands to repack for it and a split of k, by a model of the cycles that
+//! the busiest multiprocessor spends. It is a pure function of the product and the card.
 
-use ferrokern_kernels::gemm::{Fetch, GemmParams, Matrices};
-use ferrokern_kernels::kernel::Variant;
-use ferrokern_kernels::scalar::VECTOR_BYTES;
-use ferrokern_kernels::warp::Major;
+use std::fmt::{self, Display};
+
+use ferrokern_kernels::gemm::{Fetch, GemmParams, GemmSpec, StreamedParams};
+use ferrokern_kernels::kernel::{Params, Variant};
 
 use super::Product;
-use crate::device::{Card, Grid};
+use crate::device::Card;
 
 /// Filling the pipeline and writing the tile, which other resident blocks can hide.
 const CYCLES_PER_BLOCK: f64 = 4000.0;
-/// A second launch.
-const CYCLES_PER_JOIN: f64 = 5000.0;
+/// Writing the tile, in a block that has already loaded for its next job.
+const CYCLES_PER_STREAMED_JOB: f64 = 1500.0;
+/// A launch for a join or a repacking.
+const CYCLES_PER_LAUNCH: f64 = 5000.0;
 /// Partial products are written to L2 and read back.
 const PARTIAL_BYTES_PER_CYCLE: f64 = 800.0;
+/// A repacked operand is read from memory and written back.
+const REPACKED_BYTES_PER_CYCLE: f64 = 600.0;
+/// A repacking that transposes goes through shared memory.
+const TURNING_SLOWDOWN: f64 = 1.05;
+/// What one multiprocessor can draw from L2.
+const TILE_BYTES_PER_CYCLE: f64 = 40.0;
 /// Copies of single elements at run-time strides take instructions from the arithmetic.
 const ANY_STRIDES_SLOWDOWN: f64 = 1.15;
+/// Rows of C that are not contiguous are written element by element, a sector each.
+const SCATTERED_ELEMENTS_PER_CYCLE: f64 = 0.5;
+
+/// Older drivers cannot compile a warpgroup product of `i8` with `u8`.
+const CUDA_WITH_MIXED_WARPGROUPS: (u32, u32) = (12, 4);
+
+#[derive(Clone, Copy)]
+pub enum Kernel {
+    /// A grid that covers the jobs.
+    Covering(&'static Variant<GemmParams>),
+    /// A grid that fills the card, and works through them.
+    Streamed(&'static Variant<StreamedParams>),
+}
 
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub variant: &'static Variant<GemmParams>,
-    pub grid: Grid,
+    pub kernel: Kernel,
+    pub spec: &'static GemmSpec,
+    /// Whether it computes Cᵀ = Bᵀ·Aᵀ. All below is about the product that it computes.
+    pub is_transposed: bool,
+    /// Whether A and B are first copied into the layout that the kernel fetches.
+    pub repacks: [bool; 2],
+    pub tiles: [u64; 2],
     pub splits: u64,
     pub split_depth: u64,
+    pub jobs: u64,
 }
 
 pub fn plan(card: &Card, product: &Product) -> Option<Plan> {
-    let best = card.cheapest(|variant: &Variant<GemmParams>| {
-        let spec = &variant.spec;
-        let is_legal = spec.dtypes == product.dtypes
-            && spec.shared_bytes <= card.shared_bytes
-            && suits(spec.fetches[0], product, &product.a, 0)
-            && suits(spec.fetches[1], product, &product.b_transposed, 1);
-        is_legal.then(|| best_split(card, product, variant))?
+    let plans = [false, true].into_iter().flat_map(|is_transposed| {
+        let product = if is_transposed { product.transposed() } else { *product };
+        let planner = Planner { card, product: &product, is_transposed };
+        let covering = card.cheapest(|variant: &'static Variant<GemmParams>| {
+            planner.cheapest_split(Kernel::Covering(variant), variant, &variant.spec)
+        });
+        let streamed = card.cheapest(|variant: &'static Variant<StreamedParams>| {
+            planner.cheapest_split(Kernel::Streamed(variant), variant, &variant.spec.common)
+        });
+        covering.into_iter().chain(streamed)
     });
-    best.map(|(_, plan)| plan)
+    plans.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
 }
 
-/// Whether a kernel can fetch operand number `side` this way.
-fn suits(fetch: Fetch, product: &Product, operand: &Matrices, side: usize) -> bool {
-    let along_and_across = |major| match major {
-        Major::Depth => (operand.strides.column, operand.strides.row),
-        Major::Outer => (operand.strides.row, operand.strides.column),
-    };
-    match fetch {
-        Fetch::AnyStrides => true,
-        Fetch::Transposing(major) => along_and_across(major).0 == 1,
-        Fetch::Vectors(major) => {
-            let (along, across) = along_and_across(major);
-            let lanes = (VECTOR_BYTES / product.dtypes[side].size()) as i64;
-            let batch = product.batch.strides.iter().map(|strides| strides[side]);
-            along == 1
-                && operand.items.address.is_multiple_of(VECTOR_BYTES as u64)
-                && batch.chain([across, operand.items.stride]).all(|stride| stride % lanes == 0)
+struct Planner<'a> {
+    card: &'a Card,
+    product: &'a Product,
+    is_transposed: bool,
+}
+
+impl Planner<'_> {
+    fn cheapest_split<P: Params>(
+        &self,
+        kernel: Kernel,
+        variant: &Variant<P>,
+        spec: &'static GemmSpec,
+    ) -> Option<(f64, Plan)> {
+        let repacks = self.repacks_if_legal(kernel, spec)?;
+        let ([m, n, k], [tile_m, tile_n, tile_k]) = (self.product.sizes, spec.tile.map(u64::from));
+        let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
+        let unsplit = self.product.matrices() * tiles[0] * tiles[1];
+        let resident = variant.blocks_per_sm.min(self.card.blocks_fitting(spec.shared_bytes));
+        let jobs_per_round =
+            u64::from(self.card.multiprocessors / variant.cluster * spec.jobs_per_block);
+
+        let rounds = 0..=if self.product.may_use_scratch { u64::from(resident) } else { 0 };
+        let plans = rounds.map(|rounds| {
+            let wanted = (rounds * jobs_per_round / unsplit).max(1);
+            let split_depth = k.div_ceil(wanted).max(1).next_multiple_of(tile_k);
+            let splits = k.div_ceil(split_depth).max(1);
+            let (is_transposed, jobs) = (self.is_transposed, unsplit * splits);
+            let plan =
+                Plan { kernel, spec, is_transposed, repacks, tiles, splits, split_depth, jobs };
+            let in_kernel =
+                self.kernel_cycles(&plan, jobs.div_ceil(jobs_per_round), resident, variant.cluster);
+            (in_kernel + self.other_cycles(&plan), plan)
+        });
+        plans.min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    /// Which operands the kernel needs repacked, or `None` if it cannot take the product.
+    fn repacks_if_legal(&self, kernel: Kernel, spec: &GemmSpec) -> Option<[bool; 2]> {
+        let (product, is_streamed) = (self.product, matches!(kernel, Kernel::Streamed(_)));
+        let [a, b, c] = product.dtypes;
+        let is_legal = spec.dtypes == [a, b, product.sum_dtype()]
+            && (c == a || c == spec.dtypes[2])
+            && spec.shared_bytes <= self.card.shared_bytes
+            && product.sizes[0].max(product.sizes[1]) <= spec.most_order
+            && (spec.tile[1] > 1 || product.sizes[1] == 1)
+            && (!is_streamed || product.is_one_stack())
+            && (!is_streamed || a == b || self.card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
+        if !is_legal {
+            return None;
         }
+        let repacks = [0, 1].map(|side| match spec.fetches[side] {
+            Fetch::Vectors(major) if is_streamed => product.operand(side).tensor(major).is_none(),
+            fetch => product.sizes[2] > 0 && !product.operand(side).suits(fetch),
+        });
+        (product.may_use_scratch || repacks == [false; 2]).then_some(repacks)
+    }
+
+    /// The time of a multiprocessor that gets `blocks`, of which `resident` fit on it at once.
+    fn kernel_cycles(&self, plan: &Plan, blocks: u64, resident: u32, cluster: u32) -> f64 {
+        let (spec, blocks, resident) = (plan.spec, blocks as f64, f64::from(resident));
+        let (tile, jobs) =
+            (spec.tile.map(f64::from), f64::from(spec.jobs_per_block) / f64::from(cluster));
+        let [rows, columns] = [0, 1].map(|side| tile[side].min(self.product.sizes[side] as f64));
+        let slowdown =
+            if spec.fetches.contains(&Fetch::AnyStrides) { ANY_STRIDES_SLOWDOWN } else { 1.0 };
+        let arithmetic = tile[0] * tile[1] / f64::from(spec.rate) * slowdown;
+        // A vector stays in L1.
+        let traffic = (rows + if columns > 1.0 { columns } else { 0.0 })
+            * spec.dtypes[0].size() as f64
+            / TILE_BYTES_PER_CYCLE;
+        let is_scattered = plan.splits == 1 && self.product.c.strides.column != 1 && columns > 1.0;
+        let scatter =
+            if is_scattered { rows * columns / SCATTERED_ELEMENTS_PER_CYCLE } else { 0.0 };
+        let per_block = jobs * (arithmetic.max(traffic) * plan.split_depth as f64 + scatter);
+        match plan.kernel {
+            Kernel::Streamed(_) => {
+                CYCLES_PER_BLOCK + blocks * (per_block + CYCLES_PER_STREAMED_JOB)
+            }
+            // A multiprocessor with few warps cannot hide its latencies.
+            Kernel::Covering(_) => {
+                blocks.max(0.5 + resident / 4.0) * per_block
+                    + (blocks / resident).ceil() * CYCLES_PER_BLOCK
+            }
+        }
+    }
+
+    fn other_cycles(&self, plan: &Plan) -> f64 {
+        let (product, [m, n, _]) = (self.product, self.product.sizes);
+        let repacking = (0..2).filter(|&side| plan.repacks[side]).map(|side| {
+            let operand = product.operand(side);
+            let turns =
+                plan.spec.fetches[side].major().is_some_and(|major| !operand.is_contiguous(major));
+            CYCLES_PER_LAUNCH
+                + operand.bytes() / REPACKED_BYTES_PER_CYCLE
+                    * if turns { TURNING_SLOWDOWN } else { 1.0 }
+        });
+        let partials = plan.splits as f64 * (product.matrices() * m * n) as f64;
+        let join = CYCLES_PER_LAUNCH
+            + partials * product.sum_dtype().size() as f64 / PARTIAL_BYTES_PER_CYCLE;
+        repacking.sum::<f64>() + if plan.splits > 1 { join } else { 0.0 }
     }
 }
 
-fn best_split(
-    card: &Card,
-    product: &Product,
-    variant: &'static Variant<GemmParams>,
-) -> Option<(f64, Plan)> {
-    let spec = &variant.spec;
-    let ([m, n, k], [tile_m, tile_n, tile_k]) = (product.sizes, spec.tile.map(u64::from));
-    let matrices = product.items * product.matrices_per_item();
-    let tiles = matrices * m.div_ceil(tile_m) * n.div_ceil(tile_n);
-    let multiprocessors = u64::from(card.multiprocessors);
-    let resident = u64::from(variant.blocks_per_sm.min(card.blocks_fitting(spec.shared_bytes)));
-    let slowdown =
-        if spec.fetches.contains(&Fetch::AnyStrides) { ANY_STRIDES_SLOWDOWN } else { 1.0 };
-
-    let most_blocks = if product.may_split { resident } else { 0 };
-    let plans = (0..=most_blocks).map(|blocks_per_sm| {
-        let wanted = (blocks_per_sm * multiprocessors / tiles).max(1);
-        let split_depth = k.div_ceil(wanted).max(1).next_multiple_of(tile_k);
-        let splits = k.div_ceil(split_depth).max(1);
-
-        let per_sm = (tiles * splits).div_ceil(multiprocessors);
-        // A multiprocessor with few warps cannot hide its latencies.
-        let busy = (per_sm as f64).max(0.5 + resident as f64 / 4.0);
-        let arithmetic =
-            busy * (tile_m * tile_n) as f64 * split_depth as f64 / f64::from(spec.rate) * slowdown;
-        let partial_bytes = (splits * matrices * m * n) as f64 * spec.dtypes[2].size() as f64;
-        let join = if splits > 1 {
-            CYCLES_PER_JOIN + partial_bytes / PARTIAL_BYTES_PER_CYCLE
-        } else {
-            0.0
+impl Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.kernel {
+            Kernel::Covering(variant) => variant.name,
+            Kernel::Streamed(variant) => variant.name,
         };
-        let cost = arithmetic + per_sm.div_ceil(resident) as f64 * CYCLES_PER_BLOCK + join;
-        (
-            cost,
-            Plan {
-                variant,
-                grid: Grid::full(variant, tiles * splits, spec.shared_bytes),
-                splits,
-                split_depth,
-            },
-        )
-    });
-    plans.min_by(|a, b| a.0.total_cmp(&b.0))
+        let [rows, columns, _] = self.spec.tile;
+        write!(f, "{name} on {} tiles of {rows}x{columns}", self.jobs / self.splits)?;
+        if self.is_transposed {
+            write!(f, " of the transposed product")?;
+        }
+        if self.splits > 1 {
+            write!(f, ", with k split {} ways", self.splits)?;
+        }
+        let names = if self.is_transposed { ["B", "A"] } else { ["A", "B"] };
+        (0..2)
+            .filter(|&side| self.repacks[side])
+            .try_for_each(|side| write!(f, ", {} repacked", names[side]))
+    }
 }

@@ -1,14 +1,23 @@
 //! A batch of products as addresses and strides, and its launch.
 
+use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
-use ferrokern_kernels::gemm::{GemmParams, JoinSplitsParams, Matrices};
+use ferrokern_kernels::gemm::{
+    GemmParams, JoinSplitsParams, Matrices, RESULT_BOX_ROWS, StreamedParams,
+};
 use ferrokern_kernels::index::{Axes, Items, MAX_RANK, Strides};
+use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::Dtype;
+use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
-use super::plan::{Plan, plan};
-use crate::device::{Buffer, Grid};
+use super::plan::{Kernel, Plan, plan};
+use super::stack::Stack;
+use crate::device::{Buffer, Grid, Tensor};
 use crate::{Device, Error, Result};
+
+/// The copy engine's coordinates are `i32`, and a tile may reach past the end.
+const MOST_TENSOR_EXTENT: u64 = 1 << 30;
 
 /// C = α·A·B + β·C for each matrix of each item. See [`GemmParams`] for the fields.
 #[derive(Clone, Copy, Debug)]
@@ -23,36 +32,90 @@ pub(crate) struct Product {
     pub batch: Axes<3>,
     pub alpha: u64,
     pub beta: u64,
-    /// Whether k may be split, which takes scratch memory and needs a single item with no table.
-    pub may_split: bool,
+    /// Whether k may be split and operands repacked, which needs a single item with no table.
+    pub may_use_scratch: bool,
 }
 
 impl Product {
-    pub(super) fn matrices_per_item(&self) -> u64 {
+    /// # Safety
+    /// Every matrix must lie in live memory, and those of C apart from all others.
+    pub unsafe fn launch(self, device: &Device) -> Result<()> {
+        let plan = self.plan(device)?;
+        let mut product = if plan.is_transposed { self.transposed() } else { self };
+        let mut repacked = [None, None];
+        for side in (0..2).filter(|&side| plan.repacks[side]) {
+            // SAFETY: the caller's contract.
+            let (buffer, matrices, batch) =
+                unsafe { product.operand(side).repack(device, plan.spec.fetches[side]) }?;
+            *[&mut product.a, &mut product.b_transposed][side] = matrices;
+            (repacked[side], product.batch) = (Some(buffer), batch);
+        }
+        // SAFETY: the caller's contract, and the operands now suit the plan.
+        unsafe {
+            if plan.splits == 1 {
+                product.multiply(device, &plan)
+            } else {
+                product.multiply_and_join(device, &plan)
+            }
+        }
+    }
+
+    pub(super) fn plan(&self, device: &Device) -> Result<Plan> {
+        let [a, b, c] = self.dtypes;
+        plan(device.card(), self)
+            .ok_or_else(|| Error::unsupported(OPERATION, format_args!("{a} × {b} into {c}")))
+    }
+
+    /// Cᵀ = Bᵀ·Aᵀ.
+    pub(super) fn transposed(mut self) -> Self {
+        (self.a, self.b_transposed) = (self.b_transposed, self.a);
+        self.c.strides = self.c.strides.transposed();
+        self.dtypes.swap(0, 1);
+        self.sizes.swap(0, 1);
+        self.batch.strides.iter_mut().for_each(|strides| strides.swap(0, 1));
+        self
+    }
+
+    /// A, Bᵀ or C, for a `side` of 0, 1 or 2.
+    pub(super) fn operand(&self, side: usize) -> Stack<'_> {
+        let [m, n, k] = self.sizes;
+        let (matrices, extents) =
+            [(self.a, [m, k]), (self.b_transposed, [n, k]), (self.c, [m, n])][side];
+        Stack { dtype: self.dtypes[side], matrices, extents, batch: &self.batch, side }
+    }
+
+    pub(super) fn sum_dtype(&self) -> Dtype {
+        match self.dtypes[2] {
+            Dtype::F16 | Dtype::Bf16 => Dtype::F32,
+            dtype => dtype,
+        }
+    }
+
+    pub(super) fn matrices(&self) -> u64 {
+        self.items * self.matrices_per_item()
+    }
+
+    /// Whether each operand is a stack of matrices that the copy engine can index.
+    pub(super) fn is_one_stack(&self) -> bool {
+        let mut extents = self.sizes.into_iter().chain([self.matrices()]);
+        self.items == 1
+            && self.batch.rank == 1
+            && [self.a, self.b_transposed, self.c].iter().all(|operand| operand.items.table == 0)
+            && extents.all(|extent| (1..=MOST_TENSOR_EXTENT).contains(&extent))
+    }
+
+    fn matrices_per_item(&self) -> u64 {
         self.batch.extents[..self.batch.rank as usize].iter().product()
     }
 
     /// # Safety
-    /// Every matrix must lie in live memory, and those of C apart from all others. Operands of
-    /// bytes must have aligned rows along k.
-    pub unsafe fn launch(mut self, device: &Device) -> Result<()> {
-        // Kernels write rows of C as vectors, so a column-major C is computed as Cᵀ = Bᵀ·Aᵀ.
-        if self.c.strides.row == 1 && self.c.strides.column != 1 {
-            self.transpose();
-        }
-        let [a, b, c] = self.dtypes;
-        let unsupported = || Error::unsupported(OPERATION, format_args!("{a} × {b} into {c}"));
-        let plan = plan(device.card(), &self).ok_or_else(unsupported)?;
-        if plan.splits == 1 {
-            // SAFETY: the caller's contract, and the plan suits the strides.
-            return unsafe { device.launch(plan.variant, plan.grid, &self.params(&plan)) };
-        }
-
-        let [m, n, _] = self.sizes;
-        let len = self.matrices_per_item() * m * n;
-        let partials = Buffer::new(device, (plan.splits * len) as usize * c.size())?;
-        let join = device.card().variant(OPERATION, c, c)?;
-        let join_params = JoinSplitsParams {
+    /// As for [`Self::launch`], and the operands must suit the plan.
+    unsafe fn multiply_and_join(&self, device: &Device, plan: &Plan) -> Result<()> {
+        let ([m, n, _], sum) = (self.sizes, self.sum_dtype());
+        let len = self.matrices() * m * n;
+        let partials = Buffer::new(device, (plan.splits * len) as usize * sum.size())?;
+        let join = device.card().variant(OPERATION, self.dtypes[2], self.dtypes[2])?;
+        let params = JoinSplitsParams {
             partials: partials.address(),
             splits: plan.splits,
             sums: ColumnSums::new(plan.splits, len),
@@ -61,45 +124,89 @@ impl Product {
             alpha: self.alpha,
             beta: self.beta,
         };
-        let join_grid = Grid::full(join, join_params.sums.strips(), ColumnSums::shared_bytes(c));
-        let params = GemmParams {
-            split_stride: len as i64,
-            ..self.into_partials(partials.address()).params(&plan)
-        };
+        let grid = Grid::full(join, params.sums.strips(), ColumnSums::shared_bytes(sum));
         // SAFETY: the caller's contract, and the partial products fill their buffer exactly.
         unsafe {
-            device.launch(plan.variant, plan.grid, &params)?;
-            device.launch(join, join_grid, &join_params)
+            self.into_partials(partials.address()).multiply(device, plan)?;
+            device.launch(join, grid, &params)
         }
     }
 
-    fn transpose(&mut self) {
-        (self.a, self.b_transposed) = (self.b_transposed, self.a);
-        self.c.strides = self.c.strides.transposed();
-        self.dtypes.swap(0, 1);
-        self.sizes.swap(0, 1);
-        self.batch.strides.iter_mut().for_each(|strides| strides.swap(0, 1));
-    }
-
-    fn params(&self, plan: &Plan) -> GemmParams {
+    /// # Safety
+    /// As for [`Self::multiply_and_join`], with a dense copy of C for each split.
+    unsafe fn multiply(&self, device: &Device, plan: &Plan) -> Result<()> {
         let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
-        let (matrices_per_item, Plan { splits, split_depth, .. }) =
-            (self.matrices_per_item(), *plan);
-        GemmParams {
+        let Plan { spec, tiles, splits, split_depth, jobs, .. } = *plan;
+        let params = GemmParams {
             a,
             b_transposed,
             c,
             m,
             n,
             k,
-            matrices_per_item,
+            tiles,
+            jobs,
+            matrices_per_item: self.matrices_per_item(),
             batch,
             splits,
             split_depth,
-            split_stride: 0,
+            split_stride: (self.matrices() * m * n) as i64,
             alpha,
             beta,
+            narrows: self.dtypes[2] != self.sum_dtype(),
+        };
+        match plan.kernel {
+            Kernel::Covering(variant) => {
+                let grid = Grid::full(
+                    variant,
+                    jobs.div_ceil(spec.jobs_per_block.into()),
+                    spec.shared_bytes,
+                );
+                // SAFETY: the caller's contract.
+                unsafe { device.launch(variant, grid, &params) }
+            }
+            Kernel::Streamed(variant) => {
+                let params = self.streamed_params(device, variant, params)?;
+                let grid = Grid::full(
+                    variant,
+                    params.clusters * u64::from(variant.cluster),
+                    spec.shared_bytes,
+                );
+                // SAFETY: the caller's contract, and the maps describe the same operands.
+                unsafe { device.launch(variant, grid, &params) }
+            }
         }
+    }
+
+    fn streamed_params(
+        &self,
+        device: &Device,
+        variant: &Variant<StreamedParams>,
+        product: GemmParams,
+    ) -> Result<StreamedParams> {
+        let map = |side: usize| {
+            let shape = variant.spec.boxes[side];
+            let tensor = (self.operand(side).tensor(shape.major)).ok_or_else(|| {
+                Error::invalid(OPERATION, "an operand is too large for the copy engine")
+            })?;
+            device.tensor_map(&Tensor {
+                box_extents: shape.extents,
+                is_swizzled: shape.is_swizzled,
+                ..tensor
+            })
+        };
+        let may_stage = variant.spec.stages_result && self.beta == 0 && product.splits == 1;
+        let result = self.operand(2).tensor(Major::Depth).filter(|_| may_stage).map(|tensor| {
+            let box_extents = [SWIZZLE_BYTES / tensor.element_bytes, RESULT_BOX_ROWS];
+            device.tensor_map(&Tensor { box_extents, is_swizzled: true, ..tensor })
+        });
+        Ok(StreamedParams {
+            operands: [map(0)?, map(1)?],
+            is_staged: result.is_some(),
+            result: result.unwrap_or(Ok(TensorMap::default()))?,
+            product,
+            clusters: product.jobs.min((device.card().multiprocessors / variant.cluster).into()),
+        })
     }
 
     /// The plain product A·B, written densely at `address`.
@@ -114,6 +221,7 @@ impl Product {
             strides[2] = stride;
             stride *= extent as i64;
         }
+        self.dtypes[2] = self.sum_dtype();
         Self { alpha: self.dtypes[2].raw_one(), beta: 0, ..self }
     }
 

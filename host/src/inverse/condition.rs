@@ -38,7 +38,8 @@ pub enum Regularity {
     NearlySingular,
     /// A pivot is zero. The result is NaN.
     Singular,
-    /// It holds a NaN or an infinity, or its factors or its inverse overflow. The result is not finite.
+    /// It holds a NaN or an infinity, or its factors overflow, or the result of
+    /// [`Inverse`](crate::Inverse) does. The result is not finite.
     NotFinite,
 }
 
@@ -74,6 +75,9 @@ impl ConditionReport {
 
     /// Waits for the device, and returns the indices of the members that are not regular.
     pub fn failures(&self) -> Result<Vec<usize>> {
+        if self.conditions.is_none() {
+            return Ok(Vec::new());
+        }
         Ok(self.irregular()?.map(|(index, _)| index).collect())
     }
 

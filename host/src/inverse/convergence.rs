@@ -83,6 +83,9 @@ impl NewtonReport {
     /// Waits for the iteration, and returns the indices of the members whose result is not an
     /// inverse: they did not converge, and no fallback found them regular.
     pub fn failures(&self) -> Result<Vec<usize>> {
+        if self.address() == 0 {
+            return Ok(Vec::new());
+        }
         let has_failed = |member: &MemberReport| match member.fallback {
             Some(condition) => condition.regularity != Regularity::Regular,
             None => member.convergence != Convergence::Converged,

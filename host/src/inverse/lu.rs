@@ -101,7 +101,7 @@ impl<T: Float> Lu<T> {
         substitute(self.factors().broadcast(shape)?, &Triangle::FACTORS, x)
     }
 
-    /// The inverse of each member, in a new array.
+    /// The inverse of each member, in a new array. The report does not tell whether one overflows.
     pub fn inverse(&self) -> Result<Array<T>> {
         Array::written_by(self.device(), "inverse", self.factors.shape(), |x| self.inverse_into(x))
     }

@@ -230,7 +230,7 @@ impl Launch<'_> {
             batch,
             alpha: self.alpha,
             beta: self.beta,
-            may_split: false,
+            may_use_scratch: false,
         }
     }
 }

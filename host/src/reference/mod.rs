@@ -20,6 +20,8 @@ use crate::Element;
 pub trait Checked: Element {
     /// The unit roundoff: zero for integers.
     const ROUNDOFF: f64;
+    /// The error of rounding a subnormal, where data comes near that range.
+    const UNDERFLOW: f64 = 0.0;
 
     /// The value, exactly but for `i64` beyond 2⁵³.
     fn widen(self) -> f64;
@@ -45,6 +47,25 @@ macro_rules! checked {
 
 checked!(f32: f32::EPSILON as f64 / 2.0, f64: f64::EPSILON / 2.0, i8: 0.0, u8: 0.0, i32: 0.0, i64: 0.0);
 
+macro_rules! checked_halves {
+    ($($type:ty),*) => {$(
+        impl Checked for $type {
+            const ROUNDOFF: f64 = Self::EPSILON.to_f64_const() / 2.0;
+            const UNDERFLOW: f64 = Self::MIN_POSITIVE_SUBNORMAL.to_f64_const() / 2.0;
+
+            fn widen(self) -> f64 {
+                self.to_f64()
+            }
+
+            fn narrow(value: f64) -> Self {
+                Self::from_f64(value)
+            }
+        }
+    )*};
+}
+
+checked_halves!(crate::f16, crate::bf16);
+
 /// All of `values`, widened.
 pub fn widen<T: Checked>(values: &[T]) -> Vec<f64> {
     values.iter().map(|value| value.widen()).collect()
@@ -63,6 +84,12 @@ impl Expected {
     /// A value that must be met exactly.
     pub fn exactly(value: f64) -> Self {
         Self { value, allowed: 0.0 }
+    }
+
+    /// The bound after one more rounding, to `T`.
+    pub fn rounded_to<T: Checked>(self) -> Self {
+        let rounding = T::ROUNDOFF * (self.value.abs() + self.allowed) + T::UNDERFLOW;
+        Self { allowed: self.allowed + rounding, ..self }
     }
 }
 

@@ -10,10 +10,12 @@ pub trait FloatInstructions: Copy {
     fn logarithm(self) -> Self;
     /// The absolute value.
     fn magnitude(self) -> Self;
+    /// `self / divisor`, within two ulps.
+    fn roughly_over(self, divisor: Self) -> Self;
 }
 
 macro_rules! float_instructions {
-    ($($float:ty),*) => {$(
+    ($($float:ty: $divide:literal, $register:ident;)*) => {$(
         impl FloatInstructions for $float {
             #[inline]
             fn fma(self, factor: Self, addend: Self) -> Self {
@@ -35,8 +37,68 @@ macro_rules! float_instructions {
             fn magnitude(self) -> Self {
                 self.abs()
             }
+
+            fn roughly_over(self, divisor: Self) -> Self {
+                backend! {
+                    // SAFETY: arithmetic in registers.
+                    gpu: unsafe {
+                        let quotient;
+                        core::arch::asm!(concat!($divide, " {}, {}, {};"), out($register) quotient,
+                            in($register) self, in($register) divisor, options(pure, nomem, nostack));
+                        quotient
+                    },
+                    simulator: self / divisor,
+                }
+            }
         }
     )*};
 }
 
-float_instructions!(f32, f64);
+float_instructions! {
+    f32: "div.full.f32", reg32;
+    f64: "div.rn.f64", reg64;
+}
+
+/// Conversions between a 16-bit float type and `f32`.
+pub trait HalfInstructions: Copy {
+    /// The nearest value to `value`.
+    fn from_single(value: f32) -> Self;
+    /// The same value.
+    fn to_single(self) -> f32;
+}
+
+macro_rules! half_instructions {
+    ($($half:ident),*) => {$(
+        impl HalfInstructions for half::$half {
+            #[inline]
+            fn from_single(value: f32) -> Self {
+                backend! {
+                    // SAFETY: arithmetic in registers.
+                    gpu: unsafe {
+                        let bits;
+                        core::arch::asm!(concat!("cvt.rn.", stringify!($half), ".f32 {}, {};"),
+                            out(reg16) bits, in(reg32) value, options(pure, nomem, nostack));
+                        Self::from_bits(bits)
+                    },
+                    simulator: Self::from_f32(value),
+                }
+            }
+
+            #[inline]
+            fn to_single(self) -> f32 {
+                backend! {
+                    // SAFETY: arithmetic in registers.
+                    gpu: unsafe {
+                        let value;
+                        core::arch::asm!(concat!("cvt.f32.", stringify!($half), " {}, {};"),
+                            out(reg32) value, in(reg16) self.to_bits(), options(pure, nomem, nostack));
+                        value
+                    },
+                    simulator: self.to_f32(),
+                }
+            }
+        }
+    )*};
+}
+
+half_instructions!(f16, bf16);

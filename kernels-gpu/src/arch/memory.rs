@@ -115,7 +115,7 @@ pub struct Shared<T> {
 }
 
 impl<T: Copy> Shared<T> {
-    /// The start of shared memory, aligned to 16 bytes.
+    /// The start of shared memory, aligned to 1024 bytes.
     pub const START: Self = Self { offset: 0, element: PhantomData };
 
     /// Moves forward by `count` elements.

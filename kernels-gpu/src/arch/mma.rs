@@ -6,8 +6,8 @@ use core::marker::PhantomData;
 
 use super::Target;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
-use super::{FloatInstructions, simulated};
-use crate::scalar::{Dtype, Number, Scalar};
+use super::simulated;
+use crate::scalar::{Dtype, Number, Operand, Scalar};
 
 /// A warp's product of a 16 × 4 matrix of words with a 4 × 8 one. A word is one element, or several
 /// narrow ones that follow each other along k.
@@ -16,15 +16,18 @@ use crate::scalar::{Dtype, Number, Scalar};
 /// of rows g and g + 8 of the sums.
 pub trait Mma {
     /// An element of A.
-    type A: Scalar;
+    type A: Operand<Sum = Self::Sum>;
     /// An element of B.
-    type B: Scalar;
+    type B: Operand<Sum = Self::Sum>;
     /// What one register of A or B holds.
     type Word: Scalar;
     /// An element of the result.
-    type Sum: Number;
+    type Sum: Number + Operand<Sum = Self::Sum>;
     /// Where the instruction exists.
     const TARGET: Target;
+
+    /// `sum` plus the product of two words: the instruction's meaning, for the simulator.
+    fn step(a: Self::Word, b: Self::Word, sum: Self::Sum) -> Self::Sum;
 
     /// Adds A·B to `sums`.
     ///
@@ -43,6 +46,11 @@ impl Mma for F64Sm80 {
     type Sum = f64;
     const TARGET: Target = Target::Sm80;
 
+    #[inline]
+    fn step(a: f64, b: f64, sum: f64) -> f64 {
+        a.times_plus(b, sum)
+    }
+
     unsafe fn multiply_add(a: [f64; 2], b: f64, sums: &mut [[f64; 2]; 2]) {
         backend! {
             gpu: for half in 0..2 {
@@ -52,7 +60,7 @@ impl Mma for F64Sm80 {
                     in(reg64) a[half], in(reg64) b,
                     options(nomem, nostack));
             },
-            simulator: simulate(a, b, sums, f64::fma),
+            simulator: simulate(a, b, sums, Self::step),
         }
     }
 }
@@ -67,6 +75,11 @@ impl Mma for F64Sm90 {
     type Sum = f64;
     const TARGET: Target = Target::Sm90a;
 
+    #[inline]
+    fn step(a: f64, b: f64, sum: f64) -> f64 {
+        a.times_plus(b, sum)
+    }
+
     unsafe fn multiply_add(a: [f64; 2], b: f64, sums: &mut [[f64; 2]; 2]) {
         backend! {
             gpu: asm!("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 \
@@ -76,49 +89,87 @@ impl Mma for F64Sm90 {
                 in(reg64) a[0], in(reg64) a[1], in(reg64) b, options(nomem, nostack)),
             simulator: {
                 simulated::require_architecture(90);
-                simulate(a, b, sums, f64::fma);
+                simulate(a, b, sums, Self::step);
             },
         }
     }
 }
 
+/// An instruction whose words and sums all have 32 bits.
+#[cfg(target_os = "cuda")]
+macro_rules! mma {
+    ($shape:literal, $types:literal, $a:ident, $b:ident, $sums:ident) => {
+        asm!(concat!("mma.sync.aligned.", $shape, ".row.col.", $types,
+                " {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};"),
+            inout(reg32) $sums[0][0], inout(reg32) $sums[0][1],
+            inout(reg32) $sums[1][0], inout(reg32) $sums[1][1],
+            in(reg32) $a[0], in(reg32) $a[1], in(reg32) $b, options(nomem, nostack))
+    };
+}
+
 /// `i8` or `u8` on either side as `m16n8k16`, with sums that wrap in `i32`.
 pub struct Int8<A, B>(PhantomData<(A, B)>);
 
-impl<A: Scalar + Into<i32>, B: Scalar + Into<i32>> Mma for Int8<A, B> {
+impl<A: Operand<Sum = i32>, B: Operand<Sum = i32>> Mma for Int8<A, B> {
     type A = A;
     type B = B;
     type Word = i32;
     type Sum = i32;
     const TARGET: Target = Target::Sm80;
 
+    #[inline]
+    fn step(a: i32, b: i32, sum: i32) -> i32 {
+        packed_step::<A, B>(a, b, sum)
+    }
+
     unsafe fn multiply_add(a: [i32; 2], b: i32, sums: &mut [[i32; 2]; 2]) {
-        #[cfg(target_os = "cuda")]
-        macro_rules! mma {
-            ($types:literal) => {
-                asm!(concat!("mma.sync.aligned.m16n8k16.row.col.s32.", $types, ".s32 ",
-                        "{{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};"),
-                    inout(reg32) sums[0][0], inout(reg32) sums[0][1],
-                    inout(reg32) sums[1][0], inout(reg32) sums[1][1],
-                    in(reg32) a[0], in(reg32) a[1], in(reg32) b, options(nomem, nostack))
-            };
-        }
         const { assert!(matches!((A::DTYPE, B::DTYPE), (Dtype::I8 | Dtype::U8, Dtype::I8 | Dtype::U8))) }
         backend! {
             gpu: match (A::DTYPE, B::DTYPE) {
-                (Dtype::I8, Dtype::I8) => mma!("s8.s8"),
-                (Dtype::I8, _) => mma!("s8.u8"),
-                (_, Dtype::I8) => mma!("u8.s8"),
-                _ => mma!("u8.u8"),
+                (Dtype::I8, Dtype::I8) => mma!("m16n8k16", "s32.s8.s8.s32", a, b, sums),
+                (Dtype::I8, _) => mma!("m16n8k16", "s32.s8.u8.s32", a, b, sums),
+                (_, Dtype::I8) => mma!("m16n8k16", "s32.u8.s8.s32", a, b, sums),
+                _ => mma!("m16n8k16", "s32.u8.u8.s32", a, b, sums),
             },
-            simulator: simulate(a, b, sums, |a, b, sum| {
-                let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
-                pairs.fold(sum, |sum, (a, b)| {
-                    sum.wrapping_add(A::from_raw(a.into()).into() * B::from_raw(b.into()).into())
-                })
-            }),
+            simulator: simulate(a, b, sums, Self::step),
         }
     }
+}
+
+/// `f16` or `bf16` as `m16n8k8`, with sums in `f32`.
+pub struct Half<T>(PhantomData<T>);
+
+impl<T: Operand<Sum = f32>> Mma for Half<T> {
+    type A = T;
+    type B = T;
+    type Word = i32;
+    type Sum = f32;
+    const TARGET: Target = Target::Sm80;
+
+    #[inline]
+    fn step(a: i32, b: i32, sum: f32) -> f32 {
+        packed_step::<T, T>(a, b, sum)
+    }
+
+    unsafe fn multiply_add(a: [i32; 2], b: i32, sums: &mut [[f32; 2]; 2]) {
+        const { assert!(matches!(T::DTYPE, Dtype::F16 | Dtype::Bf16)) }
+        backend! {
+            gpu: match T::DTYPE {
+                Dtype::F16 => mma!("m16n8k8", "f32.f16.f16.f32", a, b, sums),
+                _ => mma!("m16n8k8", "f32.bf16.bf16.f32", a, b, sums),
+            },
+            simulator: simulate(a, b, sums, Self::step),
+        }
+    }
+}
+
+/// `sum` plus the products of the elements of two words.
+#[inline]
+fn packed_step<A: Operand, B: Operand<Sum = A::Sum>>(a: i32, b: i32, sum: A::Sum) -> A::Sum {
+    (0..u32::BITS).step_by(8 * size_of::<A>()).fold(sum, |sum, shift| {
+        let (a, b) = (A::from_raw((a >> shift) as u64), B::from_raw((b >> shift) as u64));
+        a.widen().times_plus(b.widen(), sum)
+    })
 }
 
 /// Gathers the warp's fragments and applies `step(a, b, sum)` along k.

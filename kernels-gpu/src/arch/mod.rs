@@ -20,22 +20,28 @@ macro_rules! backend {
     };
 }
 
+mod barrier;
 mod copy;
 mod lanes;
 mod math;
 mod memory;
 mod mma;
+mod tensor;
 mod thread;
+mod wgmma;
 
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
-use ferrokern_simulator::thread as simulated;
+use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
+pub use barrier::{Barrier, claim_registers, release_registers, sync_cluster};
 pub use copy::{commit_copies, copy_async, copy_async_prefix, wait_for_copies};
 pub use lanes::{ballot, shuffle, shuffle_xor, warp_max};
-pub use math::FloatInstructions;
+pub use math::{FloatInstructions, HalfInstructions};
 pub use memory::{Global, Shared};
-pub use mma::{F64Sm80, F64Sm90, Int8, Mma};
+pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};
+pub use tensor::*;
 pub use thread::*;
+pub use wgmma::*;
 
 /// The oldest architecture that a kernel runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,8 +84,8 @@ pub fn declare_launch_bounds<K: Kernel>() {
     #[cfg(target_os = "cuda")]
     // SAFETY: a comment.
     unsafe {
-        asm!("// launch bounds: target {} threads {} blocks {}",
-            const K::TARGET as u32, const K::THREADS, const K::BLOCKS_PER_SM,
+        asm!("// launch bounds: target {} threads {} blocks {} cluster {}",
+            const K::TARGET as u32, const K::THREADS, const K::BLOCKS_PER_SM, const K::CLUSTER,
             options(nomem, nostack));
     }
 }

@@ -3,9 +3,13 @@
 //! A block takes one chunk of the flat index space. Where
 //! the arrays are dense and aligned it moves vectors; elsewhere it locates each element by itself.
 
+mod tiles;
+
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
+
+pub use tiles::{CopyTiles, CopyTilesParams, TILE_EDGE, TILE_SHARED_BYTES};
 
 use crate::arch::{Global, thread_index};
 use crate::index::Axes;

@@ -1,11 +1,11 @@
-//! Writes a warp's sums to C.
+//! Writes a thread's sums to C.
 
 use crate::arch::Global;
 use crate::index::Strides;
-use crate::scalar::Number;
-use crate::warp::Tile;
+use crate::scalar::{Number, Operand, Run, Scalar};
+use crate::warp::Sums;
 
-/// The part of C that lies under a warp's tile.
+/// The part of C that lies under the sums of a warp or a team.
 pub(super) struct Destination<T> {
     pub corner: Global<T>,
     pub strides: Strides,
@@ -15,16 +15,17 @@ pub(super) struct Destination<T> {
     pub columns: u32,
 }
 
-impl<T: Number> Destination<T> {
+impl<T: Operand> Destination<T> {
     /// C = α·sums + β·C.
     ///
     /// # Safety
-    /// The rows and columns must exist, and no other warp may touch them.
-    pub unsafe fn update<W: Tile<Sum = T>>(&self, mut sums: W, alpha: T, beta: T) {
-        let run_len = size_of::<W::Run>() / size_of::<T>();
-        let takes_runs = self.strides.column == 1
+    /// The rows and columns must exist, and no other thread may touch them.
+    pub unsafe fn update<W: Sums<Sum = T::Sum>>(&self, mut sums: W, alpha: T::Sum, beta: T::Sum) {
+        let run_len = W::Run::<T>::LEN;
+        let takes_runs = run_len == W::Run::<T::Sum>::LEN
+            && self.strides.column == 1
             && self.strides.row % run_len as i64 == 0
-            && self.corner.is_aligned_for::<W::Run>()
+            && self.corner.is_aligned_for::<W::Run<T>>()
             && self.columns.is_multiple_of(run_len as u32);
         sums.for_each_sum(|_, _, sum| *sum = sum.times(alpha));
         if takes_runs { self.update_runs(sums, beta) } else { self.update_elements(sums, beta) }
@@ -34,36 +35,40 @@ impl<T: Number> Destination<T> {
     ///
     /// # Safety
     /// As for [`Self::update`], and every run must be aligned and exist whole or not at all.
-    unsafe fn update_runs<W: Tile<Sum = T>>(&self, mut sums: W, beta: T) {
+    unsafe fn update_runs<W: Sums<Sum = T::Sum>>(&self, mut sums: W, beta: T::Sum) {
         let at = |row: u32, column: u32| {
             self.corner
                 .offset(i64::from(row) * self.strides.row + i64::from(column))
-                .cast::<W::Run>()
+                .cast::<W::Run<T>>()
         };
-        if beta != T::ZERO && self.rows > 0 && self.columns > 0 {
+        if beta != T::Sum::ZERO && self.rows > 0 && self.columns > 0 {
             sums.for_each_run(|row, column, run| {
                 // A run that does not exist reads one that does, which spares a branch.
                 let old =
                     at(row.min(self.rows - 1), column.min(self.columns - run.len() as u32)).load();
                 for index in 0..run.len() {
-                    run[index] = old[index].times_plus(beta, run[index]);
+                    run[index] = old[index].widen().times_plus(beta, run[index]);
                 }
             });
         }
         sums.for_each_run(|row, column, run| {
             if row < self.rows && column < self.columns {
-                at(row, column).store(*run);
+                at(row, column).store(Run::from_fn(|lane| T::narrow(run[lane])));
             }
         });
     }
 
     /// # Safety
     /// As for [`Self::update`].
-    unsafe fn update_elements<W: Tile<Sum = T>>(&self, mut sums: W, beta: T) {
+    unsafe fn update_elements<W: Sums<Sum = T::Sum>>(&self, mut sums: W, beta: T::Sum) {
         sums.for_each_sum(|row, column, sum| {
             if row < self.rows && column < self.columns {
                 let at = self.corner.offset(self.strides.at(row.into(), column.into()));
-                at.store(if beta == T::ZERO { *sum } else { at.load().times_plus(beta, *sum) });
+                at.store(T::narrow(if beta == T::Sum::ZERO {
+                    *sum
+                } else {
+                    at.load().widen().times_plus(beta, *sum)
+                }));
             }
         });
     }

@@ -2,6 +2,7 @@
 
 use crate::arch::{Global, copy_async, copy_async_prefix, thread_index};
 use crate::index::Strides;
+use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Vector};
 use crate::warp::{Major, Panel};
 
@@ -10,18 +11,26 @@ use crate::warp::{Major, Panel};
 pub enum Fetch {
     /// This axis is contiguous, and every line along it starts on a vector.
     Vectors(Major),
-    /// This axis is contiguous. The panel runs along the other, so elements move one by one.
-    Transposing(Major),
+    /// This axis is contiguous, and no more is known or needed: elements move one by one.
+    Elements(Major),
     /// Nothing. Elements move one by one, along the axis with the shorter stride.
     AnyStrides,
 }
 
 impl Fetch {
+    /// The axis that must be contiguous.
+    pub const fn major(self) -> Option<Major> {
+        match self {
+            Self::Vectors(major) | Self::Elements(major) => Some(major),
+            Self::AnyStrides => None,
+        }
+    }
+
     /// How to fetch an operand that is `contiguous` along one axis, for a tile that `needs` one.
     pub(super) const fn of(contiguous: Option<Major>, needs: Option<Major>) -> Self {
         match (contiguous, needs) {
             (None, _) => Self::AnyStrides,
-            (Some(major), Some(needed)) if major as u8 != needed as u8 => Self::Transposing(major),
+            (Some(major), Some(needed)) if major as u8 != needed as u8 => Self::Elements(major),
             (Some(major), _) => Self::Vectors(major),
         }
     }
@@ -73,14 +82,18 @@ pub(super) struct TileShape {
 /// What is left of an operand's strip for one block.
 pub(super) struct Strip<T> {
     /// The corner of the next tile.
-    pub corner: Global<T>,
+    corner: Global<T>,
     /// Rows are the outer axis, and columns are k.
-    pub strides: Strides,
+    strides: Strides,
     /// Lines of the outer axis that exist, up to a tile's.
     pub outer: u32,
 }
 
 impl<T: Scalar> Strip<T> {
+    pub fn new(Matrix { corner, strides }: Matrix<T>, outer: u32) -> Self {
+        Self { corner, strides, outer }
+    }
+
     /// Starts to copy the next tile, of which `depth` exists along k. `is_whole` skips the guards.
     ///
     /// # Safety
@@ -96,7 +109,7 @@ impl<T: Scalar> Strip<T> {
             TileCopy { shape, panel, corner: self.corner, exists: (self.outer, depth), is_whole };
         match shape.fetch {
             Fetch::Vectors(major) => copy.walk::<Vector<T>>(major, contiguous(major)),
-            Fetch::Transposing(major) => copy.walk::<T>(major, contiguous(major)),
+            Fetch::Elements(major) => copy.walk::<T>(major, contiguous(major)),
             Fetch::AnyStrides if column.abs() <= row.abs() => {
                 copy.walk::<T>(Major::Depth, self.strides)
             }

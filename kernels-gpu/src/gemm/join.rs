@@ -8,7 +8,7 @@ use crate::arch::Global;
 use crate::block::ColumnSums;
 use crate::index::Axes;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Number};
+use crate::scalar::{Dtype, Number, Operand, Scalar};
 
 /// Launch with a full block for each strip, and the shared memory that [`ColumnSums`] needs.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -31,24 +31,30 @@ pub struct JoinSplitsParams {
 }
 
 impl Params for JoinSplitsParams {
+    /// The type of C.
     type Spec = Dtype;
 }
 
-/// The join for sums of type `T`.
+/// The join into a C of type `T`.
 pub struct JoinSplits<T>(PhantomData<T>);
 
-impl<T: Number> Kernel for JoinSplits<T> {
+impl<T: Operand> Kernel for JoinSplits<T> {
     type Params = JoinSplitsParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
     const BLOCKS_PER_SM: u32 = 2;
 
     unsafe fn run(params: &JoinSplitsParams, block: u64) {
-        let partials = Global::<T>::new(params.partials);
+        let partials = Global::<T::Sum>::new(params.partials);
         if let Some((element, sum)) = params.sums.sum(partials, params.splits as u32, block) {
             let c = Global::<T>::new(params.c).offset(params.c_axes.offsets(element)[0]);
-            let (scaled, beta) = (sum.times(T::from_raw(params.alpha)), T::from_raw(params.beta));
-            c.store(if beta == T::ZERO { scaled } else { c.load().times_plus(beta, scaled) });
+            let (scaled, beta) =
+                (sum.times(T::Sum::from_raw(params.alpha)), T::Sum::from_raw(params.beta));
+            c.store(T::narrow(if beta == T::Sum::ZERO {
+                scaled
+            } else {
+                c.load().widen().times_plus(beta, scaled)
+            }));
         }
     }
 }

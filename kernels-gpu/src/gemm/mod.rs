@@ -1,20 +1,35 @@
 //! C = α·A·B + β·C, batched.
 //!
-//! [`Gemm`] is one pipeline for every type: a [`Blocking`] names the warp tile that multiplies, and
-//! a [`Layout`] says how the operands are fetched. A long thin product is split along k into partial
-//! products, which [`JoinSplits`] adds up in a fixed order.
+//! | kernel | for | operands arrive by |
+//! |---|---|---|
+//! | [`Streamed`] | large products on Hopper | the copy engine, fed by a warp of its own |
+//! | [`Gemm`] | the same on any card, and small or skinny ones | `cp.async` in every thread |
+//! | [`Tiny`] | batches of small matrices | the team of each |
+//! | [`Dots`] | matrix times vector | plain loads |
+//!
+//! Each is written once for all types. A long thin product is split along k into partial products,
+//! which [`JoinSplits`] adds up in a fixed order.
 
+mod dots;
+mod engine;
 mod epilogue;
 mod fetch;
+mod job;
 mod join;
 mod pipeline;
+mod streamed;
+mod tiny;
 pub mod tuning;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use dots::Dots;
+pub use engine::{BoxShape, Engine, Registers, Warpgroups};
 pub use fetch::{Fetch, Layout, layouts};
 pub use join::{JoinSplits, JoinSplitsParams};
 pub use pipeline::{Blocking, Gemm};
+pub use streamed::{RESULT_BOX_ROWS, Streamed, StreamedParams, StreamedSpec};
+pub use tiny::Tiny;
 
 use crate::index::{Axes, Items, Strides};
 use crate::kernel::Params;
@@ -30,8 +45,8 @@ pub struct Matrices {
     pub strides: Strides,
 }
 
-/// Launch with a full block for each tile of each split of each matrix, and the shared memory that
-/// the spec names. The operands must suit the spec's [`Fetch`]es.
+/// Launch with enough full blocks for all jobs, and the shared memory that the spec names. A job is
+/// one tile of one split of one matrix. The operands must suit the spec's [`Fetch`]es.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct GemmParams {
@@ -47,6 +62,10 @@ pub struct GemmParams {
     pub n: u64,
     /// The length of the sums.
     pub k: u64,
+    /// Tiles down and across C.
+    pub tiles: [u64; 2],
+    /// Jobs in all.
+    pub jobs: u64,
     /// Matrices in an item.
     pub matrices_per_item: u64,
     /// Their strides in A, B and C.
@@ -61,15 +80,21 @@ pub struct GemmParams {
     pub alpha: u64,
     /// β. If it is zero, C is not read.
     pub beta: u64,
+    /// Whether C has the [narrow](crate::scalar::Operand::Narrow) type of A, instead of the sums'.
+    pub narrows: bool,
 }
 
 /// What a planner knows of a GEMM kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct GemmSpec {
-    /// The element types of A, B and C.
+    /// The element types of A, B and the sums.
     pub dtypes: [Dtype; 3],
-    /// The m, n and k of a block's tile.
+    /// The m and n of a job's tile, and how far a stage goes along k.
     pub tile: [u32; 3],
+    /// Jobs that a block takes.
+    pub jobs_per_block: u32,
+    /// The most rows and columns of C that it is meant for.
+    pub most_order: u64,
     /// How A and B are fetched.
     pub fetches: [Fetch; 2],
     /// Shared memory for a block.

@@ -6,20 +6,15 @@
 
 use core::marker::PhantomData;
 
-use super::epilogue::Destination;
 use super::fetch::{Fetch, Layout, Strip, TileShape};
-use super::{GemmParams, GemmSpec, Matrices};
+use super::job::Job;
+use super::{GemmParams, GemmSpec};
 use crate::arch::{
     Shared, Target, WARP_SIZE, commit_copies, opaque, sync_block, wait_for_copies, warp_index,
 };
-use crate::index::div_rem;
 use crate::kernel::Kernel;
 use crate::scalar::Scalar;
-use crate::warp::{Major, Panel, Tile};
-
-/// Blocks go down this many rows of tiles before they move right, so that those which run together
-/// share their strips of A and B in L2.
-const TILE_ROWS_PER_BAND: u64 = 8;
+use crate::warp::{Major, Panel, Sums, Tile};
 
 /// How a block divides its work.
 pub trait Blocking {
@@ -46,8 +41,10 @@ pub struct Gemm<B, L>(PhantomData<(B, L)>);
 impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
     type Params = GemmParams;
     const SPEC: GemmSpec = GemmSpec {
-        dtypes: [A::<B>::DTYPE, Bt::<B>::DTYPE, <B::Tile as Tile>::Sum::DTYPE],
+        dtypes: [A::<B>::DTYPE, Bt::<B>::DTYPE, <B::Tile as Sums>::Sum::DTYPE],
         tile: [Self::A.outer, Self::B.outer, B::DEPTH],
+        jobs_per_block: 1,
+        most_order: u64::MAX,
         fetches: [Self::A.fetch, Self::B.fetch],
         shared_bytes: B::STAGES * Self::STAGE_BYTES,
         rate: B::RATE,
@@ -57,38 +54,9 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
     const TARGET: Target = B::Tile::TARGET;
 
     unsafe fn run(params: &GemmParams, block: u64) {
-        let tiles =
-            (params.m.div_ceil(Self::A.outer.into()), params.n.div_ceil(Self::B.outer.into()));
-        let (rest, tile) = div_rem(block, tiles.0 * tiles.1);
-        let (matrix, split) = div_rem(rest, params.splits);
-        let (item, matrix) = div_rem(matrix, params.matrices_per_item);
-        let [at_a, at_b, at_c] = params.batch.offsets(matrix);
-
-        let (band, within) = div_rem(tile, TILE_ROWS_PER_BAND * tiles.1);
-        let first = band * TILE_ROWS_PER_BAND;
-        let (across, down) = div_rem(within, TILE_ROWS_PER_BAND.min(tiles.0 - first));
-        let row = (first + down) * u64::from(Self::A.outer);
-        let column = across * u64::from(Self::B.outer);
-        let rows = (params.m - row).min(Self::A.outer.into()) as u32;
-        let columns = (params.n - column).min(Self::B.outer.into()) as u32;
-
-        let k = split * params.split_depth;
-        let a = strip(&params.a, item, at_a + params.a.strides.at(row, k), rows);
-        let b = &params.b_transposed;
-        let b = strip(b, item, at_b + b.strides.at(column, k), columns);
-        let sums = Self::multiply(a, b, (params.k - k).min(params.split_depth));
-
-        let (warp_row, warp_column) = Self::warp_corner();
-        let corner =
-            params.c.strides.at(row + u64::from(warp_row), column + u64::from(warp_column));
-        let offset = at_c + split as i64 * params.split_stride + corner;
-        let destination = Destination {
-            corner: params.c.items.locate(item).offset(offset),
-            strides: params.c.strides,
-            rows: rows.saturating_sub(warp_row),
-            columns: columns.saturating_sub(warp_column),
-        };
-        destination.update(sums, Scalar::from_raw(params.alpha), Scalar::from_raw(params.beta));
+        let job = Job::new(params, block, (Self::A.outer, Self::B.outer));
+        let (a, b) = (Strip::new(job.a(), job.rows), Strip::new(job.b_transposed(), job.columns));
+        job.update::<A<B>, _>(Self::multiply(a, b, job.depth), Self::warp_corner());
     }
 }
 
@@ -181,12 +149,4 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
         let lines = if matches!(panel.major, Major::Depth) { shape.outer } else { shape.depth };
         lines * panel.pitch * size_of::<A<B>>() as u32
     }
-}
-
-/// The strip that starts `offset` elements into an item.
-///
-/// # Safety
-/// The operand must have that item.
-unsafe fn strip<T: Scalar>(operand: &Matrices, item: u64, offset: i64, outer: u32) -> Strip<T> {
-    Strip { corner: operand.items.locate(item).offset(offset), strides: operand.strides, outer }
 }

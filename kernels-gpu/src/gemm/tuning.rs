@@ -6,9 +6,8 @@
 
 use core::marker::PhantomData;
 
-use super::Blocking;
-use crate::arch::{F64Sm80, F64Sm90, Int8};
-use crate::scalar::Scalar;
+use super::{Blocking, Registers};
+use crate::arch::{F64Sm80, F64Sm90, Mma};
 use crate::warp::{FmaTile, MmaTile};
 
 macro_rules! blockings {
@@ -35,6 +34,12 @@ blockings! {
     F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 91;
     /// 64 × 64, for cards without the `m16` instruction.
     F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 60;
+    /// 16 × 64, for few rows or few tiles.
+    F64Skinny = MmaTile<F64Sm90, 1, 2>, warps (1, 4), depth 32, stages 5, blocks 2, rate 64;
+    /// 16 × 128, for few rows.
+    F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
+    /// 64 × 64, with half of a short sum in flight at once.
+    F32Deep = FmaTile<f32, 1, 1>, warps (4, 2), depth 32, stages 5, blocks 2, rate 60;
     /// 128 × 128, with 8 × 8 sums in a thread.
     F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 85;
     /// 64 × 64, with 8 × 4 sums in a thread.
@@ -43,14 +48,23 @@ blockings! {
     I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 40;
 }
 
-/// 64 × 64, for bytes of either sign.
-pub struct Bytes<A, B>(PhantomData<(A, B)>);
+/// Four warps of `DOWN` × `ACROSS` instructions, for 16-bit floats and for bytes.
+pub struct Packed<M, const DOWN: usize, const ACROSS: usize>(PhantomData<M>);
 
-impl<A: Scalar + Into<i32>, B: Scalar + Into<i32>> Blocking for Bytes<A, B> {
-    type Tile = MmaTile<Int8<A, B>, 2, 4>;
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Blocking for Packed<M, DOWN, ACROSS> {
+    type Tile = MmaTile<M, DOWN, ACROSS>;
     const WARPS: (u32, u32) = (2, 2);
-    const DEPTH: u32 = 64;
+    const DEPTH: u32 = 64 / size_of::<M::A>() as u32;
     const STAGES: u32 = 4;
-    const BLOCKS_PER_SM: u32 = 4;
-    const RATE: u32 = 580;
+    const BLOCKS_PER_SM: u32 = 8 / DOWN as u32;
+    const RATE: u32 = 290 * DOWN as u32 / size_of::<M::A>() as u32;
 }
+
+/// 128 × 128 by the copy engine.
+pub type F64Streamed<L> = Registers<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 108>;
+
+/// 256 × 128 by the copy engine, with 16 × 8 sums in a thread.
+pub type F32Streamed<L> = Registers<FmaTile<f32, 4, 2>, L, 4, 32, 105>;
+
+/// 32 × 32 by the copy engine, for products too small to fill the card otherwise.
+pub type F64StreamedSmall<L> = Registers<MmaTile<F64Sm90, 1, 1>, L, 2, 64, 80>;

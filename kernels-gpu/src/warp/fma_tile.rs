@@ -1,9 +1,9 @@
 //! A [`Tile`] of plain multiply-adds, for 4-byte types that the tensor cores would round.
 
-use super::{Major, Panel, Tile};
+use super::{Major, Panel, Sums, Tile};
 use crate::arch::{Target, lane_index};
 use crate::index::array_of;
-use crate::scalar::{Number, Vector};
+use crate::scalar::{Number, Operand, Scalar, Vector};
 
 const LANE_ROWS: u32 = 4;
 const LANE_COLUMNS: u32 = 8;
@@ -23,11 +23,34 @@ fn lane_corner() -> (u32, u32) {
     (4 * (lane % 2 + lane / 16 * 2), 4 * (lane / 2 % LANE_COLUMNS))
 }
 
-impl<T: Number, const DOWN: usize, const ACROSS: usize> Tile for FmaTile<T, DOWN, ACROSS> {
+impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
+    for FmaTile<T, DOWN, ACROSS>
+{
+    type Sum = T;
+    type Run<U: Scalar> = Vector<U>;
+
+    fn zero() -> Self {
+        const { assert!(T::LANES == 4) }
+        Self { sums: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
+    }
+
+    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
+        let (row, column) = lane_corner();
+        for i in 0..4 * DOWN {
+            for j in 0..ACROSS {
+                let down = 4 * LANE_ROWS * (i as u32 / 4) + i as u32 % 4;
+                let across = 4 * LANE_COLUMNS * j as u32;
+                visit(row + down, column + across, &mut self.sums[i / 4][i % 4][j]);
+            }
+        }
+    }
+}
+
+impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
+    for FmaTile<T, DOWN, ACROSS>
+{
     type A = T;
     type B = T;
-    type Sum = T;
-    type Run = Vector<T>;
     type Fragments = ([Vector<T>; DOWN], [Vector<T>; ACROSS]);
 
     const ROWS: u32 = 4 * LANE_ROWS * DOWN as u32;
@@ -35,11 +58,6 @@ impl<T: Number, const DOWN: usize, const ACROSS: usize> Tile for FmaTile<T, DOWN
     const STEP: u32 = 1;
     const PANEL_MAJOR: Option<Major> = Some(Major::Outer);
     const TARGET: Target = Target::Sm80;
-
-    fn zero() -> Self {
-        const { assert!(T::LANES == 4) }
-        Self { sums: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
-    }
 
     unsafe fn load(a: Panel<T>, b: Panel<T>) -> Self::Fragments {
         let (row, column) = lane_corner();
@@ -57,17 +75,6 @@ impl<T: Number, const DOWN: usize, const ACROSS: usize> Tile for FmaTile<T, DOWN
                 let j = if i % 2 == 0 { turn } else { 4 * ACROSS - 1 - turn };
                 let sum = &mut self.sums[i / 4][i % 4][j / 4][j % 4];
                 *sum = a[i / 4][i % 4].times_plus(b[j / 4][j % 4], *sum);
-            }
-        }
-    }
-
-    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
-        let (row, column) = lane_corner();
-        for i in 0..4 * DOWN {
-            for j in 0..ACROSS {
-                let down = 4 * LANE_ROWS * (i as u32 / 4) + i as u32 % 4;
-                let across = 4 * LANE_COLUMNS * j as u32;
-                visit(row + down, column + across, &mut self.sums[i / 4][i % 4][j]);
             }
         }
     }

@@ -1,11 +1,9 @@
 //! A [`Tile`] on the tensor cores.
 
-use core::ops::{Deref, DerefMut};
-
-use super::{Major, Panel, Tile};
+use super::{Major, Panel, Sums, Tile};
 use crate::arch::{Mma, Target, lane_index};
 use crate::index::array_of;
-use crate::scalar::Scalar;
+use crate::scalar::{Pair, Run, Scalar};
 
 /// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
 pub struct MmaTile<M: Mma, const DOWN: usize, const ACROSS: usize> {
@@ -20,14 +18,31 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Clone for MmaTile<M, DOWN, 
     }
 }
 
-impl<M: Mma, const DOWN: usize, const ACROSS: usize> Tile for MmaTile<M, DOWN, ACROSS>
-where
-    M::Sum: Paired,
-{
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Sums for MmaTile<M, DOWN, ACROSS> {
+    type Sum = M::Sum;
+    type Run<T: Scalar> = Pair<T>;
+
+    fn zero() -> Self {
+        Self { sums: [[[[M::Sum::ZERO; 2]; 2]; ACROSS]; DOWN] }
+    }
+
+    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Pair<M::Sum>)) {
+        let (row, column) = (lane_index() / 4, lane_index() % 4 * 2);
+        for i in 0..DOWN {
+            for half in 0..2 {
+                for j in 0..ACROSS {
+                    let mut run = Pair::from_fn(|lane| self.sums[i][j][half][lane]);
+                    visit(row + (16 * i + 8 * half) as u32, column + 8 * j as u32, &mut run);
+                    self.sums[i][j][half] = [run[0], run[1]];
+                }
+            }
+        }
+    }
+}
+
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Tile for MmaTile<M, DOWN, ACROSS> {
     type A = M::A;
     type B = M::B;
-    type Sum = M::Sum;
-    type Run = Pair<M::Sum>;
     type Fragments = ([[M::Word; 2]; DOWN], [M::Word; ACROSS]);
 
     const ROWS: u32 = 16 * DOWN as u32;
@@ -36,10 +51,6 @@ where
     // A word of several elements must lie along k.
     const PANEL_MAJOR: Option<Major> = if Self::STEP > 4 { Some(Major::Depth) } else { None };
     const TARGET: Target = M::TARGET;
-
-    fn zero() -> Self {
-        Self { sums: [[[[M::Sum::ZERO; 2]; 2]; ACROSS]; DOWN] }
-    }
 
     unsafe fn load(a: Panel<M::A>, b: Panel<M::B>) -> Self::Fragments {
         let (a, b) = (Self::at_lane(a), Self::load_b(b));
@@ -50,19 +61,6 @@ where
         for i in 0..DOWN {
             for j in 0..ACROSS {
                 M::multiply_add(a[i], b[j], &mut self.sums[i][j]);
-            }
-        }
-    }
-
-    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Run)) {
-        let (row, column) = (lane_index() / 4, lane_index() % 4 * 2);
-        for i in 0..DOWN {
-            for half in 0..2 {
-                for j in 0..ACROSS {
-                    let mut run = Pair { values: self.sums[i][j][half], alignment: [] };
-                    visit(row + (16 * i + 8 * half) as u32, column + 8 * j as u32, &mut run);
-                    self.sums[i][j][half] = run.values;
-                }
             }
         }
     }
@@ -84,6 +82,13 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> MmaTile<M, DOWN, ACROSS> {
     }
 }
 
+impl<M: Mma, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
+    /// The sums, as a warpgroup's instruction takes them.
+    pub fn registers(&mut self) -> &mut [[[M::Sum; 2]; 2]; ACROSS] {
+        &mut self.sums[0]
+    }
+}
+
 impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
     /// The sums, with the bits of `flips` flipped, as the A of another product. That spares them a
     /// trip through shared memory. Each eight columns make two steps: the even ones, then the odd.
@@ -101,41 +106,5 @@ impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
             let (tile, half, column) = (index / 4, index / 2 % 2, index % 2);
             self.sums[0][tile][half][column] += other.sums[0][tile][half][column];
         }
-    }
-}
-
-/// A type whose pairs move in one access.
-pub trait Paired: Copy {
-    /// A type as aligned as a pair is long.
-    type Alignment: Copy;
-}
-
-impl Paired for f64 {
-    type Alignment = crate::scalar::Vector<f64>;
-}
-
-impl Paired for i32 {
-    type Alignment = u64;
-}
-
-/// Two neighbours, aligned to their joint size.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Pair<T: Paired> {
-    values: [T; 2],
-    alignment: [T::Alignment; 0],
-}
-
-impl<T: Paired> Deref for Pair<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.values
-    }
-}
-
-impl<T: Paired> DerefMut for Pair<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.values
     }
 }

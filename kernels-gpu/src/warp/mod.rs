@@ -6,7 +6,7 @@ mod tile;
 
 pub use fma_tile::FmaTile;
 pub use mma_tile::MmaTile;
-pub use tile::{Major, Panel, Run, Tile};
+pub use tile::{Major, Panel, Sums, Tile};
 
 use crate::arch::shuffle_xor;
 use crate::operator::Monoid;

@@ -1,7 +1,9 @@
 //! A warp's piece of a matrix product, held in registers and fed from shared memory.
 
+use core::ops::Range;
+
 use crate::arch::{Shared, Target};
-use crate::scalar::{Number, Scalar};
+use crate::scalar::{Number, Operand, Run, Scalar};
 
 /// Which axis of an operand is contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,21 +46,49 @@ impl<T: Scalar> Panel<T> {
     }
 }
 
-/// Neighbours in a row of the result that one lane holds, and can move in one access.
-pub trait Run<T>: Copy + core::ops::DerefMut<Target = [T]> {}
+/// A thread's share of the result of a product.
+pub trait Sums: Copy {
+    /// An element.
+    type Sum: Number + Operand<Sum = Self::Sum>;
+    /// Neighbours in a row that the thread holds, as elements of `T`.
+    type Run<T: Scalar>: Run<T>;
 
-impl<T, R: Copy + core::ops::DerefMut<Target = [T]>> Run<T> for R {}
+    /// All zeros.
+    fn zero() -> Self;
+
+    /// Visits the sums, with the row and the first column of each run.
+    fn for_each_run(&mut self, visit: impl FnMut(u32, u32, &mut Self::Run<Self::Sum>));
+
+    /// Visits the runs in a constant range of `columns`, which ends on multiples of eight.
+    fn for_each_run_in(
+        &mut self,
+        columns: Range<u32>,
+        mut visit: impl FnMut(u32, u32, &mut Self::Run<Self::Sum>),
+    ) {
+        self.for_each_run(|row, column, run| {
+            // The optimiser knows which eight a lane's column lies in, so no test is left.
+            if (columns.start / 8..columns.end / 8).contains(&(column / 8)) {
+                visit(row, column, run);
+            }
+        });
+    }
+
+    /// Visits the sums one by one, with the row and the column of each.
+    fn for_each_sum(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Sum)) {
+        self.for_each_run(|row, column, run| {
+            for index in 0..run.len() {
+                visit(row, column + index as u32, &mut run[index]);
+            }
+        });
+    }
+}
 
 /// `ROWS` × `COLUMNS` sums, spread over the lanes of a warp.
-pub trait Tile: Copy {
+pub trait Tile: Sums {
     /// An element of A.
-    type A: Scalar;
+    type A: Operand<Sum = Self::Sum>;
     /// An element of B.
-    type B: Scalar;
-    /// An element of the result.
-    type Sum: Number;
-    /// See [`Run`].
-    type Run: Run<Self::Sum>;
+    type B: Operand<Sum = Self::Sum>;
     /// A lane's share of A and B for one step.
     type Fragments: Copy;
 
@@ -73,9 +103,6 @@ pub trait Tile: Copy {
     /// Where the instructions exist.
     const TARGET: Target;
 
-    /// All zeros.
-    fn zero() -> Self;
-
     /// Reads the first step of the panels.
     ///
     /// # Safety
@@ -87,16 +114,4 @@ pub trait Tile: Copy {
     /// # Safety
     /// Every lane of the warp must reach this same call.
     unsafe fn multiply_add(&mut self, fragments: &Self::Fragments);
-
-    /// Visits this lane's sums, with the row and the first column of each run.
-    fn for_each_run(&mut self, visit: impl FnMut(u32, u32, &mut Self::Run));
-
-    /// Visits this lane's sums one by one, with the row and the column of each.
-    fn for_each_sum(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Sum)) {
-        self.for_each_run(|row, column, run| {
-            for index in 0..run.len() {
-                visit(row, column + index as u32, &mut run[index]);
-            }
-        });
-    }
 }

@@ -2,7 +2,7 @@
 target datalayout = "e-p:64:64:64-p3:32:32:32-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-f128:128:128-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64-a:8:8"
 target triple = "nvptx64-nvidia-cuda"
 
-@shared_memory = external addrspace(3) global [0 x i8], align 16
+@shared_memory = external addrspace(3) global [0 x i8], align 1024
 
 define linkonce_odr ptr @ferrokern_shared_pointer(i32 %offset) alwaysinline {
   %shared = getelementptr i8, ptr addrspace(3) @shared_memory, i32 %offset

@@ -1,6 +1,6 @@
 //! The two files that the host crate embeds.
 //!
-//! `kernels.bin` is every kernel's PTX, each compressed by itself with zlib. `manifest.tsv` starts
+//! `kernels.bin` is every kernel's PTX, each compressed by itself as `.lzma`. `manifest.tsv` starts
 //! with a hash of the sources, then gives each kernel's name and packed size, in the same order.
 
 use std::fmt::Write;
@@ -8,6 +8,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use lzma_rust2::{LzmaOptions, LzmaWriter};
+use rayon::prelude::*;
 
 use super::{Compiled, files_under, hex_digest};
 use crate::workspace;
@@ -16,6 +18,9 @@ use crate::workspace;
 const BUDGET_BYTES: usize = 5_000_000;
 
 const STALE: &str = "the packed PTX is stale: run `cargo xtask build-ptx`";
+
+/// Long enough for any module. Unpacking one allocates this much.
+const DICTIONARY_BYTES: u32 = 1 << 19;
 
 pub struct Pack {
     manifest: String,
@@ -27,8 +32,9 @@ impl Pack {
         let mut manifest =
             format!("{}# name\tpacked bytes\ttarget\tregisters\n", first_line(sources));
         let mut kernels = Vec::new();
-        for Compiled { name, ptx, resources } in compiled {
-            let packed = miniz_oxide::deflate::compress_to_vec_zlib(ptx.as_bytes(), 9);
+        let packed: Vec<_> =
+            compiled.par_iter().map(|kernel| compress(&kernel.ptx)).collect::<Result<_>>()?;
+        for (Compiled { name, resources, .. }, packed) in compiled.iter().zip(packed) {
             writeln!(
                 manifest,
                 "{name}\t{}\t{}\t{}",
@@ -74,6 +80,13 @@ pub fn hash_sources() -> Result<String> {
         }
     }
     Ok(hex_digest(contents))
+}
+
+fn compress(ptx: &str) -> Result<Vec<u8>> {
+    let options = LzmaOptions { dict_size: DICTIONARY_BYTES, ..LzmaOptions::with_preset(6) };
+    let mut writer = LzmaWriter::new_use_header(Vec::new(), &options, Some(ptx.len() as u64))?;
+    std::io::copy(&mut ptx.as_bytes(), &mut writer)?;
+    Ok(writer.finish()?)
 }
 
 fn first_line(sources: &str) -> String {

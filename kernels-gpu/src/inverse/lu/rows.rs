@@ -15,7 +15,7 @@ use crate::block::Team;
 use crate::index::array_of;
 use crate::inverse::{Matrix, TeamSpec};
 use crate::operator::{Max, Min, Operator};
-use crate::scalar::{Real, Vector};
+use crate::scalar::{Real, Run, Vector};
 
 /// One thread's share of a matrix of order up to `COLUMNS` × `SLABS`.
 pub(super) struct Rows<T, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> {
@@ -23,8 +23,10 @@ pub(super) struct Rows<T, const ROWS: usize, const COLUMNS: usize, const SLABS: 
     /// In the end rows of the inverse, each times its pivot.
     values: [[T; COLUMNS]; ROWS],
     histories: [History<T>; ROWS],
-    /// ‖A‖∞, times [`Self::SHRINK`].
+    /// ‖A‖∞, times [`Self::SHRINK`] and the scale.
     norm: T,
+    /// Whether A has been scaled by [`Self::headroom`].
+    is_scaled: bool,
 }
 
 /// What has become of a row.
@@ -126,7 +128,18 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         let greatest = (1..ROWS).fold(sums[0], |greatest, row| Max::apply(greatest, sums[row]));
         let histories =
             array_of(|row| History { position: Self::index(row), swapped_from: 0, pivot: T::ONE });
-        Self { n, values, histories, norm: computed_here(Self::TEAM.reduce::<T, Max>(greatest)) }
+        let mut norm = computed_here(Self::TEAM.reduce::<T, Max>(greatest));
+        let is_scaled = !(norm / Self::headroom() / T::nearest(Self::SHRINK)).is_finite();
+        if is_scaled {
+            norm = norm.times(Self::headroom());
+            values = array_of(|row| array_of(|column| values[row][column].times(Self::headroom())));
+        }
+        Self { n, values, histories, norm, is_scaled }
+    }
+
+    /// Entries above the pivots grow with the condition, so a matrix near overflow is scaled by this.
+    fn headroom() -> T {
+        T::EPSILON.times(T::nearest(1.0 / 256.0))
     }
 
     /// Takes all steps. With `keeps_factors`, row i of the shared matrix becomes the row of L and U
@@ -173,6 +186,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                     }
                     if (step..self.n).contains(&index) {
                         let of_u = line.offset(Self::rotated(index, step)).load();
+                        let of_u = if self.is_scaled { of_u / Self::headroom() } else { of_u };
                         Self::at(pivot_index, index).store(of_u);
                     }
                 }
@@ -206,8 +220,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         for row in 0..ROWS {
             let History { position, pivot, .. } = self.histories[row];
             if position < self.n {
-                let (slab, scale) =
-                    (Self::at(position, Self::slab() * COLUMNS as u32), T::ONE / pivot);
+                let slab = Self::at(position, Self::slab() * COLUMNS as u32);
+                let scale = if self.is_scaled { Self::headroom() } else { T::ONE } / pivot;
                 for column in 0..COLUMNS {
                     let value = self.values[row][column].times(scale);
                     slab.offset(column as u32).store(value);
@@ -230,8 +244,9 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         for row in 0..ROWS {
             let History { position, pivot, .. } = self.histories[row];
             // The ratio of two scales of A comes first, so nothing overflows.
-            let ratio = pivot.magnitude() / self.norm / sums[row];
-            let of_row = if !pivot.is_finite() || !self.norm.is_finite() {
+            let ratio = pivot.magnitude().roughly_over(self.norm).roughly_over(sums[row]);
+            let of_u = if self.is_scaled { pivot / Self::headroom() } else { pivot };
+            let of_row = if !of_u.is_finite() || !self.norm.is_finite() {
                 T::nearest(f64::NAN)
             } else if pivot == T::ZERO {
                 singular

@@ -75,8 +75,9 @@ impl Progress {
         };
         let diverged = residual.is_nan() || residual > 1.0 / epsilon;
 
-        let stops =
-            steps >= stopping.steps || (stopping.early && (converged || diverged || stalled));
+        // A huge residual may still vanish when it is squared, so it must be seen to grow.
+        let is_hopeless = stalled || !residual.is_finite() || (diverged && residual > previous);
+        let stops = steps >= stopping.steps || (stopping.early && (converged || is_hopeless));
         let verdict = match (stops, converged, diverged) {
             (false, ..) => Verdict::Running,
             (true, true, _) => Verdict::Converged,

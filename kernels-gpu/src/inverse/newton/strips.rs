@@ -10,7 +10,7 @@ use crate::arch::{Mma, Shared, Target, WARP_SIZE, commit_copies, opaque, wait_fo
 use crate::block::Team;
 use crate::inverse::Matrix;
 use crate::scalar::Number;
-use crate::warp::{Major, MmaTile, Panel, Tile};
+use crate::warp::{Major, MmaTile, Panel, Sums, Tile};
 
 /// Orders up to 8 × `TILES`. X is corrected `CHUNK` tiles at a time, which saves registers. If `PARTS`
 /// is more than 1, A does not fit beside X, and streams through two buffers in that many parts.

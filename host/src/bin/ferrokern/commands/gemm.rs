@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Device, Multiply, Number};
+use ferrokern::{Device, Multiply, Number, bf16, f16};
 
 use super::{open_if_given, promoted, require_exact_sums};
-use crate::Result;
+
 use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+use crate::{Result, note};
 
 #[derive(clap::Args)]
 pub struct Gemm {
@@ -32,6 +33,12 @@ pub struct Gemm {
     /// A matrix to add, which is broadcast to the product's shape
     #[arg(long, value_name = "C0.npy")]
     c: Option<PathBuf>,
+    /// Round A and B to bfloat16, which NumPy lacks. The sums and the result are float32
+    #[arg(long)]
+    bfloat16: bool,
+    /// Say on standard error which kernel computes the product
+    #[arg(long)]
+    explain: bool,
 }
 
 struct Operands {
@@ -49,7 +56,9 @@ impl Gemm {
         let (a, b, c) = (Npy::open(&self.a)?, Npy::open(&self.b)?, open_if_given(self.c.as_ref())?);
         let scales = [self.alpha, self.beta.unwrap_or(Value::Integer(c.is_some().into()))];
         let mut dtype = promoted(&a, c.iter().chain([&b]));
-        if scales.iter().any(|scale| matches!(scale, Value::Float(_))) {
+        if self.bfloat16 {
+            dtype = Dtype::F32;
+        } else if scales.iter().any(|scale| matches!(scale, Value::Float(_))) {
             dtype = dtype.floating();
         } else if [a.dtype, b.dtype].iter().all(|of| [Dtype::I8, Dtype::U8].contains(of))
             && dtype.kind != Kind::Float
@@ -58,6 +67,8 @@ impl Gemm {
         }
         let operands = &Operands { a, b, c, scales, dtype };
         match (dtype.carrier(), operands.a.dtype, operands.b.dtype) {
+            _ if self.bfloat16 => self.compute::<bf16, bf16, _>(device, operands),
+            (Dtype::F32, Dtype::F16, Dtype::F16) => self.compute::<f16, f16, _>(device, operands),
             (Dtype::F32, ..) => self.compute::<f32, f32, _>(device, operands),
             (Dtype::F64, ..) => self.compute::<f64, f64, _>(device, operands),
             (Dtype::I32, Dtype::I8, Dtype::I8) => self.compute::<i8, i8, _>(device, operands),
@@ -94,7 +105,11 @@ impl Gemm {
             c.copy_from(spread)?;
         }
         let [alpha, beta] = operands.scales.map(S::from_value);
-        ferrokern::Gemm::new().alpha(alpha).beta(beta).run(a, b, c.view_mut())?;
+        let gemm = ferrokern::Gemm::new().alpha(alpha).beta(beta);
+        if self.explain {
+            note(gemm.explain(a, b, c.view())?);
+        }
+        gemm.run(a, b, c.view_mut())?;
         npy::save(&self.output, &c, operands.dtype)
     }
 }

@@ -45,7 +45,7 @@ pub fn save<T: Float + Stored>(
             Some(fault) if !fault.is_kept => fault,
             _ if !values[index * len..][..len].iter().all(is_finite) => Fault {
                 description: format!("has a result that is not finite in {dtype}"),
-                is_kept: false,
+                is_kept: true,
             },
             Some(fault) => fault,
             None => continue,

@@ -22,6 +22,7 @@ impl Dtype {
     pub const I32: Self = Self { kind: Kind::Signed, bytes: 4 };
     pub const I64: Self = Self { kind: Kind::Signed, bytes: 8 };
     pub const U64: Self = Self { kind: Kind::Unsigned, bytes: 8 };
+    pub const F16: Self = Self { kind: Kind::Float, bytes: 2 };
     pub const F32: Self = Self { kind: Kind::Float, bytes: 4 };
     pub const F64: Self = Self { kind: Kind::Float, bytes: 8 };
 

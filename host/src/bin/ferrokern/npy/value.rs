@@ -3,8 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use ferrokern::Element;
-use half::f16;
+use ferrokern::{Element, bf16, f16};
 
 use super::{Dtype, Kind};
 
@@ -31,7 +30,7 @@ impl Value {
     pub fn to_bits(self, dtype: Dtype) -> u64 {
         match (dtype.kind, dtype.bytes, self) {
             (Kind::Bool, ..) => (self.to_f64() != 0.0).into(),
-            (Kind::Float, 2, _) => nearest_half(self.to_f64()).to_bits().into(),
+            (Kind::Float, 2, _) => f16::from_value(self).to_bits().into(),
             (Kind::Float, 4, _) => (self.to_f64() as f32).to_bits().into(),
             (Kind::Float, ..) => self.to_f64().to_bits(),
             (_, _, Self::Integer(value)) => value as u64,
@@ -60,15 +59,15 @@ impl Value {
     }
 }
 
-/// `f16::from_f64` rounds twice. Rounding to odd on the way through f32 keeps a near tie apart from
-/// a true one.
-fn nearest_half(value: f64) -> f16 {
+/// The way from f64 to a 16-bit type leads through f32, and so rounds twice. Rounding to odd the first
+/// time keeps a near tie apart from a true one.
+fn rounded_to_odd(value: f64) -> f32 {
     let single = value as f32;
     if !single.is_finite() || f64::from(single) == value {
-        return f16::from_f32(single);
+        return single;
     }
     let truncated = single.to_bits() - u32::from(f64::from(single).abs() > value.abs());
-    f16::from_f32(f32::from_bits(truncated | 1))
+    f32::from_bits(truncated | 1)
 }
 
 impl Display for Value {
@@ -113,3 +112,19 @@ macro_rules! stored {
 }
 
 stored!(f32: Float, f64: Float, i8: Integer, u8: Integer, i32: Integer, i64: Integer);
+
+macro_rules! stored_halves {
+    ($($type:ty),*) => {$(
+        impl Stored for $type {
+            fn from_value(value: Value) -> Self {
+                Self::from_f32(rounded_to_odd(value.to_f64()))
+            }
+
+            fn to_value(self) -> Value {
+                Value::Float(self.into())
+            }
+        }
+    )*};
+}
+
+stored_halves!(f16, bf16);

@@ -1,75 +1,52 @@
 //! Matrices in global memory, and how a team moves them.
 
-use cust_derive::DeviceCopyCore as DeviceCopy;
-
-use crate::arch::{Global, Shared, copy_async_prefix};
+use crate::arch::{Global, Shared, computed_here, copy_async_prefix};
 use crate::block::Team;
-use crate::index::{Axes, Strides, array_of};
-use crate::scalar::{Scalar, Vector};
-
-/// `N` batches of matrices with the same number of rows.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
-#[repr(C)]
-pub struct Batches<const N: usize> {
-    /// Rows in a matrix.
-    pub n: u64,
-    /// Members in a batch.
-    pub len: u64,
-    /// The first element of each batch.
-    pub addresses: [u64; N],
-    /// The strides of each batch's matrices.
-    pub strides: [Strides; N],
-    /// Where each member starts.
-    pub members: Axes<N>,
-}
-
-impl<const N: usize> Batches<N> {
-    /// Member `index` of each batch.
-    pub(super) fn member<T: Copy>(&self, index: u64) -> [Matrix<T>; N] {
-        let offsets = self.members.offsets(index);
-        array_of(|batch| Matrix {
-            corner: Global::new(self.addresses[batch]).offset(offsets[batch]),
-            strides: self.strides[batch],
-        })
-    }
-}
+use crate::index::Strides;
+use crate::scalar::{Operand, Run, Scalar, Vector};
 
 /// A matrix in global memory.
 #[derive(Clone, Copy)]
 pub struct Matrix<T> {
-    corner: Global<T>,
-    strides: Strides,
+    pub(crate) corner: Global<T>,
+    pub(crate) strides: Strides,
 }
 
 impl<T: Scalar> Matrix<T> {
     /// Member `index` of a dense row-major batch of order `n`.
-    pub(super) fn dense(address: u64, n: u64, index: u64) -> Self {
+    pub(crate) fn dense(address: u64, n: u64, index: u64) -> Self {
         let corner = Global::new(address).offset((index * n * n) as i64);
         Self { corner, strides: Strides { row: n as i64, column: 1 } }
     }
 
-    pub(super) fn at(self, row: impl Into<u64>, column: impl Into<u64>) -> Global<T> {
+    pub(crate) fn at(self, row: impl Into<u64>, column: impl Into<u64>) -> Global<T> {
         self.corner.offset(self.strides.at(row.into(), column.into()))
     }
 
     /// The part from this element on.
-    pub(super) fn skip(self, row: impl Into<u64>, column: impl Into<u64>) -> Self {
+    pub(crate) fn skip(self, row: impl Into<u64>, column: impl Into<u64>) -> Self {
         Self { corner: self.at(row, column), ..self }
     }
 
-    pub(super) fn transposed(self) -> Self {
+    pub(crate) fn transposed(self) -> Self {
         Self { strides: self.strides.transposed(), ..self }
     }
 
+    /// The same matrix, with strides that the optimiser cannot see.
+    pub(crate) fn hidden(self) -> Self {
+        let Strides { row, column } = self.strides;
+        Self { strides: Strides { row: computed_here(row), column: computed_here(column) }, ..self }
+    }
+
     /// The first `n` rows, in reverse.
-    pub(super) fn upside_down(self, n: u32) -> Self {
+    pub(crate) fn upside_down(self, n: u32) -> Self {
         let strides = Strides { row: -self.strides.row, ..self.strides };
         Self { corner: self.at(n - 1, 0u32), strides }
     }
 
     /// Whether a kernel of this `size` should move a matrix of order `n` by vectors. It pays only for
     /// rows so short that a team's elements would fill no sector.
-    pub(super) fn moves_by_vectors(self, size: u32, n: u32) -> bool {
+    pub(crate) fn moves_by_vectors(self, size: u32, n: u32) -> bool {
         let is_short = size.is_multiple_of(T::LANES as u32) && size as usize <= 2 * T::LANES;
         let Strides { row, column } = self.strides;
         is_short
@@ -80,7 +57,7 @@ impl<T: Scalar> Matrix<T> {
     }
 
     /// A vector of a row, in a matrix that [moves by vectors](Self::moves_by_vectors).
-    pub(super) fn vector(self, row: u32, vector: u32) -> Global<Vector<T>> {
+    pub(crate) fn vector(self, row: u32, vector: u32) -> Global<Vector<T>> {
         self.at(row, 0u32).cast().offset(vector.into())
     }
 
@@ -88,7 +65,7 @@ impl<T: Scalar> Matrix<T> {
     ///
     /// # Safety
     /// The matrix must be that large, and nothing may be using the places.
-    pub(super) unsafe fn fetch(
+    pub(crate) unsafe fn fetch(
         self,
         team: Team,
         frame: (u32, u32),
@@ -101,11 +78,34 @@ impl<T: Scalar> Matrix<T> {
         });
     }
 
+    /// Like [`Self::fetch`], but widens each element, and so waits for it.
+    ///
+    /// # Safety
+    /// As for that.
+    pub(crate) unsafe fn fetch_widened(
+        self,
+        team: Team,
+        frame: (u32, u32),
+        (rows, columns): (u32, u32),
+        place: impl Fn(u32, u32) -> Shared<T::Sum>,
+    ) where
+        T: Operand,
+    {
+        if size_of::<T>() == size_of::<T::Sum>() {
+            return self
+                .fetch(team, frame, (rows, columns), |row, column| place(row, column).cast());
+        }
+        self.deal(team, frame, |row, column, source| {
+            let value = if row < rows && column < columns { source.load() } else { T::ZERO };
+            place(row, column).store(value.widen());
+        });
+    }
+
     /// Writes the `value` of each element, for an order `n` that is at most `size`.
     ///
     /// # Safety
     /// The matrix must have that order, and be this team's alone.
-    pub(super) unsafe fn write(self, team: Team, size: u32, n: u32, value: impl Fn(u32, u32) -> T) {
+    pub(crate) unsafe fn write(self, team: Team, size: u32, n: u32, value: impl Fn(u32, u32) -> T) {
         if self.moves_by_vectors(size, n) {
             let (lanes, per_row) = (T::LANES as u32, size / T::LANES as u32);
             for turn in 0..size * per_row / team.size() {

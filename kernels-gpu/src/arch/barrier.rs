@@ -1,0 +1,108 @@
+//! Hopper's ways for warps and blocks to meet: `mbarrier`s and clusters.
+
+#[cfg(target_os = "cuda")]
+use core::arch::asm;
+
+use super::Shared;
+#[cfg(all(feature = "simulator", not(target_os = "cuda")))]
+use super::simulated_hopper as simulated;
+
+/// A barrier in shared memory. A phase ends when it has had its count of arrivals, and all the bytes
+/// that they announced. Arriving does not wait, and waiting does not arrive.
+#[derive(Clone, Copy)]
+pub struct Barrier(pub Shared<u64>);
+
+impl Barrier {
+    /// Sets the count.
+    ///
+    /// # Safety
+    /// One thread must call this, and [`sync_cluster`] must come before any use.
+    pub unsafe fn init(self, count: u32) {
+        backend! {
+            gpu: asm!("mbarrier.init.shared::cta.b64 [{}], {};",
+                in(reg32) self.0.address(), in(reg32) count, options(nostack)),
+            simulator: simulated::init_barrier(self.0.address(), count),
+        }
+    }
+
+    /// Arrives, and announces `bytes` of copies.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival.
+    pub unsafe fn arrive_expecting(self, bytes: u32) {
+        backend! {
+            gpu: asm!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
+                in(reg32) self.0.address(), in(reg32) bytes, options(nostack)),
+            simulator: simulated::arrive(self.0.address(), None, bytes),
+        }
+    }
+
+    /// Arrives at the barrier in the same place of the cluster's block number `rank`.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival, and that block must still be running.
+    pub unsafe fn arrive_in(self, rank: u32) {
+        backend! {
+            gpu: asm!("{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {}; \
+                       mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                in(reg32) self.0.address(), in(reg32) rank, options(nostack)),
+            simulator: simulated::arrive(self.0.address(), Some(rank), 0),
+        }
+    }
+
+    /// Waits until the phase of this `parity` is over. A new barrier counts as past phase 1.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub unsafe fn wait(self, parity: u32) {
+        backend! {
+            gpu: {
+                #[allow(named_asm_labels, reason = "the braces make the label local")]
+                {
+                    asm!("{{ .reg .pred over; AGAIN: \
+                          mbarrier.try_wait.parity.shared::cta.b64 over, [{}], {}; @!over bra AGAIN; }}",
+                        in(reg32) self.0.address(), in(reg32) parity, options(nostack));
+                }
+            },
+            simulator: simulated::wait(self.0.address(), parity),
+        }
+    }
+}
+
+/// Waits for all blocks of the cluster, and shows them and the copy engine the barriers made so far.
+/// With no clusters, a block is one.
+///
+/// # Safety
+/// Every thread of the cluster must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn sync_cluster() {
+    backend! {
+        gpu: asm!("fence.mbarrier_init.release.cluster;",
+            "barrier.cluster.arrive.relaxed.aligned;", "barrier.cluster.wait.aligned;", "bar.sync 0;",
+            options(nostack)),
+        simulator: simulated::sync_cluster(),
+    }
+}
+
+/// Gives back this warpgroup's registers above `COUNT` a thread.
+///
+/// # Safety
+/// Every thread of the warpgroup must reach this same call.
+pub unsafe fn release_registers<const COUNT: u32>() {
+    backend! {
+        gpu: asm!("setmaxnreg.dec.sync.aligned.u32 {};", const COUNT, options(nomem, nostack)),
+        simulator: (),
+    }
+}
+
+/// Waits until this warpgroup can have `COUNT` registers a thread.
+///
+/// # Safety
+/// Every thread of the warpgroup must reach this same call, and others must release as many.
+pub unsafe fn claim_registers<const COUNT: u32>() {
+    backend! {
+        gpu: asm!("setmaxnreg.inc.sync.aligned.u32 {};", const COUNT, options(nomem, nostack)),
+        simulator: (),
+    }
+}

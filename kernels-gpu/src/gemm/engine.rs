@@ -1,0 +1,224 @@
+//! What the eight warps of a [`Streamed`](super::Streamed) block do with a stage.
+
+use core::marker::PhantomData;
+
+use super::Layout;
+use crate::arch::{
+    Descriptor, Mma, SWIZZLE_BYTES, Shared, Transposes, WARPGROUP_ROWS, WARPGROUP_STEP_BYTES,
+    commit_products, computed_here, fence_products, opaque, start_product, wait_for_products,
+};
+use crate::scalar::{Operand, Scalar};
+use crate::warp::{Major, MmaTile, Panel, Sums, Tile};
+
+/// Warps that multiply.
+pub(super) const WARPS: u32 = 8;
+
+/// How an operand's part of a stage is cut into the boxes of the copy engine.
+#[derive(Clone, Copy, Debug)]
+pub struct BoxShape {
+    /// The axis that lines run along.
+    pub major: Major,
+    /// Elements in a line, and lines.
+    pub extents: [u32; 2],
+    /// Whether the lines are swizzled.
+    pub is_swizzled: bool,
+    /// Boxes, which follow each other along the outer axis.
+    pub(super) count: u32,
+    /// How far each goes along that axis.
+    pub(super) outer: u32,
+    /// Bytes in each.
+    pub(super) bytes: u32,
+}
+
+impl BoxShape {
+    const fn new<T>(
+        major: Major,
+        extents: [u32; 2],
+        is_swizzled: bool,
+        count: u32,
+        outer: u32,
+    ) -> Self {
+        Self {
+            major,
+            extents,
+            is_swizzled,
+            count,
+            outer,
+            bytes: extents[0] * extents[1] * size_of::<T>() as u32,
+        }
+    }
+
+    pub(super) const fn total_bytes(&self) -> u32 {
+        self.count * self.bytes
+    }
+}
+
+/// A way to multiply the tiles that the copy engine brings.
+pub trait Engine {
+    /// An element of A.
+    type A: Operand;
+    /// An element of B.
+    type B: Operand;
+    /// What each thread holds.
+    type Sums: Sums<Sum = <Self::A as Operand>::Sum>;
+
+    /// The m, n and k of a block's stage.
+    const TILE: [u32; 3];
+    /// The boxes of A and of B.
+    const BOXES: [BoxShape; 2];
+    /// Blocks above each other that share the loads of B.
+    const CLUSTER: u32;
+    /// Whether [`Self::multiply`] returns while it still reads its stage. It has then finished with
+    /// the one before.
+    const IS_ASYNCHRONOUS: bool;
+    /// Boxes of C that a warp can stage for the copy engine. With none it writes C itself.
+    const RESULT_BOXES: u32;
+    /// See [`GemmSpec::rate`](super::GemmSpec::rate).
+    const RATE: u32;
+
+    /// Where a warp's sums start in the tile.
+    fn corner(warp: u32) -> (u32, u32);
+
+    /// Adds the product of a stage to `sums`.
+    ///
+    /// # Safety
+    /// All eight warps must reach this same call, with a stage that has arrived.
+    unsafe fn multiply(sums: &mut Self::Sums, warp: u32, a: Shared<u8>, b: Shared<u8>);
+
+    /// Waits until `sums` are complete.
+    ///
+    /// # Safety
+    /// All eight warps must reach this same call.
+    unsafe fn finish(_sums: &mut Self::Sums) {}
+}
+
+const fn major(of_layout: Option<Major>) -> Major {
+    of_layout.expect("the copy engine needs a contiguous axis")
+}
+
+/// Tiles `W` that load their fragments into registers, `DOWN` warps above each other.
+pub struct Registers<W, L, const DOWN: u32, const DEPTH: u32, const RATE: u32>(PhantomData<(W, L)>);
+
+impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32>
+    Registers<W, L, DOWN, DEPTH, RATE>
+{
+    /// Steps that are unrolled: more would outgrow the instruction cache.
+    const ROUND: u32 = 8;
+
+    /// One box, whose lines run on into the padding of a [`Panel`] if the tile needs that.
+    const fn one_box(major: Major, outer: u32) -> BoxShape {
+        let (len, lines) =
+            if matches!(major, Major::Depth) { (DEPTH, outer) } else { (outer, DEPTH) };
+        let pitch = if W::STEP == 1 { len } else { Panel::<W::A>::pitch_for(len) };
+        BoxShape::new::<W::A>(major, [pitch, lines], false, 1, outer)
+    }
+
+    fn panel<T: Scalar>(side: usize, start: Shared<u8>) -> Panel<T> {
+        let BoxShape { major, extents: [pitch, _], .. } = Self::BOXES[side];
+        Panel { origin: start.cast(), major, pitch }
+    }
+}
+
+impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Engine
+    for Registers<W, L, DOWN, DEPTH, RATE>
+{
+    type A = W::A;
+    type B = W::B;
+    type Sums = W;
+
+    const TILE: [u32; 3] = [DOWN * W::ROWS, WARPS / DOWN * W::COLUMNS, DEPTH];
+    const BOXES: [BoxShape; 2] =
+        [Self::one_box(major(L::A), Self::TILE[0]), Self::one_box(major(L::B), Self::TILE[1])];
+    const CLUSTER: u32 = 1;
+    const IS_ASYNCHRONOUS: bool = false;
+    const RESULT_BOXES: u32 = 0;
+    const RATE: u32 = RATE;
+
+    fn corner(warp: u32) -> (u32, u32) {
+        (warp % DOWN * W::ROWS, warp / DOWN * W::COLUMNS)
+    }
+
+    unsafe fn multiply(sums: &mut W, warp: u32, a: Shared<u8>, b: Shared<u8>) {
+        let ((row, column), steps) = (Self::corner(warp), DEPTH / W::STEP);
+        let (a, b) = (Self::panel(0, a).skip(row, 0), Self::panel(1, b).skip(column, 0));
+        let load = |step: u32| W::load(a.skip(0, step * W::STEP), b.skip(0, step * W::STEP));
+        let (rounds, mut fragments) = (steps / Self::ROUND, load(0));
+        for round in 0..if rounds > 1 { opaque(rounds) } else { 1 } {
+            for step in 1..=Self::ROUND {
+                let ahead = round * Self::ROUND + step;
+                let next = load(if step < Self::ROUND { ahead } else { ahead % steps });
+                sums.multiply_add(&fragments);
+                fragments = next;
+            }
+        }
+    }
+}
+
+/// Two warpgroups above each other, each with 64 × 8·`TILES` sums of the types of `M`.
+pub struct Warpgroups<M, L, const TILES: usize, const CLUSTER: u32>(PhantomData<(M, L)>);
+
+impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Warpgroups<M, L, TILES, CLUSTER> {
+    /// Elements in a swizzled line.
+    const LINE: u32 = SWIZZLE_BYTES / size_of::<M::A>() as u32;
+
+    const fn boxes(major: Major, outer: u32, sharers: u32) -> BoxShape {
+        let each = if matches!(major, Major::Depth) { outer / sharers } else { Self::LINE };
+        BoxShape::new::<M::A>(major, [Self::LINE, each], true, outer / each, each)
+    }
+
+    /// Step `step` of an operand, from index `outer` on.
+    fn descriptor(side: usize, start: Shared<u8>, outer: u32, step: u32) -> Descriptor {
+        let BoxShape { major, bytes, .. } = Self::BOXES[side];
+        let along = if major == Major::Depth { 1 } else { Self::LINE };
+        let start = start.offset(outer * SWIZZLE_BYTES + step * WARPGROUP_STEP_BYTES * along);
+        Descriptor { start, box_bytes: if major == Major::Depth { 16 } else { bytes } }
+    }
+}
+
+impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Engine
+    for Warpgroups<M, L, TILES, CLUSTER>
+{
+    type A = M::A;
+    type B = M::B;
+    type Sums = MmaTile<M, 1, TILES>;
+
+    const TILE: [u32; 3] = [2 * WARPGROUP_ROWS, 8 * TILES as u32, Self::LINE];
+    const BOXES: [BoxShape; 2] = [
+        Self::boxes(major(L::A), Self::TILE[0], 1),
+        Self::boxes(major(L::B), Self::TILE[1], CLUSTER),
+    ];
+    const CLUSTER: u32 = CLUSTER;
+    const IS_ASYNCHRONOUS: bool = true;
+    const RESULT_BOXES: u32 = 2;
+    const RATE: u32 =
+        (3000 * TILES as u32 / (TILES as u32 + 4) + 100 * CLUSTER) / size_of::<M::A>() as u32;
+
+    fn corner(warp: u32) -> (u32, u32) {
+        (warp * WARPGROUP_ROWS / 4, 0)
+    }
+
+    unsafe fn multiply(sums: &mut Self::Sums, warp: u32, a: Shared<u8>, b: Shared<u8>) {
+        fence_products();
+        for step in 0..SWIZZLE_BYTES / WARPGROUP_STEP_BYTES {
+            let (a, b) = (
+                Self::descriptor(0, a, warp / 4 * WARPGROUP_ROWS, step),
+                Self::descriptor(1, b, 0, step),
+            );
+            start_product::<M, Self, TILES>(a, b, sums.registers());
+        }
+        commit_products();
+        wait_for_products::<1>();
+    }
+
+    unsafe fn finish(sums: &mut Self::Sums) {
+        wait_for_products::<0>();
+        sums.for_each_sum(|_, _, sum| *sum = computed_here(*sum));
+    }
+}
+
+impl<M, L: Layout, const TILES: usize, const CLUSTER: u32> Transposes
+    for Warpgroups<M, L, TILES, CLUSTER>
+{
+    const A_IS_OUTER: bool = matches!(L::A, Some(Major::Outer));
+    const B_IS_OUTER: bool = matches!(L::B, Some(Major::Outer));
+}

@@ -1,0 +1,84 @@
+//! A pipeline of one stage on Hopper's instructions, whole and with each of its parts left out.
+
+use ferrokern_simulator::{FaultKind, Grid, Simulator, hopper, thread};
+
+const ROUNDS: u32 = 6;
+const LINE_BYTES: u32 = 128;
+const FULL: u32 = 1024;
+const FREE: u32 = FULL + 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Bug {
+    None,
+    NoWaitForTheCopy,
+    NoWaitForTheProduct,
+    WrongByteCount,
+    NoWaitForTheStore,
+}
+
+/// Warp 0 loads line after line. Warp 1 has a product read each, and stores it to a second buffer.
+fn run(bug: Bug) -> Result<Vec<u8>, FaultKind> {
+    let (mut card, len) = (Simulator::new(90, 1), (ROUNDS * LINE_BYTES) as usize);
+    let [input, output] = [(); 2].map(|()| hopper::Tensor {
+        address: card.allocate(len).unwrap(),
+        element_bytes: 1,
+        extents: [LINE_BYTES.into(), ROUNDS.into(), 1],
+        strides: [LINE_BYTES.into(), 16],
+        box_extents: [LINE_BYTES, 1],
+        is_swizzled: false,
+    });
+    card.bytes(input.address, len)?.copy_from_slice(&counting());
+
+    let load = |round: u32, is_leader: bool| {
+        hopper::wait(FREE, (round % 2) ^ 1);
+        if is_leader {
+            hopper::arrive(FULL, None, LINE_BYTES + u32::from(bug == Bug::WrongByteCount));
+            hopper::load_box(&input, [0, round, 0], 0, FULL, false);
+        }
+    };
+    let consume = |round: u32, is_leader: bool| {
+        if bug != Bug::NoWaitForTheCopy || round == 0 {
+            hopper::wait(FULL, round % 2);
+        } else {
+            hopper::wait(FREE, (round - 1) % 2);
+        }
+        hopper::start_product([0..LINE_BYTES, 0..0], |_| ());
+        hopper::commit_products();
+        hopper::wait_for_products(u32::from(bug == Bug::NoWaitForTheProduct));
+        if is_leader {
+            hopper::store_box(&output, [0, round, 0], 0);
+            hopper::wait_for_stores(u32::from(bug == Bug::NoWaitForTheStore));
+            hopper::arrive(FREE, Some(0), 0);
+        }
+    };
+    let kernel = || {
+        let (warp, is_leader) = (thread::index() / 32, thread::index().is_multiple_of(32));
+        if is_leader {
+            hopper::init_barrier(FULL + 8 * warp, 1);
+        }
+        hopper::sync_cluster();
+        for round in 0..ROUNDS {
+            if warp == 0 { load(round, is_leader) } else { consume(round, is_leader) }
+        }
+    };
+    let grid = Grid { blocks: 1, threads: 64, shared_bytes: FREE + 8, cluster: 1 };
+    card.launch(grid, &kernel).map_err(|fault| fault.kind)?;
+    Ok(card.bytes(output.address, len)?.to_vec())
+}
+
+fn counting() -> Vec<u8> {
+    (0..ROUNDS * LINE_BYTES).map(|index| (index % 251) as u8).collect()
+}
+
+#[test]
+fn the_whole_pipeline_copies_its_input() {
+    assert_eq!(run(Bug::None), Ok(counting()));
+}
+
+#[test]
+fn each_missing_part_is_caught() {
+    assert!(matches!(run(Bug::NoWaitForTheCopy), Err(FaultKind::CopyInFlight { .. })));
+    assert!(matches!(run(Bug::NoWaitForTheProduct), Err(FaultKind::ProductInFlight { .. })));
+    assert!(matches!(run(Bug::WrongByteCount), Err(FaultKind::Deadlock { .. })));
+    assert_ne!(run(Bug::NoWaitForTheStore), Ok(counting()));
+}
