@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use ferrokern::reference::{self, Checked, Expected};
+use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
 
@@ -113,7 +113,7 @@ fn every_variant_on_ragged_shapes() {
             ]
         } else {
             vec![
-                (1, [261, 140, 83], [a, b, Padded], [2.0, 0.0]),
+                (1, [261, 136, 83], [a, b, Padded], [2.0, 0.0]),
                 (5, [5, 67, 3], [a, b, Misaligned], [1.0, -3.0]),
                 (1, [17, 9, 700], [Scattered, Misaligned, Scattered], [1.0, 1.0]),
             ]
@@ -294,6 +294,34 @@ fn large_products_and_batches() {
         &device,
         Case { batch: 1, sizes: [2500, 1953, 40], placings: [Padded; 3], scales: [1.0, 0.0] },
     );
+}
+
+/// Long sums on a busy card, where the hardware's timing can differ from the simulator's. Small
+/// integers keep every sum exact, so the `i32` kernel can judge all elements.
+#[test]
+#[ignore = "needs a GPU"]
+fn every_pipeline_under_load() {
+    fn check_exact<T: Checked + Multiply<T, Sum: Checked>>(forced: &Device, name: &str) {
+        let [m, n, k] = if name.contains("skinny") { [208, 344, 4096] } else { [2304, 2304, 1024] };
+        let values = [(m, 1), (n, 2)].map(|(rows, seed)| random::<i8>(&mut rng(seed), rows * k));
+        let operands =
+            |side: usize| values[side].iter().map(|value| i32::from(value % 8)).collect::<Vec<_>>();
+        let [a, b] = [0, 1].map(|side| forced.upload(&operands(side), [[m, n][side], k]).unwrap());
+        let expected = widen(&a.matmul(b.view().t()).unwrap().to_vec().unwrap());
+        let [a, b] = [0, 1].map(|side| {
+            let narrowed: Vec<T> =
+                operands(side).into_iter().map(|value| T::narrow(value.into())).collect();
+            forced.upload(&narrowed, [[m, n][side], k]).unwrap()
+        });
+        let mut c = forced.zeros::<T::Sum>([m, n]).unwrap();
+        Gemm::new().run(a.view(), b.view().t(), c.view_mut()).unwrap();
+        assert!(widen(&c.to_vec().unwrap()) == expected, "{name}");
+    }
+    gpu();
+    for_each_variant(&["gemm_f64_streamed", "gemm_f64_skinny"], check_exact::<f64>);
+    for_each_variant(&["gemm_f32_streamed"], check_exact::<f32>);
+    for_each_variant(&["gemm_bf16_streamed"], check_exact::<bf16>);
+    for_each_variant(&["gemm_streamed_256_i8_i8"], check_exact::<i8>);
 }
 
 #[test]

@@ -130,7 +130,8 @@ fn the_pivots_are_lapacks_even_where_magnitudes_tie() {
         // Hadamard matrices tie all the way and never round. Entries that differ only in their
         // last bits need the search's second round.
         let sign = |at: usize| {
-            if ((at / n * 5 + 1) % n & at % n).count_ones() % 2 == 0 { 1.0 } else { -1.0 }
+            let (row, column) = ((at / n * 5 + 1) % n, at % n);
+            (-1f64).powi((row & column).count_ones() as i32)
         };
         let hadamard = n.is_power_of_two().then(|| (0..n * n).map(sign).collect());
         let mut close = Kind::Random.make::<f64>(&mut rng(0), n);

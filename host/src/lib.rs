@@ -25,7 +25,7 @@
 
 /// Has the tests compile and run the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/kronmult.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/kronmult.md"))]
 struct Manual;
 
 mod array;

@@ -50,6 +50,17 @@ impl<T: Scalar> Run<T> for Pair<T> {
     }
 }
 
+/// A run of one.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Single<T>([T; 1]);
+
+impl<T: Scalar> Run<T> for Single<T> {
+    fn zero() -> Self {
+        Self([T::ZERO])
+    }
+}
+
 macro_rules! slices {
     ($($run:ident),*) => {$(
         impl<T: Scalar> Deref for $run<T> {
@@ -68,4 +79,4 @@ macro_rules! slices {
     )*};
 }
 
-slices!(Vector, Pair);
+slices!(Vector, Pair, Single);

@@ -6,7 +6,7 @@ use core::ops::{Div, Neg};
 use half::{bf16, f16};
 
 use crate::arch::{FloatInstructions, HalfInstructions};
-pub use crate::run::{Pair, Run, Vector};
+pub use crate::run::{Pair, Run, Single, Vector};
 
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

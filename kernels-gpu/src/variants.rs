@@ -93,13 +93,13 @@ variants! {
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
         gemm_f64_skinny<L in NN, NT, Strided> = Gemm<F64Skinny, L>;
-        gemm_f32_deep<L in NT> = Gemm<F32Deep, L>;
         gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
         gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 2, 4>, NT>;
         gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 4, 8>, NT>;
-        gemm_dots<T in f64, f32, i32, f16, bf16, i8, u8> = Dots<T, T>;
-        gemm_dots_i8<B in u8> = Dots<i8, B>;
-        gemm_dots_u8<B in i8> = Dots<u8, B>;
+        gemm_dots<T in f64, f32, i32, f16, bf16, i8, u8> = Dots<T, T, 8>;
+        gemm_dots_long<T in f64, f32, f16, bf16> = Dots<T, T, 32>;
+        gemm_dots_i8<B in u8> = Dots<i8, B, 8>;
+        gemm_dots_u8<B in i8> = Dots<u8, B, 8>;
         gemm_tiny_4<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 4, 1, 4>;
         gemm_tiny_8<T in f64, f32, f16, bf16> = Tiny<T, T, 4, 2, 4>;
         gemm_tiny_16<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 8, 2, 4>;
@@ -113,7 +113,6 @@ variants! {
     }
     StreamedParams {
         gemm_f64_streamed<L in NN, NT, TN, TT> = Streamed<F64Streamed<L>>;
-        gemm_f64_streamed_small<L in NN, NT, TN, TT> = Streamed<F64StreamedSmall<L>>;
         gemm_f32_streamed<L in TN> = Streamed<F32Streamed<L>>;
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 32, 2>>;
         gemm_f16_streamed_128<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 16, 1>>;

@@ -203,7 +203,8 @@ pub fn load_box(tensor: &Tensor, corner: [u32; 3], target: u32, barrier: u32, to
     });
 }
 
-/// Starts to copy a box from `source` to `corner`. What lies outside the tensor is dropped.
+/// Starts to copy a box from `source` to `corner`. As on an H100, it drops only whole vectors: one
+/// that reaches past the end of a line is written.
 pub fn store_box(tensor: &Tensor, corner: [u32; 3], source: u32) {
     execute(|cluster| {
         tensor.check_place(source)?;
@@ -224,7 +225,7 @@ pub fn wait_for_stores(pending: u32) {
             let (rank, thread) = cluster.place;
             let bytes = cluster.shared[rank].read(thread, source, tensor.box_bytes())?;
             for (address, range) in tensor.pieces(corner) {
-                cluster.card.bytes(address, range.len())?.copy_from_slice(&bytes[range]);
+                cluster.card.bytes(address, 16)?.copy_from_slice(&bytes[range.start..][..16]);
             }
         }
         Ok(())

@@ -21,6 +21,10 @@ const PARTIAL_BYTES_PER_CYCLE: f64 = 800.0;
 const REPACKED_BYTES_PER_CYCLE: f64 = 600.0;
 /// A repacking that transposes goes through shared memory.
 const TURNING_SLOWDOWN: f64 = 1.05;
+/// What the card can draw from its memory.
+const MEMORY_BYTES_PER_CYCLE: f64 = 1500.0;
+/// Of the arithmetic and the wait for memory, the shorter hides behind the longer but for this much.
+const UNHIDDEN_SHARE: f64 = 0.1;
 /// What one multiprocessor can draw from L2.
 const TILE_BYTES_PER_CYCLE: f64 = 40.0;
 /// Copies of single elements at run-time strides take instructions from the arithmetic.
@@ -99,7 +103,10 @@ impl Planner<'_> {
                 Plan { kernel, spec, is_transposed, repacks, tiles, splits, split_depth, jobs };
             let in_kernel =
                 self.kernel_cycles(&plan, jobs.div_ceil(jobs_per_round), resident, variant.cluster);
-            (in_kernel + self.other_cycles(&plan), plan)
+            let in_memory = (0..2).map(|side| self.product.operand(side).bytes()).sum::<f64>()
+                / MEMORY_BYTES_PER_CYCLE;
+            let overlapped = in_kernel.max(in_memory) + UNHIDDEN_SHARE * in_kernel.min(in_memory);
+            (overlapped + self.other_cycles(&plan), plan)
         });
         plans.min_by(|a, b| a.0.total_cmp(&b.0))
     }
@@ -148,8 +155,14 @@ impl Planner<'_> {
             }
             // A multiprocessor with few warps cannot hide its latencies.
             Kernel::Covering(_) => {
+                // The tiny kernels have no pipeline, so they wait anew for each stage.
+                let waits = if spec.most_order < u64::MAX {
+                    plan.split_depth as f64 / tile[2]
+                } else {
+                    1.0
+                };
                 blocks.max(0.5 + resident / 4.0) * per_block
-                    + (blocks / resident).ceil() * CYCLES_PER_BLOCK
+                    + (blocks / resident).ceil() * waits * CYCLES_PER_BLOCK
             }
         }
     }

@@ -7,7 +7,7 @@ use ferrokern_kernels::gemm::{
 };
 use ferrokern_kernels::index::{Axes, Items, MAX_RANK, Strides};
 use ferrokern_kernels::kernel::Variant;
-use ferrokern_kernels::scalar::Dtype;
+use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
@@ -195,7 +195,11 @@ impl Product {
                 ..tensor
             })
         };
-        let may_stage = variant.spec.stages_result && self.beta == 0 && product.splits == 1;
+        // The copy engine would write all of a vector that a row ends in.
+        let is_whole =
+            (self.sizes[1] as usize * self.dtypes[2].size()).is_multiple_of(VECTOR_BYTES);
+        let may_stage =
+            is_whole && variant.spec.stages_result && self.beta == 0 && product.splits == 1;
         let result = self.operand(2).tensor(Major::Depth).filter(|_| may_stage).map(|tensor| {
             let box_extents = [SWIZZLE_BYTES / tensor.element_bytes, RESULT_BOX_ROWS];
             device.tensor_map(&Tensor { box_extents, is_swizzled: true, ..tensor })

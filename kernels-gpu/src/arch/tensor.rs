@@ -79,7 +79,7 @@ impl Tensor {
         }
     }
 
-    /// Starts to copy a box from `source` to `corner`, and drops what lies outside.
+    /// Starts to copy a box from `source` to `corner`, and drops the vectors that lie outside.
     ///
     /// # Safety
     /// Each thread that wrote the box must have called [`publish_to_copy_engine`] before a barrier.

@@ -113,7 +113,8 @@ pub unsafe fn start_product<M: Mma, L: Transposes, const TILES: usize>(
 /// # Safety
 /// Every thread of the warpgroup must reach this same call.
 pub unsafe fn fence_products() {
-    backend!(gpu: asm!("wgmma.fence.sync.aligned;", options(nostack)), simulator: ())
+    #[cfg(target_os = "cuda")]
+    asm!("wgmma.fence.sync.aligned;", options(nostack));
 }
 
 /// Makes a group of the products that were started since the last call.

@@ -1,7 +1,8 @@
-//! Matrix times vector, where the rows are contiguous: eight lanes take the dot products of a few.
+//! Matrix times vector, where the rows are contiguous: a team takes the dot products of a few.
 
 use core::marker::PhantomData;
 
+use super::epilogue::Column;
 use super::job::Job;
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::block::Team;
@@ -9,10 +10,7 @@ use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::operator::Add;
 use crate::scalar::{Number, Operand, Run, Scalar, Vector};
-use crate::warp::{Major, Sums};
-
-/// Its vectors fill a cache line.
-const TEAM: Team = Team::of(8);
+use crate::warp::Major;
 
 /// Rows that share each load of the vector.
 const ROWS: usize = 4;
@@ -20,36 +18,41 @@ const ROWS: usize = 4;
 /// The most vectors of a row that a lane loads at once.
 const TURNS: usize = 2;
 
-/// The product of a matrix of `A` with a vector of `B`.
-pub struct Dots<A, B>(PhantomData<(A, B)>);
+/// The product of a matrix of `A` with a vector of `B`, by teams of `LANES`. The vectors of eight fill
+/// a cache line.
+pub struct Dots<A, B, const LANES: u32>(PhantomData<(A, B)>);
 
-impl<A: Operand, B: Operand<Sum = A::Sum>> Kernel for Dots<A, B> {
+impl<A, B, const LANES: u32> Dots<A, B, LANES> {
+    const TEAM: Team = Team::of(LANES);
+}
+
+impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, B, LANES> {
     type Params = GemmParams;
     const SPEC: GemmSpec = GemmSpec {
         dtypes: [A::DTYPE, B::DTYPE, A::Sum::DTYPE],
-        tile: [ROWS as u32, 1, TEAM.size() * (TURNS * A::LANES) as u32],
-        jobs_per_block: TEAM.per_block(),
+        tile: [ROWS as u32, 1, Self::TEAM.size() * (TURNS * A::LANES) as u32],
+        jobs_per_block: Self::TEAM.per_block(),
         most_order: u64::MAX,
         fetches: [Fetch::Vectors(Major::Depth); 2],
         shared_bytes: 0,
         rate: 64 / size_of::<A>() as u32,
     };
-    const THREADS: u32 = TEAM.block_threads();
-    const BLOCKS_PER_SM: u32 = TEAM.blocks_per_sm(if A::LANES > 4 { 128 } else { 80 });
+    const THREADS: u32 = Self::TEAM.block_threads();
+    const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(if A::LANES > 4 { 128 } else { 80 });
 
     unsafe fn run(params: &GemmParams, block: u64) {
         const { assert!(A::LANES == B::LANES) }
-        let Some((index, is_own)) = TEAM.member(block, params.jobs) else { return };
+        let Some((index, is_own)) = Self::TEAM.member(block, params.jobs) else { return };
         let job = Job::new(params, index, (ROWS as u32, 1));
         // A row that does not exist repeats the last, which spares a branch.
         let (a, x) = (job.a::<A>(), job.b_transposed::<B>().corner);
         let rows: [_; ROWS] = array_of(|row| a.at((row as u32).min(job.rows - 1), 0u32));
-        let (lanes, mut sums) = (u64::from(TEAM.size()), [A::Sum::ZERO; ROWS]);
+        let (lanes, mut sums) = (u64::from(Self::TEAM.size()), [A::Sum::ZERO; ROWS]);
 
         let vectors = job.depth / A::LANES as u64;
         // Narrow elements take a register each once they are unpacked.
         let turns = if A::LANES > 4 { 1 } else { TURNS };
-        for first in (TEAM.rank().into()..vectors).step_by(turns * lanes as usize) {
+        for first in (Self::TEAM.rank().into()..vectors).step_by(turns * lanes as usize) {
             let mut loaded = [([Vector::<A>::zero(); ROWS], Vector::<B>::zero()); TURNS];
             for turn in 0..turns {
                 let vector = first + turn as u64 * lanes;
@@ -66,7 +69,7 @@ impl<A: Operand, B: Operand<Sum = A::Sum>> Kernel for Dots<A, B> {
                     .times_plus(loaded[turn].1[lane].widen(), sums[row]);
             }
         }
-        let rest = vectors * A::LANES as u64 + u64::from(TEAM.rank());
+        let rest = vectors * A::LANES as u64 + u64::from(Self::TEAM.rank());
         for k in (rest as i64..job.depth as i64).step_by(lanes as usize) {
             let of_x = x.offset(k).load().widen();
             sums = array_of(|row| rows[row].offset(k).load().widen().times_plus(of_x, sums[row]));
@@ -74,31 +77,11 @@ impl<A: Operand, B: Operand<Sum = A::Sum>> Kernel for Dots<A, B> {
 
         let mut own = A::Sum::ZERO;
         for row in 0..ROWS {
-            let total = TEAM.reduce::<_, Add>(sums[row]);
-            own = if TEAM.rank() == row as u32 { total } else { own };
+            let total = Self::TEAM.reduce::<_, Add>(sums[row]);
+            own = if Self::TEAM.rank() == row as u32 { total } else { own };
         }
         if is_own {
-            job.update::<A, _>(Dot(own), (TEAM.rank(), 0));
+            job.update::<A, _>(Column([own]), (Self::TEAM.rank(), 0));
         }
-    }
-}
-
-/// One element of the result.
-#[derive(Clone, Copy)]
-struct Dot<T>(T);
-
-impl<T: Number + Operand<Sum = T>> Sums for Dot<T> {
-    type Sum = T;
-    type Run<U: Scalar> = Vector<U>;
-
-    fn zero() -> Self {
-        Self(T::ZERO)
-    }
-
-    /// The rest of the run lies beyond C's one column, so it is never written.
-    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
-        let mut run = self.0.splat();
-        visit(0, 0, &mut run);
-        self.0 = run[0];
     }
 }

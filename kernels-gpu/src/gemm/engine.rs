@@ -71,8 +71,8 @@ pub trait Engine {
     /// Whether [`Self::multiply`] returns while it still reads its stage. It has then finished with
     /// the one before.
     const IS_ASYNCHRONOUS: bool;
-    /// Boxes of C that a warp can stage for the copy engine. With none it writes C itself.
-    const RESULT_BOXES: u32;
+    /// Whether the sums leave through shared memory, for which a warp must have 16 whole rows of them.
+    const STAGES_RESULT: bool;
     /// See [`GemmSpec::rate`](super::GemmSpec::rate).
     const RATE: u32;
 
@@ -131,7 +131,7 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Eng
         [Self::one_box(major(L::A), Self::TILE[0]), Self::one_box(major(L::B), Self::TILE[1])];
     const CLUSTER: u32 = 1;
     const IS_ASYNCHRONOUS: bool = false;
-    const RESULT_BOXES: u32 = 0;
+    const STAGES_RESULT: bool = false;
     const RATE: u32 = RATE;
 
     fn corner(warp: u32) -> (u32, u32) {
@@ -139,6 +139,8 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Eng
     }
 
     unsafe fn multiply(sums: &mut W, warp: u32, a: Shared<u8>, b: Shared<u8>) {
+        // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
+        const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
         let ((row, column), steps) = (Self::corner(warp), DEPTH / W::STEP);
         let (a, b) = (Self::panel(0, a).skip(row, 0), Self::panel(1, b).skip(column, 0));
         let load = |step: u32| W::load(a.skip(0, step * W::STEP), b.skip(0, step * W::STEP));
@@ -189,7 +191,8 @@ impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Engine
     ];
     const CLUSTER: u32 = CLUSTER;
     const IS_ASYNCHRONOUS: bool = true;
-    const RESULT_BOXES: u32 = 2;
+    const STAGES_RESULT: bool = true;
+    // A wider instruction reads less of shared memory for each sum. Fitted to bf16 on an H100.
     const RATE: u32 =
         (3000 * TILES as u32 / (TILES as u32 + 4) + 100 * CLUSTER) / size_of::<M::A>() as u32;
 

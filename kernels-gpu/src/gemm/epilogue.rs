@@ -2,7 +2,8 @@
 
 use crate::arch::Global;
 use crate::index::Strides;
-use crate::scalar::{Number, Operand, Run, Scalar};
+use crate::matrix::Matrix;
+use crate::scalar::{Number, Operand, Run, Scalar, Single};
 use crate::warp::Sums;
 
 /// The part of C that lies under the sums of a warp or a team.
@@ -22,7 +23,8 @@ impl<T: Operand> Destination<T> {
     /// The rows and columns must exist, and no other thread may touch them.
     pub unsafe fn update<W: Sums<Sum = T::Sum>>(&self, mut sums: W, alpha: T::Sum, beta: T::Sum) {
         let run_len = W::Run::<T>::LEN;
-        let takes_runs = run_len == W::Run::<T::Sum>::LEN
+        let takes_runs = run_len > 1
+            && run_len == W::Run::<T::Sum>::LEN
             && self.strides.column == 1
             && self.strides.row % run_len as i64 == 0
             && self.corner.is_aligned_for::<W::Run<T>>()
@@ -61,15 +63,42 @@ impl<T: Operand> Destination<T> {
     /// # Safety
     /// As for [`Self::update`].
     unsafe fn update_elements<W: Sums<Sum = T::Sum>>(&self, mut sums: W, beta: T::Sum) {
+        let at =
+            |row: u32, column: u32| self.corner.offset(self.strides.at(row.into(), column.into()));
+        let exists = |row, column| row < self.rows && column < self.columns;
+        if beta != T::Sum::ZERO {
+            sums.for_each_sum(|row, column, sum| {
+                let old = if exists(row, column) { at(row, column).load() } else { T::ZERO };
+                *sum = old.widen().times_plus(beta, *sum);
+            });
+        }
+        // Hidden, or every address would be kept in registers from the loads.
+        let target = Matrix { corner: self.corner, strides: self.strides }.hidden();
         sums.for_each_sum(|row, column, sum| {
-            if row < self.rows && column < self.columns {
-                let at = self.corner.offset(self.strides.at(row.into(), column.into()));
-                at.store(T::narrow(if beta == T::Sum::ZERO {
-                    *sum
-                } else {
-                    at.load().widen().times_plus(beta, *sum)
-                }));
+            if exists(row, column) {
+                target.at(row, column).store(T::narrow(*sum));
             }
         });
+    }
+}
+
+/// Sums that stand above each other.
+#[derive(Clone, Copy)]
+pub(super) struct Column<T, const ROWS: usize>(pub [T; ROWS]);
+
+impl<T: Number + Operand<Sum = T>, const ROWS: usize> Sums for Column<T, ROWS> {
+    type Sum = T;
+    type Run<U: Scalar> = Single<U>;
+
+    fn zero() -> Self {
+        Self([T::ZERO; ROWS])
+    }
+
+    fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Single<T>)) {
+        for row in 0..ROWS {
+            let mut run = Single::from_fn(|_| self.0[row]);
+            visit(row as u32, 0, &mut run);
+            self.0[row] = run[0];
+        }
     }
 }

@@ -17,6 +17,7 @@ mod fetch;
 mod job;
 mod join;
 mod pipeline;
+mod staging;
 mod streamed;
 mod tiny;
 pub mod tuning;
@@ -28,7 +29,8 @@ pub use engine::{BoxShape, Engine, Registers, Warpgroups};
 pub use fetch::{Fetch, Layout, layouts};
 pub use join::{JoinSplits, JoinSplitsParams};
 pub use pipeline::{Blocking, Gemm};
-pub use streamed::{RESULT_BOX_ROWS, Streamed, StreamedParams, StreamedSpec};
+pub use staging::RESULT_BOX_ROWS;
+pub use streamed::{Streamed, StreamedParams, StreamedSpec};
 pub use tiny::Tiny;
 
 use crate::index::{Axes, Items, Strides};

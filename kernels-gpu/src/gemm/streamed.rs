@@ -12,20 +12,15 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::engine::{BoxShape, Engine, WARPS};
 use super::job::Job;
+use super::staging::{STAGING_BYTES, Staging};
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{
-    Barrier, SWIZZLE_BYTES, Shared, Target, Tensor, TensorMap, WARP_SIZE, claim_registers,
-    lane_index, publish_to_copy_engine, release_registers, shuffle, swizzle, sync_cluster,
-    sync_warp, thread_index, wait_for_stores, warp_index,
+    Barrier, Shared, Target, Tensor, TensorMap, WARP_SIZE, claim_registers, lane_index,
+    release_registers, shuffle, sync_cluster, sync_warp, thread_index, wait_for_stores, warp_index,
 };
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Number, Operand, Run, Scalar};
+use crate::scalar::{Operand, Scalar};
 use crate::warp::{Major, Sums};
-
-/// Rows in a box of C, which are one swizzled line long.
-pub const RESULT_BOX_ROWS: u32 = 16;
-
-const RESULT_BOX_BYTES: u32 = RESULT_BOX_ROWS * SWIZZLE_BYTES;
 
 /// Registers change hands between whole warpgroups, so the warp that loads has three idle ones.
 const LOADING_WARPS: u32 = 4;
@@ -46,7 +41,7 @@ pub struct StreamedParams {
     pub product: GemmParams,
     /// Clusters in the launch.
     pub clusters: u64,
-    /// Whether C is written by the copy engine, which takes β = 0.
+    /// Whether C is written by the copy engine, which takes β = 0 and rows of whole vectors.
     pub is_staged: bool,
 }
 
@@ -83,7 +78,7 @@ impl<E: Engine> Kernel for Streamed<E> {
             rate: E::RATE,
         },
         boxes: E::BOXES,
-        stages_result: E::RESULT_BOXES > 0,
+        stages_result: E::STAGES_RESULT,
     };
     const THREADS: u32 = (LOADING_WARPS + WARPS) * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = 1;
@@ -113,7 +108,7 @@ impl<E: Engine> Kernel for Streamed<E> {
 
 impl<E: Engine> Streamed<E> {
     const STAGE_BYTES: u32 = E::BOXES[0].total_bytes() + E::BOXES[1].total_bytes();
-    const STAGING_BYTES: u32 = WARPS * E::RESULT_BOXES * RESULT_BOX_BYTES;
+    const STAGING_BYTES: u32 = if E::STAGES_RESULT { WARPS * STAGING_BYTES } else { 0 };
     const STAGES: u32 = match (SHARED_BYTES - Self::STAGING_BYTES) / Self::STAGE_BYTES {
         fitting @ ..MOST_STAGES => fitting,
         _ => MOST_STAGES,
@@ -195,56 +190,19 @@ impl<E: Engine> Streamed<E> {
                 last.release();
             }
 
-            if E::RESULT_BOXES == 0 || !params.is_staged {
-                job.update::<E::A, _>(sums, corner);
-            } else if job.narrows::<E::A>() {
-                Self::stage_result::<<E::A as Operand>::Narrow>(params, job, sums, warp, corner);
+            if !E::STAGES_RESULT {
+                return job.update::<E::A, _>(sums, corner);
+            }
+            let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
+            let staging = Staging { job, buffers, top: corner.0, width: E::TILE[1] };
+            if params.is_staged {
+                let result = Tensor::in_params(params, offset_of!(StreamedParams, result));
+                staging.store::<E::A, _>(sums, Scalar::from_raw(params.product.alpha), result);
             } else {
-                Self::stage_result::<Sum<E>>(params, job, sums, warp, corner);
+                staging.update::<E::A, _>(sums);
             }
         });
         wait_for_stores::<0>();
-    }
-
-    /// C = α·`sums`, a box at a time through this warp's own two buffers.
-    ///
-    /// # Safety
-    /// Every lane must reach this same call, with sums of [`RESULT_BOX_ROWS`] rows.
-    unsafe fn stage_result<T: Operand<Sum = Sum<E>>>(
-        params: &StreamedParams,
-        job: &Job,
-        mut sums: E::Sums,
-        warp: u32,
-        (row, _): (u32, u32),
-    ) {
-        let (alpha, width) =
-            (Sum::<E>::from_raw(params.product.alpha), SWIZZLE_BYTES / size_of::<T>() as u32);
-        let (result, boxes) =
-            (Tensor::in_params(params, offset_of!(StreamedParams, result)), E::TILE[1] / width);
-        for index in 0..boxes {
-            let place =
-                (warp * E::RESULT_BOXES + index % E::RESULT_BOXES.max(1)) * RESULT_BOX_BYTES;
-            let buffer = Shared::<u8>::START.offset(Self::STAGING + place);
-            if boxes > 1 {
-                wait_for_stores::<1>()
-            } else {
-                wait_for_stores::<0>()
-            }
-            sync_warp();
-            sums.for_each_run_in(index * width..(index + 1) * width, |row, column, run| {
-                let offset = row * SWIZZLE_BYTES + column % width * size_of::<T>() as u32;
-                let values =
-                    <E::Sums as Sums>::Run::<T>::from_fn(|lane| T::narrow(run[lane].times(alpha)));
-                buffer.offset(swizzle(offset)).cast().store(values);
-            });
-            publish_to_copy_engine();
-            sync_warp();
-            if lane_index() == 0 {
-                let [top, left] =
-                    [job.corner[0] as u32 + row, job.corner[1] as u32 + index * width];
-                result.store([left, top, job.matrix as u32], buffer);
-            }
-        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The blockings.
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
-//! per multiprocessor per cycle of 1.98 GHz. Those of `F64Portable` and `I32Small` are estimates
-//! from the rates of their instructions.
+//! per multiprocessor per cycle of 1.98 GHz. Those of the portable, skinny, `i32` and large
+//! packed ones are estimates from the rates of their instructions.
 
 use core::marker::PhantomData;
 
@@ -38,8 +38,6 @@ blockings! {
     F64Skinny = MmaTile<F64Sm90, 1, 2>, warps (1, 4), depth 32, stages 5, blocks 2, rate 64;
     /// 16 × 128, for few rows.
     F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
-    /// 64 × 64, with half of a short sum in flight at once.
-    F32Deep = FmaTile<f32, 1, 1>, warps (4, 2), depth 32, stages 5, blocks 2, rate 60;
     /// 128 × 128, with 8 × 8 sums in a thread.
     F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 85;
     /// 64 × 64, with 8 × 4 sums in a thread.
@@ -65,6 +63,3 @@ pub type F64Streamed<L> = Registers<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 108>;
 
 /// 256 × 128 by the copy engine, with 16 × 8 sums in a thread.
 pub type F32Streamed<L> = Registers<FmaTile<f32, 4, 2>, L, 4, 32, 105>;
-
-/// 32 × 32 by the copy engine, for products too small to fill the card otherwise.
-pub type F64StreamedSmall<L> = Registers<MmaTile<F64Sm90, 1, 1>, L, 2, 64, 80>;

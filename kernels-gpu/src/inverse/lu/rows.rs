@@ -173,8 +173,9 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 }
             }
             let multipliers: [T; ROWS] = array_of(|row| {
-                let stays = is_pivot(row) || pivot.value == T::ZERO;
-                quotient(if stays { T::ZERO } else { entries[row] }, pivot.value)
+                // Below a pivot of zero all entries are zero. Above it nothing matters any more.
+                let multiplier = quotient(entries[row], pivot.value);
+                if is_pivot(row) { T::ZERO } else { multiplier }
             });
             Self::TEAM.sync();
 

@@ -1,0 +1,106 @@
+//! A warp's 16 rows of sums on their way to C through shared memory, a swizzled box at a time.
+
+use super::epilogue::Column;
+use super::job::Job;
+use crate::arch::{
+    SWIZZLE_BYTES, Shared, Tensor, lane_index, publish_to_copy_engine, swizzle, sync_warp,
+    wait_for_stores,
+};
+use crate::index::array_of;
+use crate::scalar::{Number, Operand, Run};
+use crate::warp::Sums;
+
+/// Rows in a box of C, which are one swizzled line long.
+pub const RESULT_BOX_ROWS: u32 = 16;
+
+const BOX_BYTES: u32 = RESULT_BOX_ROWS * SWIZZLE_BYTES;
+
+/// Shared memory for a warp: two boxes, used in turn.
+pub(super) const STAGING_BYTES: u32 = 2 * BOX_BYTES;
+
+pub(super) struct Staging<'a> {
+    pub job: &'a Job<'a>,
+    /// This warp's own.
+    pub buffers: Shared<u8>,
+    /// The first row of the sums in the job's tile.
+    pub top: u32,
+    /// Columns of the sums: a constant.
+    pub width: u32,
+}
+
+impl Staging<'_> {
+    /// C = α·`sums`, by the copy engine. It may still be at work when this returns.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, and `result` must be C.
+    pub unsafe fn store<A: Operand, W: Sums<Sum = A::Sum>>(
+        &self,
+        sums: W,
+        alpha: A::Sum,
+        result: Tensor,
+    ) {
+        let send = |left: u32, buffer| {
+            if lane_index() == 0 {
+                let [row, column, _] = self.job.corner;
+                result.store(
+                    [column as u32 + left, row as u32 + self.top, self.job.matrix as u32],
+                    buffer,
+                );
+            }
+        };
+        if self.job.narrows::<A>() {
+            self.for_each_box(sums, |sum| A::Narrow::narrow(sum.times(alpha)), send);
+        } else {
+            self.for_each_box(sums, |sum| sum.times(alpha), send);
+        }
+    }
+
+    /// C = α·`sums` + β·C for any C, with a column of each box in each lane.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call.
+    pub unsafe fn update<A: Operand, W: Sums<Sum = A::Sum>>(&self, sums: W) {
+        self.for_each_box(
+            sums,
+            |sum| sum,
+            |left, buffer| {
+                let column: [A::Sum; RESULT_BOX_ROWS as usize] =
+                    array_of(|row| Self::at(buffer, row as u32, lane_index()).load());
+                self.job.update::<A, _>(Column(column), (self.top, left + lane_index()));
+            },
+        );
+    }
+
+    /// Fills one box after another with `convert`ed sums, and has it `leave` with its first column.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call.
+    unsafe fn for_each_box<T: Operand, W: Sums>(
+        &self,
+        mut sums: W,
+        convert: impl Fn(W::Sum) -> T,
+        leave: impl Fn(u32, Shared<u8>),
+    ) {
+        let len = SWIZZLE_BYTES / size_of::<T>() as u32;
+        for index in 0..self.width / len {
+            let buffer = self.buffers.offset(index % 2 * BOX_BYTES);
+            if self.width > len {
+                wait_for_stores::<1>()
+            } else {
+                wait_for_stores::<0>()
+            }
+            sync_warp();
+            sums.for_each_run_in(index * len..(index + 1) * len, |row, column, run| {
+                let values = W::Run::<T>::from_fn(|lane| convert(run[lane]));
+                Self::at::<T>(buffer, row, column % len).cast().store(values);
+            });
+            publish_to_copy_engine();
+            sync_warp();
+            leave(index * len, buffer);
+        }
+    }
+
+    fn at<T: Copy>(buffer: Shared<u8>, row: u32, column: u32) -> Shared<T> {
+        buffer.offset(swizzle(row * SWIZZLE_BYTES + column * size_of::<T>() as u32)).cast()
+    }
+}
