@@ -274,6 +274,11 @@ fn shapes_that_do_not_fit_are_named() {
     assert_refused(zeros(&[2, 3]).matmul(&zeros(&[4, 5])), &["gemm", "[2, 3]", "[4, 5]"]);
     assert_refused(zeros(&[2, 3, 3]).matmul(&zeros(&[4, 3, 3])), &["batches"]);
     assert_refused(zeros(&[]).matmul(&zeros(&[1])), &["no axes"]);
+    let mut many_axes = zeros(&[1, 1, 1, 1, 1, 1, 2, 3]);
+    assert_refused(
+        Gemm::new().run(zeros(&[3, 4]).view(), zeros(&[4]).view(), many_axes.view_mut()),
+        &["gemm", "6 axes"],
+    );
     for wrong in [&[1, 2][..], &[3, 5], &[]] {
         assert_refused(
             Gemm::new().run(zeros(&[1, 3]).view(), zeros(&[3, 5]).view(), zeros(wrong).view_mut()),

@@ -92,8 +92,9 @@ variants! {
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
-        gemm_f64_skinny<L in NN, NT, Strided> = Gemm<F64Skinny, L>;
+        gemm_f64_skinny<L in NN, NT, Strided> = Gemm<Skinny<F64Sm90>, L>;
         gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
+        gemm_skinny<M in f16_f16, bf16_bf16, i8_i8> = Gemm<Skinny<M>, NT>;
         gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 2, 4>, NT>;
         gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 4, 8>, NT>;
         gemm_dots<T in f64, f32, i32, f16, bf16, i8, u8> = Dots<T, T, 8>;

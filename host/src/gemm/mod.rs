@@ -5,7 +5,7 @@ mod product;
 mod stack;
 
 use ferrokern_kernels::gemm::Matrices;
-use ferrokern_kernels::index::{Items, Strides};
+use ferrokern_kernels::index::{Items, MAX_RANK, Strides};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 use half::{bf16, f16};
 
@@ -144,6 +144,13 @@ impl<S: Number> Gemm<S> {
             return Ok(None);
         }
 
+        require!(
+            c.shape().len() - core_rank + 2 <= MAX_RANK,
+            OPERATION,
+            "C has shape {:?}, whose batch has more than {} axes",
+            c.shape(),
+            MAX_RANK - 2
+        );
         if let [_] = b.shape() {
             let last = c.shape().len();
             (b, c) = (b.insert_axis(1)?, c.insert_axis(last)?);

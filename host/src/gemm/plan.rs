@@ -85,7 +85,9 @@ impl Planner<'_> {
         variant: &Variant<P>,
         spec: &'static GemmSpec,
     ) -> Option<(f64, Plan)> {
-        let repacks = self.repacks_if_legal(kernel, spec)?;
+        let repacks = self
+            .repacks_if_legal(kernel, spec)
+            .filter(|_| variant.cluster <= self.card.multiprocessors)?;
         let ([m, n, k], [tile_m, tile_n, tile_k]) = (self.product.sizes, spec.tile.map(u64::from));
         let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
         let unsplit = self.product.matrices() * tiles[0] * tiles[1];
@@ -141,10 +143,13 @@ impl Planner<'_> {
         let slowdown =
             if spec.fetches.contains(&Fetch::AnyStrides) { ANY_STRIDES_SLOWDOWN } else { 1.0 };
         let arithmetic = tile[0] * tile[1] / f64::from(spec.rate) * slowdown;
-        // A vector stays in L1.
-        let traffic = (rows + if columns > 1.0 { columns } else { 0.0 })
-            * spec.dtypes[0].size() as f64
-            / TILE_BYTES_PER_CYCLE;
+        let lines = match plan.kernel {
+            // A vector stays in L1.
+            Kernel::Covering(_) => rows + if columns > 1.0 { columns } else { 0.0 },
+            // The copy engine takes twice as long over a line that does not exist.
+            Kernel::Streamed(_) => 2.0 * (tile[0] + tile[1]) - rows - columns,
+        };
+        let traffic = lines * spec.dtypes[0].size() as f64 / TILE_BYTES_PER_CYCLE;
         let is_scattered = plan.splits == 1 && self.product.c.strides.column != 1 && columns > 1.0;
         let scatter =
             if is_scattered { rows * columns / SCATTERED_ELEMENTS_PER_CYCLE } else { 0.0 };

@@ -14,7 +14,7 @@ use super::OPERATION;
 use super::plan::{Kernel, Plan, plan};
 use super::stack::Stack;
 use crate::device::{Buffer, Grid, Tensor};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, ErrorKind, Result};
 
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
 const MOST_TENSOR_EXTENT: u64 = 1 << 30;
@@ -40,7 +40,21 @@ impl Product {
     /// # Safety
     /// Every matrix must lie in live memory, and those of C apart from all others.
     pub unsafe fn launch(self, device: &Device) -> Result<()> {
-        let plan = self.plan(device)?;
+        // SAFETY: the caller's contract.
+        match unsafe { self.launch_planned(device, self.plan(device)?) } {
+            // Scratch memory is taken before C is touched, so a slower plan can start afresh.
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                let frugal = Self { may_use_scratch: false, ..self };
+                // SAFETY: the caller's contract.
+                unsafe { frugal.launch_planned(device, frugal.plan(device).or(Err(error))?) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`], with a plan for this product.
+    unsafe fn launch_planned(self, device: &Device, plan: Plan) -> Result<()> {
         let mut product = if plan.is_transposed { self.transposed() } else { self };
         let mut repacked = [None, None];
         for side in (0..2).filter(|&side| plan.repacks[side]) {

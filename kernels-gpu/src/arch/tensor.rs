@@ -49,6 +49,15 @@ impl Tensor {
         Self { address: start + offset as u64 }
     }
 
+    /// Asks for the map to be brought into the copy engine's cache.
+    pub fn prefetch(self) {
+        #[cfg(target_os = "cuda")]
+        // SAFETY: only a hint.
+        unsafe {
+            asm!("prefetch.tensormap [{}];", in(reg64) self.address, options(nomem, nostack));
+        }
+    }
+
     /// Starts to copy the box at `corner` to `target`, with zeros for what lies outside. With
     /// `to_pair` it goes to the same place in both blocks of the cluster, and reports in each.
     ///

@@ -1,6 +1,6 @@
 //! Writes a thread's sums to C.
 
-use crate::arch::Global;
+use crate::arch::{Global, opaque};
 use crate::index::Strides;
 use crate::matrix::Matrix;
 use crate::scalar::{Number, Operand, Run, Scalar, Single};
@@ -65,17 +65,19 @@ impl<T: Operand> Destination<T> {
     unsafe fn update_elements<W: Sums<Sum = T::Sum>>(&self, mut sums: W, beta: T::Sum) {
         let at =
             |row: u32, column: u32| self.corner.offset(self.strides.at(row.into(), column.into()));
-        let exists = |row, column| row < self.rows && column < self.columns;
+
         if beta != T::Sum::ZERO {
             sums.for_each_sum(|row, column, sum| {
-                let old = if exists(row, column) { at(row, column).load() } else { T::ZERO };
+                let exists = row < self.rows && column < self.columns;
+                let old = if exists { at(row, column).load() } else { T::ZERO };
                 *sum = old.widen().times_plus(beta, *sum);
             });
         }
-        // Hidden, or every address would be kept in registers from the loads.
+        // Hidden, or every address and test would be kept in registers from the loads.
+        let (rows, columns) = (opaque(self.rows), opaque(self.columns));
         let target = Matrix { corner: self.corner, strides: self.strides }.hidden();
         sums.for_each_sum(|row, column, sum| {
-            if exists(row, column) {
+            if row < rows && column < columns {
                 target.at(row, column).store(T::narrow(*sum));
             }
         });

@@ -102,8 +102,9 @@ impl<'a> Job<'a> {
     /// The job must exist.
     unsafe fn destination<T: Scalar>(&self, (row, column): (u32, u32)) -> Destination<T> {
         let c = self.locate(&self.params.c, 2, self.split as i64 * self.params.split_stride);
+        // Hidden, or the offset of every sum would be worked out early, and kept in a register.
         let Matrix { corner, strides } =
-            c.skip(self.corner[0] + u64::from(row), self.corner[1] + u64::from(column));
+            c.hidden().skip(self.corner[0] + u64::from(row), self.corner[1] + u64::from(column));
         let (rows, columns) = (self.rows.saturating_sub(row), self.columns.saturating_sub(column));
         Destination { corner, strides, rows, columns }
     }

@@ -91,6 +91,12 @@ impl<E: Engine> Kernel for Streamed<E> {
             stage.full().init(1);
             stage.free().init(WARPS * E::CLUSTER);
         }
+        if warp_index() == 1 {
+            (0..2).for_each(|side| Self::operand(params, side).prefetch());
+            if params.is_staged {
+                Self::result(params).prefetch();
+            }
+        }
         sync_cluster();
         // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
         let warp = shuffle(warp_index() as i32, 0) as u32;
@@ -115,6 +121,21 @@ impl<E: Engine> Streamed<E> {
     };
     const STAGING: u32 = Self::STAGES * Self::STAGE_BYTES;
     const BARRIERS: u32 = Self::STAGING + Self::STAGING_BYTES;
+
+    /// # Safety
+    /// These must be the kernel's own parameters.
+    unsafe fn operand(params: &StreamedParams, side: usize) -> Tensor {
+        Tensor::in_params(
+            params,
+            offset_of!(StreamedParams, operands) + side * size_of::<TensorMap>(),
+        )
+    }
+
+    /// # Safety
+    /// These must be the kernel's own parameters.
+    unsafe fn result(params: &StreamedParams) -> Tensor {
+        Tensor::in_params(params, offset_of!(StreamedParams, result))
+    }
 
     /// Visits the jobs of this block's cluster, each with its number of stages.
     fn for_each_job(params: &StreamedParams, block: u64, mut visit: impl FnMut(&Job, u32)) {
@@ -142,13 +163,15 @@ impl<E: Engine> Streamed<E> {
                     if params.product.batch.strides[0][side] == 0 { 0 } else { job.matrix as u32 };
                 let corner =
                     if major == Major::Depth { [k, outer, matrix] } else { [outer, k, matrix] };
-                let map = offset_of!(StreamedParams, operands) + side * size_of::<TensorMap>();
+
                 let (target, to_pair) =
                     (stage.operand(side).offset(index * bytes), side == 1 && E::CLUSTER > 1);
-                Tensor::in_params(params, map).load(corner, target, stage.full(), to_pair);
+                Self::operand(params, side).load(corner, target, stage.full(), to_pair);
             };
             for k in (0..stages).map(|index| first_k + index * E::TILE[2]) {
                 stage.free().wait(stage.parity ^ 1);
+                // A lane that fell a round behind would miss its phase.
+                sync_warp();
                 if lane_index() == 0 {
                     stage.full().arrive_expecting(Self::STAGE_BYTES);
                     let share = E::BOXES[1].count / E::CLUSTER;
@@ -196,8 +219,11 @@ impl<E: Engine> Streamed<E> {
             let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
             let staging = Staging { job, buffers, top: corner.0, width: E::TILE[1] };
             if params.is_staged {
-                let result = Tensor::in_params(params, offset_of!(StreamedParams, result));
-                staging.store::<E::A, _>(sums, Scalar::from_raw(params.product.alpha), result);
+                staging.store::<E::A, _>(
+                    sums,
+                    Scalar::from_raw(params.product.alpha),
+                    Self::result(params),
+                );
             } else {
                 staging.update::<E::A, _>(sums);
             }

@@ -34,8 +34,6 @@ blockings! {
     F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 91;
     /// 64 × 64, for cards without the `m16` instruction.
     F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 60;
-    /// 16 × 64, for few rows or few tiles.
-    F64Skinny = MmaTile<F64Sm90, 1, 2>, warps (1, 4), depth 32, stages 5, blocks 2, rate 64;
     /// 16 × 128, for few rows.
     F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
     /// 128 × 128, with 8 × 8 sums in a thread.
@@ -56,6 +54,18 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Blocking for Packed<M, DOWN
     const STAGES: u32 = 4;
     const BLOCKS_PER_SM: u32 = 8 / DOWN as u32;
     const RATE: u32 = 290 * DOWN as u32 / size_of::<M::A>() as u32;
+}
+
+/// 16 × 64 on the tensor cores, for few rows or few tiles. It is deep, to keep memory busy.
+pub struct Skinny<M>(PhantomData<M>);
+
+impl<M: Mma> Blocking for Skinny<M> {
+    type Tile = MmaTile<M, 1, 2>;
+    const WARPS: (u32, u32) = (1, 4);
+    const DEPTH: u32 = 256 / size_of::<M::A>() as u32;
+    const STAGES: u32 = 5;
+    const BLOCKS_PER_SM: u32 = 2;
+    const RATE: u32 = 512 / size_of::<M::A>() as u32;
 }
 
 /// 128 × 128 by the copy engine.

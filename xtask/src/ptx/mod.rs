@@ -23,13 +23,19 @@ use tools::Tools;
 /// The most bytes of stack and spills that a kernel may have, by the start of its name. Any other
 /// kernel may have none.
 const ACCEPTED_SPILLS: &[(&str, u32)] = &[
-    // The large tiles fill the register file, and spill outside their main loops.
+    // The large tiles fill the register file, and spill where they read C element by element.
+    ("gemm_f32_large_", 160),
+    ("gemm_f32_streamed_", 48),
+    ("gemm_f64_large_", 96),
+    ("gemm_f64_streamed_", 16),
+    ("gemm_large_", 672),
+    // Addresses for any strides take more registers than the other layouts leave room for.
+    ("gemm_f32_skinny_Strided", 144),
+    ("gemm_f64_portable_Strided", 96),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_", 48),
-    ("gemm_", 999),
-    ("lu_", 999),
-    ("lu_factor_24_f64", 8),
-    ("newton_", 999),
+    ("newton_32_f32", 56),
+    ("newton_52_f32", 24),
 ];
 
 /// A kernel that ptxas has accepted.
