@@ -307,7 +307,7 @@ fn large_products_and_batches() {
 #[ignore = "needs a GPU"]
 fn every_pipeline_under_load() {
     fn check_exact<T: Checked + Multiply<T, Sum: Checked>>(forced: &Device, name: &str) {
-        let [m, n, k] = if name.contains("skinny") { [208, 344, 4096] } else { [2304, 2304, 1024] };
+        let [m, n, k] = if name.contains("skinny") { [208, 344, 4096] } else { [2048, 4096, 1024] };
         let values = [(m, 1), (n, 2)].map(|(rows, seed)| random::<i8>(&mut rng(seed), rows * k));
         let operands =
             |side: usize| values[side].iter().map(|value| i32::from(value % 8)).collect::<Vec<_>>();
@@ -318,9 +318,13 @@ fn every_pipeline_under_load() {
                 operands(side).into_iter().map(|value| T::narrow(value.into())).collect();
             forced.upload(&narrowed, [[m, n][side], k]).unwrap()
         });
+        // Reading C keeps the memory pipeline busy while other warps are already on their next job.
         let mut c = forced.zeros::<T::Sum>([m, n]).unwrap();
-        Gemm::new().run(a.view(), b.view().t(), c.view_mut()).unwrap();
-        assert!(widen(&c.to_vec().unwrap()) == expected, "{name}");
+        for beta in [0.0, 1.0, 1.0, 1.0].map(T::Sum::narrow) {
+            Gemm::new().beta(beta).run(a.view(), b.view().t(), c.view_mut()).unwrap();
+        }
+        let mut sums = widen(&c.to_vec().unwrap()).into_iter().zip(expected);
+        assert!(sums.all(|(sum, once)| sum == 4.0 * once), "{name}");
     }
     gpu();
     for_each_variant(&["gemm_f64_streamed", "gemm_f64_skinny"], check_exact::<f64>);

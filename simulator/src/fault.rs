@@ -40,6 +40,10 @@ pub enum FaultKind {
     Barrier { offset: u32, misuse: &'static str },
     #[error("shared memory at offset {offset} is overwritten while a warpgroup product reads it")]
     ProductInFlight { offset: u32 },
+    #[error(
+        "the copy engine overwrites shared memory at offset {offset} with no fence since a read"
+    )]
+    Unfenced { offset: u32 },
     #[error("the kernel panicked")]
     Panic,
 }

@@ -134,6 +134,11 @@ pub fn sync_cluster() {
     suspend(Stop::ClusterBarrier(Location::caller()));
 }
 
+/// Orders earlier reads of shared memory before later copies into it.
+pub fn fence_copy_engine() {
+    with_cluster(|cluster| cluster.shared[cluster.place.0].pass_copy_engine_fence());
+}
+
 /// Makes the 8 bytes at `offset` a barrier whose phases take `count` arrivals.
 pub fn init_barrier(offset: u32, count: u32) {
     require_architecture(90);
@@ -208,7 +213,11 @@ pub fn load_box(tensor: &Tensor, corner: [u32; 3], target: u32, barrier: u32, to
 pub fn store_box(tensor: &Tensor, corner: [u32; 3], source: u32) {
     execute(|cluster| {
         tensor.check_place(source)?;
-        cluster.shared[cluster.place.0].read(cluster.place.1, source, tensor.box_bytes())?;
+        cluster.shared[cluster.place.0].read_in_bulk(
+            cluster.place.1,
+            source,
+            tensor.box_bytes(),
+        )?;
         let store = TensorStore { tensor: *tensor, corner, source };
         cluster.threads[cluster.running].stores.push_back(store);
         Ok(())
@@ -223,7 +232,7 @@ pub fn wait_for_stores(pending: u32) {
             stores.drain(..stores.len().saturating_sub(pending as usize))
         {
             let (rank, thread) = cluster.place;
-            let bytes = cluster.shared[rank].read(thread, source, tensor.box_bytes())?;
+            let bytes = cluster.shared[rank].read_in_bulk(thread, source, tensor.box_bytes())?;
             for (address, range) in tensor.pieces(corner) {
                 cluster.card.bytes(address, 16)?.copy_from_slice(&bytes[range.start..][..16]);
             }
@@ -242,7 +251,7 @@ pub fn start_product(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u8])) {
         // The first lane answers for its warp.
         if thread.is_multiple_of(crate::WARP_SIZE) {
             for operand in &operands {
-                cluster.shared[rank].read(thread, operand.start, operand.len())?;
+                cluster.shared[rank].read_in_bulk(thread, operand.start, operand.len())?;
             }
             let open = groups.pop_back().unwrap_or_default();
             groups.push_back([open, operands.to_vec()].concat());

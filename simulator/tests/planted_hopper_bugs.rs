@@ -12,6 +12,7 @@ enum Bug {
     None,
     NoWaitForTheCopy,
     NoWaitForTheProduct,
+    NoFenceAfterARead,
     WrongByteCount,
     NoWaitForTheStore,
 }
@@ -45,6 +46,11 @@ fn run(bug: Bug) -> Result<Vec<u8>, FaultKind> {
         hopper::start_product([0..LINE_BYTES, 0..0], |_| ());
         hopper::commit_products();
         hopper::wait_for_products(u32::from(bug == Bug::NoWaitForTheProduct));
+        // SAFETY: every bit pattern is a `u32`.
+        unsafe { thread::load_shared::<u32>(0) };
+        if bug != Bug::NoFenceAfterARead {
+            hopper::fence_copy_engine();
+        }
         if is_leader {
             hopper::store_box(&output, [0, round, 0], 0);
             hopper::wait_for_stores(u32::from(bug == Bug::NoWaitForTheStore));
@@ -80,5 +86,6 @@ fn each_missing_part_is_caught() {
     assert!(matches!(run(Bug::NoWaitForTheCopy), Err(FaultKind::CopyInFlight { .. })));
     assert!(matches!(run(Bug::NoWaitForTheProduct), Err(FaultKind::ProductInFlight { .. })));
     assert!(matches!(run(Bug::WrongByteCount), Err(FaultKind::Deadlock { .. })));
+    assert!(matches!(run(Bug::NoFenceAfterARead), Err(FaultKind::Unfenced { .. })));
     assert_ne!(run(Bug::NoWaitForTheStore), Ok(counting()));
 }

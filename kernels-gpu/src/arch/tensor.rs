@@ -91,7 +91,7 @@ impl Tensor {
     /// Starts to copy a box from `source` to `corner`, and drops the vectors that lie outside.
     ///
     /// # Safety
-    /// Each thread that wrote the box must have called [`publish_to_copy_engine`] before a barrier.
+    /// Each thread that wrote the box must have called [`fence_copy_engine`] before a barrier.
     /// The box must stay as it is until this thread has [waited](wait_for_stores).
     pub unsafe fn store(self, corner: [u32; 3], source: Shared<u8>) {
         backend! {
@@ -111,12 +111,12 @@ impl Tensor {
     }
 }
 
-/// Shows the copy engine what this thread has written to shared memory.
-pub fn publish_to_copy_engine() {
+/// Orders this thread's reads and writes of shared memory before what the copy engine does later.
+pub fn fence_copy_engine() {
     backend! {
         // SAFETY: only orders accesses.
         gpu: unsafe { asm!("fence.proxy.async.shared::cta;", options(nostack)) },
-        simulator: (),
+        simulator: simulated::fence_copy_engine(),
     }
 }
 

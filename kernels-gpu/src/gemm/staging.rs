@@ -3,7 +3,7 @@
 use super::epilogue::Column;
 use super::job::Job;
 use crate::arch::{
-    SWIZZLE_BYTES, Shared, Tensor, lane_index, publish_to_copy_engine, swizzle, sync_warp,
+    SWIZZLE_BYTES, Shared, Tensor, fence_copy_engine, lane_index, swizzle, sync_warp,
     wait_for_stores,
 };
 use crate::index::array_of;
@@ -94,7 +94,7 @@ impl Staging<'_> {
                 let values = W::Run::<T>::from_fn(|lane| convert(run[lane]));
                 Self::at::<T>(buffer, row, column % len).cast().store(values);
             });
-            publish_to_copy_engine();
+            fence_copy_engine();
             sync_warp();
             leave(index * len, buffer);
         }

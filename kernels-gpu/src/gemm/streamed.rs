@@ -15,8 +15,9 @@ use super::job::Job;
 use super::staging::{STAGING_BYTES, Staging};
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{
-    Barrier, Shared, Target, Tensor, TensorMap, WARP_SIZE, claim_registers, lane_index,
-    release_registers, shuffle, sync_cluster, sync_warp, thread_index, wait_for_stores, warp_index,
+    Barrier, Shared, Target, Tensor, TensorMap, WARP_SIZE, claim_registers, fence_copy_engine,
+    lane_index, opaque, release_registers, shuffle, sync_cluster, sync_warp, thread_index,
+    wait_for_stores, warp_index,
 };
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Operand, Scalar};
@@ -218,15 +219,15 @@ impl<E: Engine> Streamed<E> {
             }
             let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
             let staging = Staging { job, buffers, top: corner.0, width: E::TILE[1] };
-            if params.is_staged {
-                staging.store::<E::A, _>(
-                    sums,
-                    Scalar::from_raw(params.product.alpha),
-                    Self::result(params),
-                );
-            } else {
-                staging.update::<E::A, _>(sums);
+            // In this order the usual path follows the loop, and a short product finds it in the cache.
+            if opaque(params.is_staged.into()) == 0 {
+                return staging.update::<E::A, _>(sums);
             }
+            staging.store::<E::A, _>(
+                sums,
+                Scalar::from_raw(params.product.alpha),
+                Self::result(params),
+            );
         });
         wait_for_stores::<0>();
     }
@@ -279,6 +280,10 @@ impl<E: Engine> Stage<E> {
     /// # Safety
     /// Every lane must reach this same call, once each time round.
     unsafe fn release(self) {
+        // An arrival does not wait for plain loads, and the next copy could overtake them.
+        if !E::IS_ASYNCHRONOUS {
+            fence_copy_engine();
+        }
         sync_warp();
         if lane_index() < E::CLUSTER {
             self.free().arrive_in(lane_index());

@@ -23,10 +23,8 @@ pub(super) struct Rows<T, const ROWS: usize, const COLUMNS: usize, const SLABS: 
     /// In the end rows of the inverse, each times its pivot.
     values: [[T; COLUMNS]; ROWS],
     histories: [History<T>; ROWS],
-    /// ‖A‖∞, times [`Self::SHRINK`] and the scale.
+    /// ‖A‖∞, times [`Self::SHRINK`].
     norm: T,
-    /// Whether A has been scaled by [`Self::headroom`].
-    is_scaled: bool,
 }
 
 /// What has become of a row.
@@ -128,18 +126,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         let greatest = (1..ROWS).fold(sums[0], |greatest, row| Max::apply(greatest, sums[row]));
         let histories =
             array_of(|row| History { position: Self::index(row), swapped_from: 0, pivot: T::ONE });
-        let mut norm = computed_here(Self::TEAM.reduce::<T, Max>(greatest));
-        let is_scaled = !(norm / Self::headroom() / T::nearest(Self::SHRINK)).is_finite();
-        if is_scaled {
-            norm = norm.times(Self::headroom());
-            values = array_of(|row| array_of(|column| values[row][column].times(Self::headroom())));
-        }
-        Self { n, values, histories, norm, is_scaled }
-    }
-
-    /// Entries above the pivots grow with the condition, so a matrix near overflow is scaled by this.
-    fn headroom() -> T {
-        T::EPSILON.times(T::nearest(1.0 / 256.0))
+        Self { n, values, histories, norm: computed_here(Self::TEAM.reduce::<T, Max>(greatest)) }
     }
 
     /// Takes all steps. With `keeps_factors`, row i of the shared matrix becomes the row of L and U
@@ -148,6 +135,10 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
     /// # Safety
     /// The whole team must reach this same call, once.
     pub unsafe fn eliminate(&mut self, keeps_factors: bool) {
+        // Entries above the pivots grow with the condition. Near overflow, a row makes room for that
+        // once it has been the pivot's, when it no longer bears on the factors.
+        let headroom = T::EPSILON.times(T::nearest(1.0 / 256.0));
+        let is_crowded = !(self.norm / headroom.times(T::nearest(Self::SHRINK))).is_finite();
         // The steps of the smallest size are mostly bookkeeping, which unrolling removes.
         for step in 0..if Self::SIZE <= 4 { Self::SIZE } else { self.n } {
             if step == self.n {
@@ -187,7 +178,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                     }
                     if (step..self.n).contains(&index) {
                         let of_u = line.offset(Self::rotated(index, step)).load();
-                        let of_u = if self.is_scaled { of_u / Self::headroom() } else { of_u };
+
                         Self::at(pivot_index, index).store(of_u);
                     }
                 }
@@ -199,6 +190,12 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                         if is_pivot(row) { T::ONE } else { -multipliers[row] };
                 }
             }
+            if is_crowded {
+                self.scale_rows(|row| if is_pivot(row) { headroom } else { T::ONE });
+            }
+        }
+        if is_crowded {
+            self.scale_rows(|_| T::ONE / headroom);
         }
     }
 
@@ -222,7 +219,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             let History { position, pivot, .. } = self.histories[row];
             if position < self.n {
                 let slab = Self::at(position, Self::slab() * COLUMNS as u32);
-                let scale = if self.is_scaled { Self::headroom() } else { T::ONE } / pivot;
+                let scale = T::ONE / pivot;
                 for column in 0..COLUMNS {
                     let value = self.values[row][column].times(scale);
                     slab.offset(column as u32).store(value);
@@ -246,8 +243,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             let History { position, pivot, .. } = self.histories[row];
             // The ratio of two scales of A comes first, so nothing overflows.
             let ratio = pivot.magnitude().roughly_over(self.norm).roughly_over(sums[row]);
-            let of_u = if self.is_scaled { pivot / Self::headroom() } else { pivot };
-            let of_row = if !of_u.is_finite() || !self.norm.is_finite() {
+
+            let of_row = if !pivot.is_finite() || !self.norm.is_finite() {
                 T::nearest(f64::NAN)
             } else if pivot == T::ZERO {
                 singular
@@ -304,6 +301,14 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                         (-multipliers[row]).times_plus(of_pivot[lane], old[row][column]);
                 }
             }
+        }
+    }
+
+    fn scale_rows(&mut self, factor: impl Fn(usize) -> T) {
+        for row in 0..ROWS {
+            // Hidden, so that this rare work stays behind its branch.
+            let factor = computed_here(factor(row));
+            self.values[row] = array_of(|column| self.values[row][column].times(factor));
         }
     }
 
