@@ -219,7 +219,7 @@ impl<E: Engine> Streamed<E> {
             }
             let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
             let staging = Staging { job, buffers, top: corner.0, width: E::TILE[1] };
-            // In this order the usual path follows the loop, and a short product finds it in the cache.
+            // Tested this way, the usual path comes right after the loop in the machine code.
             if opaque(params.is_staged.into()) == 0 {
                 return staging.update::<E::A, _>(sums);
             }

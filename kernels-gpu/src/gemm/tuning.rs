@@ -1,8 +1,8 @@
 //! The blockings.
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
-//! per multiprocessor per cycle of 1.98 GHz. Those of the portable, skinny, `i32` and large
-//! packed ones are estimates from the rates of their instructions.
+//! per multiprocessor per cycle of 1.98 GHz. Those of the portable, skinny, `i32` and
+//! packed ones are estimates.
 
 use core::marker::PhantomData;
 
