@@ -213,6 +213,25 @@ fn six_factors_up_to_order_eight() {
     }
 }
 
+/// Odd lengths start anywhere in a vector, 4⁶ leaves gaps in a slot, and 5⁶ in f64 is too long to be
+/// summed on chip whole. Scratch for three partial sums gives the blocks one, two or three rounds.
+#[test]
+fn long_vectors_summed_over_several_rounds() {
+    fn check_rounds<T: Float + Checked>(n: usize, factors: usize) {
+        let scratch_bytes = Some(3 * (n.pow(factors as u32) * size_of::<T>() + 128));
+        let overrides = Overrides { scratch_bytes, ..Overrides::default() };
+        let device = internals::with_overrides(&device(), overrides);
+        for (batch, scales, seed) in [(3, [1.0, 0.0], 0), (4, [0.7, 1.3], 3), (7, [0.7, 1.3], 0)] {
+            let case = Case::new(&vec![[n, n]; factors], batch, Common);
+            check::<T>(&device, &Case { scales, seed, ..case });
+        }
+    }
+    check_rounds::<f32>(5, 5);
+    check_rounds::<f32>(3, 7);
+    check_rounds::<f64>(4, 6);
+    check_rounds::<f64>(5, 6);
+}
+
 #[test]
 fn many_factors() {
     check::<f32>(&device(), &Case::new(&[[2, 2]; 15], 2, Common));

@@ -45,14 +45,15 @@ impl<const N: usize> Axes<N> {
         if self.rank == 1 {
             return array_of(|array| index as i64 * self.strides[0][array]);
         }
-        let (mut offsets, mut rest) = ([0; N], index);
-        for axis in 0..self.rank as usize {
+        let (mut offsets, mut rest, mut axis) = ([0; N], index, 0);
+        // The second way out also keeps the loop rolled, which spares every kernel much code.
+        while axis < self.rank as usize && rest != 0 {
             // Masking spares a bounds check.
             let (quotient, position) = self.extents[axis % MAX_RANK].div_rem(rest);
             for array in 0..N {
                 offsets[array] += position as i64 * self.strides[axis % MAX_RANK][array];
             }
-            rest = quotient;
+            (rest, axis) = (quotient, axis + 1);
         }
         offsets
     }

@@ -1,7 +1,5 @@
 //! What a kernel is, and how the host sees one.
 
-use core::marker::PhantomData;
-
 use cust_core::DeviceCopy;
 
 use crate::arch::{self, Target};
@@ -33,7 +31,8 @@ pub trait Kernel {
     const CLUSTER: u32 = 1;
     /// The cards that run it.
     const TARGET: Target = Target::Sm80;
-    /// Whether it may be launched while the kernel before it ends, which takes Hopper.
+    /// Whether it may be launched while the kernel before it ends, which takes Hopper. It must then call
+    /// [`arch::wait_for_earlier_kernels`] before it touches anything that they write.
     const STARTS_EARLY: bool = false;
 
     /// One thread's share of block number `block`.
@@ -41,23 +40,6 @@ pub trait Kernel {
     /// # Safety
     /// The launch must keep the contract that the parameter struct states.
     unsafe fn run(params: &Self::Params, block: u64);
-}
-
-/// The short kernel `K`, with most of its launch hidden behind the kernel that it waits for.
-pub struct Early<K>(PhantomData<K>);
-
-impl<K: Kernel> Kernel for Early<K> {
-    type Params = K::Params;
-    const SPEC: <K::Params as Params>::Spec = K::SPEC;
-    const THREADS: u32 = K::THREADS;
-    const BLOCKS_PER_SM: u32 = K::BLOCKS_PER_SM;
-    const CLUSTER: u32 = K::CLUSTER;
-    const TARGET: Target = Target::Sm90a;
-    const STARTS_EARLY: bool = true;
-
-    unsafe fn run(params: &K::Params, block: u64) {
-        K::run(params, block);
-    }
 }
 
 /// An entry of the variant list.
@@ -103,8 +85,5 @@ impl<P: Params> Variant<P> {
 /// As for [`Kernel::run`].
 pub unsafe fn enter<K: Kernel>(params: &K::Params, first_block: u64) {
     arch::declare_launch_bounds::<K>();
-    if K::STARTS_EARLY {
-        arch::wait_for_earlier_kernels();
-    }
     K::run(params, first_block + u64::from(arch::block_index()));
 }

@@ -13,7 +13,7 @@ use crate::gemm::tuning::*;
 use crate::gemm::*;
 use crate::inverse::lu::*;
 use crate::inverse::newton::*;
-use crate::kernel::{Early, Listed, Variant};
+use crate::kernel::{Listed, Variant};
 use crate::kronmult::{Join, JoinParams, Pass, PassParams};
 use crate::operator::{Add, Div, Max, Min, Mul, Sub};
 use crate::reduce::*;
@@ -144,8 +144,8 @@ variants! {
         gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 8, 1>>;
     }
     JoinSplitsParams {
-        gemm_join<T in f32, f64, i32, f16, bf16> = JoinSplits<T>;
-        gemm_join_early<T in f32, f64, i32, f16, bf16> = Early<JoinSplits<T>>;
+        gemm_join<T in f32, f64, i32, f16, bf16> = JoinSplits<T, false>;
+        gemm_join_early<T in f32, f64, i32, f16, bf16> = JoinSplits<T, true>;
     }
     NewtonParams {
         newton_2<T in f64> = Newton<Patches<T, 1, 2, 2>>;
@@ -260,7 +260,7 @@ variants! {
         kronmult_16_lines<T in f32, f64> = Pass<T, 16, 0, 2, 512>;
     }
     JoinParams {
-        kronmult_join<T in f32, f64> = Join<T>;
-        kronmult_join_early<T in f32, f64> = Early<Join<T>>;
+        kronmult_join<T in f32, f64> = Join<T, false>;
+        kronmult_join_early<T in f32, f64> = Join<T, true>;
     }
 }

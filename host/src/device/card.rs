@@ -42,6 +42,8 @@ pub(crate) struct Card {
 
 /// Shared memory that the driver keeps for each resident block.
 const RESERVED_SHARED_BYTES: u32 = 1024;
+/// A block's shared memory is allotted in multiples of this.
+const SHARED_GRAIN_BYTES: u32 = 128;
 
 impl Card {
     pub fn new(architecture: u32, multiprocessors: u32, shared_bytes: u32) -> Self {
@@ -59,7 +61,14 @@ impl Card {
 
     /// How many blocks with this much shared memory fit on a multiprocessor.
     pub fn blocks_fitting(&self, shared_bytes: u32) -> u32 {
-        (self.shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES)
+        (self.shared_bytes + RESERVED_SHARED_BYTES)
+            / (shared_bytes.next_multiple_of(SHARED_GRAIN_BYTES) + RESERVED_SHARED_BYTES)
+    }
+
+    /// The most shared memory that each of this many blocks on a multiprocessor can have.
+    pub fn shared_bytes_for(&self, blocks: u32) -> u32 {
+        let share = (self.shared_bytes + RESERVED_SHARED_BYTES) / blocks;
+        share / SHARED_GRAIN_BYTES * SHARED_GRAIN_BYTES - RESERVED_SHARED_BYTES
     }
 
     /// The cheapest plan. `plan` gives a variant's cost and plan, or `None` if it is not legal.

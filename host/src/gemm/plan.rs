@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Display};
 
-use ferrokern_kernels::gemm::{Fetch, GemmParams, GemmSpec, MOST_STREAMED_JOBS, StreamedParams};
+use ferrokern_kernels::gemm::{FEW_JOBS, Fetch, GemmParams, GemmSpec, StreamedParams};
 use ferrokern_kernels::kernel::{Params, Variant};
 
 use super::Product;
@@ -101,7 +101,7 @@ impl Planner<'_> {
         let ([m, n, k], [tile_m, tile_n, tile_k]) = (self.product.sizes, spec.tile.map(u64::from));
         let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
         let unsplit = self.product.matrices() * tiles[0] * tiles[1];
-        if matches!(kernel, Kernel::Streamed(_)) && unsplit > MOST_STREAMED_JOBS {
+        if matches!(kernel, Kernel::Streamed(_)) && unsplit > FEW_JOBS {
             return None;
         }
         let resident = variant.blocks_per_sm.min(self.card.blocks_fitting(spec.shared_bytes));

@@ -123,7 +123,7 @@ impl Product {
         let params = JoinSplitsParams {
             partials: partials.address(),
             splits: plan.splits,
-            sums: ColumnSums::new(plan.splits, len),
+            sums: ColumnSums::new(plan.splits, len, len),
             c: self.c.items.address,
             c_axes: self.c_axes(),
             alpha: self.alpha,

@@ -169,6 +169,7 @@ impl Work {
         let parts = last.map_or(1, |tiling| {
             tiling.parts(device.card(), schedule.chunk).min(schedule.most_parts)
         });
+        let partial_pitch = schedule.stages.last().map_or(0, |stage| stage.partial_pitch(T::DTYPE));
         let buffer = |len: usize| Buffer::new(device, len * size_of::<T>());
         let intermediate = |turn: usize| {
             buffer(if turn + 1 < schedule.stages.len() {
@@ -177,8 +178,10 @@ impl Work {
                 0
             })
         };
-        let (intermediates, partials) =
-            ([intermediate(0)?, intermediate(1)?], buffer((parts - 1) * problem.y.columns())?);
+        let (intermediates, partials) = (
+            [intermediate(0)?, intermediate(1)?],
+            buffer(if parts > 1 { parts * partial_pitch } else { 0 })?,
+        );
         Ok(Self { grouping, schedule, intermediates, partials, parts })
     }
 

@@ -121,12 +121,18 @@ impl Schedule {
         let for_intermediates = if sums { budget - budget / PARTIALS_GET_ONE_IN } else { budget };
         let most_items = for_intermediates.checked_div(per_item).unwrap_or(items).max(1);
         let chunk = items.div_ceil(items.div_ceil(most_items));
-        let most_parts = 1 + budget.saturating_sub(chunk * per_item) / len;
+        let most_parts =
+            (budget.saturating_sub(chunk * per_item) / stages.last()?.partial_pitch(dtype)).max(1);
         Some(Self { stages, chunk, intermediate_len, most_parts })
     }
 }
 
 impl Stage {
+    /// The room for a partial sum of its results, which starts on a line of the caches.
+    pub fn partial_pitch(&self, dtype: Dtype) -> usize {
+        self.result_len.next_multiple_of(ALIGNMENT_BYTES / dtype.size())
+    }
+
     /// The room that a vector which it writes takes in scratch memory.
     pub fn padded_len(&self) -> usize {
         self.result_len + self.outer * self.padding

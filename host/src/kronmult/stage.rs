@@ -5,7 +5,9 @@ use std::ops::Range;
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::Matrices;
 use ferrokern_kernels::index::{Axes, Items, Strides};
-use ferrokern_kernels::kronmult::{Factor, Groups, JoinParams, PassParams, Vectors};
+use ferrokern_kernels::kronmult::{
+    Factor, Fetch, Groups, JoinParams, PassParams, RunningSum, Vectors,
+};
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
 use super::OPERATION;
@@ -75,6 +77,7 @@ impl Launch<'_> {
             ..Groups::default()
         };
         let mut blocks = (items * tiling.pieces.count).div_ceil(slots);
+        let mut running_sum = RunningSum::default();
         if let Some(Summation { sharing, ranges, partials, parts }) = self.summation {
             let stretch = items.div_ceil(parts as u64).next_multiple_of(slots);
             let parts = items.div_ceil(stretch);
@@ -83,7 +86,11 @@ impl Launch<'_> {
             } else {
                 (stretch, stretch, slots)
             };
-            let partial_len = self.stage.result_len as u64;
+            if sharing == Sharing::All && slots == 1 && stretch > 1 {
+                // Several slots have little left to write once they are added together.
+                running_sum = tiling.running_sum(self.device.card());
+            }
+            let partial_pitch = self.stage.partial_pitch(self.dtype) as u64;
             groups = Groups {
                 parts,
                 part_stride,
@@ -91,25 +98,29 @@ impl Launch<'_> {
                 round_stride,
                 ranges,
                 partials,
-                partial_len,
+                partial_pitch,
                 ..groups
             };
             blocks = parts * tiling.pieces.count;
         }
         let (parts, last_block) = (groups.parts, if self.runs_backwards { blocks - 1 } else { 0 });
-        let params = PassParams { last_block, ..self.pass_params(tiling, groups) };
-        let grid = Grid { blocks, threads: tiling.threads, shared_bytes: tiling.shared_bytes };
+        let params = PassParams { last_block, running_sum, ..self.pass_params(tiling, groups) };
+        let shared_bytes = tiling.shared_bytes + running_sum.vectors * VECTOR_BYTES as u32;
+        let grid = Grid { blocks, threads: tiling.threads, shared_bytes };
         // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.
         unsafe { self.device.launch(tiling.variant, grid, &params) }?;
 
         let Some(summation) = self.summation.filter(|_| parts > 1) else { return Ok(()) };
         let join = self.device.card().variant(OPERATION, self.dtype, self.dtype)?;
         let (leaders, usual_rows) =
-            if summation.sharing == Sharing::All { (1, parts - 1) } else { (parts - 1, 1) };
-        let sums = ColumnSums::new(usual_rows, groups.partial_len);
+            if summation.sharing == Sharing::All { (1, parts) } else { (parts - 1, 1) };
+        let sums = ColumnSums::new(usual_rows, self.stage.result_len as u64, groups.partial_pitch);
         let grid = Grid::full(join, leaders * sums.strips(), ColumnSums::shared_bytes(self.dtype));
+        // Otherwise the pass, or an earlier chunk, has applied β.
+        let is_untouched = summation.sharing == Sharing::All && self.items.start == 0;
+        let beta = if is_untouched { self.beta } else { self.dtype.raw_one() };
         // SAFETY: it reads what the pass wrote, and adds to the same outputs.
-        unsafe { self.device.launch(join, grid, &JoinParams { y: params.y, groups, sums }) }
+        unsafe { self.device.launch(join, grid, &JoinParams { y: params.y, groups, beta, sums }) }
     }
 
     fn pass_params(&self, tiling: &Tiling, groups: Groups) -> PassParams {
@@ -122,6 +133,7 @@ impl Launch<'_> {
                 rows,
             }
         };
+        let fetch = self.fetch(tiling);
         let mut params = PassParams {
             x: vectors(self.x, tiling.rows[0]),
             y: vectors(self.y, tiling.rows[1]),
@@ -131,10 +143,10 @@ impl Launch<'_> {
             groups,
             pieces: tiling.pieces,
             teams: tiling.teams,
-            fetches_vectors: self.fetches_vectors(tiling),
-            // Measured on an H100, prefetching pays only for pieces that move element by element.
-            prefetches: (self.beta != 0 || self.summation.is_some())
-                && !self.fetches_vectors(tiling),
+            running_sum: RunningSum::default(),
+            fetch,
+            // Measured on an H100, prefetching pays only for pieces that are not aligned.
+            prefetches: (self.beta != 0 || self.summation.is_some()) && fetch != Fetch::Vectors,
             result: tiling.result,
             own_factors: 0,
             common_factors: 0,
@@ -171,6 +183,16 @@ impl Launch<'_> {
             }
         }
         params
+    }
+
+    fn fetch(&self, tiling: &Tiling) -> Fetch {
+        if self.fetches_vectors(tiling) {
+            Fetch::Vectors
+        } else if self.x.stride == 1 && tiling.may_shift {
+            Fetch::Shifted
+        } else {
+            Fetch::Elements
+        }
     }
 
     /// Whether every stretch of x that a team fetches is a whole number of aligned vectors. A piece

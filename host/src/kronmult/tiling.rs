@@ -10,7 +10,7 @@ use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::kronmult::{
-    Copies, MAX_FACTORS, PassParams, PassSpec, Pieces, Placement, Rows, Step, Teams,
+    Copies, MAX_FACTORS, PassParams, PassSpec, Pieces, Placement, Rows, RunningSum, Step, Teams,
 };
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
@@ -52,6 +52,8 @@ pub struct Tiling {
     pub rows: [u32; 2],
     pub steps: ArrayVec<Step, MAX_FACTORS>,
     pub result: Rows,
+    /// Whether a contiguous piece suits [`Fetch::Shifted`](ferrokern_kernels::kronmult::Fetch).
+    pub may_shift: bool,
 }
 
 /// More than any shared memory holds, and little enough for a [`Divisor`].
@@ -60,6 +62,8 @@ const MOST_ELEMENTS: usize = 40_000;
 const BLOCK_THREADS: u32 = 128;
 /// A thread adds a block's slots one after another, so more of them only make it wait.
 const MOST_SUMMED: usize = 16;
+/// On an H100, shorter pieces move no slower element by element than shifted.
+const LEAST_SHIFTED: u32 = 1024;
 /// Bytes in a row of all banks, and in a line of the caches.
 const LINE_BYTES: u32 = 128;
 /// The least that is worth moving to or from memory in one stretch.
@@ -118,7 +122,10 @@ fn lay_out(
     // Teams in one warp must start in the banks where their neighbours leave off.
     let (banks, lanes) = (LINE_BYTES / element, VECTOR_BYTES as u32 / element);
     let skew = (team % banks).next_multiple_of(lanes);
-    let slot_pitch = slot_len.saturating_sub(skew).next_multiple_of(banks) + skew;
+    let is_long_stretch = task.inner == 1 && rows[0] >= LEAST_SHIFTED;
+    let may_shift = is_long_stretch && !rows[0].is_multiple_of(lanes);
+    let room = if may_shift { slot_len.max(rows[0] + lanes - 1) } else { slot_len };
+    let slot_pitch = room.saturating_sub(skew).next_multiple_of(banks) + skew;
     // An odd number of vectors keeps the slots' copies of a factor in different banks.
     let factor_pitch = ((spec.size * spec.factor_pitch() / lanes) | 1) * lanes;
     let common = task.factors.iter().filter(|factor| factor.is_common).count() as u32;
@@ -164,6 +171,7 @@ fn lay_out(
         rows,
         steps,
         result,
+        may_shift,
     })
 }
 
@@ -227,6 +235,20 @@ fn steps(
 }
 
 impl Tiling {
+    /// As much of a running sum as fits in the shared memory that the resident blocks leave over.
+    /// Less than half a piece is not worth having.
+    pub fn running_sum(&self, card: &Card) -> RunningSum {
+        let element = self.variant.spec.dtype.size() as u32;
+        let (first, lanes) = (self.shared_bytes / element, VECTOR_BYTES as u32 / element);
+        let room = (card.shared_bytes_for(self.resident) / element - first) / lanes * lanes;
+        let (row, piece) = (self.result.len.get(), self.rows[1] * self.pieces.width.get());
+        let len = piece.min(room / (row + self.result.gap) * row);
+        if 2 * len < piece {
+            return RunningSum::default();
+        }
+        RunningSum { first, len, vectors: (self.result.place(len - 1) + 1).div_ceil(lanes) }
+    }
+
     /// Into how many parts a summing pass divides `items`: as many as run at once.
     pub fn parts(&self, card: &Card, items: usize) -> usize {
         let at_once = (card.multiprocessors * self.resident) as usize;

@@ -10,11 +10,11 @@ use super::{Global, Shared};
 /// Only 16-byte copies may skip L1 (`.cg`); narrower ones share its lines (`.ca`).
 #[cfg(target_os = "cuda")]
 macro_rules! cp_async {
-    ($T:ty, $operands:literal, $($values:tt)*) => {
+    ($T:ty, $before:literal, $operands:literal, $($values:tt)*) => {
         if size_of::<$T>() == 16 {
-            asm!(concat!("cp.async.cg.shared.global.L2::128B ", $operands), $($values)*)
+            asm!(concat!($before, "cp.async.cg.shared.global.L2::128B ", $operands), $($values)*)
         } else {
-            asm!(concat!("cp.async.ca.shared.global.L2::128B ", $operands), $($values)*)
+            asm!(concat!($before, "cp.async.ca.shared.global.L2::128B ", $operands), $($values)*)
         }
     };
 }
@@ -27,7 +27,7 @@ macro_rules! cp_async {
 pub unsafe fn copy_async<T: Copy>(target: Shared<T>, source: Global<T>) {
     let (target, source) = (target.address(), source.address());
     backend! {
-        gpu: cp_async!(T, "[{}], [{}], {};",
+        gpu: cp_async!(T, "", "[{}], [{}], {};",
             in(reg32) target, in(reg64) source, const size_of::<T>(), options(nostack)),
         simulator: simulated::copy_async(target, source, size_of::<T>(), size_of::<T>()),
     }
@@ -40,10 +40,38 @@ pub unsafe fn copy_async<T: Copy>(target: Shared<T>, source: Global<T>) {
 pub unsafe fn copy_async_prefix<T: Copy>(target: Shared<T>, source: Global<T>, bytes: u32) {
     let (target, source) = (target.address(), source.address());
     backend! {
-        gpu: cp_async!(T, "[{}], [{}], {}, {};",
+        gpu: cp_async!(T, "", "[{}], [{}], {}, {};",
             in(reg32) target, in(reg64) source, const size_of::<T>(), in(reg32) bytes,
             options(nostack)),
         simulator: simulated::copy_async(target, source, size_of::<T>(), bytes as usize),
+    }
+}
+
+/// Does [`copy_async`], or [`copy_async_prefix`] if there is a `prefix`, under a predicate. A branch
+/// would keep the instructions around it from being scheduled together.
+///
+/// # Safety
+/// As for those, if the copy `is_wanted`.
+pub unsafe fn copy_async_if<T: Copy>(
+    is_wanted: bool,
+    target: Shared<T>,
+    source: Global<T>,
+    prefix: Option<u32>,
+) {
+    let (target, source) = (target.address(), source.address());
+    backend! {
+        gpu: match prefix {
+            None => cp_async!(T, "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p ", "[{}], [{}], {}; }}",
+                in(reg32) u32::from(is_wanted), in(reg32) target, in(reg64) source,
+                const size_of::<T>(), options(nostack)),
+            Some(bytes) => cp_async!(T, "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p ", "[{}], [{}], {}, {}; }}",
+                in(reg32) u32::from(is_wanted), in(reg32) target, in(reg64) source,
+                const size_of::<T>(), in(reg32) bytes, options(nostack)),
+        },
+        simulator: if is_wanted {
+            let bytes = prefix.map_or(size_of::<T>(), |bytes| bytes as usize);
+            simulated::copy_async(target, source, size_of::<T>(), bytes);
+        },
     }
 }
 

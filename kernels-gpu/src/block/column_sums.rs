@@ -8,19 +8,21 @@ use crate::scalar::{Dtype, Number};
 /// Loads that a thread keeps in flight.
 const UNROLL: usize = 16;
 
-/// How a block's threads divide a dense matrix: a strip of columns, with its rows dealt out in turn.
+/// How a block's threads divide a matrix: a strip of columns, with its rows dealt out in turn.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct ColumnSums {
     /// Columns in the matrix.
     pub columns: u64,
+    /// Elements from one row to the next.
+    pitch: u64,
     /// The base-2 logarithm of the columns in a strip.
     strip_log2: u32,
 }
 
 impl ColumnSums {
     /// Threads in the block.
-    pub const THREADS: u32 = 512;
+    pub const THREADS: u32 = 256;
 
     /// Shared memory for the block: a value from each thread.
     pub const fn shared_bytes(dtype: Dtype) -> u32 {
@@ -28,9 +30,9 @@ impl ColumnSums {
     }
 
     /// Picks strips so narrow that, with `rows` rows, a thread has few rounds of loads to wait for.
-    pub fn new(rows: u64, columns: u64) -> Self {
-        let sharers = rows.div_ceil(UNROLL as u64).clamp(1, 128).next_power_of_two();
-        Self { columns, strip_log2: Self::THREADS.ilog2() - sharers.ilog2() }
+    pub fn new(rows: u64, columns: u64, pitch: u64) -> Self {
+        let sharers = rows.div_ceil(UNROLL as u64).clamp(1, 64).next_power_of_two();
+        Self { columns, pitch, strip_log2: Self::THREADS.ilog2() - sharers.ilog2() }
     }
 
     /// How many strips, and so blocks, cover the matrix.
@@ -38,23 +40,24 @@ impl ColumnSums {
         (self.columns + (1 << self.strip_log2) - 1) >> self.strip_log2
     }
 
-    /// Sums `rows` rows over one strip. For each column, one thread gets its index and its sum.
+    /// The column of a strip whose sum this thread gets, if any.
+    pub fn own_column(&self, strip: u64) -> Option<u64> {
+        let column = (strip << self.strip_log2) + u64::from(thread_index());
+        (thread_index() >> self.strip_log2 == 0 && column < self.columns).then_some(column)
+    }
+
+    /// Sums `rows` rows over one strip. A thread gets the sum of [its own column](Self::own_column).
     ///
     /// # Safety
     /// Every thread of the block must reach this same call, once. `matrix` must have `rows` rows.
-    pub unsafe fn sum<T: Number>(
-        &self,
-        matrix: Global<T>,
-        rows: u32,
-        strip: u64,
-    ) -> Option<(u64, T)> {
+    pub unsafe fn sum<T: Number>(&self, matrix: Global<T>, rows: u32, strip: u64) -> T {
         let width = 1 << self.strip_log2;
         let (sharer, sharers) =
             (thread_index() >> self.strip_log2, Self::THREADS >> self.strip_log2);
         let column = (strip << self.strip_log2) + u64::from(thread_index() & (width - 1));
 
-        let mut next = matrix.offset((u64::from(sharer) * self.columns + column) as i64);
-        let leap = (u64::from(sharers) * self.columns) as i64;
+        let mut next = matrix.offset((u64::from(sharer) * self.pitch + column) as i64);
+        let leap = (u64::from(sharers) * self.pitch) as i64;
         let (mut sum, mut row) = (T::ZERO, if column < self.columns { sharer } else { rows });
         while row < rows {
             let mut terms = [T::ZERO; UNROLL];
@@ -79,6 +82,6 @@ impl ColumnSums {
             }
             half /= 2;
         }
-        (sharer == 0 && column < self.columns).then_some((column, sum))
+        sum
     }
 }

@@ -1,6 +1,9 @@
-//! Brings tiles of an operand from global memory into panels, with zeros beyond its edges.
+//! Brings tiles of an operand from global memory into panels.
+//!
+//! Beyond the end of k a panel gets zeros. Beyond the outer edge it may hold anything, which only
+//! reaches sums that are dropped.
 
-use crate::arch::{Global, copy_async, copy_async_prefix, thread_index};
+use crate::arch::{Global, copy_async_if, copy_async_prefix, thread_index};
 use crate::index::Strides;
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Vector};
@@ -93,10 +96,12 @@ impl TileShape {
         units.is_multiple_of(side_by_side) && (lines * side_by_side).is_multiple_of(self.threads)
     }
 
-    /// Threads along each of `lines` that are `units` long. Eight units fill a sector or more, and
-    /// transposed they still fall in different banks. Few lines need more, to keep every thread busy.
+    /// Threads along each of `lines` that are `units` long. Eight elements fill a sector or more, and
+    /// transposed they still fall in different banks. Longer stretches of vectors cut fewer sectors in
+    /// two. Few lines need more threads, to keep every one busy.
     const fn side_by_side(self, lines: u32, units: u32) -> u32 {
-        let (usual, least) = (if units < 8 { units } else { 8 }, self.threads / lines);
+        let most = if matches!(self.fetch, Fetch::Vectors(_)) { 16 } else { 8 };
+        let (usual, least) = (if units < most { units } else { most }, self.threads / lines);
         if usual < least { least } else { usual }
     }
 }
@@ -108,7 +113,7 @@ pub(super) struct Strip<T> {
     /// Rows are the outer axis, and columns are k.
     strides: Strides,
     /// Lines of the outer axis that exist, up to a tile's.
-    pub outer: u32,
+    outer: u32,
 }
 
 impl<T: Scalar> Strip<T> {
@@ -116,40 +121,80 @@ impl<T: Scalar> Strip<T> {
         Self { corner, strides, outer }
     }
 
-    /// Starts to copy the next tile, of which `depth` exists along k. `is_whole` skips the guards.
+    /// Starts to copy the tile that begins at `k`, of which `depth` exists.
     ///
     /// # Safety
     /// Every thread must call this. The operand must suit `shape.fetch`, and no thread may still be
     /// reading the panel.
-    pub unsafe fn fetch(&mut self, shape: TileShape, panel: Panel<T>, depth: u32, is_whole: bool) {
-        let Strides { row, column } = self.strides;
-        let contiguous = |major| match major {
-            Major::Depth => Strides { row, column: 1 },
-            Major::Outer => Strides { row: 1, column },
-        };
-        let copy =
-            TileCopy { shape, panel, corner: self.corner, exists: (self.outer, depth), is_whole };
-        match shape.fetch {
-            Fetch::Vectors(major) => copy.walk::<Vector<T>>(major, contiguous(major)),
-            Fetch::Elements(major) => copy.walk::<T>(major, contiguous(major)),
-            Fetch::AnyStrides if column.abs() <= row.abs() => {
-                copy.walk::<T>(Major::Depth, self.strides)
-            }
-            Fetch::AnyStrides => copy.walk::<T>(Major::Outer, self.strides),
-        }
-        self.corner = self.corner.offset(self.strides.at(0, shape.depth.into()));
+    pub unsafe fn fetch_end(&self, shape: TileShape, panel: Panel<T>, k: u64, depth: u32) {
+        let corner = self.corner.offset(self.strides(shape).at(0, k));
+        let portion = Portion::End { depth };
+        TileCopy { shape, panel, corner, outer: self.outer, portion }.start(self.strides(shape));
     }
+
+    /// Starts to copy a share of the next tile, if that `exists`. The last share moves on.
+    ///
+    /// # Safety
+    /// As for [`Self::fetch_end`], and a tile that exists must have its whole depth.
+    pub unsafe fn fetch(&mut self, shape: TileShape, panel: Panel<T>, share: Share, exists: bool) {
+        let (corner, portion) = (self.corner, Portion::Share { share, exists });
+        TileCopy { shape, panel, corner, outer: self.outer, portion }.start(self.strides(shape));
+        if share.index + 1 == share.count {
+            self.corner = corner.offset(self.strides(shape).at(0, shape.depth.into()));
+        }
+    }
+
+    /// The strides, with that of a contiguous axis as a constant.
+    fn strides(&self, shape: TileShape) -> Strides {
+        match shape.fetch.major() {
+            Some(Major::Depth) => Strides { column: 1, ..self.strides },
+            Some(Major::Outer) => Strides { row: 1, ..self.strides },
+            // Hidden, or the offsets of both walks would be kept in registers.
+            None => Matrix { corner: self.corner, strides: self.strides }.hidden().strides,
+        }
+    }
+}
+
+/// One of some equal shares of the copies that a thread makes for a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Share {
+    pub const ALL: Self = Self { index: 0, count: 1 };
+}
+
+#[derive(Clone, Copy)]
+enum Portion {
+    End { depth: u32 },
+    Share { share: Share, exists: bool },
 }
 
 struct TileCopy<T> {
     shape: TileShape,
     panel: Panel<T>,
     corner: Global<T>,
-    exists: (u32, u32),
-    is_whole: bool,
+    /// Lines of the outer axis that exist.
+    outer: u32,
+    portion: Portion,
 }
 
 impl<T: Scalar> TileCopy<T> {
+    /// # Safety
+    /// As for [`Strip::fetch`].
+    unsafe fn start(&self, strides: Strides) {
+        match self.shape.fetch {
+            Fetch::Vectors(major) => self.walk::<Vector<T>>(major, strides),
+            Fetch::Elements(major) => self.walk::<T>(major, strides),
+            Fetch::AnyStrides if strides.column.abs() <= strides.row.abs() => {
+                self.walk::<T>(Major::Depth, strides)
+            }
+            Fetch::AnyStrides => self.walk::<T>(Major::Outer, strides),
+        }
+    }
+
     /// Copies the tile in units of `U`, with neighbouring threads side by side along `major`.
     ///
     /// # Safety
@@ -159,28 +204,35 @@ impl<T: Scalar> TileCopy<T> {
         let orient = |(x, y): (u32, u32)| if major == Major::Depth { (x, y) } else { (y, x) };
         let width = (size_of::<U>() / size_of::<T>()) as u32;
         let (lines, line_len) = orient((self.shape.outer, self.shape.depth));
-        let (lines_left, len_left) = orient(self.exists);
 
         let side_by_side = self.shape.side_by_side(lines, line_len / width);
         let lines_at_once = self.shape.threads / side_by_side;
         let (line, start) = (thread_index() / side_by_side, thread_index() % side_by_side * width);
-        let (outer, depth) = orient((line, start));
-        let panel = self.panel.skip(outer, depth);
-        let source = self.corner.offset(strides.at(outer.into(), depth.into()));
+        let (first_outer, first_depth) = orient((line, start));
+        let panel = self.panel.skip(first_outer, first_depth);
+        let source = self.corner.offset(strides.at(first_outer.into(), first_depth.into()));
 
-        for pass in 0..lines / lines_at_once {
-            for stretch in 0..line_len / (side_by_side * width) {
-                let (down, along) = (pass * lines_at_once, stretch * side_by_side * width);
-                let (outer, depth) = orient((down, along));
-                let target = panel.at(outer, depth).cast::<U>();
-                let source = source.offset(strides.at(outer.into(), depth.into())).cast();
-                if self.is_whole {
-                    copy_async(target, source);
-                } else {
-                    let exists = len_left.saturating_sub(start + along).min(width);
-                    let bytes =
-                        if line + down < lines_left { exists * size_of::<T>() as u32 } else { 0 };
+        let (passes, stretches) = (lines / lines_at_once, line_len / (side_by_side * width));
+        for unit in 0..passes * stretches {
+            let (outer, depth) =
+                orient((unit / stretches * lines_at_once, unit % stretches * side_by_side * width));
+            let target = panel.at(outer, depth).cast::<U>();
+            let source = source.offset(strides.at(outer.into(), depth.into())).cast();
+            let outer_left = self.outer.saturating_sub(first_outer + outer);
+            let bytes_in = |elements: u32| elements.min(width) * size_of::<T>() as u32;
+            match self.portion {
+                Portion::End { depth: end } => {
+                    let (lines_left, len_left) =
+                        orient((outer_left, end.saturating_sub(first_depth + depth)));
+                    let bytes = if lines_left > 0 { bytes_in(len_left) } else { 0 };
                     copy_async_prefix(target, source, bytes);
+                }
+                Portion::Share { share, exists } => {
+                    if unit * share.count / (passes * stretches) == share.index {
+                        let may_be_cut = major == Major::Outer && width > 1;
+                        let prefix = may_be_cut.then_some(bytes_in(outer_left));
+                        copy_async_if(exists && outer_left > 0, target, source, prefix);
+                    }
                 }
             }
         }

@@ -9,6 +9,9 @@ use crate::matrix::Matrix;
 use crate::scalar::{Operand, Scalar};
 use crate::warp::Sums;
 
+/// Up to this many jobs, and bands of them, can be counted in 31 bits.
+pub const FEW_JOBS: u64 = (1 << 28) - 1;
+
 /// The tiles of one C. They go down a band of a few rows before they move right, so that those which
 /// run together share their strips of A and B in L2.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -76,7 +79,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// The same among fewer than 2²⁸ jobs. With no branch, its parameters are all fetched at once.
+    /// The same among [few jobs](FEW_JOBS). With no branch, its parameters are all fetched at once.
     pub fn among_few(params: &'a GemmParams, index: u32, tile: (u32, u32)) -> Self {
         Self::found_by(params, index.into(), tile, |index, count| {
             let (quotient, rest) = count.narrow_div_rem(index as u32);

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use crate::arch::Global;
+use crate::arch::{Global, Target, wait_for_earlier_kernels};
 use crate::block::ColumnSums;
 use crate::index::Axes;
 use crate::kernel::{Kernel, Params};
@@ -35,19 +35,27 @@ impl Params for JoinSplitsParams {
     type Spec = Dtype;
 }
 
-/// The join into a C of type `T`.
-pub struct JoinSplits<T>(PhantomData<T>);
+/// The join into a C of type `T`. If `EARLY`, it starts while the product ends.
+pub struct JoinSplits<T, const EARLY: bool>(PhantomData<T>);
 
-impl<T: Operand> Kernel for JoinSplits<T> {
+impl<T: Operand, const EARLY: bool> Kernel for JoinSplits<T, EARLY> {
     type Params = JoinSplitsParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
-    const BLOCKS_PER_SM: u32 = 2;
+    const BLOCKS_PER_SM: u32 = 4;
+    const TARGET: Target = if EARLY { Target::Sm90a } else { Target::Sm80 };
+    const STARTS_EARLY: bool = EARLY;
 
     unsafe fn run(params: &JoinSplitsParams, block: u64) {
         let partials = Global::<T::Sum>::new(params.partials);
-        if let Some((element, sum)) = params.sums.sum(partials, params.splits as u32, block) {
-            let c = Global::<T>::new(params.c).offset(params.c_axes.offsets(element)[0]);
+        let element = params.sums.own_column(block);
+        let offset = element.map_or(0, |element| params.c_axes.offsets(element)[0]);
+        let c = Global::<T>::new(params.c).offset(offset);
+        if EARLY {
+            wait_for_earlier_kernels();
+        }
+        let sum = params.sums.sum(partials, params.splits as u32, block);
+        if element.is_some() {
             let (scaled, beta) =
                 (sum.times(T::Sum::from_raw(params.alpha)), T::Sum::from_raw(params.beta));
             c.store(T::narrow(if beta == T::Sum::ZERO {

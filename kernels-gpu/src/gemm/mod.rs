@@ -27,11 +27,11 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 pub use dots::Dots;
 pub use engine::{BoxShape, Engine, Registers, Warpgroups};
 pub use fetch::{Fetch, Layout, layouts};
-pub use job::Tiles;
+pub use job::{FEW_JOBS, Tiles};
 pub use join::{JoinSplits, JoinSplitsParams};
 pub use pipeline::{Blocking, Gemm};
 pub use staging::RESULT_BOX_ROWS;
-pub use streamed::{MOST_STREAMED_JOBS, Streamed, StreamedParams, StreamedSpec};
+pub use streamed::{Streamed, StreamedParams, StreamedSpec};
 pub use tiny::Tiny;
 
 use crate::index::{Axes, Items, Strides, WideDivisor};

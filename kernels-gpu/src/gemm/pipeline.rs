@@ -4,16 +4,21 @@
 //! arithmetic. Each warp keeps its sums in registers, and reads the fragments of the next step
 //! while it multiplies those of this one, also across the barrier between two stages. A small tile has
 //! several *layers* of warps, which divide each stage's depth and add their sums at the end.
+//!
+//! The tile at the end of k, the only one that may be cut short, goes first. That leaves the loop
+//! with no branch, so its copies can be spread among the steps.
 
 use core::marker::PhantomData;
 
-use super::fetch::{Fetch, Layout, Strip, TileShape};
-use super::job::Job;
+use super::epilogue::Column;
+use super::fetch::{Fetch, Layout, Share, Strip, TileShape};
+use super::job::{FEW_JOBS, Job};
 use super::{GemmParams, GemmSpec};
 use crate::arch::{
     Shared, Target, WARP_SIZE, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
     warp_index,
 };
+use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::scalar::{Number, Scalar};
 use crate::warp::{Major, Panel, Sums, Tile};
@@ -36,6 +41,10 @@ pub trait Blocking {
     const RATE: u32;
 }
 
+/// The sums that a thread takes from the layers to C.
+const ROWS_FROM_LAYERS: usize = 8;
+
+type Sum<B> = <<B as Blocking>::Tile as Sums>::Sum;
 type A<B> = <<B as Blocking>::Tile as Tile>::A;
 type Bt<B> = <<B as Blocking>::Tile as Tile>::B;
 
@@ -45,7 +54,7 @@ pub struct Gemm<B, L>(PhantomData<(B, L)>);
 impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
     type Params = GemmParams;
     const SPEC: GemmSpec = GemmSpec {
-        dtypes: [A::<B>::DTYPE, Bt::<B>::DTYPE, <B::Tile as Sums>::Sum::DTYPE],
+        dtypes: [A::<B>::DTYPE, Bt::<B>::DTYPE, Sum::<B>::DTYPE],
         tile: [Self::A.outer, Self::B.outer, B::DEPTH],
         jobs_per_block: 1,
         most_extents: [u64::MAX; 2],
@@ -59,14 +68,18 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
     const TARGET: Target = B::Tile::TARGET;
 
     unsafe fn run(params: &GemmParams, block: u64) {
-        let job = Job::new(params, block, (Self::A.outer, Self::B.outer));
+        let tile = (Self::A.outer, Self::B.outer);
+        let job = if params.jobs <= FEW_JOBS {
+            Job::among_few(params, block as u32, tile)
+        } else {
+            Job::new(params, block, tile)
+        };
         let (a, b) = (Strip::new(job.a(), job.rows), Strip::new(job.b_transposed(), job.columns));
-        let mut sums = Self::multiply(a, b, job.depth);
-        if B::LAYERS > 1 {
-            Self::add_layers(&mut sums);
-        }
-        if Self::layer() == 0 {
+        let sums = Self::multiply(a, b, job.depth);
+        if B::LAYERS == 1 {
             job.update::<A<B>, _>(sums, Self::warp_corner());
+        } else {
+            Self::update_from_layers(&job, sums);
         }
     }
 }
@@ -76,33 +89,37 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
     const B: TileShape = Self::shape(B::WARPS.1 * B::Tile::COLUMNS, L::B);
     const STAGE_BYTES: u32 = Self::panel_bytes(Self::A) + Self::panel_bytes(Self::B);
     const LAYER_THREADS: u32 = B::WARPS.0 * B::WARPS.1 * WARP_SIZE;
+    /// A row of a layer's sums. The padding keeps the runs of neighbouring rows in different banks.
+    const SUM_PITCH: u32 = Self::B.outer + 8;
     /// Steps that a warp takes in each stage.
     const STEPS: u32 = B::DEPTH / B::LAYERS / B::Tile::STEP;
 
     /// The product of two strips that are `depth` long.
     ///
     /// # Safety
-    /// Every thread of the block must reach this same call, with strips that suit the layout.
+    /// Every thread of the block must reach this same call, with strips that are empty or suit the layout.
     unsafe fn multiply(mut a: Strip<A<B>>, mut b: Strip<Bt<B>>, depth: u64) -> B::Tile {
         const {
             assert!(B::STAGES >= 2 && Self::STEPS >= 2);
             assert!(B::LAYERS * Self::STEPS * B::Tile::STEP == B::DEPTH);
             assert!(Self::A.is_dealt_evenly::<A<B>>() && Self::B.is_dealt_evenly::<Bt<B>>());
         }
-        let is_inside = a.outer == Self::A.outer && b.outer == Self::B.outer;
-        let mut unfetched = depth;
-        let mut fetch = |stage: u32| {
+        if depth == 0 {
+            return B::Tile::zero();
+        }
+        let whole_tiles = (depth - 1) / u64::from(B::DEPTH);
+        let (end, (to_a, to_b)) = (whole_tiles * u64::from(B::DEPTH), Self::panels(0));
+        a.fetch_end(Self::A, to_a, end, (depth - end) as u32);
+        b.fetch_end(Self::B, to_b, end, (depth - end) as u32);
+        commit_copies();
+
+        let mut fetch = |stage: u32, share: Share, exists: bool| {
             let (to_a, to_b) = Self::panels(stage);
-            let exists = unfetched.min(B::DEPTH.into()) as u32;
-            if is_inside && exists == B::DEPTH {
-                a.fetch(Self::A, to_a, exists, true);
-                b.fetch(Self::B, to_b, exists, true);
-            } else if exists > 0 {
-                a.fetch(Self::A, to_a, exists, false);
-                b.fetch(Self::B, to_b, exists, false);
+            a.fetch(Self::A, to_a, share, exists);
+            b.fetch(Self::B, to_b, share, exists);
+            if share.index + 1 == share.count {
+                commit_copies();
             }
-            unfetched -= u64::from(exists);
-            commit_copies();
         };
         let (warp_row, warp_column) = Self::warp_corner();
         let load = |stage: u32, step: u32| {
@@ -111,8 +128,8 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
             B::Tile::load(a.skip(warp_row, k), b.skip(warp_column, k))
         };
 
-        for stage in 0..opaque(B::STAGES - 1) {
-            fetch(stage);
+        for stage in 1..opaque(B::STAGES - 1) {
+            fetch(stage, Share::ALL, u64::from(stage) <= whole_tiles);
         }
         wait_for_copies(B::STAGES - 2);
         sync_block();
@@ -120,9 +137,10 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
         let mut sums = B::Tile::zero();
         let (mut stage, mut vacant) = (0, B::STAGES - 1);
         let mut fragments = load(stage, 0);
-        for _ in 0..depth.div_ceil(B::DEPTH.into()) {
-            fetch(vacant);
+        for tiles_ahead in (0..whole_tiles + 1).rev() {
             for step in 1..=Self::STEPS {
+                let share = Share { index: step - 1, count: Self::STEPS };
+                fetch(vacant, share, tiles_ahead >= u64::from(B::STAGES - 1));
                 if step == Self::STEPS {
                     wait_for_copies(B::STAGES - 2);
                     sync_block();
@@ -136,35 +154,34 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
         sums
     }
 
-    /// Adds the sums of the other layers to those of the first, in their order.
+    /// Adds up the layers in their order, through shared memory. Every thread takes a few rows of a
+    /// column to C, since one layer alone would be slow to.
     ///
     /// # Safety
     /// Every thread of the block must reach this same call, once no copy is in flight.
-    unsafe fn add_layers(sums: &mut B::Tile) {
+    unsafe fn update_from_layers(job: &Job, mut sums: B::Tile) {
         const {
-            let sums = B::LAYERS * Self::A.outer * Self::B.outer;
-            assert!(
-                B::LAYERS == 1
-                    || sums * Self::SPEC.dtypes[2].size() as u32 <= Self::SPEC.shared_bytes
-            );
+            let bytes = B::LAYERS * Self::A.outer * Self::SUM_PITCH * size_of::<Sum<B>>() as u32;
+            let is_dealt = Self::A.outer * Self::B.outer == Self::THREADS * ROWS_FROM_LAYERS as u32;
+            assert!(B::LAYERS == 1 || (is_dealt && bytes <= Self::SPEC.shared_bytes));
         }
-        let mut place = Shared::START.offset(thread_index());
+        let place = |layer: u32, row: u32, column: u32| {
+            Shared::<Sum<B>>::START.offset((layer * Self::A.outer + row) * Self::SUM_PITCH + column)
+        };
+        let (warp_row, warp_column) = Self::warp_corner();
         sync_block();
-        if Self::layer() > 0 {
-            sums.for_each_sum(|_, _, sum| {
-                place.store(*sum);
-                place = place.offset(Self::THREADS);
-            });
-        }
+        sums.for_each_run(|row, column, run| {
+            place(Self::layer(), warp_row + row, warp_column + column).cast().store(*run);
+        });
         sync_block();
-        if Self::layer() == 0 {
-            sums.for_each_sum(|_, _, sum| {
-                for layer in 1..B::LAYERS {
-                    *sum = sum.plus(place.offset(layer * Self::LAYER_THREADS).load());
-                }
-                place = place.offset(Self::THREADS);
-            });
-        }
+
+        let (band, column) = (thread_index() / Self::B.outer, thread_index() % Self::B.outer);
+        let row = band * ROWS_FROM_LAYERS as u32;
+        let totals: [_; ROWS_FROM_LAYERS] = array_of(|down| {
+            let term = |layer| place(layer, row + down as u32, column).load();
+            (1..B::LAYERS).fold(term(0), |total, layer| total.plus(term(layer)))
+        });
+        job.update::<A<B>, _>(Column(totals), (row, column));
     }
 
     fn layer() -> u32 {

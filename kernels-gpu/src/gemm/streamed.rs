@@ -30,9 +30,6 @@ const LOADING_WARPS: u32 = 4;
 const SHARED_BYTES: u32 = (227 << 10) - 2 * 8 * MOST_STAGES;
 const MOST_STAGES: u32 = 8;
 
-/// So that jobs, and bands of them, can be counted in 31 bits.
-pub const MOST_STREAMED_JOBS: u64 = (1 << 28) - 1;
-
 /// Launch with at most a full block for each multiprocessor, and the shared memory of the spec.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
@@ -41,7 +38,7 @@ pub struct StreamedParams {
     pub operands: [TensorMap; 2],
     /// C, if it `is_staged`.
     pub result: TensorMap,
-    /// The product. It has one item, one batch axis, no empty sums and at most [`MOST_STREAMED_JOBS`].
+    /// The product. It has one item, one batch axis, no empty sums and at most [`FEW_JOBS`](super::FEW_JOBS).
     pub product: GemmParams,
     /// Clusters in the launch.
     pub clusters: u32,

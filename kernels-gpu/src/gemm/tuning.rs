@@ -1,8 +1,8 @@
 //! The blockings.
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
-//! per multiprocessor per cycle of 1.98 GHz. Those of the portable, layered, skinny,
-//! `i32` and packed ones are estimates.
+//! per multiprocessor per cycle of 1.98 GHz. Those of the `i32` and packed ones, and of skinny ones
+//! but for f64, are estimates.
 
 use core::marker::PhantomData;
 
@@ -30,19 +30,19 @@ macro_rules! blockings {
 
 blockings! {
     /// 128 × 128. The sums take half of the register file.
-    F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 100;
+    F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 108;
     /// 64 × 64.
-    F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 91;
+    F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 102;
     /// 32 × 32, for products that are too small to fill the card with any other.
-    F64Layered = MmaTile<F64Sm90, 1, 2>, warps (2, 2), layers 4, depth 64, stages 5, blocks 1, rate 75;
+    F64Layered = MmaTile<F64Sm90, 2, 4>, warps (1, 1), layers 4, depth 32, stages 5, blocks 1, rate 62;
     /// 64 × 64, for cards without the `m16` instruction.
-    F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 60;
+    F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 62;
     /// 16 × 128, for few rows.
     F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
     /// 128 × 128, with 8 × 8 sums in a thread.
-    F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 85;
+    F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 89;
     /// 64 × 64, with 8 × 4 sums in a thread.
-    F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 77;
+    F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 78;
     /// 64 × 64. Integer multiply-adds run at half the rate of f32.
     I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 40;
 }
@@ -69,11 +69,11 @@ impl<M: Mma> Blocking for Skinny<M> {
     const DEPTH: u32 = 256 / size_of::<M::A>() as u32;
     const STAGES: u32 = 5;
     const BLOCKS_PER_SM: u32 = 2;
-    const RATE: u32 = 512 / size_of::<M::A>() as u32;
+    const RATE: u32 = 408 / size_of::<M::A>() as u32;
 }
 
 /// 128 × 128 by the copy engine.
-pub type F64Streamed<L> = Registers<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 108>;
+pub type F64Streamed<L> = Registers<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 112>;
 
 /// 256 × 128 by the copy engine, with 16 × 8 sums in a thread.
 pub type F32Streamed<L> = Registers<FmaTile<f32, 4, 2>, L, 4, 32, 105>;

@@ -8,13 +8,13 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::{Groups, Vectors};
-use crate::arch::Global;
+use crate::arch::{Global, Target, wait_for_earlier_kernels};
 use crate::block::ColumnSums;
 use crate::index::div_rem;
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Real};
 
-/// Launch with a full block for each strip of each part from the second on (of the second alone if
+/// Launch with a full block for each strip of each part from the second on (of one part alone if
 /// there is one output), and the shared memory that [`ColumnSums`] needs.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
@@ -23,6 +23,8 @@ pub struct JoinParams {
     pub y: Vectors,
     /// The groups, as the pass had them.
     pub groups: Groups,
+    /// What the outputs are multiplied by first. If it is zero, they are not read.
+    pub beta: u64,
     /// The elements of an output, as columns.
     pub sums: ColumnSums,
 }
@@ -31,31 +33,44 @@ impl Params for JoinParams {
     type Spec = Dtype;
 }
 
-/// The join for vectors of `T`.
-pub struct Join<T>(PhantomData<T>);
+/// The join for vectors of `T`. If `EARLY`, it starts while the pass ends.
+pub struct Join<T, const EARLY: bool>(PhantomData<T>);
 
-impl<T: Real> Kernel for Join<T> {
+impl<T: Real, const EARLY: bool> Kernel for Join<T, EARLY> {
     type Params = JoinParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
-    const BLOCKS_PER_SM: u32 = 2;
+    const BLOCKS_PER_SM: u32 = 4;
+    const TARGET: Target = if EARLY { Target::Sm90a } else { Target::Sm80 };
+    const STARTS_EARLY: bool = EARLY;
 
-    unsafe fn run(JoinParams { y, groups, sums }: &JoinParams, block: u64) {
-        let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.parts - 1);
+    unsafe fn run(JoinParams { y, groups, beta, sums }: &JoinParams, block: u64) {
+        // A block that leaves at once must wait too, or this kernel could end before the pass.
+        if EARLY && y.items.table != 0 {
+            wait_for_earlier_kernels();
+        }
+        let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.parts);
         if y.items.table != 0 {
-            (partial, strip) = div_rem(block, sums.strips());
-            let part_start = groups.first + (partial + 1) * groups.part_stride;
+            (partial, strip) = div_rem(block + sums.strips(), sums.strips());
+            let part_start = groups.first + partial * groups.part_stride;
             let (output, start, end) = groups.of(&y.items, part_start);
-            if start == part_start || (partial > 0 && start < part_start - groups.part_stride) {
+            if start == part_start || (partial > 1 && start < part_start - groups.part_stride) {
                 return;
             }
             (row, count) = (output, div_rem(end - part_start - 1, groups.part_stride).0 + 1);
         }
         let partials =
-            Global::<T>::new(groups.partials).offset((partial * groups.partial_len) as i64);
-        if let Some((element, sum)) = sums.sum(partials, count as u32, strip) {
-            let target = y.items.at_row::<T>(row).offset(element as i64 * y.strides[2]);
-            target.store(target.load().plus(sum));
+            Global::<T>::new(groups.partials).offset((partial * groups.partial_pitch) as i64);
+        let (element, beta) = (sums.own_column(strip), T::from_raw(*beta));
+        let target = y.items.at_row::<T>(row).offset(element.unwrap_or(0) as i64 * y.strides[2]);
+        if EARLY {
+            wait_for_earlier_kernels();
+        }
+        // The output is read first, so that the wait for it overlaps that for the partial sums.
+        let old = if element.is_some() && beta != T::ZERO { target.load() } else { T::ZERO };
+        let sum = sums.sum(partials, count as u32, strip);
+        if element.is_some() {
+            target.store(old.times_plus(beta, sum));
         }
     }
 }

@@ -7,6 +7,7 @@
 //!
 //! Items that add into the same output follow each other. Those in one block are summed there. A
 //! block that continues another's output writes a partial sum instead, and [`Join`] adds these.
+//! If all items share one output every block does, so that none has to wait for y.
 
 mod join;
 mod pass;
@@ -140,13 +141,22 @@ pub struct Groups {
     /// If outputs come from a table, which must be sorted: for each item, the first that has its output
     /// and the first after those, as two `u64`s. Without a table, items that share anything all share row 0.
     pub ranges: u64,
-    /// Room for a dense output vector for each part but the first.
+    /// Room for a dense output vector for each part, if there are several.
     pub partials: u64,
-    /// Elements in an output vector.
-    pub partial_len: u64,
+    /// Elements from one of those to the next.
+    pub partial_pitch: u64,
 }
 
 impl Groups {
+    /// Whether `part` writes a partial sum for the output whose first item is `start`.
+    fn writes_partial(&self, outputs: &Items, part: u64, start: u64) -> bool {
+        if outputs.table == 0 {
+            self.parts > 1
+        } else {
+            part > 0 && start < self.first + part * self.part_stride
+        }
+    }
+
     /// The output row of `item`, and the range of items that add into it.
     ///
     /// # Safety
@@ -173,6 +183,20 @@ pub struct Teams {
     pub slot_pitch: u32,
 }
 
+/// Where a block adds up its rounds, as far as shared memory has room. It is laid out like the result
+/// in a slot. The rest of the piece is added to global memory in every round.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct RunningSum {
+    /// Its place in shared memory: a multiple of a vector.
+    pub first: u32,
+    /// How many of the piece's leading elements it holds: zero unless all items share one output, and
+    /// a block has one slot.
+    pub len: u32,
+    /// The vectors that those take, gaps included.
+    pub vectors: u32,
+}
+
 /// How a vector is cut: a piece has one outer index, every row, and a stretch of the inner axis.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
@@ -187,8 +211,21 @@ pub struct Pieces {
     pub width: Divisor,
 }
 
+/// How a piece of x gets into its slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
+#[repr(u8)]
+pub enum Fetch {
+    /// Element by element.
+    Elements,
+    /// Every stretch of it is a whole number of aligned vectors.
+    Vectors,
+    /// It is one stretch, which goes as far into its slot as it starts into a vector. All but its ends
+    /// then move as vectors. There must be a step, and a thread in the team for each element of the ends.
+    Shifted,
+}
+
 /// If outputs are shared, launch a block for each piece of each part. If not, launch a slot for each
-/// piece of each item. Shared memory must hold the slots and the factors.
+/// piece of each item. Shared memory must hold the slots, the factors and the running sum.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct PassParams {
@@ -208,8 +245,10 @@ pub struct PassParams {
     pub pieces: Pieces,
     /// How blocks are divided.
     pub teams: Teams,
-    /// Whether x is so laid out, and the slots so aligned, that pieces can move as whole vectors.
-    pub fetches_vectors: bool,
+    /// The sum of a block's rounds.
+    pub running_sum: RunningSum,
+    /// How pieces of x move.
+    pub fetch: Fetch,
     /// Whether to bring into L2, during the steps, what is read next: the next round's x if outputs
     /// are shared, and y if not.
     pub prefetches: bool,

@@ -4,14 +4,14 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::step::Stepper;
-use super::transfer::{Crew, Piece, Update, Window, fetch_factors};
+use super::transfer::{Crew, Piece, Terms, Update, Window, fetch_factors};
 use super::{MAX_FACTORS, PassParams, PassSpec, Vectors};
 use crate::arch::{
     Global, Shared, block_size, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
 };
 use crate::index::div_rem;
 use crate::kernel::Kernel;
-use crate::scalar::Real;
+use crate::scalar::{Real, Run, Vector};
 
 /// The pass for factors up to `N` × `N`. See [`PassSpec`] for `PLANES` and `LINES`. A block has at
 /// most `THREADS` threads, which get the whole register file between them.
@@ -32,13 +32,13 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
         let block = if params.last_block == 0 { block } else { params.last_block - block };
         for round in 0.. {
             let seat = Seat::new(params, block, round);
-            Self::fetch(params, &seat);
+            let shift = Self::fetch(params, &seat);
             wait_for_copies(0);
             sync_block();
             if params.prefetches && seat.is_busy {
                 Self::prefetch(params, &seat);
             }
-            Self::take_steps(params);
+            Self::take_steps(params, shift);
             // Working the seat out anew leaves its registers to the steps.
             let seat = Seat::new(params, block, round);
             if seat.is_busy {
@@ -47,7 +47,13 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
             if params.groups.parts == 0
                 || seat.round.start + params.groups.round_stride >= seat.part.end
             {
+                if params.running_sum.len > 0 {
+                    Self::update_head(params, block, round);
+                }
                 return;
+            }
+            if params.running_sum.len > 0 {
+                Self::add_to_running_sum(params, round == 0);
             }
             sync_block();
         }
@@ -109,14 +115,16 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     Pass<T, N, PLANES, LINES, THREADS>
 {
     /// Each team fetches its piece and its own factors, and the block those that all items share.
+    /// Returns where in its slot the piece starts.
     ///
     /// # Safety
     /// Every thread must call this, and nothing may be using shared memory.
-    unsafe fn fetch(params: &PassParams, seat: &Seat) {
+    unsafe fn fetch(params: &PassParams, seat: &Seat) -> u32 {
         let PassParams { own_factors, common_factors, .. } = *params;
+        let mut shift = 0;
         if seat.is_busy {
             let x = seat.window::<T>(params, &params.x, seat.item);
-            x.fetch(Self::slot(params, seat.slot), seat.team, params.fetches_vectors);
+            shift = x.fetch(Self::slot(params, seat.slot), seat.team, params.fetch);
             fetch_factors::<T, N>(params, 0..own_factors, seat.item, seat.slot, seat.team);
         }
         if common_factors > 0 {
@@ -124,6 +132,7 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
             fetch_factors::<T, N>(params, own_factors..own_factors + common_factors, 0, 0, block);
         }
         commit_copies();
+        shift
     }
 
     /// # Safety
@@ -141,18 +150,20 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     ///
     /// # Safety
     /// Every thread must reach this same call, with the slots and the factors settled.
-    unsafe fn take_steps(params: &PassParams) {
+    unsafe fn take_steps(params: &PassParams, shift: u32) {
         let teams = &params.teams;
         let (slot_index, member) = teams.size.div_rem(opaque(thread_index()));
-        let stepper = Stepper::<T, N> {
-            slot: Self::slot(params, slot_index),
-            slot_index,
-            member,
-            team: teams.size.get(),
-            has_slot: slot_index < teams.slots,
-        };
-        for index in 0..params.step_count as usize {
-            let step = &params.steps[index.min(MAX_FACTORS - 1)];
+        let member = if slot_index < teams.slots { member } else { u32::MAX };
+        for index in 0..params.step_count {
+            let stepper = Stepper::<T, N> {
+                slot: Self::slot(params, slot_index),
+                shift: if index == 0 { shift } else { 0 },
+                slot_index,
+                // Hidden, or all of a thread's fibres would be worked out early, and kept in registers.
+                member: opaque(member),
+                team: teams.size.get(),
+            };
+            let step = &params.steps[index.min(MAX_FACTORS as u32 - 1) as usize];
             match (PLANES > 0 && step.paired, step.exact) {
                 (true, true) => stepper.pair::<PLANES, true>(step),
                 (true, false) => stepper.pair::<PLANES, false>(step),
@@ -166,16 +177,18 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     /// # Safety
     /// The seat must be busy, and the slots settled.
     unsafe fn update(params: &PassParams, seat: &Seat) {
-        let (vector, strides, update) = if params.groups.parts == 0 {
-            let (slots, beta) = ((Self::slot(params, seat.slot), 1), T::from_raw(params.beta));
+        let (vector, strides, mut update) = if params.groups.parts == 0 {
+            let (terms, beta) = (Self::slots(params, seat.slot, 1), T::from_raw(params.beta));
             (
                 params.y.items.locate(seat.item),
                 params.y.strides,
-                Update { params, crew: seat.team, slots, beta },
+                Update { params, crew: seat.team, terms, beta },
             )
         } else {
             Self::shared_update(params, seat)
         };
+        // The head of the piece goes to the running sum instead.
+        update.crew.member += params.running_sum.len;
         let target = seat.piece.of(&params.pieces, vector, strides, params.y.rows);
         if PLANES == 0 && LINES == 1 {
             target.update::<4>(&update)
@@ -184,9 +197,39 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
         }
     }
 
+    /// # Safety
+    /// Every thread must call this, with the slots settled.
+    unsafe fn add_to_running_sum(params: &PassParams, is_first: bool) {
+        let sums = Shared::<T>::START.offset(params.running_sum.first).cast::<Vector<T>>();
+        let terms = Self::slot(params, 0).cast::<Vector<T>>();
+        let mut index = opaque(thread_index());
+        while index < params.running_sum.vectors {
+            let sum = if is_first { T::ZERO.splat() } else { sums.offset(index).load() };
+            let term = terms.offset(index).load();
+            sums.offset(index).store(Run::from_fn(|lane| sum[lane].plus(term[lane])));
+            index += block_size();
+        }
+    }
+
+    /// After the last round, writes the head of the piece, which the rounds leave out: the slot's
+    /// elements, plus the running sum's if there were earlier rounds.
+    ///
+    /// # Safety
+    /// The block must have one slot, which is settled, as is the running sum.
+    unsafe fn update_head(params: &PassParams, block: u64, last_round: u32) {
+        // These elements are as untouched as in the first round.
+        let seat = Seat::new(params, block, 0);
+        if seat.is_busy {
+            let (vector, strides, update) = Self::shared_update(params, &seat);
+            let (count, pitch) = (1 + u32::from(last_round > 0), params.running_sum.first);
+            let terms = Terms { count, pitch, ..update.terms };
+            let target = seat.piece.of(&params.pieces, vector, strides, params.y.rows);
+            target.head(params.running_sum.len).update::<4>(&Update { terms, ..update });
+        }
+    }
+
     /// The teams whose items go to one output in this round add their results together: into the
-    /// output if its first item is this block's, and else into the block's partial sum. Returns that
-    /// vector, its strides and the update.
+    /// output, or into the block's partial sum. Returns that vector, its strides and the update.
     ///
     /// # Safety
     /// The seat must be busy.
@@ -196,28 +239,33 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     ) -> (Global<T>, [i64; 3], Update<'a, T>) {
         let (PassParams { y, groups, .. }, Seat { part, round, team, .. }) = (params, seat);
         let (row, start, end) = groups.of(&y.items, seat.item);
-        let (vector, strides, is_untouched, beta) = if seat.part_index > 0 && start < part.start {
-            let inner = params.pieces.inner as i64;
-            let dense = [i64::from(y.rows) * inner, inner, 1];
-            let offset = (seat.part_index - 1) * groups.partial_len;
-            (
-                Global::new(groups.partials).offset(offset as i64),
-                dense,
-                round.start == part.start,
-                T::ZERO,
-            )
-        } else {
-            (y.items.at_row(row), y.strides, start >= round.start, T::from_raw(params.beta))
-        };
+        let (vector, strides, is_untouched, beta) =
+            if groups.writes_partial(&y.items, seat.part_index, start) {
+                let inner = params.pieces.inner as i64;
+                let dense = [i64::from(y.rows) * inner, inner, 1];
+                let offset = seat.part_index * groups.partial_pitch;
+                (
+                    Global::new(groups.partials).offset(offset as i64),
+                    dense,
+                    round.start == part.start,
+                    T::ZERO,
+                )
+            } else {
+                (y.items.at_row(row), y.strides, start >= round.start, T::from_raw(params.beta))
+            };
         let first = start.max(round.start);
         let (before, count) = ((seat.item - first) as u32, (end.min(round.end) - first) as u32);
         let update = Update {
             params,
             crew: Crew { member: before * team.size + team.member, size: count * team.size },
-            slots: (Self::slot(params, seat.slot - before), count),
+            terms: Self::slots(params, seat.slot - before, count),
             beta: if is_untouched { beta } else { T::ONE },
         };
         (vector, strides, update)
+    }
+
+    fn slots(params: &PassParams, first: u32, count: u32) -> Terms<T> {
+        Terms { first: Self::slot(params, first), count, pitch: params.teams.slot_pitch }
     }
 
     fn slot(params: &PassParams, slot: u32) -> Shared<T> {

@@ -12,12 +12,12 @@ use crate::scalar::{Real, Vector};
 /// A thread's part in the steps on a piece, for factors of at most `N` × `N`.
 pub(super) struct Stepper<T, const N: usize> {
     pub slot: Shared<T>,
+    /// Where in the slot the input starts.
+    pub shift: u32,
     pub slot_index: u32,
-    /// This thread's index in its team.
+    /// This thread's index in its team. Those left over after the last team have `u32::MAX`.
     pub member: u32,
     pub team: u32,
-    /// False for the threads that are left over after the last team.
-    pub has_slot: bool,
 }
 
 impl<T: Real, const N: usize> Stepper<T, N> {
@@ -94,11 +94,12 @@ impl<T: Real, const N: usize> Stepper<T, N> {
         if self.has_work(step) {
             let lines = self.outputs::<LINES>(step);
             for turn in 0..LINES {
-                let (held, (line, exists)) = (&held[turn], lines[turn]);
+                let (held, (mut line, exists)) = (&held[turn], lines[turn]);
                 for i in 0..N {
                     if exists && (i as u32) < rows {
-                        line.offset(i as u32 * step.to.strides[0]).store(held[i]);
+                        line.store(held[i]);
                     }
+                    line = line.offset(step.to.strides[0]);
                 }
             }
         }
@@ -110,14 +111,14 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     }
 
     fn has_work(&self, step: &Step) -> bool {
-        self.has_slot && self.member < step.fibres
+        self.member < step.fibres
     }
 
     /// This thread's fibres. In place of one that does not exist it reads the last, to no effect.
     fn inputs<const COUNT: usize>(&self, step: &Step) -> [Shared<T>; COUNT] {
         array_of(|turn| {
             let fibre = (self.member + turn as u32 * self.team).min(step.fibres - 1);
-            self.slot.offset(step.from.fibres.place(fibre))
+            self.slot.offset(self.shift + step.from.fibres.place(fibre))
         })
     }
 

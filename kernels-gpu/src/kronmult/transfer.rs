@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{MAX_FACTORS, PassParams, Pieces};
+use super::{Fetch, MAX_FACTORS, PassParams, Pieces};
 use crate::arch::{Global, Shared, copy_async, copy_async_prefix};
 use crate::index::{Divisor, array_of, div_rem};
 use crate::scalar::{Real, Vector};
@@ -76,6 +76,11 @@ impl Piece {
 }
 
 impl<T: Real> Window<T> {
+    /// Its first `len` elements.
+    pub fn head(self, len: u32) -> Self {
+        Self { len, ..self }
+    }
+
     /// Where element `index` of the piece lies, if its column exists.
     fn locate(&self, index: u32) -> Option<Global<T>> {
         let (row, column) = self.width.div_rem(index);
@@ -88,16 +93,29 @@ impl<T: Real> Window<T> {
         i64::from(self.width.div_rem(count).0) * self.row_stride
     }
 
-    /// Starts to copy the piece into `slot`, densely.
+    /// Starts to copy the piece into `slot`, densely. Returns where in the slot it starts.
     ///
     /// # Safety
-    /// The piece must exist, and suit `as_vectors`. Nothing may be using the slot.
-    pub unsafe fn fetch(&self, slot: Shared<T>, crew: Crew, as_vectors: bool) {
-        if as_vectors {
-            self.fetch_as::<Vector<T>>(slot, crew)
-        } else {
-            self.fetch_as::<T>(slot, crew)
+    /// The piece must exist, and suit `fetch`. Nothing may be using the slot.
+    pub unsafe fn fetch(&self, mut slot: Shared<T>, crew: Crew, fetch: Fetch) -> u32 {
+        let (mut body, mut shift) = (*self, 0);
+        if fetch == Fetch::Shifted {
+            let lanes = T::LANES as u32;
+            shift = self.corner.address() as u32 / size_of::<T>() as u32 % lanes;
+            let before = (lanes - shift) % lanes;
+            body.corner = self.corner.offset(before.into());
+            body.len = (self.len - before) / lanes * lanes;
+            let at_end = crew.member + if crew.member < before { 0 } else { body.len };
+            if at_end < self.len {
+                copy_async(slot.offset(shift + at_end), self.corner.offset(at_end.into()));
+            }
+            slot = slot.offset(shift + before);
         }
+        match fetch {
+            Fetch::Elements => body.fetch_as::<T>(slot, crew),
+            Fetch::Vectors | Fetch::Shifted => body.fetch_as::<Vector<T>>(slot, crew),
+        }
+        shift
     }
 
     /// # Safety
@@ -137,10 +155,10 @@ impl<T: Real> Window<T> {
         }
     }
 
-    /// Sets the piece to α·(the sum of some slots) + β·itself, `BATCH` elements at a time.
+    /// Sets the piece to α·(the sum of some terms) + β·itself, `BATCH` elements at a time.
     ///
     /// # Safety
-    /// The piece must exist and be the crew's alone, and the slots must be settled.
+    /// The piece must exist and be the crew's alone, and the terms must be settled.
     pub unsafe fn update<const BATCH: usize>(&self, update: &Update<T>) {
         let (mut index, step) = (update.crew.member, update.crew.size);
         let Some(mut target) = self.locate(index) else { return };
@@ -159,12 +177,20 @@ impl<T: Real> Window<T> {
     }
 }
 
+/// Results in shared memory that are to be summed.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<T> {
+    pub first: Shared<T>,
+    pub count: u32,
+    /// Elements from one to the next.
+    pub pitch: u32,
+}
+
 /// What a crew adds into a piece of an output.
 pub(super) struct Update<'a, T> {
     pub params: &'a PassParams,
     pub crew: Crew,
-    /// The first of the slots to sum, and their number.
-    pub slots: (Shared<T>, u32),
+    pub terms: Terms<T>,
     pub beta: T,
 }
 
@@ -181,7 +207,7 @@ impl<T: Real> Update<'_, T> {
         index: u32,
         end: Option<u32>,
     ) {
-        let Self { params, crew, slots: (first, count), beta } = *self;
+        let Self { params, crew, terms: Terms { first, count, pitch }, beta } = *self;
         let index_of = |turn: usize| index + turn as u32 * crew.size;
         let exists = |turn: usize| turn == 0 || end.is_none_or(|end| index_of(turn) < end);
         let targets: [Global<T>; COUNT] = array_of(|turn| target.offset(turn as i64 * leap));
@@ -197,7 +223,7 @@ impl<T: Real> Update<'_, T> {
         let mut sums: [T; COUNT] = array_of(|turn| places[turn].load());
         for _ in 1..count {
             for turn in 0..COUNT {
-                places[turn] = places[turn].offset(params.teams.slot_pitch);
+                places[turn] = places[turn].offset(pitch);
                 sums[turn] = sums[turn].plus(places[turn].load());
             }
         }

@@ -24,15 +24,12 @@ use tools::Tools;
 /// kernel may have none.
 const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     // The large tiles fill the register file, and spill where they read C element by element.
-    ("gemm_f32_large_", 224),
-    ("gemm_f64_large_", 96),
+    ("gemm_f32_large_", 24),
+    ("gemm_f64_large_", 16),
     ("gemm_f64_streamed_", 8),
-    ("gemm_large_", 544),
-    // Addresses for any strides take more registers than the other layouts leave room for.
-    ("gemm_f32_skinny_Strided", 16),
-    ("gemm_f64_portable_Strided", 192),
+    ("gemm_large_", 408),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
-    ("kronmult_", 48),
+    ("kronmult_", 64),
     ("newton_32_f32", 56),
     ("lu_invert_16_f64", 8),
 ];
