@@ -66,6 +66,19 @@ fn foreign_memory_is_borrowed_on_a_foreign_stream() {
 }
 
 #[test]
+fn an_empty_foreign_view_may_have_any_address() {
+    let device = device();
+    for address in [0, 1] {
+        // SAFETY: they have no elements.
+        let empty = |shape: [usize; 2]| unsafe {
+            View::<f32>::from_raw_parts(&device, address, &shape, &[0, 1]).unwrap()
+        };
+        let product = empty([4, 0]).matmul(empty([0, 4])).unwrap();
+        assert_eq!(product.to_vec().unwrap(), [0.0; 16]);
+    }
+}
+
+#[test]
 fn a_kernel_fault_is_an_error_and_nothing_panics() {
     in_own_process(&[], || {
         let device = device();

@@ -131,10 +131,10 @@ pub fn run(
     let mut threads: Vec<Thread> = (0..grid.cluster * grid.threads).map(|_| spawn()).collect();
     RUNNING.set((&raw mut cluster).cast());
     let outcome = catch_unwind(AssertUnwindSafe(|| schedule(&mut threads)));
+    RUNNING.set(ptr::null_mut());
     // Threads that a fault cut short unwind as they drop; the others leave their stacks for reuse.
     let finished = threads.into_iter().filter(Thread::done).map(Thread::into_stack);
     SPARE_STACKS.with_borrow_mut(|stacks| stacks.extend(finished));
-    RUNNING.set(ptr::null_mut());
     outcome.unwrap_or(Err(FaultKind::Panic)).map_err(|kind| Fault {
         block: first_block + cluster.place.0 as u32,
         thread: cluster.place.1 as u32,

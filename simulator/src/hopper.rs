@@ -242,8 +242,11 @@ pub fn wait_for_stores(pending: u32) {
 }
 
 /// Starts a warpgroup product, which reads the `operands` until it is waited for. `multiply` gets
-/// all of shared memory, and must execute no instruction.
-pub fn start_product(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u8])) {
+/// all of shared memory.
+///
+/// # Safety
+/// `multiply` must execute no instruction.
+pub unsafe fn start_product(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u8])) {
     require_architecture(90);
     execute(|cluster| {
         let ((rank, thread), groups) =

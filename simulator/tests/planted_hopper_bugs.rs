@@ -43,7 +43,8 @@ fn run(bug: Bug) -> Result<Vec<u8>, FaultKind> {
         } else {
             hopper::wait(FREE, (round - 1) % 2);
         }
-        hopper::start_product([0..LINE_BYTES, 0..0], |_| ());
+        // SAFETY: the product does nothing.
+        unsafe { hopper::start_product([0..LINE_BYTES, 0..0], |_| ()) };
         hopper::commit_products();
         hopper::wait_for_products(u32::from(bug == Bug::NoWaitForTheProduct));
         // SAFETY: every bit pattern is a `u32`.

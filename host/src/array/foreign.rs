@@ -49,6 +49,8 @@ impl<'a, T: Element> View<'a, T> {
             "the address {address:#x} is null, or not aligned for {}",
             T::DTYPE
         );
+        // A kernel may start a copy of no bytes from an empty view, and even that must be aligned.
+        let address = address - address % size_of::<T>() as u64;
         Ok(Self { address, layout, storage: Shared(device), element: PhantomData })
     }
 }

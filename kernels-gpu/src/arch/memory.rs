@@ -63,6 +63,7 @@ impl<T: Copy> Global<T> {
     ///
     /// # Safety
     /// The pointer must be aligned and inside a buffer, and no other thread may be using it.
+    /// `T` must have no padding.
     pub unsafe fn store(self, value: T) {
         backend! {
             gpu: *ferrokern_global_pointer(self.address).cast::<T>() = value,
@@ -124,6 +125,7 @@ impl<T: Copy> Shared<T> {
     ///
     /// # Safety
     /// The pointer must be aligned and in bounds, with a barrier since another thread's access.
+    /// `T` must have no padding.
     pub unsafe fn store(self, value: T) {
         backend! {
             gpu: *ferrokern_shared_pointer(self.offset).cast::<T>() = value,

@@ -161,7 +161,7 @@ fn simulate<M: Mma, const TILES: usize>(
         place(side, 0, 0) / ATOM_BYTES * ATOM_BYTES
             ..place(side, outer - 1, depth - 1).next_multiple_of(ATOM_BYTES)
     };
-    simulated::start_product([extent(0, WARPGROUP_ROWS), extent(1, 8 * TILES as u32)], |memory| {
+    let multiply = |memory: &[u8]| {
         let words = |side, outer| -> [M::Word; 8] {
             let byte = |index: u32| {
                 memory
@@ -179,5 +179,8 @@ fn simulate<M: Mma, const TILES: usize>(
                 *sum = left.iter().zip(right).fold(*sum, |sum, (&a, b)| M::step(a, b, sum));
             }
         }
-    });
+    };
+    let extents = [extent(0, WARPGROUP_ROWS), extent(1, 8 * TILES as u32)];
+    // SAFETY: `multiply` only computes.
+    unsafe { simulated::start_product(extents, multiply) };
 }

@@ -64,7 +64,7 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     /// Adds this thread's part of `left`·`right`, which are zero from `depth` on along k.
     ///
     /// # Safety
-    /// There must have been a barrier since either matrix was written.
+    /// As for [`load_row`](Self::load_row), of both. `depth` may be `SIZE` at most.
     pub unsafe fn add_product(&mut self, left: Shared<T>, right: Shared<T>, depth: u32) {
         const { assert!(COLUMNS.is_multiple_of(T::LANES) && Self::ACROSS * COLUMNS as u32 == Self::SIZE) }
         let mut take_step = |step: u32| {
@@ -92,7 +92,8 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     /// This thread's columns of a row.
     ///
     /// # Safety
-    /// There must have been a barrier since the matrix was written.
+    /// The matrix must start on a vector, and have `LEN` elements and this row. There must have been a
+    /// barrier since it was written.
     pub unsafe fn load_row(matrix: Shared<T>, row: u32) -> [T; COLUMNS] {
         let mut values = [T::ZERO; COLUMNS];
         for vector in 0..COLUMNS / T::LANES {
@@ -108,7 +109,8 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     /// Writes the patch to its place in `matrix`.
     ///
     /// # Safety
-    /// There must have been a barrier since the matrix was read.
+    /// The matrix must start on a vector and have `LEN` elements. There must have been a barrier since it
+    /// was read.
     pub unsafe fn store(&self, matrix: Shared<T>) {
         if !Self::is_kept() {
             return;

@@ -13,7 +13,7 @@ pub trait Reduction<T> {
     const NAME: &'static str;
     /// How many arrays it reads: 1 or 2.
     const INPUTS: usize = 1;
-    /// What is known of a stretch of elements.
+    /// What is known of a stretch of elements. It goes to memory, so it may have no padding.
     type Partial: Shuffled;
     /// The type of the result.
     type Output: Scalar;
@@ -145,23 +145,39 @@ pub type ArgMin = Arg<false>;
 /// The index of the greatest element.
 pub type ArgMax = Arg<true>;
 
+/// An element and its index, packed so that no padding is stored with them.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Found<T> {
+    value: T,
+    index: i64,
+}
+
+impl<T: Scalar> Shuffled for Found<T> {
+    unsafe fn shuffle_xor(self, mask: u32) -> Self {
+        Self { value: { self.value }.shuffle_xor(mask), index: { self.index }.shuffle_xor(mask) }
+    }
+}
+
 impl<T: Operand, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
     const NAME: &'static str = if IS_MAX { "argmax" } else { "argmin" };
-    type Partial = (T::Sum, i64);
+    type Partial = Found<T::Sum>;
     type Output = i64;
     // It only ever stands on the right, where it loses a tie.
-    const IDENTITY: Self::Partial = (if IS_MAX { Number::LOWEST } else { Number::HIGHEST }, 0);
+    const IDENTITY: Self::Partial =
+        Found { value: if IS_MAX { Number::LOWEST } else { Number::HIGHEST }, index: 0 };
 
     fn lift([element, _]: [T; 2], index: u64) -> Self::Partial {
-        (element.widen(), index as i64)
+        Found { value: element.widen(), index: index as i64 }
     }
 
     fn join(left: Self::Partial, right: Self::Partial) -> Self::Partial {
-        let holds = if IS_MAX { left.0 >= right.0 } else { left.0 <= right.0 };
-        if holds | left.0.is_nan() { left } else { right }
+        let (first, second) = (left.value, right.value);
+        let holds = if IS_MAX { first >= second } else { first <= second };
+        if holds | first.is_nan() { left } else { right }
     }
 
-    fn finish((_, index): Self::Partial, _: u64) -> i64 {
-        index
+    fn finish(whole: Self::Partial, _: u64) -> i64 {
+        whole.index
     }
 }

@@ -40,12 +40,6 @@ impl<T: Scalar> Shuffled for T {
     }
 }
 
-impl<A: Scalar, B: Scalar> Shuffled for (A, B) {
-    unsafe fn shuffle_xor(self, mask: u32) -> Self {
-        (shuffle_xor(self.0, mask), shuffle_xor(self.1, mask))
-    }
-}
-
 impl<T: Scalar, const N: usize> Shuffled for [T; N] {
     unsafe fn shuffle_xor(self, mask: u32) -> Self {
         array_of(|index| shuffle_xor(self[index], mask))

@@ -106,7 +106,8 @@ pub trait Tile: Sums {
     /// Reads the first step of the panels.
     ///
     /// # Safety
-    /// The panels must hold that step for the whole tile, start on a vector, and be settled.
+    /// The panels must have room for that step of the whole tile, in the layout of `PANEL_MAJOR`, with
+    /// lines that start on a vector, and be settled. What they hold past an edge reaches no sum within it.
     unsafe fn load(a: Panel<Self::A>, b: Panel<Self::B>) -> Self::Fragments;
 
     /// Adds one step to the sums.
