@@ -29,7 +29,7 @@ pub enum ErrorKind {
     NoDriver,
     /// The driver sees no card at all.
     NoDevice,
-    /// The card or its driver is too old.
+    /// The card or its driver is too old, or has no memory pools.
     UnsupportedDevice,
     /// The device, or the host, has too little free memory.
     OutOfMemory,

@@ -51,6 +51,7 @@ functions! {
         16 => 132, // Multiprocessors.
         75 => if plays("old card") { 7 } else { 9 },
         97 => 227 << 10, // Shared memory.
+        115 => (!plays("no pools")).into(),
         _ => 0,
     });
     cuGetErrorString: (_code: u32, text: &mut *const c_char) => { *text = c"it failed".as_ptr(); 0 };

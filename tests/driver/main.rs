@@ -54,6 +54,7 @@ fn every_other_failure_names_its_cause_and_its_cure() {
         ("old", ["supports CUDA 11.4", "install driver 525"]),
         ("old compiler", ["CUDA error 222", "newer driver"]),
         ("old card", ["sm_70", "sm_80 (Ampere) or newer"]),
+        ("no pools", ["no memory pools", "cuMemAllocAsync"]),
         ("half updated", ["CUDA error 803", "reboot"]),
         ("fault", ["CUDA error 700", "restart the process"]),
     ] {

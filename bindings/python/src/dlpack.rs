@@ -169,8 +169,10 @@ pub fn export(
     unsafe extern "C" fn delete(managed: *mut Managed) {
         // SAFETY: it is the first field of what was boxed below, and its consumer deletes it once.
         let exported = unsafe { Box::from_raw(managed.cast::<Exported>()) };
-        // The consumer may still have work on it, in any stream. A lost device has none.
-        _ = internals::synchronize_all_streams(exported.array.device());
+        // The consumer may still have work on it, in any stream.
+        if internals::synchronize_all_streams(exported.array.device()).is_err() {
+            std::mem::forget(exported);
+        }
     }
 
     /// # Safety

@@ -99,8 +99,7 @@ pub fn release_all(py: Python<'_>) -> PyResult<()> {
 
 fn take_finished() -> Option<Held> {
     let mut pending = pending();
-    // A device that cannot place a marker is lost, and runs nothing.
-    let is_over = |held: &mut Held| held.marker().map_or(true, |marker| marker.is_reached());
+    let is_over = |held: &mut Held| held.marker().is_ok_and(|marker| marker.is_reached());
     let finished = pending.calls.pop_front_if(is_over)?;
     pending.bytes -= finished.bytes;
     Some(finished)

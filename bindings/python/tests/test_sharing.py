@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 BUSY_CYCLES = 200_000_000
+PER_THREAD_STREAM = 2
 
 
 class Foreign:
@@ -134,12 +135,13 @@ def test_an_exported_array_outlives_the_work_of_its_consumer(torch):
         assert doubled.sum().item() == 2000 and not fk.to_numpy(reused).any()
 
 
-def test_a_graph_can_be_captured_right_after_a_call(torch):
+@pytest.mark.parametrize("on_host", [False, True])
+def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
     x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.stream(side := torch.cuda.Stream()):
         x.mul_(1)
     side.synchronize()
-    fk.add(x, x, out=x)
+    fk.add(x, np.ones(8, np.float32) if on_host else x, out=x)
     with torch.cuda.stream(side):
         graph.capture_begin()
         x.mul_(3)
@@ -160,6 +162,25 @@ def test_a_foreign_stream_may_be_destroyed_after_a_call(torch, cupy):
         del foreign
     fk.synchronize()
     assert x.tolist() == [8] * 8
+
+
+def test_each_thread_has_its_own_per_thread_stream(torch):
+    (x, y), done = torch.ones(2, 8, device="cuda"), torch.cuda.Event()
+
+    def double(array, cycles, event):
+        with torch.cuda.stream(torch.cuda.ExternalStream(PER_THREAD_STREAM)):
+            torch.cuda._sleep(cycles)
+            event.record()
+            fk.add(array, array, out=array)
+
+    double(x, 1, done)
+    fk.synchronize()
+    double(x, 5 * BUSY_CYCLES, done)
+    worker = threading.Thread(target=double, args=[y, 1, torch.cuda.Event()])
+    worker.start()
+    worker.join()
+    fk.synchronize()
+    assert done.query() and (x[0].item(), y[0].item()) == (4, 2)
 
 
 def test_a_loop_over_temporaries_does_not_fill_the_card(torch):

@@ -26,8 +26,8 @@ const NOT_FOUND: u32 = 500;
 const DRIVER_MISMATCH: u32 = 803;
 const UNKNOWN: u32 = 999;
 
-/// The faults of a kernel, after which the driver refuses all work in that context.
-const STICKY: [u32; 8] = [700, 702, 714, 715, 716, 717, 718, 719];
+/// The faults after which the driver refuses all work in that context.
+const STICKY: [u32; 13] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
 
 // SAFETY: NVIDIA's driver, whose initialisers ask nothing of the caller.
 static DRIVER: LazyLock<Result<Library, libloading::Error>> =
@@ -45,6 +45,17 @@ pub fn load() -> Result<()> {
             format!("no NVIDIA driver was found ({LIBRARY} cannot be loaded): install driver 525 or newer"),
         )
     })
+}
+
+/// Makes a call that would otherwise spoil a graph that another stream is capturing.
+pub fn beside_captures(call: impl FnOnce() -> CUresult) -> CUresult {
+    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: swaps the thread's mode with a live value.
+    let mut exchange = || unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    exchange();
+    let status = call();
+    exchange();
+    status
 }
 
 /// What a call through cust returns.
@@ -81,7 +92,7 @@ fn last_failure(action: &dyn std::fmt::Display) -> Error {
         UNSUPPORTED_PTX_VERSION => (ErrorKind::UnsupportedDevice, ": install a newer driver"),
         DRIVER_MISMATCH => (ErrorKind::Device, ": reboot, or install the driver again"),
         _ if STICKY.contains(&code) => {
-            (ErrorKind::Device, ": a kernel has failed, so restart the process")
+            (ErrorKind::Device, ": work on the GPU has failed, so restart the process")
         }
         _ => (ErrorKind::Device, ""),
     };

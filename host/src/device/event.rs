@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use cust::sys::{self, CUevent_flags};
 
-use super::driver::Status;
+use super::driver::{Status, beside_captures};
 use crate::Result;
 
-/// Creating one, and putting it in a stream, need the context. Its streams must be live.
+/// Its context must be current, and its streams live.
 pub struct Event(sys::CUevent);
 
 // SAFETY: the driver is thread-safe.
@@ -37,15 +37,9 @@ impl Event {
 
     /// Whether the work before it has ended, well or badly.
     pub fn is_over(&self) -> bool {
-        // In any other mode, asking would spoil a graph that another thread is capturing.
-        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the event is live, and the thread gets its mode back.
-        unsafe {
-            sys::cuThreadExchangeStreamCaptureMode(&mut mode);
-            let status = sys::cuEventQuery(self.0);
-            sys::cuThreadExchangeStreamCaptureMode(&mut mode);
-            status != sys::CUresult::CUDA_ERROR_NOT_READY
-        }
+        // SAFETY: the event is live.
+        let status = beside_captures(|| unsafe { sys::cuEventQuery(self.0) });
+        status != sys::CUresult::CUDA_ERROR_NOT_READY
     }
 
     pub fn wait(&self) -> Result<()> {

@@ -5,7 +5,6 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use cust::context::Context;
-use cust::device::DeviceAttribute;
 use cust::sys;
 
 use super::card::check_architecture;
@@ -136,12 +135,17 @@ impl Drop for Gpu {
 }
 
 fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
-    let attribute =
-        |which| device.get_attribute(which).doing("query the GPU").map(|value| value as u32);
+    use sys::CUdevice_attribute::*;
+    let attribute = |which| {
+        let mut value = 0;
+        // SAFETY: writes one integer.
+        let status = unsafe { sys::cuDeviceGetAttribute(&mut value, which, device.as_raw()) };
+        status.doing("query the GPU").map(|()| value as u32)
+    };
     let name = device.name().doing("query the GPU")?;
     let compute_capability = (
-        attribute(DeviceAttribute::ComputeCapabilityMajor)?,
-        attribute(DeviceAttribute::ComputeCapabilityMinor)?,
+        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
     );
     let architecture = 10 * compute_capability.0 + compute_capability.1;
     check_architecture(&name, architecture)?;
@@ -155,12 +159,15 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
         return Err(Error::new(ErrorKind::UnsupportedDevice, message));
     }
 
-    let mut shared_bytes = 0;
-    let opt_in = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-    // SAFETY: writes one integer.
-    unsafe { sys::cuDeviceGetAttribute(&mut shared_bytes, opt_in, device.as_raw()) }
-        .doing("query the GPU")?;
-    let multiprocessors = attribute(DeviceAttribute::MultiprocessorCount)?;
+    if attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+        let message = format!(
+            "{name} has no memory pools, which Ferrokern allocates from: use a GPU that supports `cuMemAllocAsync`"
+        );
+        return Err(Error::new(ErrorKind::UnsupportedDevice, message));
+    }
+
+    let shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+    let multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     let info = DeviceInfo {
         name,
         is_simulator: false,
@@ -169,7 +176,7 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
         memory_bytes: Some(device.total_memory().doing("query the GPU")? as u64),
         cuda_version: Some((major, minor)),
     };
-    let card = Card::new(architecture, multiprocessors, shared_bytes as u32);
+    let card = Card::new(architecture, multiprocessors, shared_bytes);
     Ok((info, Card { cuda_version: (major, minor), ..card }))
 }
 

@@ -1,6 +1,7 @@
 //! Points in a device's stream, for callers that share arrays with other libraries.
 
 use super::event::Event;
+use super::gpu::Gpu;
 use super::{Backend, Device, lock};
 use crate::Result;
 
@@ -14,18 +15,28 @@ pub struct Marker {
 impl Marker {
     /// Whether the work before it has ended, well or badly.
     pub fn is_reached(&self) -> bool {
+        let _bound = self.gpu().map(Gpu::bind);
         self.event.as_ref().is_none_or(Event::is_over)
     }
 
     /// Waits for the work before it.
     pub fn wait(&self) -> Result<()> {
+        let _bound = self.gpu().map(Gpu::bind).transpose()?;
         self.event.as_ref().map_or(Ok(()), Event::wait)
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        match &self.device.state.backend {
+            Backend::Gpu(gpu) => Some(gpu),
+            #[cfg(feature = "simulator")]
+            Backend::Simulated(_) => None,
+        }
     }
 }
 
 impl Drop for Marker {
     fn drop(&mut self) {
-        if let (Some(event), Backend::Gpu(gpu)) = (self.event.take(), &self.device.state.backend) {
+        if let (Some(event), Some(gpu)) = (self.event.take(), self.gpu()) {
             lock(&gpu.spare_events).push(event);
         }
     }

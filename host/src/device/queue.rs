@@ -7,7 +7,7 @@ use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
-use super::driver::Status;
+use super::driver::{Status, beside_captures};
 use super::event::Event;
 use super::gpu::Gpu;
 use super::launch::launch;
@@ -44,7 +44,7 @@ impl Queue<'_> {
     pub fn free(&self, address: u64) {
         let _bound = self.gpu.bind();
         // SAFETY: only the owner of an allocation frees it, once.
-        unsafe { sys::cuMemFreeAsync(address, self.stream) };
+        beside_captures(|| unsafe { sys::cuMemFreeAsync(address, self.stream) });
     }
 
     /// # Safety
