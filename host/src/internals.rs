@@ -144,12 +144,9 @@ pub fn share_memory(a: &Device, b: &Device) -> bool {
     a.shares_memory_with(b)
 }
 
-/// Whether two handles are of one stream of one opened device, whichever threads made them.
+/// Whether two handles are of one opened device, and name the same `CUstream`.
 pub fn share_stream(a: &Device, b: &Device) -> bool {
-    /// `CU_STREAM_PER_THREAD`, which is another stream in each thread.
-    const PER_THREAD: usize = 2;
-    let stream = a.raw_stream();
-    a.shares_memory_with(b) && stream == b.raw_stream() && stream != Some(PER_THREAD as _)
+    a.shares_memory_with(b) && a.raw_stream() == b.raw_stream()
 }
 
 /// Memory from the device's pool, in the order of its stream.

@@ -24,7 +24,8 @@ const MOST_JOINED_BYTES: usize = 16 << 20;
 /// One call, or a few small ones.
 struct Held {
     device: ferrokern::Device,
-    /// It can be left for later if the stream is sure to exist by then.
+    /// Only then can its marker be left for later, and its handle not come to name another stream.
+    stream_lasts: bool,
     marker: Option<Arc<Marker>>,
     bytes: usize,
     owners: Vec<Py<PyAny>>,
@@ -56,7 +57,8 @@ pub fn hold(
     owners: &mut Vec<Py<PyAny>>,
     bytes: usize,
 ) -> PyResult<()> {
-    let may_wait = call.stream_lasts && bytes <= MOST_JOINED_BYTES;
+    let stream_lasts = call.stream_lasts;
+    let may_wait = stream_lasts && bytes <= MOST_JOINED_BYTES;
     let marker = (!may_wait)
         .then(|| internals::mark(&call.device).map(Arc::new))
         .transpose()
@@ -65,7 +67,8 @@ pub fn hold(
         let mut pending = pending();
         pending.bytes += bytes;
         if let Some(last) = pending.calls.back_mut() {
-            if internals::share_stream(&last.device, &call.device)
+            if last.stream_lasts
+                && internals::share_stream(&last.device, &call.device)
                 && last.owners.len() + owners.len() <= MOST_JOINED_OWNERS
                 && last.bytes + bytes <= MOST_JOINED_BYTES
             {
@@ -77,7 +80,7 @@ pub fn hold(
             _ = last.marker();
         }
         let (device, owners) = (call.device.clone(), std::mem::take(owners));
-        pending.calls.push_back(Held { device, marker, bytes, owners });
+        pending.calls.push_back(Held { device, stream_lasts, marker, bytes, owners });
     }
     release_finished();
     release_while(py, |pending| pending.bytes > MOST_BYTES && pending.calls.len() > LEAST_CALLS)

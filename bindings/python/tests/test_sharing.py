@@ -138,11 +138,9 @@ def test_an_exported_array_outlives_the_work_of_its_consumer(torch):
 @pytest.mark.parametrize("on_host", [False, True])
 def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
     x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.stream(side := torch.cuda.Stream()):
-        x.mul_(1)
-    side.synchronize()
+    x.mul_(1)  # Loads the kernel before the capture.
     fk.add(x, np.ones(8, np.float32) if on_host else x, out=x)
-    with torch.cuda.stream(side):
+    with torch.cuda.stream(torch.cuda.Stream()):
         graph.capture_begin()
         x.mul_(3)
         time.sleep(0.2)
@@ -152,16 +150,18 @@ def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
 
 
 def test_a_foreign_stream_may_be_destroyed_after_a_call(torch, cupy):
-    x = torch.ones(8, device="cuda")
+    x, done = torch.ones(3, 8, device="cuda"), [torch.cuda.Event() for _ in range(3)]
     torch.cuda.synchronize()
-    for _ in range(3):
+    # The last stream may get the handle of one that is still busy.
+    for row, cycles, event in zip(x, [1, BUSY_CYCLES, 1], done, strict=True):
         foreign = cupy.cuda.Stream(non_blocking=True)
         with torch.cuda.stream(torch.cuda.ExternalStream(foreign.ptr)):
-            fk.add(x, x, out=x)
-        foreign.synchronize()
+            torch.cuda._sleep(cycles)
+            event.record()
+            fk.add(row, row, out=row)
         del foreign
     fk.synchronize()
-    assert x.tolist() == [8] * 8
+    assert all(event.query() for event in done) and x.tolist() == [[2] * 8] * 3
 
 
 def test_each_thread_has_its_own_per_thread_stream(torch):

@@ -17,7 +17,7 @@ const OPERATION: &str = "copy";
 impl<T: Element, S: Writable> Strided<T, S> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        let map = Map::new::<T, T>(OPERATION, &[value.into()], &self.view_mut())?;
+        let map = Map::new::<T, T>("fill", &[value.into()], &self.view_mut())?;
         // SAFETY: this is a live view, and is borrowed exclusively.
         unsafe { Map { spec: copy_spec(T::DTYPE), ..map }.launch(self.device()) }
     }
