@@ -1,10 +1,12 @@
 """Arrays of other libraries: no copies, stream order, lifetimes and threads."""
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import ferrokern as fk
@@ -135,8 +137,9 @@ def test_an_exported_array_outlives_the_work_of_its_consumer(torch):
         assert doubled.sum().item() == 2000 and not fk.to_numpy(reused).any()
 
 
-@pytest.mark.parametrize("on_host", [False, True])
-def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
+def call_then_capture(on_host):
+    import torch
+
     x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
     x.mul_(1)  # Loads the kernel before the capture.
     fk.add(x, np.ones(8, np.float32) if on_host else x, out=x)
@@ -146,7 +149,14 @@ def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
         time.sleep(0.2)
         graph.capture_end()
     graph.replay()
-    assert x.tolist() == [6] * 8
+    return x.tolist()
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+def test_a_graph_can_be_captured_right_after_a_call(torch, on_host):
+    # Apart from JAX, whose thread that polls its streams spoils a capture, and is spoilt by it.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as own_process:
+        assert own_process.submit(call_then_capture, on_host).result() == [6] * 8
 
 
 def test_a_foreign_stream_may_be_destroyed_after_a_call(torch, cupy):
