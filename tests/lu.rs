@@ -176,6 +176,40 @@ fn a_determinant_survives_extremes_on_the_way() {
     assert_eq!(lu.determinant().unwrap().to_vec().unwrap(), [-3.0 * 2f64.powi(26)]);
 }
 
+fn check_quotients<T: Float + Checked>(device: &Device, exponents: std::ops::RangeInclusive<i32>) {
+    let rng = &mut rng(4);
+    // In two halves, since a subnormal power of two has no reciprocal for `powi` to take.
+    let scales = exponents.map(|power| 2f64.powi(power / 2) * 2f64.powi(power - power / 2));
+    let pivots: Vec<T> = scales
+        .map(|scale| T::narrow(scale * (1.25 + 0.7 * random::<f64>(rng, 1)[0].abs())))
+        .collect();
+    let len = pivots.len();
+
+    let repeated: Vec<T> = pivots.iter().flat_map(|&pivot| [pivot; 4]).collect();
+    let lu = device.upload(&repeated, [len, 2, 2]).unwrap().lu().unwrap();
+    let members = lu.report().members().unwrap();
+    assert!(members.iter().all(|member| member.regularity == Regularity::Singular));
+
+    // Each is divided by one a little larger, a little smaller, and at the other end of the range.
+    let partners = |at: usize| [(at + 3) % len, (at + len - 3) % len, len - 1 - at];
+    let sides: Vec<T> = (0..len).flat_map(partners).map(|at| pivots[at]).collect();
+    let (a, b) =
+        (device.upload(&pivots, [len, 1, 1]).unwrap(), device.upload(&sides, [len, 1, 3]).unwrap());
+    let found = widen(&a.solve(&b).unwrap().to_vec().unwrap());
+    let least = pivots[0].widen();
+    let expected = sides.iter().enumerate().map(|(at, side)| {
+        let value = T::narrow(side.widen() / pivots[at / 3].widen()).widen();
+        Expected { value, allowed: 2.0 * (T::ROUNDOFF * value + least) }
+    });
+    assert_close(&found, &expected.collect::<Vec<_>>(), "quotients");
+}
+
+#[test]
+fn pivots_of_every_exponent_divide_well_and_cancel_a_repeated_row() {
+    check_quotients::<f32>(&device(), -149..=127);
+    check_quotients::<f64>(&device(), -1074..=1023);
+}
+
 #[test]
 fn a_bad_member_is_named_and_spoils_no_other() {
     use Regularity::*;

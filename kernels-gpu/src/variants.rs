@@ -187,8 +187,9 @@ variants! {
         newton_cold_start<T in f32, f64> = ColdStart<T>;
     }
     InvertParams {
-        lu_invert_4<T in f32, f64> = Eliminate<InvertParams, T, 1, 4, 1>;
-        lu_invert_8<T in f32, f64> = Eliminate<InvertParams, T, 1, 8, 1>;
+        lu_invert_4<T in f32, f64> = Eliminate<InvertParams, T, 2, 4, 1>;
+        lu_invert_8<T in f32> = Eliminate<InvertParams, T, 2, 8, 1>;
+        lu_invert_8<T in f64> = Eliminate<InvertParams, T, 1, 8, 1>;
         lu_invert_16<T in f32, f64> = Eliminate<InvertParams, T, 1, 16, 1>;
         lu_invert_24<T in f32, f64> = Eliminate<InvertParams, T, 1, 24, 1>;
         lu_invert_32<T in f32, f64> = Eliminate<InvertParams, T, 1, 32, 1>;
@@ -196,7 +197,8 @@ variants! {
         lu_invert_56<T in f32, f64> = Eliminate<InvertParams, T, 2, 28, 2>;
         lu_invert_64<T in f32, f64> = Eliminate<InvertParams, T, 2, 32, 2>;
         lu_invert_96<T in f32, f64> = Eliminate<InvertParams, T, 3, 24, 4>;
-        lu_invert_128<T in f32, f64> = Eliminate<InvertParams, T, 2, 32, 4>;
+        lu_invert_128<T in f32> = Eliminate<InvertParams, T, 2, 32, 4>;
+        lu_invert_128<T in f64> = Eliminate<InvertParams, T, 4, 16, 8>;
     }
     FactorParams {
         lu_factor_4<T in f32, f64> = Eliminate<FactorParams, T, 1, 4, 1>;
@@ -208,7 +210,8 @@ variants! {
         lu_factor_56<T in f32, f64> = Eliminate<FactorParams, T, 2, 28, 2>;
         lu_factor_64<T in f32, f64> = Eliminate<FactorParams, T, 2, 32, 2>;
         lu_factor_96<T in f32, f64> = Eliminate<FactorParams, T, 3, 24, 4>;
-        lu_factor_128<T in f32, f64> = Eliminate<FactorParams, T, 2, 32, 4>;
+        lu_factor_128<T in f32> = Eliminate<FactorParams, T, 2, 32, 4>;
+        lu_factor_128<T in f64> = Eliminate<FactorParams, T, 4, 16, 8>;
     }
     PanelParams {
         lu_panel_256<T in f32, f64> = FactorPanel<T, 256>;

@@ -46,6 +46,16 @@ pub unsafe fn shuffle_xor<T: Scalar>(value: T, mask: u32) -> T {
     }
 }
 
+/// Returns `value`, which then stays in a register. Whatever comes from the thread's index or the start
+/// of shared memory, ptxas would rather work out again at each use, from registers that are slow to read.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn pinned(value: u32) -> u32 {
+    shuffle_xor(value as i32, 0) as u32
+}
+
 /// Every lane's `vote`, as the bits of a word.
 ///
 /// # Safety

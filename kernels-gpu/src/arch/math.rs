@@ -14,6 +14,8 @@ pub trait FloatInstructions: Copy {
     fn hyperbolic_tangent(self) -> Self;
     /// `self / divisor`, within two ulps.
     fn roughly_over(self, divisor: Self) -> Self;
+    /// `1 / self` to 20 bits, if both are normal.
+    fn rough_reciprocal(self) -> Self;
 }
 
 macro_rules! from_libdevice {
@@ -47,6 +49,22 @@ macro_rules! float_instructions {
                         quotient
                     },
                     simulator: self / divisor,
+                }
+            }
+
+            fn rough_reciprocal(self) -> Self {
+                backend! {
+                    // SAFETY: arithmetic in registers.
+                    gpu: unsafe {
+                        let reciprocal;
+                        core::arch::asm!(concat!("rcp.approx.ftz.", stringify!($float), " {}, {};"),
+                            out($register) reciprocal, in($register) self, options(pure, nomem, nostack));
+                        reciprocal
+                    },
+                    simulator: {
+                        let dropped = Self::MANTISSA_DIGITS - 21;
+                        Self::from_bits(self.recip().to_bits() >> dropped << dropped)
+                    },
                 }
             }
         }

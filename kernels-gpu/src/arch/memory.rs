@@ -13,6 +13,7 @@ unsafe extern "C" {
     fn ferrokern_global_pointer(address: u64) -> *mut u8;
     fn ferrokern_shared_pointer(offset: u32) -> *mut u8;
     fn ferrokern_shared_address(offset: u32) -> u32;
+    fn ferrokern_shared_pointer_at(address: u32) -> *mut u8;
 }
 
 /// A pointer to global memory.
@@ -87,27 +88,52 @@ impl<T: Copy> Global<T> {
 #[derive(Clone, Copy)]
 pub struct Shared<T> {
     offset: u32,
+    /// Whether `offset` includes the address of the start. The optimiser always knows.
+    is_address: bool,
     element: PhantomData<T>,
 }
 
 impl<T: Copy> Shared<T> {
     /// The start of shared memory, aligned to 1024 bytes.
-    pub const START: Self = Self { offset: 0, element: PhantomData };
+    pub const START: Self = Self { offset: 0, is_address: false, element: PhantomData };
 
     /// Moves forward by `count` elements.
     pub const fn offset(self, count: u32) -> Self {
-        Self { offset: self.offset + count * size_of::<T>() as u32, element: PhantomData }
+        Self { offset: self.offset + count * size_of::<T>() as u32, ..self }
     }
 
     /// The same place, as a pointer to `U`.
     pub const fn cast<U: Copy>(self) -> Shared<U> {
-        Shared { offset: self.offset, element: PhantomData }
+        Shared { offset: self.offset, is_address: self.is_address, element: PhantomData }
+    }
+
+    /// The same pointer, [`pinned`](super::pinned).
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn pinned(self) -> Self {
+        Self { offset: super::pinned(self.address()), is_address: true, ..self }
     }
 
     /// What an instruction takes as this pointer.
     pub(super) fn address(self) -> u32 {
+        if self.is_address {
+            return self.offset;
+        }
         // SAFETY: arithmetic on an address.
         backend!(gpu: unsafe { ferrokern_shared_address(self.offset) }, simulator: self.offset)
+    }
+
+    #[cfg(target_os = "cuda")]
+    fn pointer(self) -> *mut T {
+        // SAFETY: arithmetic on an address.
+        unsafe {
+            if self.is_address {
+                ferrokern_shared_pointer_at(self.offset).cast()
+            } else {
+                ferrokern_shared_pointer(self.offset).cast()
+            }
+        }
     }
 
     /// Reads the value.
@@ -116,7 +142,7 @@ impl<T: Copy> Shared<T> {
     /// The pointer must be aligned and in bounds, with a barrier since another thread's write.
     pub unsafe fn load(self) -> T {
         backend! {
-            gpu: *ferrokern_shared_pointer(self.offset).cast::<T>(),
+            gpu: *self.pointer(),
             simulator: simulated::load_shared(self.offset),
         }
     }
@@ -128,7 +154,7 @@ impl<T: Copy> Shared<T> {
     /// `T` must have no padding.
     pub unsafe fn store(self, value: T) {
         backend! {
-            gpu: *ferrokern_shared_pointer(self.offset).cast::<T>() = value,
+            gpu: *self.pointer() = value,
             simulator: simulated::store_shared(self.offset, value),
         }
     }

@@ -35,7 +35,7 @@ use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
 pub use barrier::{Barrier, claim_registers, release_registers, sync_cluster};
 pub use copy::{commit_copies, copy_async, copy_async_if, copy_async_prefix, wait_for_copies};
-pub use lanes::{ballot, shuffle, shuffle_xor, warp_max};
+pub use lanes::{ballot, pinned, shuffle, shuffle_xor, warp_max};
 pub use math::{FloatInstructions, HalfInstructions, upper_product};
 pub use memory::{Global, Shared};
 pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};

@@ -10,6 +10,12 @@ define linkonce_odr ptr @ferrokern_shared_pointer(i32 %offset) alwaysinline {
   ret ptr %generic
 }
 
+define linkonce_odr ptr @ferrokern_shared_pointer_at(i32 %address) alwaysinline {
+  %shared = inttoptr i32 %address to ptr addrspace(3)
+  %generic = addrspacecast ptr addrspace(3) %shared to ptr
+  ret ptr %generic
+}
+
 define linkonce_odr i32 @ferrokern_shared_address(i32 %offset) alwaysinline {
   %start = ptrtoint ptr addrspace(3) @shared_memory to i32
   %address = add i32 %start, %offset

@@ -31,7 +31,9 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_", 64),
     ("newton_32_f32", 56),
+    ("lu_factor_56_f64", 8),
     ("lu_invert_16_f64", 8),
+    ("lu_invert_56_f64", 8),
 ];
 
 /// A kernel that ptxas has accepted.

@@ -5,8 +5,8 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{Triangle, quotient};
-use crate::arch::{Shared, commit_copies, thread_index, wait_for_copies};
+use super::Triangle;
+use crate::arch::{Shared, commit_copies, computed_here, thread_index, wait_for_copies};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::inverse::{Batches, TeamSpec};
@@ -96,4 +96,12 @@ impl<T: Real> Kernel for ByColumns<T> {
             }
         }
     }
+}
+
+/// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
+/// path. A `Divisor` has no branch, so ptxas would load for many steps ahead and run out of registers.
+fn quotient<T: Real>(entry: T, pivot: T) -> T {
+    let is_zero = entry == T::ZERO;
+    let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
+    if is_zero { entry } else { quotient }
 }

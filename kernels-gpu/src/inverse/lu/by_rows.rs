@@ -7,7 +7,8 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{Triangle, quotient};
+use super::Triangle;
+use super::divisor::Divisor;
 use crate::arch::{Shared, lane_index, opaque, shuffle};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
@@ -90,16 +91,17 @@ pub(super) unsafe fn substitute<T: Real>(
     let (row, lanes) = (team.rank(), team.lanes());
     let in_order = |turn: u32, len: u32| if triangle.is_lower { turn } else { len - 1 - turn };
     let is_needed = |k: u32| k.max(row) < n && if triangle.is_lower { k < row } else { k > row };
-    let diagonal = if triangle.is_unit || row >= n { T::ONE } else { entry(row) };
+    let diagonal = Divisor::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
+    let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
-    let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, &mut T) -> T| {
+    let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
         let groups = (n - first).min(lanes).div_ceil(GROUP);
         for group in 0..opaque(groups) {
             let k = |turn: usize| first + in_order(group * GROUP + turn as u32, groups * GROUP);
             let entries: [T; GROUP as usize] =
                 array_of(|turn| if is_needed(k(turn)) { entry(k(turn)) } else { T::ZERO });
             for turn in 0..GROUP as usize {
-                let unknown = unknown(k(turn), value);
+                let unknown = unknown(k(turn), *value);
                 if is_needed(k(turn)) {
                     *value = (-entries[turn]).times_plus(unknown, *value);
                 }
@@ -112,11 +114,9 @@ pub(super) unsafe fn substitute<T: Real>(
         let (chunk, own) = (in_order(turn, chunks), row / lanes);
         if own == chunk {
             take_out(chunk * lanes, &mut value, &|k, value| {
-                if row == k && !triangle.is_unit {
-                    *value = quotient(*value, diagonal);
-                }
-                shuffle(*value, lane_index() / lanes * lanes + k % lanes)
+                shuffle(finished(value), lane_index() / lanes * lanes + k % lanes)
             });
+            value = finished(value);
             if team.is_block() && row < n {
                 solved.offset(row).store(value);
             }

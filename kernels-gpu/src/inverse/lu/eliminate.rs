@@ -76,7 +76,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         let condition = rows.condition(rows.post_inverse());
 
         // A⁻¹ = (P·A)⁻¹·P, so its column j is the one that entered when row j was the pivot's.
-        let places = Rows::<T, ROWS, COLUMNS, SLABS>::notes().cast::<u32>();
+        let places = rows.notes().cast::<u32>();
         rows.for_each_row(|index, history| {
             places
                 .offset(index)
@@ -89,7 +89,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         let one_or_nan = T::nearest(if condition > 0.0 { 1.0 } else { f64::NAN });
         inverse.write(team, size, n, |row, column| {
             let place = places.offset(column).load();
-            Rows::<T, ROWS, COLUMNS, SLABS>::at(row, place).load().times(one_or_nan)
+            rows.at(row, place).load().times(one_or_nan)
         });
         if team.rank() == 0 {
             Global::new(params.conditions).offset(member as i64).store(condition);
@@ -107,10 +107,12 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
 
     unsafe fn run(params: &FactorParams, block: u64) {
         const {
+            let TeamSpec { team, size, .. } = Self::SPEC;
+            assert!(team.size() >= size, "substitution needs a thread for each row");
             assert!(
-                Self::SPEC.team.size() >= Self::SPEC.size,
-                "substitution needs a thread for each row"
-            )
+                team.size() / SLABS >= COLUMNS as u32,
+                "copying U needs one for each column of a slab"
+            );
         }
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.n as u32);
         let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
@@ -119,10 +121,10 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         let condition = rows.condition(true);
 
         let (rank, factors) = (team.rank(), &params.factors);
-        let order = Rows::<T, ROWS, COLUMNS, SLABS>::notes().cast::<u32>();
+        let order = rows.notes().cast::<u32>();
         rows.for_each_row(|index, history| order.offset(history.position).store(index));
         team.sync();
-        let factor = |row: u32, column| Rows::<T, ROWS, COLUMNS, SLABS>::at(row, column).load();
+        let factor = |row: u32, column| rows.at(row, column).load();
         if is_own && rank == 0 {
             factors.condition(member).store(condition);
         }
@@ -137,7 +139,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
 
         let [_, b, x] = params.matrices.member::<T>(member);
         let origin = order.offset(rank.min(n - 1)).load();
-        let solved = Rows::<T, ROWS, COLUMNS, SLABS>::lines();
+        let solved = rows.lines();
         for column in 0..params.columns {
             let mut value = b.at(origin, column).load();
             for sweep in 0..2 {

@@ -14,6 +14,7 @@ mod by_columns;
 mod by_rows;
 mod condition;
 mod determinant;
+mod divisor;
 mod eliminate;
 mod panel;
 mod permute;
@@ -30,7 +31,7 @@ pub use eliminate::{Eliminate, FactorParams, InvertParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
 pub use permute::{Permute, PermuteParams, Rearrangement};
 
-use crate::arch::{Global, computed_here};
+use crate::arch::Global;
 use crate::scalar::Real;
 
 /// The addresses of a dense batch of factors and of its records.
@@ -86,14 +87,6 @@ impl Triangle {
     /// system.
     pub const TRANSPOSED_FACTORS: [Self; 2] =
         [Self { is_lower: true, is_unit: false }, Self { is_lower: false, is_unit: true }];
-}
-
-/// `entry / pivot`, or zero if `entry` is. It truly divides: by way of a reciprocal, a row that
-/// repeats the pivot's would not cancel. A zero would send the whole warp down the division's slow path.
-fn quotient<T: Real>(entry: T, pivot: T) -> T {
-    let is_zero = entry == T::ZERO;
-    let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
-    if is_zero { entry } else { quotient }
 }
 
 /// Brings the condition of a regular member into (0, 1], where rounding or overflow left it outside.

@@ -8,8 +8,9 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+use super::Factors;
+use super::divisor::Divisor;
 use super::pivot::{Board, Pivot};
-use super::{Factors, quotient};
 use crate::arch::{Global, Shared, WARP_SIZE, lane_index, shuffle, thread_index, warp_index};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
@@ -73,11 +74,12 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
         Self::TEAM.sync();
 
         let board = Board(Self::u(PANEL_WIDTH, 0));
-        let mut pivot = Pivot::NONE;
+        let mut divisor = Divisor::new(T::ONE);
         for column in 0..width {
-            board.post(warp_index(), panel.update_column(column, pivot.value));
+            board.post(warp_index(), panel.update_column(column, divisor));
             Self::TEAM.sync();
-            pivot = board.winner(THREADS / WARP_SIZE);
+            let pivot = board.winner(THREADS / WARP_SIZE);
+            divisor = Divisor::new(pivot.value);
             if warp_index() == 0 {
                 panel.raise_row(pivot.row, column);
             } else if thread_index() == WARP_SIZE {
@@ -88,7 +90,7 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
             Self::TEAM.sync();
         }
         for entry in panel.own_rows(width).map(|row| panel.at(row, width - 1)) {
-            entry.store(quotient(entry.load(), pivot.value));
+            entry.store(divisor.divide(entry.load()));
         }
         Self::TEAM.sync();
         panel.transfer(|row, column| panel.at(row, column), |row, column| matrix.at(row, column));
@@ -137,7 +139,7 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
     ///
     /// # Safety
     /// The earlier columns must be done but for that, with a barrier since U was written.
-    unsafe fn update_column(&self, column: u32, pivot: T) -> Pivot<T> {
+    unsafe fn update_column(&self, column: u32, pivot: Divisor<T>) -> Pivot<T> {
         let (mut best, last) = (Pivot::NONE, column.saturating_sub(1));
         for row in self.own_rows(column) {
             let (mut value, undivided) = (self.at(row, column).load(), self.at(row, last).load());
@@ -145,7 +147,7 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
                 |k, of_l: T| value = (-of_l).times_plus(Self::u(k, column).load(), value);
             in_groups(last, |k| self.at(row, k), &mut take_out);
             if column > 0 {
-                let of_l = quotient(undivided, pivot);
+                let of_l = pivot.divide(undivided);
                 self.at(row, last).store(of_l);
                 take_out(last, of_l);
             }

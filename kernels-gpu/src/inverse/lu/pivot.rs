@@ -31,10 +31,18 @@ impl<T: Real> Pivot<T> {
     /// # Safety
     /// Every lane of the warp must reach this same call.
     pub unsafe fn best_of_lanes(self, lanes: u32) -> Self {
+        let winner = self.winning_bits(lanes).ilog2();
+        Self { value: shuffle(self.value, winner), row: shuffle(self.row as i32, winner) as u32 }
+    }
+
+    /// A word whose highest bit is that of the lane that wins in this one's group.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    unsafe fn winning_bits(self, lanes: u32) -> u32 {
         let keep_greatest = |stands: bool, key: i32| {
             let key = if stands { key } else { i32::MIN };
-            let greatest =
-                if lanes == WARP_SIZE { warp_max(key) } else { warp::reduce::<_, Max>(key, lanes) };
+            let greatest = greatest_of_lanes(key, lanes);
             stands && key == greatest
         };
         // The leading word nearly always decides.
@@ -49,14 +57,29 @@ impl<T: Real> Pivot<T> {
             standing = ballot(keep_greatest(stands, -(self.row as i32)));
         }
         let first = lane_index() / lanes * lanes;
-        let own = standing & (u32::MAX >> (WARP_SIZE - lanes) << first);
-        let winner = (own | 1).ilog2();
-        Self { value: shuffle(self.value, winner), row: shuffle(self.row as i32, winner) as u32 }
+        standing & (u32::MAX >> (WARP_SIZE - lanes) << first) | 1
     }
 
     /// Bits that order magnitudes, with NaN above all.
     fn size(self) -> u64 {
         self.value.to_raw() & !(-T::ZERO).to_raw()
+    }
+}
+
+/// The greatest `key` in each group of `lanes` neighbours.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+unsafe fn greatest_of_lanes(key: i32, lanes: u32) -> i32 {
+    match WARP_SIZE / lanes {
+        1 => warp_max(key),
+        2 => {
+            let is_first = lane_index() < lanes;
+            let of_first = warp_max(if is_first { key } else { i32::MIN });
+            let of_second = warp_max(if is_first { i32::MIN } else { key });
+            if is_first { of_first } else { of_second }
+        }
+        _ => warp::reduce::<_, Max>(key, lanes),
     }
 }
 
@@ -70,10 +93,9 @@ impl<T: Real> Board<T> {
     /// # Safety
     /// Every lane must reach this same call, with a barrier since the board was read.
     pub unsafe fn post(self, slot: u32, entry: Pivot<T>) {
-        let best = entry.best_of_lanes(WARP_SIZE);
-        if lane_index() == 0 {
-            self.0.offset(slot).store(best.value);
-            self.rows().offset(slot).store(best.row);
+        if entry.winning_bits(WARP_SIZE) >> lane_index() == 1 {
+            self.0.offset(slot).store(entry.value);
+            self.rows().offset(slot).store(entry.row);
         }
     }
 

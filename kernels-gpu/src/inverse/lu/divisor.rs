@@ -1,0 +1,50 @@
+//! Division by a pivot, with no branch and one reciprocal for any number of quotients.
+
+use crate::scalar::Real;
+
+/// A number that is ready to divide by.
+///
+/// A product with the reciprocal would not do: a row that repeats the pivot's must cancel. So each
+/// quotient is corrected by its remainder. Unless it underflows, it is then exact if it can be, and
+/// else within an ulp.
+#[derive(Clone, Copy)]
+pub(super) struct Divisor<T> {
+    /// A power of two that brings the number near 1, where neither its reciprocal overflows nor a
+    /// remainder underflows.
+    scale: T,
+    scaled: T,
+    reciprocal: T,
+}
+
+impl<T: Real> Divisor<T> {
+    /// Zero is taken for one, which keeps the factors of a singular matrix finite.
+    pub fn new(value: T) -> Self {
+        let value = if value == T::ZERO { T::ONE } else { value };
+        let scale = inverse_power_of_two(value);
+        let scaled = value.times(scale);
+        let mut reciprocal = scaled.rough_reciprocal();
+        if size_of::<T>() > size_of::<f32>() {
+            let error = (-scaled).times_plus(reciprocal, T::ONE);
+            reciprocal = reciprocal.times_plus(error.times_plus(error, error), reciprocal);
+        }
+        Self { scale, scaled, reciprocal }
+    }
+
+    /// `entry` over this number.
+    pub fn divide(self, entry: T) -> T {
+        let entry = entry.times(self.scale);
+        let rough = entry.times(self.reciprocal);
+        let remainder = (-rough).times_plus(self.scaled, entry);
+        if rough.is_finite() { remainder.times_plus(self.reciprocal, rough) } else { rough }
+    }
+}
+
+/// The power of two that takes `value` to a magnitude in [½, 1), or the nearest normal one.
+fn inverse_power_of_two<T: Real>(value: T) -> T {
+    let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
+    let leading_word = |value: T| (value.to_raw() >> low_bits) as i32;
+    let exponents = leading_word(T::HIGHEST);
+    let least = 1 << exponents.trailing_zeros();
+    let exponent = (exponents - 2 * least - (leading_word(value) & exponents)).max(least);
+    T::from_raw((exponent as u64) << low_bits)
+}
