@@ -3,6 +3,7 @@
 use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
+use rand::RngExt;
 
 use crate::support::Placing::{Dense, Misaligned, Padded, Scattered, Transposed};
 use crate::support::*;
@@ -54,11 +55,13 @@ where
 
 /// Runs a case in the types that a variant's name gives.
 fn check_named(device: &Device, name: &str, case: Case) {
-    let is_type = |part: &&str| ["f64", "f32", "f16", "bf16", "i32", "i8", "u8"].contains(part);
+    let is_type =
+        |part: &&str| ["f64", "f32", "f16", "bf16", "i64", "i32", "i8", "u8"].contains(part);
     let checks: &[fn(&Device, Case)] = match name.split('_').filter(is_type).collect::<Vec<_>>()[..]
     {
         ["f64"] => &[check::<f64, f64, f64>],
         ["f32"] => &[check::<f32, f32, f32>],
+        ["i64"] => &[check::<i64, i64, i64>],
         ["i32"] => &[check::<i32, i32, i32>],
         ["f16", ..] => &[check::<f16, f16, f16>, check::<f16, f16, f32>],
         ["bf16", ..] => &[check::<bf16, bf16, bf16>, check::<bf16, bf16, f32>],
@@ -122,6 +125,20 @@ fn every_variant_on_ragged_shapes() {
             check_named(device, name, Case { batch, sizes, placings, scales });
         }
     });
+}
+
+#[test]
+fn wide_integers_are_exact_and_wrap() {
+    let (device, rng) = (device(), &mut rng(2));
+    for [m, n, k] in [[2, 2, 2], [70, 1, 301], [70, 67, 33], [5, 20, 3000]] {
+        let [a, b] = [m * k, k * n].map(|len| (0..len).map(|_| rng.random()).collect::<Vec<i64>>());
+        let term = |at: usize, step: usize| a[at / n * k + step].wrapping_mul(b[step * n + at % n]);
+        let sum = |at| (0..k).map(|step| term(at, step)).fold(0, i64::wrapping_add);
+        let (left, right) =
+            (device.upload(&a, [m, k]).unwrap(), device.upload(&b, [k, n]).unwrap());
+        let found = left.matmul(&right).unwrap().to_vec().unwrap();
+        assert_eq!(found, (0..m * n).map(sum).collect::<Vec<_>>());
+    }
 }
 
 #[test]

@@ -111,18 +111,19 @@ variants! {
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
+        gemm_i64<L in Strided> = Gemm<I64Small, L>;
         gemm_f64_skinny<L in NN, NT, Strided> = Gemm<Skinny<F64Sm90>, L>;
         gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
         gemm_skinny<M in f16_f16, bf16_bf16, i8_i8> = Gemm<Skinny<M>, NT>;
         gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 2>, NT>;
         gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 4>, NT>;
-        gemm_dots<T in f64, f32, i32, f16, bf16, i8, u8> = Dots<T, T, 8>;
+        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Dots<T, T, 8>;
         gemm_dots_long<T in f64, f32, f16, bf16> = Dots<T, T, 32>;
         gemm_dots_i8<B in u8> = Dots<i8, B, 8>;
         gemm_dots_u8<B in i8> = Dots<u8, B, 8>;
-        gemm_tiny_4<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 4, 1, 4>;
+        gemm_tiny_4<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Tiny<T, T, 4, 1, 4>;
         gemm_tiny_8<T in f64, f32, f16, bf16> = Tiny<T, T, 4, 2, 4>;
-        gemm_tiny_16<T in f64, f32, i32, f16, bf16, i8, u8> = Tiny<T, T, 8, 2, 4>;
+        gemm_tiny_16<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Tiny<T, T, 8, 2, 4>;
         gemm_tiny_16_i8<B in u8> = Tiny<i8, B, 8, 2, 4>;
         gemm_tiny_16_u8<B in i8> = Tiny<u8, B, 8, 2, 4>;
         gemm_tiny_24<T in f64, f32> = Tiny<T, T, 4, 6, 4>;
@@ -144,8 +145,8 @@ variants! {
         gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 8, 1>>;
     }
     JoinSplitsParams {
-        gemm_join<T in f32, f64, i32, f16, bf16> = JoinSplits<T, false>;
-        gemm_join_early<T in f32, f64, i32, f16, bf16> = JoinSplits<T, true>;
+        gemm_join<T in f32, f64, i64, i32, f16, bf16> = JoinSplits<T, false>;
+        gemm_join_early<T in f32, f64, i64, i32, f16, bf16> = JoinSplits<T, true>;
     }
     NewtonParams {
         newton_2<T in f64> = Newton<Patches<T, 1, 2, 2>>;

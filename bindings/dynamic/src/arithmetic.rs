@@ -149,7 +149,7 @@ pub fn gemm(
             with_type!(GEMM, b.dtype(), B: Byte => multiply::<A, B, i32>(scales, inputs, output))
         }),
         (dtype, _) => {
-            with_type!(GEMM, dtype, T: [F64 f64, F32 f32, I32 i32] => multiply::<T, T, T>(scales, inputs, output))
+            with_type!(GEMM, dtype, T: [F64 f64, F32 f32, I64 i64, I32 i32] => multiply::<T, T, T>(scales, inputs, output))
         }
     }
 }

@@ -21,7 +21,7 @@ const OPERATION: &str = "gemm";
 
 /// An element type of A that can be multiplied with a matrix of `B`.
 ///
-/// `f64`, `f32` and `i32` go with themselves, and so do `f16` and `bf16`, which sum in `f32`.
+/// `f64`, `f32`, `i64` and `i32` go with themselves, and so do `f16` and `bf16`, which sum in `f32`.
 /// `i8` and `u8` go with either, and sum in `i32`.
 pub trait Multiply<B: Element>: Element {
     /// The type of the sums, and of α and β.
@@ -54,6 +54,7 @@ products! {
     f16, f16 => f32, f16;
     bf16, bf16 => f32, bf16;
     i32, i32 => i32, i32;
+    i64, i64 => i64, i64;
     i8, i8 => i32, i32;
     i8, u8 => i32, i32;
     u8, i8 => i32, i32;

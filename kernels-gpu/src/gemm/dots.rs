@@ -10,7 +10,7 @@ use crate::block::Team;
 use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::operator::Add;
-use crate::scalar::{Number, Operand, Run, Scalar, Vector};
+use crate::scalar::{Dtype, Number, Operand, Run, Scalar, Vector};
 use crate::warp::Major;
 
 /// Rows that share each load of the vector.
@@ -40,8 +40,10 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, 
         rate: 64 / size_of::<A>() as u32,
     };
     const THREADS: u32 = Self::TEAM.block_threads();
-    const BLOCKS_PER_SM: u32 =
-        Self::TEAM.blocks_per_sm(if A::LANES > 4 || LANES == WARP_SIZE { 128 } else { 80 });
+    const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(match (A::DTYPE, LANES) {
+        (Dtype::F64 | Dtype::F32 | Dtype::I32, ..WARP_SIZE) => 80,
+        _ => 128,
+    });
 
     unsafe fn run(params: &GemmParams, block: u64) {
         const { assert!(A::LANES == B::LANES) }

@@ -1,7 +1,7 @@
 //! The blockings.
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
-//! per multiprocessor per cycle of 1.98 GHz. Those of the `i32` and packed ones, and of skinny ones
+//! per multiprocessor per cycle of 1.98 GHz. Those of the integer and packed ones, and of skinny ones
 //! but for f64, are estimates.
 
 use core::marker::PhantomData;
@@ -45,6 +45,8 @@ blockings! {
     F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 78;
     /// 64 × 64. Integer multiply-adds run at half the rate of f32.
     I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 40;
+    /// 64 × 64. A multiply-add takes four of 32 bits.
+    I64Small = FmaTile<i64, 4, 2>, warps (2, 2), depth 8, stages 3, blocks 3, rate 10;
 }
 
 /// A square of 32·`SIZE`, for 16-bit floats and for bytes. With twice the sums in a thread, the driver

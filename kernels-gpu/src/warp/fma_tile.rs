@@ -1,4 +1,4 @@
-//! A [`Tile`] of plain multiply-adds, for 4-byte types that the tensor cores would round.
+//! A [`Tile`] of plain multiply-adds, for types that the tensor cores lack or would round.
 
 use super::{Major, Panel, Sums, Tile};
 use crate::arch::{Target, lane_index};
@@ -8,19 +8,25 @@ use crate::scalar::{Number, Operand, Scalar, Vector};
 const LANE_ROWS: u32 = 4;
 const LANE_COLUMNS: u32 = 8;
 
-/// The lanes stand in 4 rows and 8 columns, and each holds `DOWN` × `ACROSS` squares of 4 × 4 sums.
+/// The lanes stand in 4 rows and 8 columns, and each holds `DOWN` × `ACROSS` squares of sums, whose
+/// sides are a vector long.
 ///
 /// Both panels run along their outer axes.
 #[derive(Clone, Copy)]
 pub struct FmaTile<T: Number, const DOWN: usize, const ACROSS: usize> {
+    /// A square of 8-byte elements has only the first two of its rows.
     sums: [[[Vector<T>; ACROSS]; 4]; DOWN],
 }
 
-/// The first row and column of this lane. A vector load takes half the cycles when lanes that
-/// differ in bit 0, or in bit 1, read the same address; so bit 0 picks a row and bit 1 a column.
-fn lane_corner() -> (u32, u32) {
-    let lane = lane_index();
-    (4 * (lane % 2 + lane / 16 * 2), 4 * (lane / 2 % LANE_COLUMNS))
+impl<T: Number, const DOWN: usize, const ACROSS: usize> FmaTile<T, DOWN, ACROSS> {
+    const SIDE: u32 = T::LANES as u32;
+
+    /// The first row and column of this lane. A vector load takes half the cycles when lanes that
+    /// differ in bit 0, or in bit 1, read the same address; so bit 0 picks a row and bit 1 a column.
+    fn lane_corner() -> (u32, u32) {
+        let lane = lane_index();
+        (Self::SIDE * (lane % 2 + lane / 16 * 2), Self::SIDE * (lane / 2 % LANE_COLUMNS))
+    }
 }
 
 impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
@@ -30,17 +36,18 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
     type Run<U: Scalar> = Vector<U>;
 
     fn zero() -> Self {
-        const { assert!(T::LANES == 4) }
+        const { assert!(T::LANES <= 4) }
         Self { sums: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
     }
 
     fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
-        let (row, column) = lane_corner();
-        for i in 0..4 * DOWN {
+        let (row, column) = Self::lane_corner();
+        for i in 0..T::LANES * DOWN {
             for j in 0..ACROSS {
-                let down = 4 * LANE_ROWS * (i as u32 / 4) + i as u32 % 4;
-                let across = 4 * LANE_COLUMNS * j as u32;
-                visit(row + down, column + across, &mut self.sums[i / 4][i % 4][j]);
+                let (square, line) = (i / T::LANES, i % T::LANES);
+                let down = Self::SIDE * LANE_ROWS * square as u32 + line as u32;
+                let across = Self::SIDE * LANE_COLUMNS * j as u32;
+                visit(row + down, column + across, &mut self.sums[square][line][j]);
             }
         }
     }
@@ -53,28 +60,29 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
     type B = T;
     type Fragments = ([Vector<T>; DOWN], [Vector<T>; ACROSS]);
 
-    const ROWS: u32 = 4 * LANE_ROWS * DOWN as u32;
-    const COLUMNS: u32 = 4 * LANE_COLUMNS * ACROSS as u32;
+    const ROWS: u32 = Self::SIDE * LANE_ROWS * DOWN as u32;
+    const COLUMNS: u32 = Self::SIDE * LANE_COLUMNS * ACROSS as u32;
     const STEP: u32 = 1;
     const PANEL_MAJOR: Option<Major> = Some(Major::Outer);
     const TARGET: Target = Target::Sm80;
 
     unsafe fn load(a: Panel<T>, b: Panel<T>) -> Self::Fragments {
-        let (row, column) = lane_corner();
+        let (row, column) = Self::lane_corner();
         let (a, b) = (a.skip(row, 0), b.skip(column, 0));
         (
-            array_of(|i| a.at(4 * LANE_ROWS * i as u32, 0).cast().load()),
-            array_of(|j| b.at(4 * LANE_COLUMNS * j as u32, 0).cast().load()),
+            array_of(|i| a.at(Self::SIDE * LANE_ROWS * i as u32, 0).cast().load()),
+            array_of(|j| b.at(Self::SIDE * LANE_COLUMNS * j as u32, 0).cast().load()),
         )
     }
 
     unsafe fn multiply_add(&mut self, (a, b): &Self::Fragments) {
-        for i in 0..4 * DOWN {
-            for turn in 0..4 * ACROSS {
+        let side = T::LANES;
+        for i in 0..side * DOWN {
+            for turn in 0..side * ACROSS {
                 // Back and forth, so that each instruction reuses an operand of the last.
-                let j = if i % 2 == 0 { turn } else { 4 * ACROSS - 1 - turn };
-                let sum = &mut self.sums[i / 4][i % 4][j / 4][j % 4];
-                *sum = a[i / 4][i % 4].times_plus(b[j / 4][j % 4], *sum);
+                let j = if i % 2 == 0 { turn } else { side * ACROSS - 1 - turn };
+                let sum = &mut self.sums[i / side][i % side][j / side][j % side];
+                *sum = a[i / side][i % side].times_plus(b[j / side][j % side], *sum);
             }
         }
     }
