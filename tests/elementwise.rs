@@ -250,3 +250,23 @@ fn casts_round_once_and_saturate() {
     assert_eq!(cast::<_, i64>(&[1e300, f64::NAN]), [i64::MAX, 0]);
     assert_eq!(cast::<_, i32>(&[(1i64 << 32) + 5]), [5]);
 }
+
+#[test]
+fn negative_zero_is_below_zero() {
+    for dtype in ["f64", "f32", "f16", "bf16"] {
+        with_number!(dtype, T => {
+            let zeros = [0.0, -0.0].map(T::narrow);
+            let x = device().upload(&zeros, [2]).unwrap();
+            let is_negative = |zero: &T| zero.widen().is_sign_negative();
+            let reversed = x.view().step_by(0, -1).unwrap();
+            assert!(x.minimum(reversed).unwrap().to_vec().unwrap().iter().all(is_negative));
+            assert!(!x.maximum(reversed).unwrap().to_vec().unwrap().iter().any(is_negative));
+            for order in [x.view(), reversed] {
+                let long = order.broadcast([5000, 2]).unwrap().to_array().unwrap();
+                for x in [order, long.view()] {
+                    assert!(is_negative(&x.min().unwrap()) && !is_negative(&x.max().unwrap()));
+                }
+            }
+        }, among f64, f32, f16, bf16);
+    }
+}

@@ -76,7 +76,7 @@ impl<T: Number> Operator<T> for Min {
     const NAME: &'static str = "minimum";
 
     fn apply(a: T, b: T) -> T {
-        if a < b || a.is_nan() { a } else { b }
+        a.least(b)
     }
 }
 
@@ -91,7 +91,7 @@ impl<T: Number> Operator<T> for Max {
     const NAME: &'static str = "maximum";
 
     fn apply(a: T, b: T) -> T {
-        if a > b || a.is_nan() { a } else { b }
+        a.greatest(b)
     }
 }
 

@@ -106,6 +106,10 @@ pub trait Number: Scalar {
     fn negated(self) -> Self;
     /// The absolute value.
     fn absolute(self) -> Self;
+    /// The lesser, or NaN if either is NaN. −0 is below +0.
+    fn least(self, other: Self) -> Self;
+    /// The greater, or NaN if either is NaN. −0 is below +0.
+    fn greatest(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once.
     fn times_plus(self, factor: Self, addend: Self) -> Self;
 
@@ -234,6 +238,8 @@ numbers!(f32, f64 => [NEG_INFINITY, INFINITY], {
     over(divisor) = Div::div;
     negated() = Neg::neg;
     absolute() = Self::abs;
+    least(other) = Self::extreme::<false>;
+    greatest(other) = Self::extreme::<true>;
     times_plus(factor, addend) = Self::fma;
 });
 
@@ -247,6 +253,8 @@ numbers!(i32, i64 => [MIN, MAX], {
     };
     negated() = Self::wrapping_neg;
     absolute() = Self::wrapping_abs;
+    least(other) = Ord::min;
+    greatest(other) = Ord::max;
     times_plus(factor, addend) = |a: Self, b, c| a.times(b).plus(c);
 });
 

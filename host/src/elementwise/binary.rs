@@ -56,9 +56,9 @@ binary! {
     Mul, mul;
     /// a ÷ b. Integers round down and give 0 for b = 0, like NumPy's `floor_divide`.
     Div, div;
-    /// The lesser, or NaN if either is NaN.
+    /// The lesser, or NaN if either is NaN. −0 is below +0.
     Min, minimum;
-    /// The greater, or NaN if either is NaN.
+    /// The greater, or NaN if either is NaN. −0 is below +0.
     Max, maximum;
 }
 

@@ -16,6 +16,8 @@ pub trait FloatInstructions: Copy {
     fn roughly_over(self, divisor: Self) -> Self;
     /// `1 / self` to 20 bits, if both are normal.
     fn rough_reciprocal(self) -> Self;
+    /// IEEE 754's `maximum` if `IS_MAX`, and else its `minimum`: NaN wins, and −0 is below +0.
+    fn extreme<const IS_MAX: bool>(self, other: Self) -> Self;
 }
 
 macro_rules! from_libdevice {
@@ -52,6 +54,17 @@ macro_rules! float_instructions {
                 }
             }
 
+            fn extreme<const IS_MAX: bool>(self, other: Self) -> Self {
+                // Only f32 has an instruction that keeps NaN.
+                #[cfg(target_os = "cuda")]
+                if size_of::<Self>() == size_of::<f32>() {
+                    return extreme_single::<IS_MAX>(self as f32, other as f32) as Self;
+                }
+                let is_beyond = if IS_MAX { self > other } else { self < other };
+                let wins_tie = (self == other) & (other.is_sign_negative() == IS_MAX);
+                if is_beyond | wins_tie | self.is_nan() { self } else { other }
+            }
+
             fn rough_reciprocal(self) -> Self {
                 backend! {
                     // SAFETY: arithmetic in registers.
@@ -74,6 +87,20 @@ macro_rules! float_instructions {
 float_instructions! {
     f32: "div.full.f32", reg32;
     f64: "div.rn.f64", reg64;
+}
+
+#[cfg(target_os = "cuda")]
+fn extreme_single<const IS_MAX: bool>(a: f32, b: f32) -> f32 {
+    let result;
+    macro_rules! extreme {
+        ($name:literal) => {
+            core::arch::asm!(concat!($name, ".NaN.f32 {}, {}, {};"), out(reg32) result, in(reg32) a,
+                in(reg32) b, options(pure, nomem, nostack))
+        };
+    }
+    // SAFETY: arithmetic in registers.
+    unsafe { if IS_MAX { extreme!("max") } else { extreme!("min") } };
+    result
 }
 
 /// Conversions between a 16-bit float type and `f32`.
