@@ -45,6 +45,16 @@ fn every_variant_on_ragged_orders() {
                 check_fallback::<f64>(device)
             };
         }
+        if name.contains("remeasure") || name.contains("confirm") {
+            let check =
+                if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
+            return check(device, 131);
+        }
+        if let Some(size) = size {
+            let check =
+                if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
+            check(device, (size - 1).max(2));
+        }
         for n in
             size.map_or(vec![131], |size| vec![size.min(3), size.saturating_sub(5).max(1), size])
         {
@@ -52,6 +62,73 @@ fn every_variant_on_ragged_orders() {
             check(device, n, name.contains("cold") || n == 3);
         }
     });
+}
+
+/// The identity, with `corner` as its last two rows and columns.
+fn bordered<T: Checked>(n: usize, corner: [f64; 4]) -> Vec<T> {
+    let mut matrix = identity::<T>(n);
+    for (index, value) in corner.into_iter().enumerate() {
+        matrix[(n - 2 + index / 2) * n + n - 2 + index % 2] = T::narrow(value);
+    }
+    matrix
+}
+
+/// Judges two starts whose residuals round to zero: a singular matrix's, and an exact inverse.
+fn check_doubts<T: Float + Checked>(device: &Device, n: usize) {
+    let huge = 2.0 / T::ROUNDOFF;
+    // In the first, the 1 of the identity is rounded off a sum that passes through `huge`.
+    let pairs = [
+        ([1.0, 1.0, 1.0, 1.0], [huge, huge, -huge, -huge]),
+        ([1.0, huge, 0.0, 1.0], [1.0, -huge, 0.0, 1.0]),
+    ];
+    let upload = |corners: [[f64; 4]; 2]| {
+        device.upload(&corners.map(|corner| bordered::<T>(n, corner)).concat(), [2, n, n]).unwrap()
+    };
+    let (a, start) = (upload(pairs.map(|pair| pair.0)), upload(pairs.map(|pair| pair.1)));
+    let mut x = device.zeros([2, n, n]).unwrap();
+    let newton = Newton::new().start(start.view()).steps(0);
+    let members = newton.run(a.view(), x.view_mut()).unwrap().members().unwrap();
+    assert!(members[0].convergence != Convergence::Converged && members[0].residual >= 1.0);
+    assert_eq!((members[1].convergence, members[1].residual), (Convergence::Converged, 0.0));
+}
+
+fn check_singular_matrices<T: Float + Checked>(device: &Device, n: usize, rows: &[[i32; 4]]) {
+    let corner = |[p, q, r, s]: [i32; 4]| [p * r, p * s, q * r, q * s].map(f64::from);
+    let members: Vec<T> = rows.iter().flat_map(|&row| bordered(n, corner(row))).collect();
+    let a = device.upload(&members, [rows.len(), n, n]).unwrap();
+    let mut x = device.zeros(a.shape()).unwrap();
+    let options = [Newton::new(), Newton::new().tolerance(1e-12), Newton::new().tolerance(5.0)];
+    for newton in options {
+        let failures = newton.run(a.view(), x.view_mut()).unwrap().failures().unwrap();
+        assert_eq!(failures.len(), rows.len(), "n = {n}: {newton:?}");
+    }
+}
+
+#[test]
+fn no_singular_matrix_converges() {
+    let (device, values) = (device(), [-3, -1, 1, 2, 5]);
+    let rows: Vec<_> =
+        (0..625).map(|at| [1, 5, 25, 125].map(|unit| values[at / unit % 5])).collect();
+    for (n, rows) in [(2, &rows[..]), (4, &rows[..200]), (7, &rows[..40]), (17, &rows[25..31])] {
+        check_singular_matrices::<f64>(&device, n, rows);
+        check_singular_matrices::<f32>(&device, n, rows);
+    }
+}
+
+#[test]
+fn a_member_that_meets_a_tolerance_meets_it_in_exact_arithmetic() {
+    let (device, len, tolerance) = (device(), 400, 1e-4);
+    let rows = (0..len).map(|index| 100.0 + 7.0 * index as f32);
+    let a: Vec<f32> = rows.flat_map(|entry| [1.0, entry, 3.0, 3.0 * entry + 0.7]).collect();
+    let (matrices, mut x) =
+        (device.upload(&a, [len, 2, 2]).unwrap(), device.zeros([len, 2, 2]).unwrap());
+    let report = Newton::new().tolerance(tolerance).run(matrices.view(), x.view_mut()).unwrap();
+    let (a, x, failures) = (widen(&a), widen(&x.to_vec().unwrap()), report.failures().unwrap());
+    assert!((1..len).contains(&failures.len()));
+    for member in (0..len).filter(|member| !failures.contains(member)) {
+        let exact = reference::residual::<f32>(2, &a[4 * member..][..4], &x[4 * member..][..4]);
+        assert!(exact.value <= tolerance, "member {member}: {exact:?}");
+    }
 }
 
 fn check_fallback<T: Float + Checked>(device: &Device) {

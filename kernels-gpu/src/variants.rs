@@ -184,6 +184,12 @@ variants! {
     JudgeParams {
         newton_judge<T in f32, f64> = Judge<T>;
     }
+    RemeasureParams {
+        newton_remeasure<T in f32, f64> = Remeasure<T>;
+    }
+    ConfirmParams {
+        newton_confirm<T in f32, f64> = Confirm<T>;
+    }
     ColdStartParams {
         newton_cold_start<T in f32, f64> = ColdStart<T>;
     }

@@ -36,7 +36,7 @@ pub struct NewtonOutcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Convergence {
-    /// The residual met the tolerance.
+    /// The residual met the tolerance, and not by an accident of rounding. So the matrix is regular.
     Converged,
     /// The steps ran out, or rounding errors stopped the residual from falling far enough.
     NotConverged,

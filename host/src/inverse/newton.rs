@@ -1,7 +1,8 @@
 //! The Newton–Schulz iteration.
 
 use ferrokern_kernels::inverse::newton::{
-    ColdStartParams, JudgeParams, NewtonParams, PickParams, Stopping,
+    ColdStartParams, ConfirmParams, Iterates, JudgeParams, NewtonParams, PickParams,
+    RemeasureParams, Stopping,
 };
 
 use super::launch::{batches, launch_blocks, launch_teams, launch_threads, smallest_holding};
@@ -82,6 +83,7 @@ impl<'a, T: Float> Newton<'a, T> {
     }
 
     /// Counts a member as converged once ‖I − A·X‖, in the Frobenius norm, is no more than this.
+    /// It must also be below 1, which proves that A is regular.
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance), ..self }
     }
@@ -168,18 +170,19 @@ impl<'a, T: Float> Newton<'a, T> {
         }
         let mut residuals = Array::<T>::unwritten(device, OPERATION, a.shape())?;
         let mut previous = Array::<T>::unwritten(device, OPERATION, a.shape())?;
+        let iterates = Iterates {
+            matrices,
+            residuals: residuals.address(),
+            reports: report.address(),
+            stopping: self.stopping(),
+        };
 
         for step in 0..=self.steps {
             Gemm::new().run(a, x.view(), residuals.view_mut())?;
-            let params = JudgeParams {
-                products: residuals.address(),
-                n: matrices.n,
-                reports: report.address(),
-                stopping: self.stopping(),
-                step,
-            };
-            // SAFETY: the products are dense and of this order, with a record for each.
-            unsafe { launch_blocks::<_, T>(device, matrices.len, &params) }?;
+            // SAFETY: the residuals are dense and of this order, with a record for each.
+            unsafe {
+                launch_blocks::<_, T>(device, matrices.len, &JudgeParams { iterates, step })
+            }?;
             let asks = self.stops_early && step.is_multiple_of(STEPS_BETWEEN_CHECKS);
             if step == self.steps || (asks && !report.has_running_members()?) {
                 break;
@@ -187,7 +190,11 @@ impl<'a, T: Float> Newton<'a, T> {
             previous.copy_from(&x)?;
             Gemm::new().beta(T::UNITY).run(previous.view(), residuals.view(), x.view_mut())?;
         }
-        Ok(())
+        // SAFETY: as above, and every record has been written.
+        unsafe {
+            launch_threads::<_, T>(device, a.len() as u64, &RemeasureParams(iterates))?;
+            launch_blocks::<_, T>(device, matrices.len, &ConfirmParams(iterates))
+        }
     }
 }
 

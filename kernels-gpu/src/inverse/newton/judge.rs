@@ -8,24 +8,49 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::{Progress, Stopping, Verdict};
-use crate::arch::{Global, thread_index};
-use crate::inverse::SWEEPERS;
+use crate::arch::{Global, WARP_SIZE, lane_index, thread_index, warp_index};
+use crate::inverse::{Batches, Matrix, SWEEPERS};
 use crate::kernel::{Kernel, Params};
 use crate::operator::Add;
 use crate::scalar::{Dtype, Real};
+
+/// A batch whose iteration goes through global memory.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct Iterates {
+    /// A and X.
+    pub matrices: Batches<2>,
+    /// A dense batch for R.
+    pub residuals: u64,
+    /// A [`Progress`] for each member.
+    pub reports: u64,
+    /// When to stop.
+    pub stopping: Stopping,
+}
+
+impl Iterates {
+    pub(super) fn report(&self, member: u64) -> Global<Progress> {
+        Global::new(self.reports).offset(member as i64)
+    }
+
+    pub(super) fn residual<T: Real>(&self, member: u64, element: u64) -> Global<T> {
+        let n = self.matrices.n;
+        Global::new(self.residuals).offset((member * n * n + element) as i64)
+    }
+
+    /// This thread's elements, where a block has a member.
+    pub(super) fn elements(&self) -> impl Iterator<Item = u64> {
+        let n = self.matrices.n;
+        (u64::from(thread_index())..n * n).step_by(SWEEPERS.size() as usize)
+    }
+}
 
 /// Launch with a full block for each member, and [`SCRATCH_BYTES`](crate::block::Team::SCRATCH_BYTES).
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct JudgeParams {
-    /// A dense batch that holds A·X before the launch and R after it.
-    pub products: u64,
-    /// The order of the matrices.
-    pub n: u64,
-    /// A [`Progress`] for each member, which is not read at step 0.
-    pub reports: u64,
-    /// When to stop.
-    pub stopping: Stopping,
+    /// The residuals hold A·X before the launch. The reports are not read at step 0.
+    pub iterates: Iterates,
     /// Steps taken so far.
     pub step: u32,
 }
@@ -44,32 +69,53 @@ impl<T: Real> Kernel for Judge<T> {
     const BLOCKS_PER_SM: u32 = 4;
 
     unsafe fn run(params: &JudgeParams, member: u64) {
-        let JudgeParams { n, step, .. } = *params;
-        let matrix = Global::<T>::new(params.products).offset((member * n * n) as i64);
-        let report = Global::<Progress>::new(params.reports).offset(member as i64);
+        let JudgeParams { ref iterates, step } = *params;
+        let (n, stopping, report) =
+            (iterates.matrices.n, &iterates.stopping, iterates.report(member));
         let mut progress = if step == 0 { Progress::START } else { report.load() };
-        let elements = || (u64::from(thread_index())..n * n).step_by(SWEEPERS.size() as usize);
 
         if progress.verdict == Verdict::Running {
             let (mut squares, mut diagonal) = (T::ZERO, 0);
-            for element in elements() {
+            for element in iterates.elements() {
                 while diagonal < element {
                     diagonal += n + 1;
                 }
-                let at = matrix.offset(element as i64);
+                let at = iterates.residual(member, element);
                 let value = if element == diagonal { T::ONE } else { T::ZERO }.minus(at.load());
                 at.store(value);
                 squares = value.times_plus(value, squares);
             }
             // Past this barrier every thread has read the report.
             let squares = SWEEPERS.reduce::<T, Add>(squares);
-            progress = Progress::judge(&params.stopping, n, step, progress.residual, squares);
+            progress = Progress::judge(stopping, n, step, progress.residual, squares);
+            if progress.verdict == Verdict::Converged {
+                let [a, x] = iterates.matrices.member::<T>(member);
+                let norms = [squared_norm(a, n as u32), squared_norm(x, n as u32)];
+                if progress.is_doubtful::<T, T>(stopping, n, norms) {
+                    progress.verdict = Verdict::Unconfirmed;
+                }
+            }
             if thread_index() == 0 {
                 report.store(progress);
             }
         }
         if progress.verdict != Verdict::Running {
-            elements().for_each(|element| matrix.offset(element as i64).store(T::ZERO));
+            iterates
+                .elements()
+                .for_each(|element| iterates.residual(member, element).store(T::ZERO));
         }
     }
+}
+
+/// # Safety
+/// The whole block must reach this same call, with a matrix of order `n`.
+unsafe fn squared_norm<T: Real>(matrix: Matrix<T>, n: u32) -> T {
+    let mut squares = T::ZERO;
+    for row in (warp_index()..n).step_by((SWEEPERS.size() / WARP_SIZE) as usize) {
+        for column in (lane_index()..n).step_by(WARP_SIZE as usize) {
+            let value = matrix.at(row, column).load();
+            squares = value.times_plus(value, squares);
+        }
+    }
+    SWEEPERS.reduce::<T, Add>(squares)
 }

@@ -5,16 +5,17 @@
 //! Both follow the rules of [`Progress`].
 
 mod cold_start;
+pub mod confirm;
 mod judge;
 mod on_chip;
 mod patches;
 mod pick;
 mod progress;
-
 mod strips;
 
 pub use cold_start::{ColdStart, ColdStartParams};
-pub use judge::{Judge, JudgeParams};
+pub use confirm::{Confirm, ConfirmParams, Remeasure, RemeasureParams};
+pub use judge::{Iterates, Judge, JudgeParams};
 pub use on_chip::{Newton, NewtonParams, Workspace};
 pub use patches::Patches;
 pub use pick::{Pick, PickParams};

@@ -8,13 +8,15 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::cold_start::cold_start;
+use super::confirm::residual_bound;
 use super::{Progress, Stopping, Verdict};
-use crate::arch::{Global, Shared, Target, commit_copies, wait_for_copies};
+use crate::arch::{Global, Shared, Target, commit_copies, computed_here, wait_for_copies};
 use crate::block::Team;
+use crate::index::array_of;
 use crate::inverse::{Batches, Matrix, TeamSpec};
 use crate::kernel::{Kernel, Params};
 use crate::operator::Add;
-use crate::scalar::Real;
+use crate::scalar::{Number, Real, Scalar};
 
 /// Launch as the [`TeamSpec`] says.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -79,6 +81,12 @@ pub trait Workspace {
 
     /// The sum of the squares in this thread's share of R.
     fn squares(residual: &mut Self::Residual) -> Self::Work;
+
+    /// This thread's share of ‖A‖² and of ‖X‖².
+    ///
+    /// # Safety
+    /// There must have been a barrier since X was written.
+    unsafe fn squared_norms(&self) -> [Self::Work; 2];
 
     /// X ← X + X·R, if `is_running`. X·R is summed apart, so that X is rounded once in a step.
     ///
@@ -145,11 +153,44 @@ impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
         // A workspace may have fetched ahead for a step that never came.
         wait_for_copies(0);
         team.sync();
+        let progress = Self::confirm(params, member, &workspace, progress);
         if is_own {
             result.write(team, W::SIZE, n, |row, column| workspace.x(row, column).load().convert());
             if team.rank() == 0 {
                 Global::new(params.reports).offset(member as i64).store(progress);
             }
         }
+    }
+}
+
+impl<T: Real, W: Workspace<Real = T>> Newton<W> {
+    /// The report on a member that has stopped, with its residual measured again if that is in doubt.
+    ///
+    /// # Safety
+    /// The whole team must reach this same call, with a barrier since X was written.
+    unsafe fn confirm(
+        params: &NewtonParams,
+        member: u64,
+        workspace: &W,
+        progress: Progress,
+    ) -> Progress {
+        let (team, n, stopping) = (W::TEAM, params.matrices.n as u32, &params.stopping);
+        let shares = workspace.squared_norms();
+        let norms = array_of(|matrix| team.reduce::<W::Work, Add>(shares[matrix]));
+        let is_doubtful = progress.is_doubtful::<T, W::Work>(stopping, n.into(), norms);
+        if !team.any_in_step(is_doubtful) {
+            return progress;
+        }
+        // Found anew, A takes no registers from the steps.
+        let a = params.matrices.member::<T>(computed_here(member as i64) as u64)[0];
+        let (mut squares, mut element) = (W::Work::ZERO, team.rank());
+        while element < n * n {
+            let (row, column) = (element / n, element % n);
+            let factors = |k| (a.at(row, k).load().convert(), workspace.x(k, column).load());
+            let bound = residual_bound(n, row == column, factors);
+            (squares, element) = (bound.times_plus(bound, squares), element + team.size());
+        }
+        let squares: T = team.reduce::<W::Work, Add>(squares).convert();
+        if is_doubtful { progress.confirmed(stopping, squares) } else { progress }
     }
 }

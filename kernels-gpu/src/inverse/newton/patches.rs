@@ -68,6 +68,14 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
         if Self::Residual::is_kept() { sum } else { T::ZERO }
     }
 
+    unsafe fn squared_norms(&self) -> [T; 2] {
+        let of = |matrix| {
+            let sums = array_of(|i| Self::Residual::load_row(matrix, Self::Residual::row(i)));
+            Self::squares(&mut Patch { sums })
+        };
+        [of(self.a), of(self.x)]
+    }
+
     unsafe fn correct(&self, residual: &Self::Residual, is_running: bool) {
         residual.store(self.r);
         Self::TEAM.sync();

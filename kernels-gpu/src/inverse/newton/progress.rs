@@ -3,6 +3,9 @@
 //! The residual is ‖I − A·X‖ in the Frobenius norm. In exact arithmetic a step squares I − A·X, so
 //! the residual falls at least to its own square. One that fails to is made of rounding errors, and
 //! no further step can lower it. This test needs no knowledge of A's scale or condition.
+//!
+//! Rounding can also cancel a residual. So a member that seems to have converged is
+//! [confirmed](super::confirm) before it is reported.
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
@@ -21,6 +24,17 @@ pub struct Stopping {
     pub early: bool,
 }
 
+impl Stopping {
+    /// The largest residual that counts as converged.
+    pub(super) fn goal<T: Real>(&self) -> f64 {
+        // A singular matrix leaves a residual of 1 or more, which its sum may round down a little.
+        const REGULAR_BELOW: f64 = 0.99;
+        // A floor above ε^¼ leaves too few digits to call the result an inverse.
+        let floor = Into::<f64>::into(T::EPSILON).square_root().square_root();
+        if self.tolerance >= 0.0 { self.tolerance.min(REGULAR_BELOW) } else { floor }
+    }
+}
+
 /// How a member stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
 #[repr(u32)]
@@ -33,6 +47,8 @@ pub enum Verdict {
     NotConverged,
     /// Its residual is not finite, or so large that the identity is lost in it.
     Diverged,
+    /// It seems to have met its goal, but its residual must be measured again.
+    Unconfirmed,
 }
 
 /// One member's state, and in the end its report.
@@ -64,15 +80,12 @@ impl Progress {
         let epsilon: f64 = T::EPSILON.into();
         let residual: f64 = squared.square_root().into();
         let stalled = previous < 0.5 && residual > 2.0 * previous * previous;
-        let converged = if stopping.tolerance >= 0.0 {
-            residual <= stopping.tolerance
-        } else {
-            // A floor above ε^¼ leaves too few digits to call the result an inverse. After the last step
-            // there is no next one to show the floor, but from √ε it is a single step away.
-            residual <= n as f64 * epsilon
-                || (steps >= stopping.steps && residual <= epsilon.square_root())
-                || (stalled && residual <= epsilon.square_root().square_root())
-        };
+        // After the last step there is no next one to show the floor, but from √ε it is one step away.
+        let is_at_floor = stalled
+            || residual <= n as f64 * epsilon
+            || (steps >= stopping.steps && residual <= epsilon.square_root());
+        let converged =
+            residual <= stopping.goal::<T>() && (stopping.tolerance >= 0.0 || is_at_floor);
         let diverged = residual.is_nan() || residual > 1.0 / epsilon;
 
         // A huge residual may still vanish when it is squared, so it must be seen to grow.

@@ -97,6 +97,24 @@ where
         total
     }
 
+    unsafe fn squared_norms(&self) -> [f64; 2] {
+        let mut of_a = 0.0;
+        Self::Residual::zero().for_each_run(|row, column, _| {
+            let row = Self::strip_row(row);
+            let run: Pair<f64> = if PARTS == 1 && row < Self::SIZE {
+                Self::part(0).at(row, column).cast().load()
+            } else {
+                Pair::from_fn(|lane| {
+                    let column = column + lane as u32;
+                    let exists = PARTS > 1 && row.max(column) < self.n;
+                    if exists { self.source.at(row, column).load().into() } else { 0.0 }
+                })
+            };
+            of_a = run[1].times_plus(run[1], run[0].times_plus(run[0], of_a));
+        });
+        [of_a, Self::squares(&mut Self::load_strip::<TILES>(0))]
+    }
+
     unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
         // Only now does a warp need the strips that the others wrote in the last step.
         Self::TEAM.sync();
