@@ -211,6 +211,98 @@ fn pivots_of_every_exponent_divide_well_and_cancel_a_repeated_row() {
 }
 
 #[test]
+fn subnormal_solutions_are_exact() {
+    fn check<T: Float + Checked>(device: &Device, least: f64) {
+        for (n, columns, pivot) in
+            [(2, 1, 1.0), (2, 20, 1.0), (40, 1, 3.0), (130, 1, 1.0), (3, 5, 0.5)]
+        {
+            let x: Vec<T> =
+                (1..=n * columns).map(|at| T::narrow(2.0 * least * at as f64 - least)).collect();
+            let (x, pivot) = (device.upload(&x, [n, columns]).unwrap(), T::narrow(pivot));
+            let a = device.upload(&identity::<T>(n), [n, n]).unwrap().mul(pivot).unwrap();
+            let b = x.mul(pivot).unwrap();
+            let exact = b.div(pivot).unwrap().to_vec().unwrap();
+            assert_eq!(a.solve(&b).unwrap().to_vec().unwrap(), exact, "n = {n}");
+        }
+    }
+    check::<f64>(&device(), 5e-324);
+    check::<f32>(&device(), 1e-45f32.into());
+}
+
+/// LAPACK's test of `gecon` allows a factor of 30 between the estimate and the condition of the inverse.
+#[test]
+fn the_estimate_holds_where_scales_differ_and_one_row_leads() {
+    let (device, n, rng) = (device(), 131, &mut rng(5));
+    let mut members = Vec::new();
+    for row in [0, 17, 64, 130] {
+        let mut one_row = identity::<f64>(n);
+        one_row[row * n..][..n].copy_from_slice(&random(rng, n));
+        let scales: Vec<f64> =
+            random(rng, 2 * n).into_iter().map(|power: f64| 1e2f64.powf(power)).collect();
+        let scaled = random::<f64>(rng, n * n).into_iter().enumerate();
+        members.extend(one_row);
+        members.extend(scaled.map(|(at, entry)| entry * scales[at / n] * scales[n + at % n]));
+    }
+    let a = device.upload(&members, [8, n, n]).unwrap();
+    let measured = Inverse::new().run(a.view(), device.zeros([8, n, n]).unwrap().view_mut());
+    let estimated = a.lu().unwrap().report().members().unwrap();
+    for (estimate, exact) in estimated.iter().zip(measured.unwrap().members().unwrap()) {
+        assert!((0.99..5.0).contains(&(estimate.reciprocal / exact.reciprocal)), "{estimate:?}");
+    }
+}
+
+#[test]
+fn a_condition_that_overflows_is_not_regular() {
+    let device = device();
+    for (n, scale) in [(128, 1.0), (129, 1.0), (140, 1.0), (140, 1e-30), (200, 1e30)] {
+        let entry =
+            |at: usize| scale * [0.0, 1.0, -1.0f32][((at % n).cmp(&(at / n)) as i32 + 1) as usize];
+        let a = device.upload(&(0..n * n).map(entry).collect::<Vec<_>>(), [n, n]).unwrap();
+        let member = a.lu().unwrap().report().members().unwrap()[0];
+        assert!(
+            member.regularity == Regularity::NearlySingular && member.reciprocal < 1e-36,
+            "n = {n}: {member:?}"
+        );
+    }
+}
+
+#[test]
+fn growth_that_spoils_a_result_is_reported() {
+    fn check<T: Float + Checked>(device: &Device, n: usize, order: usize, expected: Regularity) {
+        // Wilkinson's matrix of that order, then the identity.
+        let entry = |at: usize| match (at / n, at % n) {
+            (row, column) if row == column || (row < order && column == order - 1) => 1.0,
+            (row, column) if column < row && row < order => -1.0,
+            _ => 0.0,
+        };
+        let a: Vec<T> = (0..n * n).map(entry).map(T::narrow).collect();
+        let (a, b) =
+            (device.upload(&a, [n, n]).unwrap(), device.full(T::narrow(0.1), [n]).unwrap());
+        let (mut inverse, mut x) = (device.zeros([n, n]).unwrap(), device.zeros([n]).unwrap());
+        let inverted = Inverse::new().run(a.view(), inverse.view_mut()).unwrap();
+        let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
+        let lu = a.lu().unwrap();
+        for report in [&inverted, &solved, lu.report()] {
+            let member = report.members().unwrap()[0];
+            assert!(member.regularity == expected && member.reciprocal > 0.0, "{n}: {member:?}");
+        }
+        for result in [inverse, x, lu.solve(&b).unwrap(), lu.determinant().unwrap()] {
+            assert!(result.sum().unwrap().widen().is_finite());
+        }
+    }
+    let device = device();
+    for (n, order) in
+        [(24, 24), (32, 30), (48, 40), (56, 56), (64, 64), (96, 60), (128, 64), (140, 64)]
+    {
+        check::<f64>(&device, n, order, Regularity::Unstable);
+        check::<f32>(&device, n, order, Regularity::Unstable);
+    }
+    check::<f32>(&device, 16, 16, Regularity::Unstable);
+    check::<f64>(&device, 16, 16, Regularity::Regular);
+    check::<f32>(&device, 140, 8, Regularity::Regular);
+}
+
+#[test]
 fn a_bad_member_is_named_and_spoils_no_other() {
     use Regularity::*;
     let device = device();

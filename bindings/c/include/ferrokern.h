@@ -232,6 +232,9 @@ typedef struct {
 // Newton's iteration diverged.
 #define FERROKERN_DIVERGED 5
 
+// Element growth in its elimination has spoilt its result, which is written as computed.
+#define FERROKERN_UNSTABLE 6
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus

@@ -24,6 +24,8 @@ pub const FERROKERN_NOT_FINITE: ferrokern_verdict = 3;
 pub const FERROKERN_NOT_CONVERGED: ferrokern_verdict = 4;
 /// Newton's iteration diverged.
 pub const FERROKERN_DIVERGED: ferrokern_verdict = 5;
+/// Element growth in its elimination has spoilt its result, which is written as computed.
+pub const FERROKERN_UNSTABLE: ferrokern_verdict = 6;
 
 /// The report on a member of a batch. A field that a call does not measure is NaN, or 0 steps.
 #[repr(C)]
@@ -61,6 +63,7 @@ fn verdict(regularity: Regularity) -> ferrokern_verdict {
         Regularity::Regular => FERROKERN_GOOD,
         Regularity::NearlySingular => FERROKERN_NEARLY_SINGULAR,
         Regularity::Singular => FERROKERN_SINGULAR,
+        Regularity::Unstable => FERROKERN_UNSTABLE,
         _ => FERROKERN_NOT_FINITE,
     }
 }
@@ -80,7 +83,9 @@ unsafe fn deliver(
     first_failure.map_or(Ok(()), |index| {
         Err(Failure {
             status: FERROKERN_FAILED_MEMBER,
-            message: format!("member {index} is the first that is singular or did not converge"),
+            message: format!(
+                "member {index} is the first that is singular, unstable or did not converge"
+            ),
         })
     })
 }

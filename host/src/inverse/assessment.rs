@@ -35,6 +35,8 @@ impl<'a, T: Float> Assessment<'a, T> {
         substitute(matrices.t(), &Triangle::TRANSPOSED_FACTORS, self.vectors.view_mut())?;
         self.advance(Stage::Signs)?;
         substitute(matrices, &Triangle::FACTORS, self.vectors.view_mut())?;
+        self.advance(Stage::Row)?;
+        substitute(matrices.t(), &Triangle::TRANSPOSED_FACTORS, self.vectors.view_mut())?;
         self.advance(Stage::Estimate)
     }
 

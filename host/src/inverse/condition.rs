@@ -41,6 +41,9 @@ pub enum Regularity {
     /// It holds a NaN or an infinity, or its factors overflow, or the result of
     /// [`Inverse`](crate::Inverse) does. The result is not finite.
     NotFinite,
+    /// Its elements grew so much during the elimination that the result has lost a third of its digits
+    /// or more, however small the condition number. The result is written as computed.
+    Unstable,
 }
 
 impl std::fmt::Display for Regularity {
@@ -49,6 +52,7 @@ impl std::fmt::Display for Regularity {
             Self::Regular => "regular",
             Self::NearlySingular => "singular to working precision",
             Self::Singular => "singular",
+            Self::Unstable => "spoilt by element growth in its elimination",
             Self::NotFinite => "not finite, or overflows",
         })
     }
@@ -65,10 +69,11 @@ impl ConditionReport {
             let regularity = match reciprocal {
                 0.0 => Regularity::Singular,
                 _ if reciprocal.is_nan() => Regularity::NotFinite,
+                ..0.0 => Regularity::Unstable,
                 _ if reciprocal < self.epsilon => Regularity::NearlySingular,
                 _ => Regularity::Regular,
             };
-            Condition { regularity, reciprocal }
+            Condition { regularity, reciprocal: reciprocal.abs() }
         };
         Ok(reciprocals.into_iter().map(judge).collect())
     }

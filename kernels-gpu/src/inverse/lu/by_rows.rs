@@ -9,15 +9,12 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Triangle;
 use super::divisor::Divisor;
-use crate::arch::{Shared, lane_index, opaque, shuffle};
+use crate::arch::{Shared, WARP_SIZE, lane_index, opaque, shuffle};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::inverse::{Batches, TeamSpec};
 use crate::kernel::{Kernel, Params};
 use crate::scalar::Real;
-
-/// Entries that a thread loads at once. No team is smaller.
-const GROUP: u32 = 4;
 
 /// Launch as the [`TeamSpec`] says, with each column of each member as a member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -53,7 +50,8 @@ impl<T: Real, const SIZE: u32> Kernel for ByRows<T, SIZE> {
         shared_bytes: Team::of(SIZE).shared_bytes(Self::BYTES),
     };
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 = Self::SPEC.team.blocks_per_sm(80);
+    const BLOCKS_PER_SM: u32 =
+        Self::SPEC.team.blocks_per_sm(if Self::SPEC.team.is_block() { 128 } else { 80 });
 
     unsafe fn run(params: &ByRowsParams, block: u64) {
         let (team, n) = (Self::SPEC.team, params.matrices.n as u32);
@@ -67,7 +65,21 @@ impl<T: Real, const SIZE: u32> Kernel for ByRows<T, SIZE> {
         for sweep in 0..params.sweeps {
             let (triangle, solved) =
                 (params.triangles[sweep as usize % 2], team.memory(Self::BYTES));
-            value = substitute(team, n, triangle, |k| matrix.at(row, k).load(), value, solved);
+            let entry = |k| matrix.at(row, k).load();
+            // Two diagonals reach every line of the warp's square, whichever way the lines run.
+            let prefetch = |first: u32| {
+                for half in 0..2 {
+                    matrix
+                        .at(row, (first + (lane_index() ^ (half * WARP_SIZE / 2))).min(n - 1))
+                        .prefetch();
+                }
+            };
+            // A block's warps wait for each other's loads, so they keep more in flight.
+            value = if team.is_block() {
+                substitute::<T, 16>(team, n, triangle, (entry, prefetch), value, solved)
+            } else {
+                substitute::<T, 4>(team, n, triangle, (entry, prefetch), value, solved)
+            };
         }
         if is_kept {
             x.at(row, column).store(value);
@@ -75,16 +87,18 @@ impl<T: Real, const SIZE: u32> Kernel for ByRows<T, SIZE> {
     }
 }
 
-/// This thread's unknown, given its `value` of the right-hand side and the `entry`s of its row.
+/// This thread's unknown, given its `value` of the right-hand side and the `entry`s of its row, of which
+/// it loads `GROUP` at once. That must divide the team's lanes. A block calls `prefetch` with the
+/// first of the 32 columns that it needs next.
 ///
 /// # Safety
 /// The whole team must reach this same call. `entry` must take any column below `n`, and `solved`
 /// must have room for `n` values that nothing else is using.
-pub(super) unsafe fn substitute<T: Real>(
+pub(super) unsafe fn substitute<T: Real, const GROUP: usize>(
     team: Team,
     n: u32,
     triangle: Triangle,
-    entry: impl Fn(u32) -> T,
+    (entry, prefetch): (impl Fn(u32) -> T, impl Fn(u32)),
     mut value: T,
     solved: Shared<T>,
 ) -> T {
@@ -95,12 +109,14 @@ pub(super) unsafe fn substitute<T: Real>(
     let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
-        let groups = (n - first).min(lanes).div_ceil(GROUP);
+        let groups = (n - first).min(lanes).div_ceil(GROUP as u32);
         for group in 0..opaque(groups) {
-            let k = |turn: usize| first + in_order(group * GROUP + turn as u32, groups * GROUP);
-            let entries: [T; GROUP as usize] =
+            let k = |turn: usize| {
+                first + in_order(group * GROUP as u32 + turn as u32, groups * GROUP as u32)
+            };
+            let entries: [T; GROUP] =
                 array_of(|turn| if is_needed(k(turn)) { entry(k(turn)) } else { T::ZERO });
-            for turn in 0..GROUP as usize {
+            for turn in 0..GROUP {
                 let unknown = unknown(k(turn), *value);
                 if is_needed(k(turn)) {
                     *value = (-entries[turn]).times_plus(unknown, *value);
@@ -112,6 +128,9 @@ pub(super) unsafe fn substitute<T: Real>(
     let chunks = if team.is_block() { n.div_ceil(lanes) } else { 1 };
     for turn in 0..chunks {
         let (chunk, own) = (in_order(turn, chunks), row / lanes);
+        if team.is_block() && own < chunks && in_order(own, chunks) > turn {
+            prefetch(in_order(turn + 1, chunks) * lanes);
+        }
         if own == chunk {
             take_out(chunk * lanes, &mut value, &|k, value| {
                 shuffle(finished(value), lane_index() / lanes * lanes + k % lanes)

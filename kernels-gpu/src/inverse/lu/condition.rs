@@ -1,14 +1,17 @@
 //! The condition of a large member.
 //!
-//! Where the inverse is formed, its norm is measured. Otherwise it is estimated by a step of Hager's
-//! method: w = A⁻ᵀ·p, then ‖A⁻¹·sign(w)‖∞. That never exceeds ‖A⁻¹‖∞, and the nearer A is to
-//! singular, the nearer it comes. Norms are kept as means, which cannot overflow.
+//! Where the inverse is formed, its norm is measured. Otherwise it is estimated by an iteration of
+//! Hager's method, as in LAPACK's `lacn2` but from random signs p: w = A⁻ᵀ·p leans toward the largest
+//! rows of A⁻¹, z = A⁻¹·sign(w) shows which is the largest, and a third solve gives that row. The
+//! estimate never exceeds ‖A⁻¹‖∞. If any of the three overflows, so does the condition number.
+//!
+//! The norms of matrices are kept as means, which cannot overflow.
 
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{Factors, regular};
+use super::{Factors, has_result, regular, with_growth};
 use crate::arch::{Global, WARP_SIZE};
 use crate::block::Team;
 use crate::index::div_rem;
@@ -64,7 +67,9 @@ pub enum Stage {
     Pivots,
     /// w, which it turns into its signs.
     Signs,
-    /// A⁻¹·sign(w), from which it estimates the condition.
+    /// z, which it turns into the unit vector of its largest element.
+    Row,
+    /// That row of the inverse, from which it completes the estimate.
     Estimate,
     /// The row means of the inverse, from which it computes the condition.
     Measure,
@@ -102,43 +107,58 @@ impl<T: Real> Kernel for Assess<T> {
         let at = |vectors, row: u32| {
             Global::<T>::new(vectors).offset((member * factors.n + u64::from(row)) as i64)
         };
-        let norm = over_rows::<T, Max>(n, |row| at(params.means, row));
+        let (vector, pivot) =
+            (|row| at(params.vectors, row), |row| factors.matrix::<T>(member).at(row, row));
+        // The mean of a row of subnormals may have underflowed.
+        let mean = over_rows::<T, Max>(n, |row| at(params.means, row)).greatest(T::from_raw(1));
         // A small A has a large inverse, which a small vector keeps from overflowing.
-        let scale = norm.min(1.0);
-        let (condition, order) = (factors.condition(member), f64::from(n));
+        let scale = mean.least(T::ONE);
+        let (norm, order): (f64, f64) = (mean.into(), n.into());
+        // Each stage passes a barrier before the condition is written.
+        let condition = factors.condition(member);
+        let known = if params.stage == Stage::Pivots { 1.0 } else { condition.load() };
+        if !has_result(known) {
+            return;
+        }
+        let lowered_by =
+            |of_solution: T| known.min(regular(scale.into() / norm / of_solution.into() / order));
 
-        let found = match params.stage {
+        let mut found = match params.stage {
             Stage::Pivots => {
-                rows(n)
-                    .for_each(|row| at(params.vectors, row).store(T::nearest(scale * noise(row))));
-                let pivot = |row| factors.matrix::<T>(member).at(row, row);
+                rows(n).for_each(|row| vector(row).store(scale.times(T::nearest(noise(row)))));
                 let (least, greatest) =
                     (over_rows::<T, Min>(n, pivot), over_rows::<T, Max>(n, pivot));
-                match least {
-                    _ if !norm.is_finite() || !greatest.is_finite() => f64::NAN,
+                match least.into() {
+                    _ if !mean.is_finite() || !greatest.is_finite() => f64::NAN,
                     0.0 => 0.0,
-                    _ => regular(least / norm / order),
+                    least => regular(least / norm / order),
                 }
             }
             Stage::Signs => {
-                for place in rows(n).map(|row| at(params.vectors, row)) {
-                    place.store(T::nearest(if place.load() < T::ZERO { -scale } else { scale }));
+                // ‖p‖₁ is at most n times the scale.
+                let largest = over_rows::<T, Max>(n, vector) / T::nearest(order);
+                for place in rows(n).map(vector) {
+                    place.store(if place.load() < T::ZERO { -scale } else { scale });
                 }
-                return;
+                lowered_by(largest)
             }
-            Stage::Estimate | Stage::Measure => {
-                let bound = condition.load();
-                let of_inverse = over_rows::<T, Max>(n, |row| at(params.vectors, row));
-                match params.stage {
-                    _ if bound == 0.0 || bound.is_nan() => bound,
-                    Stage::Estimate => bound.min(regular(scale / norm / of_inverse / order)),
-                    _ if of_inverse.is_finite() => {
-                        regular(1.0 / (norm * of_inverse) / order / order)
-                    }
-                    _ => f64::NAN,
-                }
+            Stage::Row => {
+                let largest = over_rows::<T, Max>(n, vector);
+                let first = rows(n).find(|&row| vector(row).load().absolute() == largest);
+                let first = SWEEPERS.reduce::<i32, Min>(first.unwrap_or(n) as i32) as u32;
+                rows(n)
+                    .for_each(|row| vector(row).store(if row == first { scale } else { T::ZERO }));
+                lowered_by(largest)
             }
+            Stage::Estimate => lowered_by(over_rows::<T, Add>(n, vector)),
+            Stage::Measure => match over_rows::<T, Max>(n, vector) {
+                mean if mean.is_finite() => regular(1.0 / (norm * mean.into()) / order / order),
+                _ => f64::NAN,
+            },
         };
+        if let Stage::Estimate | Stage::Measure = params.stage {
+            found = with_growth(found, over_rows::<T, Max>(n, pivot) / T::nearest(order), mean);
+        }
         if SWEEPERS.rank() == 0 {
             condition.store(found);
         }
@@ -153,14 +173,17 @@ fn rows(n: u32) -> impl Iterator<Item = u32> {
 ///
 /// # Safety
 /// The whole block must reach this same call, and the places must be readable.
-unsafe fn over_rows<T: Real, Op: Monoid<T>>(n: u32, place: impl Fn(u32) -> Global<T>) -> f64 {
+unsafe fn over_rows<T: Real, Op: Monoid<T>>(n: u32, place: impl Fn(u32) -> Global<T>) -> T {
     let own = rows(n).map(|row| place(row).load().absolute()).fold(Op::IDENTITY, Op::apply);
-    SWEEPERS.reduce::<T, Op>(own).into()
+    SWEEPERS.reduce::<T, Op>(own)
 }
 
-/// A value in [−1, 1) with no pattern that a null vector is likely to cancel.
+/// A value of either sign and a magnitude from ½ to 1: no row is left out, and no null vector is
+/// likely to cancel the pattern.
 fn noise(row: u32) -> f64 {
     const GOLDEN_RATIO: u32 = 0x9e37_79b9;
     let hash = (row + 1).wrapping_mul(GOLDEN_RATIO);
-    f64::from((hash ^ hash >> 15).wrapping_mul(GOLDEN_RATIO) as i32) / -f64::from(i32::MIN)
+    let half =
+        f64::from((hash ^ hash >> 15).wrapping_mul(GOLDEN_RATIO) as i32) / f64::from(u32::MAX);
+    half + 0.5f64.copysign(half)
 }

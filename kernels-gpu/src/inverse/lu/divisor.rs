@@ -17,10 +17,22 @@ pub(super) struct Divisor<T> {
 }
 
 impl<T: Real> Divisor<T> {
-    /// Zero is taken for one, which keeps the factors of a singular matrix finite.
+    /// A divisor for any entry.
     pub fn new(value: T) -> Self {
+        // Scaling up must not overflow an entry whose quotient is in range, so it stops short of 1.
+        Self::scaled_near_one(value, value.absolute() < T::ONE)
+    }
+
+    /// A divisor for entries whose quotients are less than half of the largest number.
+    pub fn of_pivot(value: T) -> Self {
+        Self::scaled_near_one(value, false)
+    }
+
+    /// Scales to a magnitude in [1, 2), where no entry loses a bit that its quotient has room for, or
+    /// to half of that. Zero is taken for one, which keeps the factors of a singular matrix finite.
+    fn scaled_near_one(value: T, stays_below_one: bool) -> Self {
         let value = if value == T::ZERO { T::ONE } else { value };
-        let scale = inverse_power_of_two(value);
+        let scale = inverse_power_of_two(value, stays_below_one.into());
         let scaled = value.times(scale);
         let mut reciprocal = scaled.rough_reciprocal();
         if size_of::<T>() > size_of::<f32>() {
@@ -39,12 +51,14 @@ impl<T: Real> Divisor<T> {
     }
 }
 
-/// The power of two that takes `value` to a magnitude in [½, 1), or the nearest normal one.
-fn inverse_power_of_two<T: Real>(value: T) -> T {
+/// The power of two that takes `value` to a magnitude in [1, 2), halved `halvings` times, or the
+/// nearest normal one.
+fn inverse_power_of_two<T: Real>(value: T, halvings: i32) -> T {
     let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
     let leading_word = |value: T| (value.to_raw() >> low_bits) as i32;
     let exponents = leading_word(T::HIGHEST);
     let least = 1 << exponents.trailing_zeros();
-    let exponent = (exponents - 2 * least - (leading_word(value) & exponents)).max(least);
+    let exponent =
+        (exponents - (1 + halvings) * least - (leading_word(value) & exponents)).max(least);
     T::from_raw((exponent as u64) << low_bits)
 }

@@ -9,7 +9,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::by_rows::substitute;
 use super::rows::Rows;
-use super::{Factors, Triangle};
+use super::{Factors, Triangle, has_result};
 use crate::arch::Global;
 use crate::inverse::{Batches, TeamSpec};
 use crate::kernel::{Kernel, Params};
@@ -86,7 +86,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         if !is_own {
             return;
         }
-        let one_or_nan = T::nearest(if condition > 0.0 { 1.0 } else { f64::NAN });
+        let one_or_nan = T::nearest(if has_result(condition) { 1.0 } else { f64::NAN });
         inverse.write(team, size, n, |row, column| {
             let place = places.offset(column).load();
             rows.at(row, place).load().times(one_or_nan)
@@ -144,10 +144,17 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
             let mut value = b.at(origin, column).load();
             for sweep in 0..2 {
                 let triangle = Triangle::FACTORS[sweep];
-                value = substitute(team, n, triangle, |k| factor(origin, k), value, solved);
+                value = substitute::<T, 4>(
+                    team,
+                    n,
+                    triangle,
+                    (|k| factor(origin, k), |_| ()),
+                    value,
+                    solved,
+                );
             }
             if is_own && rank < n {
-                x.at(rank, column).store(if condition > 0.0 {
+                x.at(rank, column).store(if has_result(condition) {
                     value
                 } else {
                     T::nearest(f64::NAN)

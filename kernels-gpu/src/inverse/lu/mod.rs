@@ -8,7 +8,7 @@
 //! - its pivots, as LAPACK's `getrf` gives them: an `i32` for each row, counted from 1;
 //! - its order: for each row of P·A the `u32` row of A that it is;
 //! - its condition: an `f64` that is 1/(‖A‖∞·‖A⁻¹‖∞), zero if A is singular, and NaN if A or what
-//!   came of it is not finite.
+//!   came of it is not finite. It is negated if element growth has spoilt the factors.
 
 mod by_columns;
 mod by_rows;
@@ -92,4 +92,25 @@ impl Triangle {
 /// Brings the condition of a regular member into (0, 1], where rounding or overflow left it outside.
 fn regular(condition: f64) -> f64 {
     if condition > f64::MIN_POSITIVE { condition.min(1.0) } else { f64::MIN_POSITIVE }
+}
+
+/// Whether a member of this condition has a result, right or not.
+fn has_result(condition: f64) -> bool {
+    condition.abs() > 0.0
+}
+
+/// Pivots up to this many times ‖A‖∞ are ordinary: the error bounds of LAPACK allow for them.
+const ORDINARY_GROWTH: u32 = 16;
+
+/// Negates the `condition` of a member whose largest `pivot` has outgrown its `norm` so far that a third
+/// of the digits of `T` are lost, or all that the condition leaves.
+///
+/// Only pivots are watched. Growth elsewhere in U makes U⁻¹ as large, and so shows in the condition.
+fn with_growth<T: Real>(condition: f64, pivot: T, norm: T) -> f64 {
+    if pivot <= norm.times(T::nearest(ORDINARY_GROWTH.into())) || norm == T::ZERO {
+        return condition;
+    }
+    let (error, epsilon): (f64, f64) = ((pivot / norm).times(T::EPSILON).into(), T::EPSILON.into());
+    let is_spoilt = error > condition || error * error * error > epsilon * epsilon;
+    if is_spoilt && has_result(condition) { -condition } else { condition }
 }

@@ -74,12 +74,12 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
         Self::TEAM.sync();
 
         let board = Board(Self::u(PANEL_WIDTH, 0));
-        let mut divisor = Divisor::new(T::ONE);
+        let mut divisor = Divisor::of_pivot(T::ONE);
         for column in 0..width {
             board.post(warp_index(), panel.update_column(column, divisor));
             Self::TEAM.sync();
             let pivot = board.winner(THREADS / WARP_SIZE);
-            divisor = Divisor::new(pivot.value);
+            divisor = Divisor::of_pivot(pivot.value);
             if warp_index() == 0 {
                 panel.raise_row(pivot.row, column);
             } else if thread_index() == WARP_SIZE {

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::Factors;
+use super::{Factors, has_result};
 use crate::arch::thread_index;
 use crate::index::{Axes, div_rem};
 use crate::inverse::{Batches, SWEEPERS};
@@ -68,7 +68,7 @@ impl<T: Real> Kernel for Permute<T> {
             Rearrangement::Unpermuted => (x.at(origin, column), b.at(row, column).load()),
             Rearrangement::Identity => (x.at(row, column), T::nearest(f64::from(row == column))),
         };
-        let has_inverse = params.factors.condition(factored).load() > 0.0;
+        let has_inverse = has_result(params.factors.condition(factored).load());
         target.store(if has_inverse { value } else { T::nearest(f64::NAN) });
     }
 }

@@ -10,7 +10,7 @@
 
 use super::divisor::Divisor;
 use super::pivot::{Board, Pivot};
-use super::regular;
+use super::{ORDINARY_GROWTH, regular, with_growth};
 use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, pinned, wait_for_copies};
 use crate::block::Team;
 use crate::index::array_of;
@@ -169,7 +169,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             self.share_pivot_row(line.cast(), is_pivot);
 
             // Below a pivot of zero all entries are zero. Above it nothing matters any more.
-            let divisor = Divisor::new(pivot.value);
+            let divisor = Divisor::of_pivot(pivot.value);
             let multipliers: [T; ROWS] = array_of(|row| {
                 let multiplier = divisor.divide(entries[row]);
                 if is_pivot[row] { removed } else { multiplier }
@@ -250,7 +250,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         // The least value wins: NaN, then singular, then overflowed, then any true ratio.
         let (singular, overflowed) = (T::LOWEST, -T::ONE);
         let mut least = if is_finite { T::HIGHEST } else { overflowed };
-        let sums = self.row_sums();
+        let (sums, mut largest) = (self.row_sums(), T::ZERO);
         for row in 0..ROWS {
             let History { position, pivot, .. } = self.histories[row];
             // The ratio of two scales of A comes first, so nothing overflows.
@@ -265,13 +265,22 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             } else {
                 ratio
             };
-            least = if position < self.n { Min::apply(least, of_row) } else { least };
+            if position < self.n {
+                (least, largest) =
+                    (Min::apply(least, of_row), Max::apply(largest, pivot.absolute()));
+            }
         }
-        match Self::TEAM.reduce::<T, Min>(least) {
+        let condition = match Self::TEAM.reduce::<T, Min>(least) {
             least if least >= T::ZERO => regular(Self::SHRINK * Self::SHRINK * least.into()),
             least if least == singular => 0.0,
             _ => f64::NAN,
+        };
+        // A step doubles an entry at most.
+        if Self::SIZE - 1 <= ORDINARY_GROWTH.ilog2() {
+            return condition;
         }
+        let largest = Self::TEAM.reduce::<T, Max>(largest).times(T::nearest(Self::SHRINK));
+        with_growth(condition, largest, self.norm)
     }
 
     /// The pivot of a step, and these rows' entries in its column.

@@ -18,8 +18,8 @@ pub struct Fault {
 
 impl Fault {
     pub fn of(Condition { regularity, reciprocal, .. }: Condition) -> Option<Self> {
-        let is_kept = regularity == Regularity::NearlySingular;
-        let description = if is_kept {
+        let is_kept = matches!(regularity, Regularity::NearlySingular | Regularity::Unstable);
+        let description = if regularity == Regularity::NearlySingular {
             format!("is {regularity}: its reciprocal condition is {reciprocal:.1e}")
         } else {
             format!("is {regularity}")
