@@ -60,6 +60,10 @@ impl Error {
         Self::new(ErrorKind::Unsupported, format!("{operation}: there is no kernel for {types}"))
     }
 
+    pub(crate) fn followed_by(self, more: impl Display) -> Self {
+        Self { message: format!("{}. {more}", self.message), ..self }
+    }
+
     pub(crate) fn with_driver_code(self, code: u32) -> Self {
         Self { driver_code: Some(code), ..self }
     }

@@ -8,7 +8,7 @@ use ferrokern_kernels::empty::EmptyParams;
 use ferrokern_kernels::kernel::Listed;
 
 use crate::device::Grid;
-pub use crate::device::Marker;
+pub use crate::device::{Marker, interruptible};
 use crate::{Array, Device, Element, Error, Result, View, ViewMut};
 pub use ferrokern_kernels::index::MAX_RANK;
 pub use ferrokern_kernels::scalar::Dtype;

@@ -26,6 +26,8 @@ pub enum Stop {
     WarpBarrier(&'static Location<'static>),
     /// A shuffle or a matrix instruction: it joins the lanes but orders no memory.
     Exchange(&'static Location<'static>),
+    /// The thread alone stops for a moment, so that the launch can be interrupted.
+    Pause,
     Fault,
     Exit,
 }
@@ -128,7 +130,9 @@ pub fn run(
         fault: None,
         kernel,
     };
-    let mut threads: Vec<Thread> = (0..grid.cluster * grid.threads).map(|_| spawn()).collect();
+    let threads: Option<Vec<Thread>> = (0..grid.cluster * grid.threads).map(|_| spawn()).collect();
+    let mut threads =
+        threads.ok_or(Fault { block: first_block, thread: 0, kind: FaultKind::OutOfMemory })?;
     RUNNING.set((&raw mut cluster).cast());
     let outcome = catch_unwind(AssertUnwindSafe(|| schedule(&mut threads)));
     RUNNING.set(ptr::null_mut());
@@ -142,11 +146,10 @@ pub fn run(
     })
 }
 
-fn spawn() -> Thread {
-    let stack = SPARE_STACKS.with_borrow_mut(Vec::pop).unwrap_or_else(|| {
-        DefaultStack::new(STACK_BYTES).expect("the host has no memory left for a thread's stack")
-    });
-    Coroutine::with_stack(stack, |yielder, ()| {
+fn spawn() -> Option<Thread> {
+    let stack =
+        SPARE_STACKS.with_borrow_mut(Vec::pop).or_else(|| DefaultStack::new(STACK_BYTES).ok())?;
+    Some(Coroutine::with_stack(stack, |yielder, ()| {
         let kernel = with_cluster(|cluster| {
             cluster.threads[cluster.running].yielder = yielder;
             // SAFETY: the kernel outlives `run`, and so every thread of the cluster.
@@ -154,5 +157,5 @@ fn spawn() -> Thread {
         });
         kernel();
         Stop::Exit
-    })
+    }))
 }

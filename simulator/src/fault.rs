@@ -1,6 +1,6 @@
 //! What can go wrong in a kernel.
 
-/// A bug in a kernel, with the thread that met it.
+/// Why a launch ended early: nearly always a bug in the kernel, with the thread that met it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("block {block}, thread {thread}: {kind}")]
 pub struct Fault {
@@ -46,4 +46,8 @@ pub enum FaultKind {
     Unfenced { offset: u32 },
     #[error("the kernel panicked")]
     Panic,
+    #[error("the host has no room for the stacks of a block's threads")]
+    OutOfMemory,
+    #[error("the launch was interrupted")]
+    Interrupted,
 }

@@ -47,12 +47,21 @@ pub struct Simulator {
     architecture: u32,
     memory: GlobalMemory,
     order: SmallRng,
+    is_interrupted: fn() -> bool,
+    /// Loads since that was last asked, modulo 2¹⁶.
+    loads: u16,
 }
 
 impl Simulator {
     /// A card of the given architecture (80 for sm_80), whose thread order follows from `seed`.
     pub fn new(architecture: u32, seed: u64) -> Self {
-        Self { architecture, memory: GlobalMemory::default(), order: SmallRng::seed_from_u64(seed) }
+        let (memory, order) = (GlobalMemory::default(), SmallRng::seed_from_u64(seed));
+        Self { architecture, memory, order, is_interrupted: || false, loads: 0 }
+    }
+
+    /// Has launches ask `is_interrupted` now and then, and end as soon as it says so.
+    pub fn interrupted_by(self, is_interrupted: fn() -> bool) -> Self {
+        Self { is_interrupted, ..self }
     }
 
     /// Returns the address of a new poisoned buffer, or `None` if the host lacks the memory.

@@ -80,8 +80,16 @@ fn resume(threads: &mut [Thread], thread: usize) -> Result<Stop, FaultKind> {
         let rank = usize::from(thread >= size);
         (cluster.running, cluster.place) = (thread, (rank, thread - rank * size));
     });
-    let (CoroutineResult::Yield(stop) | CoroutineResult::Return(stop)) = threads[thread].resume(());
-    with_cluster(|cluster| cluster.fault.take()).map_or(Ok(stop), Err)
+    loop {
+        let (CoroutineResult::Yield(stop) | CoroutineResult::Return(stop)) =
+            threads[thread].resume(());
+        if !matches!(stop, Stop::Pause) {
+            return with_cluster(|cluster| cluster.fault.take()).map_or(Ok(stop), Err);
+        }
+        if with_cluster(|cluster| cluster.card.is_interrupted)() {
+            return Err(FaultKind::Interrupted);
+        }
+    }
 }
 
 /// The one place where all of `stops` ended up.
@@ -110,6 +118,6 @@ fn place(stop: Stop) -> Option<&'static Location<'static>> {
         | Stop::Yield(place)
         | Stop::WarpBarrier(place)
         | Stop::Exchange(place) => Some(place),
-        Stop::Fault | Stop::Exit => None,
+        Stop::Pause | Stop::Fault | Stop::Exit => None,
     }
 }

@@ -74,7 +74,9 @@ pub unsafe fn exchange<T: Copy, R>(
 /// Every bit pattern must be a valid `T`.
 pub unsafe fn load_global<T: Copy>(address: u64) -> T {
     // SAFETY: the bytes were checked to lie in a buffer; the caller vouches for their meaning.
-    unsafe { global_bytes(address, size_of::<T>(), align_of::<T>()).cast::<T>().read_unaligned() }
+    unsafe {
+        readable_global(address, size_of::<T>(), align_of::<T>()).cast::<T>().read_unaligned()
+    }
 }
 
 /// Writes global memory.
@@ -92,10 +94,7 @@ pub unsafe fn store_global<T: Copy>(address: u64, value: T) {
 /// # Safety
 /// Every bit pattern must be a valid `T`.
 pub unsafe fn load_shared<T: Copy>(offset: u32) -> T {
-    let bytes = execute(|cluster| {
-        check_alignment(offset.into(), align_of::<T>())?;
-        Ok(cluster.shared[cluster.place.0].read(cluster.place.1, offset, size_of::<T>())?.as_ptr())
-    });
+    let bytes = readable_shared(offset, size_of::<T>(), align_of::<T>());
     // SAFETY: the bytes were checked to lie in shared memory; the caller vouches for their meaning.
     unsafe { bytes.cast::<T>().read_unaligned() }
 }
@@ -105,12 +104,7 @@ pub unsafe fn load_shared<T: Copy>(offset: u32) -> T {
 /// # Safety
 /// `T` must have no padding.
 pub unsafe fn store_shared<T: Copy>(offset: u32, value: T) {
-    let bytes = execute(|cluster| {
-        check_alignment(offset.into(), align_of::<T>())?;
-        Ok(cluster.shared[cluster.place.0]
-            .write(cluster.place.1, offset, size_of::<T>())?
-            .as_mut_ptr())
-    });
+    let bytes = writable_shared(offset, size_of::<T>(), align_of::<T>());
     // SAFETY: the bytes were checked to lie in shared memory, and all stay initialised.
     unsafe { bytes.cast::<T>().write_unaligned(value) }
 }
@@ -151,6 +145,39 @@ pub fn wait_for_copies(pending: u32) {
         }
         Ok(())
     });
+}
+
+// These are not generic, so that a kernel's thousands of accesses compile to calls.
+
+fn readable_global(address: u64, len: usize, alignment: usize) -> *const u8 {
+    count_load();
+    global_bytes(address, len, alignment)
+}
+
+fn readable_shared(offset: u32, len: usize, alignment: usize) -> *const u8 {
+    count_load();
+    execute(|cluster| {
+        check_alignment(offset.into(), alignment)?;
+        Ok(cluster.shared[cluster.place.0].read(cluster.place.1, offset, len)?.as_ptr())
+    })
+}
+
+fn writable_shared(offset: u32, len: usize, alignment: usize) -> *mut u8 {
+    execute(|cluster| {
+        check_alignment(offset.into(), alignment)?;
+        Ok(cluster.shared[cluster.place.0].write(cluster.place.1, offset, len)?.as_mut_ptr())
+    })
+}
+
+/// A kernel may run for long without a barrier, but not without loads.
+fn count_load() {
+    let loads = with_cluster(|cluster| {
+        cluster.card.loads = cluster.card.loads.wrapping_add(1);
+        cluster.card.loads
+    });
+    if loads == 0 {
+        suspend(Stop::Pause);
+    }
 }
 
 fn global_bytes(address: u64, len: usize, alignment: usize) -> *mut u8 {

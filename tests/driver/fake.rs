@@ -12,8 +12,10 @@ const ILLEGAL_ADDRESS: u32 = 700;
 
 static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
 
+/// The name of a failure, or the code to fail with at once.
+static PART: LazyLock<String> = LazyLock::new(|| std::env::var("FAKE_DRIVER").unwrap());
+
 fn plays(part: &str) -> bool {
-    static PART: LazyLock<String> = LazyLock::new(|| std::env::var("FAKE_DRIVER").unwrap());
     *PART == part
 }
 
@@ -41,7 +43,8 @@ macro_rules! functions {
 }
 
 functions! {
-    cuInit: () => fails_as("no card", 100) + fails_as("half updated", 803) + fails_as("stub", 34);
+    cuInit: () => fails_as("no card", 100) + fails_as("half updated", 803) + fails_as("stub", 34)
+        + PART.parse().unwrap_or(0);
     cuDriverGetVersion: (version: &mut i32) => give(version, if plays("old") { 11040 } else { 13000 });
     cuDeviceGetCount: (count: &mut i32) => give(count, 2);
     cuDeviceGet: (device: &mut i32, index: i32) => give(device, index);
@@ -55,7 +58,9 @@ functions! {
         _ => 0,
     });
     cuGetErrorString: (_code: u32, text: &mut *const c_char) => { *text = c"it failed".as_ptr(); 0 };
-    cuLibraryGetModule: () => fails_as("old compiler", 222);
+    cuLibraryGetModule: () => fails_as("old compiler", 222) + fails_as("bad PTX", 218);
+    cuModuleLoadDataEx: (_module: usize, _source: usize, _count: u32, _options: usize, log: &mut &mut [u8; 16])
+        => { **log = *b"line 7: bad PTX\0"; 218 };
     cuLaunchKernelEx: () => if HAS_FAULTED.swap(plays("fault"), SeqCst) { ILLEGAL_ADDRESS } else { 0 };
     cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuStreamCreate, cuMemPoolCreate, cuMemAllocFromPoolAsync,
     cuLibraryLoadData, cuModuleGetFunction, cuEventCreate: (handle: &mut usize) => give(handle, 1 << 20);

@@ -56,6 +56,13 @@ fn every_other_failure_names_its_cause_and_its_cure() {
         ("old card", ["sm_70", "sm_80 (Ampere) or newer"]),
         ("no pools", ["no memory pools", "cuMemAllocAsync"]),
         ("half updated", ["CUDA error 803", "reboot"]),
+        ("bad PTX", ["CUDA error 218", "says: line 7: bad PTX"]),
+        ("3", ["CUDA error 3", "fork"]),
+        ("46", ["CUDA error 46", "compute mode"]),
+        ("221", ["CUDA error 221", "ptxjitcompiler"]),
+        ("223", ["CUDA error 223", "CUDA_DISABLE_PTX_JIT"]),
+        ("802", ["CUDA error 802", "fabricmanager"]),
+        ("804", ["CUDA error 804", "forward compatibility"]),
         ("fault", ["CUDA error 700", "restart the process"]),
     ] {
         assert_ends(verify(&FAKE, part, "auto"), 3, &words);

@@ -19,11 +19,17 @@ use crate::{Error, ErrorKind, Result};
 const LIBRARY: &str = "libcuda.so.1";
 
 const OUT_OF_MEMORY: u32 = 2;
+const NOT_INITIALIZED: u32 = 3;
 const STUB_LIBRARY: u32 = 34;
+const DEVICE_UNAVAILABLE: u32 = 46;
 const NO_DEVICE: u32 = 100;
+const JIT_COMPILER_NOT_FOUND: u32 = 221;
 const UNSUPPORTED_PTX_VERSION: u32 = 222;
+const JIT_COMPILATION_DISABLED: u32 = 223;
 const NOT_FOUND: u32 = 500;
+const SYSTEM_NOT_READY: u32 = 802;
 const DRIVER_MISMATCH: u32 = 803;
+const COMPAT_NOT_SUPPORTED: u32 = 804;
 const UNKNOWN: u32 = 999;
 
 /// The faults after which the driver refuses all work in that context.
@@ -91,6 +97,30 @@ fn last_failure(action: &dyn std::fmt::Display) -> Error {
         NO_DEVICE => (ErrorKind::NoDevice, ": check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
         UNSUPPORTED_PTX_VERSION => (ErrorKind::UnsupportedDevice, ": install a newer driver"),
         DRIVER_MISMATCH => (ErrorKind::Device, ": reboot, or install the driver again"),
+        NOT_INITIALIZED => (
+            ErrorKind::Device,
+            ": CUDA cannot be used in the fork of a process that has used it, so spawn the process instead",
+        ),
+        DEVICE_UNAVAILABLE => (
+            ErrorKind::Device,
+            ": the GPU is in an exclusive or prohibited compute mode, so end the process that holds it or choose another",
+        ),
+        JIT_COMPILER_NOT_FOUND => (
+            ErrorKind::Device,
+            ": the driver's libnvidia-ptxjitcompiler.so is missing, so install it or mount it into the container",
+        ),
+        JIT_COMPILATION_DISABLED => (
+            ErrorKind::Device,
+            ": the kernels are PTX, so unset CUDA_DISABLE_PTX_JIT and CUDA_DISABLE_JIT",
+        ),
+        SYSTEM_NOT_READY => (
+            ErrorKind::Device,
+            ": on a machine with NVSwitch, start nvidia-fabricmanager in the driver's version",
+        ),
+        COMPAT_NOT_SUPPORTED => (
+            ErrorKind::Device,
+            ": this card cannot use CUDA's forward compatibility, so take its compat folder off the library path",
+        ),
         _ if STICKY.contains(&code) => {
             (ErrorKind::Device, ": work on the GPU has failed, so restart the process")
         }
@@ -201,6 +231,7 @@ forward! {
     cuCtxSynchronize();
     cuThreadExchangeStreamCaptureMode(mode: *mut sys::CUstreamCaptureMode);
     cuStreamCreate(stream: *mut sys::CUstream, flags: c_uint);
+    cuStreamQuery(stream: sys::CUstream);
     cuStreamSynchronize(stream: sys::CUstream);
     cuStreamDestroy_v2(stream: sys::CUstream);
     cuMemPoolCreate(pool: *mut sys::CUmemoryPool, properties: *const sys::CUmemPoolProps);
@@ -211,6 +242,9 @@ forward! {
     cuMemFreeAsync(address: sys::CUdeviceptr, stream: sys::CUstream);
     cuMemcpyHtoDAsync_v2(target: sys::CUdeviceptr, source: *const c_void, bytes: usize, stream: sys::CUstream);
     cuMemcpyDtoHAsync_v2(target: *mut c_void, source: sys::CUdeviceptr, bytes: usize, stream: sys::CUstream);
+    cuModuleLoadDataEx(module: *mut sys::CUmodule, image: *const c_void, count: c_uint,
+        options: *mut sys::CUjit_option, values: *mut *mut c_void);
+    cuModuleUnload(module: sys::CUmodule);
     cuModuleGetFunction(function: *mut sys::CUfunction, module: sys::CUmodule, name: *const c_char);
     cuFuncSetAttribute(function: sys::CUfunction, attribute: sys::CUfunction_attribute, value: c_int);
     cuEventCreate(event: *mut sys::CUevent, flags: c_uint);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use cust::sys::{self, CUevent_flags};
 
 use super::driver::{Status, beside_captures};
+use super::interrupt;
 use crate::Result;
 
 /// Its context must be current, and its streams live.
@@ -43,6 +44,7 @@ impl Event {
     }
 
     pub fn wait(&self) -> Result<()> {
+        interrupt::poll_until(|| self.is_over())?;
         // SAFETY: the event is live.
         unsafe { sys::cuEventSynchronize(self.0) }.doing("finish the GPU's work")
     }

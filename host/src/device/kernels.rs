@@ -1,7 +1,7 @@
 //! The kernels that the driver has compiled for a GPU. Every method needs its context.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
@@ -12,6 +12,8 @@ use super::driver::{Status, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnlo
 use super::{lock, ptx};
 use crate::{Error, ErrorKind, Result};
 
+const LOG_BYTES: usize = 4096;
+
 pub struct Kernels {
     /// The most shared memory that a block may ask for.
     shared_bytes: u32,
@@ -20,7 +22,7 @@ pub struct Kernels {
 
 /// The driver compiles libraries side by side, but modules only one at a time.
 struct Compiled {
-    library: *mut c_void,
+    _library: Library,
     function: sys::CUfunction,
 }
 
@@ -53,36 +55,61 @@ impl Kernels {
             Error::new(ErrorKind::Device, format!("no PTX for {name}: run `cargo xtask build-ptx`"))
         };
         let (source, symbol) = ptx::unpack(name).zip(CString::new(name).ok()).ok_or_else(stale)?;
-        let (mut library, mut module, code) = (null_mut(), null_mut(), source.as_ptr().cast());
+        let (library, module) =
+            load(name, &source).map_err(|error| match compile_log(&source) {
+                log if log.is_empty() => error,
+                log => error.followed_by(format_args!("The driver's compiler says: {log}")),
+            })?;
+        let mut function = null_mut();
         let most_shared =
             sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the driver copies the source, which ends in a zero, and the handles are live.
+        // SAFETY: the handles are live, and the name ends in a zero.
         unsafe {
-            cuLibraryLoadData(
-                &mut library,
-                code,
-                null_mut(),
-                null_mut(),
-                0,
-                null_mut(),
-                null_mut(),
-                0,
-            )
-            .doing(format_args!("compile {name}"))?;
-            let mut compiled = Compiled { library, function: null_mut() };
-            cuLibraryGetModule(&mut module, library).doing(format_args!("compile {name}"))?;
-            sys::cuModuleGetFunction(&mut compiled.function, module, symbol.as_ptr())
+            sys::cuModuleGetFunction(&mut function, module, symbol.as_ptr())
                 .doing(format_args!("find {name}"))?;
-            sys::cuFuncSetAttribute(compiled.function, most_shared, self.shared_bytes as i32)
+            sys::cuFuncSetAttribute(function, most_shared, self.shared_bytes as i32)
                 .doing(format_args!("give {name} its shared memory"))?;
-            Ok(compiled)
         }
+        Ok(Compiled { _library: library, function })
     }
 }
 
-impl Drop for Compiled {
+struct Library(*mut c_void);
+
+impl Drop for Library {
     fn drop(&mut self) {
         // SAFETY: one whose function was handed out is dropped only by `Kernels::unload`.
-        unsafe { cuLibraryUnload(self.library) };
+        unsafe { cuLibraryUnload(self.0) };
     }
+}
+
+fn load(name: &str, source: &CStr) -> Result<(Library, sys::CUmodule)> {
+    let (mut handle, mut module, code) = (null_mut(), null_mut(), source.as_ptr().cast());
+    let (no_options, no_values) = (null_mut(), null_mut());
+    // SAFETY: the driver copies the source, which ends in a zero.
+    unsafe {
+        cuLibraryLoadData(&mut handle, code, no_options, no_values, 0, no_options, no_values, 0)
+            .doing(format_args!("compile {name}"))?;
+        let library = Library(handle);
+        cuLibraryGetModule(&mut module, handle).doing(format_args!("compile {name}"))?;
+        Ok((library, module))
+    }
+}
+
+/// Compiles `source` again for the errors. A library would keep the log's buffer for later contexts.
+fn compile_log(source: &CStr) -> String {
+    use sys::CUjit_option::*;
+    let (mut log, mut module) = (vec![0u8; LOG_BYTES], null_mut());
+    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [log.as_mut_ptr().cast(), (LOG_BYTES - 1) as *mut c_void];
+    // SAFETY: the source ends in a zero, the log has that size, and the module is never used.
+    unsafe {
+        let (code, options) = (source.as_ptr().cast(), options.as_mut_ptr());
+        if sys::cuModuleLoadDataEx(&mut module, code, 2, options, values.as_mut_ptr())
+            == sys::CUresult::CUDA_SUCCESS
+        {
+            sys::cuModuleUnload(module);
+        }
+    }
+    CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned()
 }

@@ -11,7 +11,7 @@ use super::driver::{Status, beside_captures};
 use super::event::Event;
 use super::gpu::Gpu;
 use super::launch::launch;
-use super::{Grid, Tensor, lock, rehearsal};
+use super::{Grid, Tensor, interrupt, lock, rehearsal};
 use crate::Result;
 
 #[derive(Clone, Copy)]
@@ -51,25 +51,27 @@ impl Queue<'_> {
     /// As for [`super::Device::read`].
     pub unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         let _bound = self.gpu.bind()?;
+        self.poll()?;
         // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
         unsafe {
             sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.stream)
         }
         .doing("copy from the GPU")?;
-        self.synchronize()
+        self.block()
     }
 
     /// # Safety
     /// As for [`super::Device::write`].
     pub unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let _bound = self.gpu.bind()?;
+        self.poll()?;
         // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
         unsafe {
             sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.stream)
         }
         .doing("copy to the GPU")?;
         // The driver reads page-locked memory after the call returns, and `bytes` may be such.
-        self.synchronize()
+        self.block()
     }
 
     /// # Safety
@@ -97,6 +99,17 @@ impl Queue<'_> {
 
     pub fn synchronize(&self) -> Result<()> {
         let _bound = self.gpu.bind()?;
+        self.poll().and_then(|()| self.block())
+    }
+
+    /// Waits for the stream if the call can be interrupted, since the driver's own waits cannot be.
+    fn poll(&self) -> Result<()> {
+        // SAFETY: the stream lives as long as `self`.
+        let query = || unsafe { sys::cuStreamQuery(self.stream) };
+        interrupt::poll_until(|| query() != sys::CUresult::CUDA_ERROR_NOT_READY)
+    }
+
+    fn block(&self) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
         unsafe { sys::cuStreamSynchronize(self.stream) }.doing("finish the GPU's work")
     }

@@ -1,14 +1,14 @@
 //! The simulator as a backend. Work runs at once, under a lock that stands in for the stream.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
-use ferrokern_simulator::{Simulator, hopper};
+use ferrokern_simulator::{FaultKind, Simulator, hopper};
 
 use super::event::Event;
-use super::{Card, DeviceInfo, Grid, Tensor, lock};
+use super::{Card, DeviceInfo, Grid, Tensor, interrupt, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// Few, so that small problems already take the paths that fill a card.
@@ -16,6 +16,8 @@ const MULTIPROCESSORS: u32 = 4;
 
 pub struct Simulated {
     simulator: Mutex<Simulator>,
+    /// Buffers to free once the simulator is idle. As on a GPU, a drop does not wait for a kernel.
+    freed: Mutex<Vec<u64>>,
     shared_bytes: u32,
 }
 
@@ -34,9 +36,10 @@ impl Simulated {
             memory_bytes: None,
             cuda_version: None,
         };
-        let simulator = Mutex::new(Simulator::new(architecture, seed));
+        let simulator =
+            Simulator::new(architecture, seed).interrupted_by(interrupt::is_interrupted);
         (
-            Self { simulator, shared_bytes },
+            Self { simulator: simulator.into(), freed: Mutex::default(), shared_bytes },
             info,
             Card::new(architecture, MULTIPROCESSORS, shared_bytes),
         )
@@ -44,21 +47,22 @@ impl Simulated {
 
     pub fn allocate(&self, bytes: usize) -> Result<u64> {
         let message = || format!("the simulator cannot allocate {bytes} bytes");
-        lock(&self.simulator)
-            .allocate(bytes)
-            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, message()))
+        self.idle()?.allocate(bytes).ok_or_else(|| Error::new(ErrorKind::OutOfMemory, message()))
     }
 
     pub fn memory_in_use(&self) -> Result<u64> {
-        Ok(lock(&self.simulator).memory_in_use() as u64)
+        Ok(self.idle()?.memory_in_use() as u64)
     }
 
     pub fn free(&self, address: u64) {
-        lock(&self.simulator).free(address);
+        match self.simulator.try_lock() {
+            Ok(mut simulator) => simulator.free(address),
+            Err(_) => lock(&self.freed).push(address),
+        }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        let mut simulator = lock(&self.simulator);
+        let mut simulator = self.idle()?;
         bytes.copy_from_slice(
             simulator.bytes(address, bytes.len()).map_err(|kind| fault("a download", kind))?,
         );
@@ -66,7 +70,7 @@ impl Simulated {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let mut simulator = lock(&self.simulator);
+        let mut simulator = self.idle()?;
         simulator
             .bytes(address, bytes.len())
             .map_err(|kind| fault("an upload", kind))?
@@ -98,7 +102,14 @@ impl Simulated {
         };
         // SAFETY: the caller's contract.
         let kernel = || unsafe { (variant.entry)(params, first_block) };
-        lock(&self.simulator).launch(grid, &kernel).map_err(|cause| fault(variant.name, cause))
+        self.idle()?.launch(grid, &kernel).map_err(|cause| match cause.kind {
+            FaultKind::Interrupted => interrupt::interrupted(),
+            FaultKind::OutOfMemory => Error::new(
+                ErrorKind::OutOfMemory,
+                format!("the simulator is out of memory in {}: {}", variant.name, cause.kind),
+            ),
+            _ => fault(variant.name, cause),
+        })
     }
 
     /// The simulator's map simply holds the description.
@@ -130,6 +141,21 @@ impl Simulated {
 
     pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
         queue().map(|()| None)
+    }
+
+    /// Waits until no other thread is using the simulator.
+    fn idle(&self) -> Result<MutexGuard<'_, Simulator>> {
+        let is_busy = || matches!(self.simulator.try_lock(), Err(TryLockError::WouldBlock));
+        if interrupt::is_nested() && is_busy() {
+            return Err(Error::invalid(
+                "simulator",
+                "a signal handler cannot use it during a call",
+            ));
+        }
+        interrupt::poll_until(|| !is_busy())?;
+        let mut simulator = lock(&self.simulator);
+        lock(&self.freed).drain(..).for_each(|address| simulator.free(address));
+        Ok(simulator)
     }
 }
 
