@@ -60,6 +60,14 @@ def maps():
         yield ["map", "axpby", a, b, "--alpha", "2", "--beta", "1"], 2 * a + b
         for to in ["float16", "float64", "int32", "int8", "bool"]:
             yield ["map", "cast", a, "--to", to], a.astype(to)
+    wild = np.array([300.0, -300.7, 1e30, -1e30, np.nan, np.inf, 7.9])
+    for to in ["uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]:
+        ends = np.iinfo(to)
+        clamped = [
+            0 if np.isnan(x) else int(min(max(x, ends.min), ends.max)) for x in wild.tolist()
+        ]
+        yield ["map", "cast", wild, "--to", to], np.array(clamped, to)
+    yield ["map", "cast", np.array([300, -1]), "--to", "uint8"], np.array([44, 255], "u1")
     yield ["map", "floor-div", a, b], a // b
     a = np.array([2**64 - 1, 2**32], "u8")
     yield ["map", "cast", a, "--to", "float32"], a.astype("f4")
@@ -69,6 +77,11 @@ def products():
     for left, right in [("f8", "f8"), ("f4", ">f4"), ("f4", "i4"), ("u2", "u2"), ("i8", "i4")]:
         a, b = random((2, 37, 20), left), random((20, 11), right)
         yield ["gemm", a, np.asfortranarray(b)], a @ b
+    a, b = np.full((100_000, 2), 10**6), np.full((2, 2), 10**6)
+    yield ["gemm", a, b], a @ b
+    for dtype in ["i8", "u8", "u4"]:
+        a = RNG.integers(0, np.iinfo(dtype).max, (9, 9), dtype)
+        yield ["gemm", a, a], a @ a
     a, b = random((150, 70), "f2"), random((70, 90), "f2")
     yield ["gemm", a, b, "--explain"], a @ b
     a = np.array([[1 + 2**-7 + 2**-10, 3.0]])
@@ -96,6 +109,8 @@ def inverses():
 
 
 def kronecker_products():
+    x, a = np.full(64, 2**44), np.ones((8, 8), "i8")
+    yield ["kronmult", x, "-f", a, "-f", a, "--sum"], np.kron(a, a) @ x
     for dtype in ["f8", "f4", "i4"]:
         factors = [random(shape, dtype) for shape in [(6, 2, 3), (20, 4), (6, 5, 5)]]
         x, index = random((6, 60), dtype), np.array([4, 0, 4, 4, 1, 0])

@@ -127,7 +127,6 @@ fn bad_input_is_status_2_and_leaves_the_output_alone() {
     folder.save("a.npy", "(2, 3)", &[0.0; 6]);
     folder.save("out.npy", "()", &[7.0]);
     folder.write("bad.npy", &npy_bytes("<i8", "(1, 1)", &(1i64 << 53 | 1).to_le_bytes()));
-    folder.fail("gemm bad.npy bad.npy -o out.npy", 2, "inexact");
     folder.fail("kronmult bad.npy -f bad.npy -o out.npy", 2, "inexact");
     folder.write("bad.npy", &npy_bytes("<i4", "(1, 1)", &[9, 0, 0, 0]));
     folder.fail("gemm bad.npy bad.npy --alpha 4294967297 -o out.npy", 2, "out of bounds for int32");
@@ -143,4 +142,19 @@ fn bad_input_is_status_2_and_leaves_the_output_alone() {
     folder.fail("reduce sum a.npy -o nowhere/out.npy", 2, "cannot write nowhere/out.npy");
     assert_eq!(folder.load("out.npy"), (vec![], vec![7.0]));
     assert_eq!(folder.file_count(), 3);
+}
+
+#[test]
+fn a_member_with_element_growth_is_named_and_kept() {
+    let (folder, n) = (Folder::new(), 64);
+    let entry = |at: usize| {
+        if at % n == n - 1 {
+            1.0
+        } else {
+            f64::from((at % n).cmp(&(at / n)) as i8).min(0.0) + f64::from(at % n == at / n)
+        }
+    };
+    folder.save("a.npy", "(64, 64)", &(0..n * n).map(entry).collect::<Vec<_>>());
+    folder.fail("inverse a.npy -o x.npy", 1, "member 0 is spoilt by element growth");
+    assert!(folder.load("x.npy").1.iter().all(|value| value.is_finite()));
 }

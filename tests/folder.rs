@@ -32,8 +32,12 @@ impl Folder {
         Self(TempDir::new().unwrap())
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
     }
 
     pub fn file_count(&self) -> usize {
@@ -45,7 +49,7 @@ impl Folder {
     }
 
     pub fn load(&self, name: &str) -> (Vec<u64>, Vec<f64>) {
-        let file = npyz::NpyFile::new(fs::File::open(self.0.path().join(name)).unwrap()).unwrap();
+        let file = npyz::NpyFile::new(fs::File::open(self.path(name)).unwrap()).unwrap();
         (file.shape().to_vec(), file.into_vec().unwrap())
     }
 

@@ -1,5 +1,7 @@
 //! Files that are damaged, too large, or cannot be written. `against_numpy.py` reads every sound kind.
 
+use std::os::unix::fs::MetadataExt;
+
 use proptest::prelude::*;
 
 use crate::folder::{Folder, npy_bytes};
@@ -41,8 +43,80 @@ fn a_sound_file_that_does_not_fit_in_memory_is_an_error() {
     for (descr, len, bytes) in [("<f8", 1 << 28, 8u64 << 28), ("|u1", 1 << 28, 1 << 28)] {
         folder.write("long.npy", &npy_bytes(descr, &format!("({len},)"), &[]));
         let setup = format!("truncate --size=+{bytes} long.npy; {MEMORY_CAP}");
-        folder.fail_after(&setup, "--device sim reduce sum long.npy", 2, "out of memory");
+        folder.fail_after(&setup, "--device sim reduce sum long.npy", 3, "out of memory");
     }
+}
+
+#[test]
+fn no_limit_on_memory_makes_the_simulator_panic() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2)", &[2.0, 0.0, 0.0, 4.0]);
+    let limits = (20..200).step_by(10).map(|mebibytes| format!("ulimit -v {}", mebibytes << 10));
+    // Below some limit the binary cannot even be loaded.
+    let limits = limits
+        .filter(|limit| folder.command(limit, "--version").output().unwrap().status.success());
+    let statuses = limits.map(|limit| {
+        let outcome = folder.run_after(&limit, "--device sim inverse a.npy -o x.npy");
+        let is_told = outcome.status == 3 && outcome.stderr.contains("out of memory");
+        assert!(outcome.status == 0 || is_told, "{}", outcome.stderr);
+        outcome.status
+    });
+    assert!(statuses.filter(|&status| status == 3).count() > 0);
+}
+
+#[test]
+fn headers_are_read_as_numpy_reads_them() {
+    let folder = Folder::new();
+    for (descr, shape) in
+        [("=f8", "(2L,)"), ("f8", "(1L, 2L)"), ("float64", "(2,)"), ("<d", "(2,)")]
+    {
+        folder.write("a.npy", &npy_bytes(descr, shape, bytemuck::cast_slice(&[1.0, 2.0])));
+        assert_eq!(folder.succeed("reduce sum a.npy"), "3.0\n");
+    }
+}
+
+#[test]
+fn a_dash_or_a_link_to_a_descriptor_is_written_through() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2,)", &[1.0, 2.0]);
+    // The caller holds the file by `held.npy` too, which a rename would leave empty.
+    let setup = "ln -sf /proc/self/fd/1 one; ln -sf /proc/self/fd/3 three; : >out.npy; ln -f out.npy held.npy";
+    for output in ["- >out.npy", "one >out.npy", "one >out.npy", "three 3>out.npy"] {
+        let outcome = folder.run_after(setup, &format!("map neg - <a.npy -o {output}"));
+        assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+        assert_eq!(folder.load("held.npy").1, [-1.0, -2.0], "{output}");
+        assert!(folder.path("one").is_symlink() && folder.file_count() == 5);
+    }
+    let both = folder.run_after("cat a.npy a.npy >both.npy", "reduce dot - - <both.npy");
+    assert_eq!(both.stdout, "5.0\n");
+    folder.fail("reduce sum - </dev/null", 2, "standard input: it is empty");
+}
+
+#[test]
+fn links_and_modes_survive_a_write() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2,)", &[1.0, 2.0]);
+    let write = |setup, name| folder.run_after(setup, &format!("map neg a.npy -o {name}"));
+    assert_eq!(write("mkdir in; ln -s ../new.npy in/link", "in/link").status, 0);
+    assert!(folder.path("in/link").is_symlink() && folder.load("new.npy").1 == [-1.0, -2.0]);
+
+    assert_eq!(write("chmod 666 new.npy; umask 077", "in/link").status, 0);
+    assert_eq!(folder.path("new.npy").metadata().unwrap().mode() & 0o777, 0o666);
+
+    for (setup, name) in [("chmod 444 a.npy", "a.npy"), ("ln -s loop loop", "loop")] {
+        let outcome = write(setup, name);
+        assert!(outcome.status == 2 && outcome.stderr.contains("cannot write"), "{name}");
+    }
+    assert!(folder.load("a.npy").1 == [1.0, 2.0] && folder.path("loop").is_symlink());
+}
+
+#[test]
+fn a_signal_during_a_write_leaves_no_file() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2000,)", &[1.0; 2000]);
+    let mut command =
+        folder.command("ulimit -c 0; ulimit -f 8", "--device sim map neg a.npy -o out.npy");
+    assert_eq!((command.status().unwrap().code(), folder.file_count()), (None, 1));
 }
 
 #[test]

@@ -7,6 +7,9 @@ use ferrokern::ErrorKind;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+/// The status when the device fails, or it or the host runs out of memory.
+pub const MACHINE_FAILED: u8 = 3;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
@@ -35,7 +38,7 @@ impl Failure {
             {
                 2
             }
-            Self::Library(_) | Self::Open(_) => 3,
+            Self::Library(_) | Self::Open(_) => MACHINE_FAILED,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The `ferrokern` command. docs/command-line.md is its manual.
 
+mod allocator;
 mod commands;
 mod failure;
 mod npy;
@@ -17,8 +18,8 @@ use failure::{Failure, Result};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "With no command it runs `verify`.\n\n\
-    Exit status: 0 done, 1 a numerical failure, 2 bad usage or input, 3 a device error."
+    after_help = "With no command it runs `verify`. A file named - is standard input or output.\n\n\
+    Exit status: 0 done, 1 a numerical failure, 2 bad usage or input, 3 a device error or no memory."
 )]
 struct Arguments {
     /// Where kernels run: auto, gpu, gpu:N or sim

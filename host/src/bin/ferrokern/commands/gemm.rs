@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ferrokern::{Device, Multiply, Number, Stores, bf16, f16};
 
-use super::{open_if_given, promoted, require_exact_sums, require_fit, with_numbers};
+use super::{open_if_given, promoted, require_fit, with_numbers};
 use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
 use crate::{Result, note};
 
@@ -77,8 +77,7 @@ impl Gemm {
             (Dtype::I32, Dtype::U8, Dtype::I8) => self.compute::<u8, i8, _>(device, operands),
             (Dtype::I32, Dtype::U8, Dtype::U8) => self.compute::<u8, u8, _>(device, operands),
             (Dtype::I32, ..) => self.compute::<i32, i32, _>(device, operands),
-            _ => require_exact_sums(dtype, operands.bound())
-                .and_then(|()| self.compute::<f64, f64, _>(device, operands)),
+            _ => self.compute::<i64, i64, _>(device, operands),
         }
     }
 
@@ -112,16 +111,5 @@ impl Gemm {
         }
         gemm.run(a, b, c.view_mut())?;
         npy::save(&self.output, &c, operands.dtype)
-    }
-}
-
-impl Operands {
-    /// A bound on the magnitude of every sum.
-    fn bound(&self) -> f64 {
-        let [alpha, beta] = self.scales.map(|scale| scale.to_f64().abs());
-        let most_terms =
-            self.a.shape.iter().rev().take(2).max().map_or(0.0, |&extent| extent as f64);
-        alpha * most_terms * self.a.largest() * self.b.largest()
-            + beta * self.c.as_ref().map_or(0.0, Npy::largest)
     }
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use ferrokern::{Array, Device, Float};
 
-use super::{open_if_given, promoted, require_exact_sums};
-use crate::Result;
+use super::{open_if_given, promoted};
 use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Kronmult {
@@ -35,21 +35,7 @@ impl Kronmult {
         let index = open_if_given(self.output_index.as_ref())?.as_ref().map(rows).transpose()?;
         let dtype = promoted(&x, &factors);
         if dtype.kind != Kind::Float {
-            let batch = factors
-                .iter()
-                .filter(|factor| factor.shape.len() > 2)
-                .chain([&x])
-                .filter_map(|array| array.shape.first())
-                .max();
-            let terms = if self.sum || index.is_some() {
-                batch.map_or(1.0, |&batch| batch as f64)
-            } else {
-                1.0
-            };
-            let growth = factors.iter().map(|factor| {
-                factor.largest() * factor.shape.last().map_or(0.0, |&columns| columns as f64)
-            });
-            require_exact_sums(dtype, terms * x.largest() * growth.product::<f64>())?;
+            require_exact_sums(dtype, &x, &factors, self.sum || index.is_some())?;
         }
         match dtype.carrier() {
             Dtype::F32 => self.compute::<f32>(device, &x, &factors, index.as_deref(), dtype),
@@ -84,6 +70,22 @@ impl Kronmult {
         call.run(&factors, x.view(), y.view_mut())?;
         npy::save(&self.output, &y, dtype)
     }
+}
+
+/// Integers are multiplied in f64, which is exact while no sum passes 2⁵³.
+fn require_exact_sums(dtype: Dtype, x: &Npy, factors: &[Npy], adds_items: bool) -> Result<()> {
+    let items = |array: &Npy, rank| if array.shape.len() > rank { array.shape[0] } else { 1 };
+    let batch = factors.iter().map(|factor| items(factor, 2)).fold(items(x, 1), usize::max);
+    let growth = factors
+        .iter()
+        .map(|factor| factor.largest() * factor.shape.last().map_or(0.0, |&len| len as f64));
+    let terms = if adds_items { batch as f64 } else { 1.0 };
+    if terms * x.largest() * growth.product::<f64>() < 2f64.powi(53) {
+        return Ok(());
+    }
+    Err(Failure::input(format_args!(
+        "a product of {dtype} works in float64, and these values could make it inexact"
+    )))
 }
 
 fn rows(index: &Npy) -> Result<Vec<usize>> {

@@ -187,7 +187,10 @@ impl Map {
             Dtype::I32 => npy::save(&self.output, &a.cast::<i32>()?, to),
             Dtype::I64 => npy::save(&self.output, &a.cast::<i64>()?, to),
             // The other types have no kernel, and are converted on their way to the file.
-            _ => npy::save(&self.output, a, to),
+            _ => {
+                let values = a.to_vec()?.into_iter().map(|value| value.to_value().saturated(to));
+                npy::save_values(&self.output, values, a.shape(), to)
+            }
         }
     }
 }

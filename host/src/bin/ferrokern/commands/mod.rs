@@ -78,13 +78,3 @@ fn require_fit(number: Value, dtype: Dtype) -> Result<()> {
     fits.then_some(())
         .ok_or_else(|| Failure::input(format_args!("{number} is out of bounds for {dtype}")))
 }
-
-/// Integer products with no kernel run in f64, which is exact while no sum passes 2⁵³.
-fn require_exact_sums(dtype: Dtype, bound: f64) -> Result<()> {
-    if bound < 2f64.powi(53) {
-        return Ok(());
-    }
-    Err(Failure::input(format_args!(
-        "a product of {dtype} works in float64, and these values could make it inexact"
-    )))
-}

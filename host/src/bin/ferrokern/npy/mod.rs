@@ -1,6 +1,8 @@
 //! NumPy's `.npy` files, and its rules for mixing types.
 
+mod destination;
 mod dtype;
+mod header;
 mod read;
 mod value;
 mod write;
@@ -8,4 +10,7 @@ mod write;
 pub use dtype::{Dtype, Kind};
 pub use read::Npy;
 pub use value::{Stored, Value};
-pub use write::save;
+pub use write::{save, save_values};
+
+/// The name of standard input or output.
+const STANDARD_STREAM: &str = "-";

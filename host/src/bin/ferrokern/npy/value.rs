@@ -32,7 +32,7 @@ impl Value {
         match (dtype.kind, dtype.bytes, self) {
             (Kind::Bool, ..) => (self.to_f64() != 0.0).into(),
             (Kind::Float, 2, _) => f16::from_value(self).to_bits().into(),
-            (Kind::Float, 4, _) => (self.to_f64() as f32).to_bits().into(),
+            (Kind::Float, 4, _) => f32::from_value(self).to_bits().into(),
             (Kind::Float, ..) => self.to_f64().to_bits(),
             (_, _, Self::Integer(value)) => value as u64,
             (_, _, Self::Float(value)) => value as i128 as u64,
@@ -42,6 +42,20 @@ impl Value {
     /// As `astype` would convert it.
     pub fn cast(self, dtype: Dtype) -> Self {
         Self::from_bits(dtype, self.to_bits(dtype))
+    }
+
+    /// A float as the nearest integer toward zero that `dtype` has, if that is an integer type.
+    pub fn saturated(self, dtype: Dtype) -> Self {
+        let bits = 8 * dtype.bytes;
+        let (least, greatest) = match dtype.kind {
+            Kind::Unsigned => (0, (1 << bits) - 1),
+            Kind::Signed => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
+            Kind::Bool | Kind::Float => return self,
+        };
+        match self {
+            Self::Float(value) => Self::Integer((value as i128).clamp(least, greatest)),
+            Self::Integer(_) => self,
+        }
     }
 
     pub fn to_f64(self) -> f64 {
