@@ -1,5 +1,6 @@
 """Dense linear algebra for NVIDIA GPUs, on NumPy, PyTorch, CuPy and JAX arrays."""
 
+from ._array import DeviceArray
 from ._devices import device, set_device, synchronize
 from ._elementwise import (
     abs,
@@ -23,7 +24,7 @@ from ._elementwise import (
 )
 from ._kronmult import KronmultPlan, kronmult
 from ._linalg import LU, BatchError, det, inv, matmul, newton_inverse, slogdet, solve
-from ._native import Device, DeviceArray, gpu_count
+from ._native import Device, gpu_count
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
 
 __all__ = [

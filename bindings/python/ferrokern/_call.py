@@ -6,20 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _devices
-from ._dtypes import BFLOAT16, CARRIED, Rule, Types, name_of
+from . import _array, _devices, _native
+from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of
 from ._libraries import OWN, Library, export, library_of, short_ways
-from ._native import Device, DeviceArray, Request
-
-Array = Any
-"""A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""
-
-NUMBERS = (float, int, bool)
-
-
-def as_array(operand: Any) -> Array:
-    """The operand as it is if it is an array of any library, and else as NumPy sees it."""
-    return operand if type(operand) in short_ways or library_of(operand) else np.asarray(operand)
+from ._native import Device, Request
+from ._operands import NUMBERS, Array, require_no_mask
 
 
 def call(
@@ -40,6 +31,8 @@ def call(
         and (way := short_ways.get(type(operands[-1])) or short_ways.get(type(operands[0])))
         and (request := way.prepare(rule, operands, out))
     ):
+        if out is not None:
+            way.library.note_write(out)
         returned = function(request, *options)
         return request.result if out is None else out, returned
     return _call_by_capsules(function, rule, operands, out, options, like)
@@ -63,17 +56,28 @@ def _call_by_capsules(
             leader, library = like, library_of(like)
     types = rule.types(*[type(x) if type(x) in NUMBERS else x.dtype for x in operands])
     if library is None:
-        return _call_on_host(function, types, operands, out, options)
+        return _call_on_host(function, types, operands, out, options, _devices.device())
 
     place = device, stream = library.place(leader)
+    if out is not None:
+        _check_output(out, types, library if out is leader else None)
+        are_numbers = all(type(x) in NUMBERS for x in operands)
+        if types.result != types.written and not any(libraries) and not are_numbers:
+            # Only NumPy can narrow the result to its own type, in which it wraps.
+            values = np.zeros(out.shape, types.result)
+            _, returned = _call_on_host(function, types, operands, values, options, device)
+            name = name_of(out.dtype).replace(BFLOAT16, "float32")
+            call(_native.copy, always(Types(name, name, name, name)), (values,), out)
+            return out, returned
+
     capsules = [
         library.export(x, stream) if own is library else _guest(x, own, types, device, stream)
         for x, own in zip(operands, libraries, strict=False)
     ]
     bases = sum(own.base_bytes(x) for x, own in zip(operands, libraries, strict=False) if own)
     if out is not None:
-        _check_output(out, types, library if out is leader else None)
         target = library.export(out, stream)
+        library.note_write(out)
         bases += library.base_bytes(out)
         return out, function(Request(device, stream, types.work, capsules, target, bases), *options)
 
@@ -93,7 +97,8 @@ def _guest(x: Any, own: Library | None, types: Types, device: Device, stream: in
             np.dtype(types.operands).type(x)  # Raises NumPy's OverflowError.
         return x
     if own is None:
-        return export(_upload(x, types, device), stream)
+        converted = np.asarray(x).astype(types.work or x.dtype.name, copy=False)
+        return export(_array.upload(converted, device), stream)
     own.check(x)
     return export(x, stream)
 
@@ -120,12 +125,12 @@ def _call_on_host(
     operands: Sequence[Any],
     out: Array | None,
     options: Sequence[Any],
+    device: Device,
 ) -> tuple[Array, Any]:
-    device = _devices.device()
     capsules = [_guest(x, None, types, device, device.stream) for x in operands]
 
     def allocate(shape: Sequence[int]) -> tuple[Any, Any]:
-        result = DeviceArray._new(device, types.written, shape)
+        result = _array.empty(device, types.written, shape)
         return result, OWN.export(result, device.stream)
 
     result, is_direct = None, False
@@ -133,38 +138,19 @@ def _call_on_host(
     if out is not None:
         if not isinstance(out, np.ndarray):
             raise TypeError("`out` must be a NumPy array, or an array on a device")
+        require_no_mask(out, out.ndim)
         check_cast(types.result, out.dtype)
         # It goes to the device as it is if it can, since some operations add to their output.
         is_direct = out.dtype.name in CARRIED and types.result == types.written
         with np.errstate(all="ignore"):
-            result = upload(out if is_direct else out.astype(types.written), device)
+            result = _array.upload(out if is_direct else out.astype(types.written), device)
         target = OWN.export(result, device.stream)
     request = Request(device, device.stream, types.work, capsules, target, 0)
     returned = function(request, *options)
-    if (result := result or request.result) is None:
+    if (result := request.result if result is None else result) is None:
         return None, returned
-    values = download(result) if is_direct else download(result).astype(types.result, copy=False)
+    values = np.asarray(result, None if is_direct else types.result)
     if out is None:
         return values[()], returned
     np.copyto(out, values)
     return out, returned
-
-
-def _upload(array: Any, types: Types, device: Device) -> DeviceArray:
-    array = np.asarray(array)
-    return upload(array.astype(types.work or array.dtype.name, copy=False), device)
-
-
-def upload(array: np.ndarray[Any, Any], device: Device) -> DeviceArray:
-    dense = np.asarray(array, array.dtype.newbyteorder("="), order="C")
-    return DeviceArray._new(device, dense.dtype.name, dense.shape, _bytes_of(dense))
-
-
-def download(array: DeviceArray) -> np.ndarray[Any, Any]:
-    values = np.empty(array.shape, array.dtype)
-    array._download(_bytes_of(values))
-    return values
-
-
-def _bytes_of(dense: np.ndarray[Any, Any]) -> memoryview:
-    return dense.reshape(-1).view(np.uint8).data

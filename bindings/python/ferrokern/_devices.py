@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_RELEASES = 0.05
 
 _opened: dict[tuple[int, int], Device] = {}
 _default: Device | None = None
-_exiting = threading.Event()
+_releaser: "_Releaser | None" = None
 
 
 def device() -> Device:
@@ -38,27 +38,50 @@ def synchronize() -> None:
 
 def device_at(location: tuple[int, int]) -> Device:
     """The device that DLPack names so."""
-    return _opened.get(location) or _open(
-        "sim" if location[0] == SIMULATOR else f"gpu:{location[1]}"
-    )
+    kind, index = location
+    if kind == SIMULATOR:
+        return _opened.get((SIMULATOR, index)) or _open("sim")
+    return _opened.get((CUDA, index)) or _open(f"gpu:{index}")
 
 
 def _open(choice: str) -> Device:
+    global _releaser
     opened = Device(choice)
-    if not _opened:
-        releaser = threading.Thread(target=_keep_releasing, name="ferrokern", daemon=True)
-        releaser.start()
-        atexit.register(_stop, releaser)
+    if _releaser is None:
+        _releaser = _Releaser()
     return _opened.setdefault(opened.location, opened)
 
 
-def _keep_releasing() -> None:
-    while not _exiting.wait(_SECONDS_BETWEEN_RELEASES):
-        _native.release_finished()
+class _Releaser:
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self.thread = threading.Thread(target=self.run, name="ferrokern", daemon=True)
+        self.thread.start()
+
+    def run(self) -> None:
+        while not self.stopping.wait(_SECONDS_BETWEEN_RELEASES):
+            _native.release_finished()
 
 
-def _stop(releaser: threading.Thread) -> None:
-    _exiting.set()
-    releaser.join()
+@atexit.register
+def _at_exit() -> None:
+    _native.close_gate(for_good=True)
+    if _releaser:
+        _releaser.stopping.set()
+        _releaser.thread.join()
     with contextlib.suppress(RuntimeError):
         synchronize()
+
+
+def _in_child() -> None:
+    # A fork has no other threads. Its later calls let go of the arrays of its earlier ones.
+    global _releaser
+    _releaser = None
+    _native.open_gate()
+
+
+os.register_at_fork(
+    before=lambda: _native.close_gate(for_good=False),
+    after_in_parent=_native.open_gate,
+    after_in_child=_in_child,
+)

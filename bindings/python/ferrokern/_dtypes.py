@@ -16,6 +16,16 @@ _CARRIERS = dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16"], "int32")
     "uint32": "int64"
 }
 
+_NOT_REAL = {
+    "c": "complex numbers",
+    "O": "Python objects",
+    "S": "text",
+    "T": "text",
+    "U": "text",
+    "M": "dates",
+    "m": "durations",
+}
+
 
 class Types(NamedTuple):
     """NumPy's names for what the operands become and for the result, and the kernels' for both."""
@@ -47,6 +57,8 @@ class Rule:
         """For the `dtype` of each array, or the class of a Python number."""
         kinds = [dtype if isinstance(dtype, type) else name_of(dtype) for dtype in dtypes]
         names = {kind for kind in kinds if isinstance(kind, str)}
+        for name in names - {BFLOAT16}:
+            require_real(np.dtype(name))
         stand_in = {BFLOAT16: "float32"}
         samples = [
             np.ones((1, 1), stand_in.get(k, k)) if isinstance(k, str) else k(1) for k in kinds
@@ -68,6 +80,11 @@ class Product(Rule):
         if all(name_of(dtype) in ("int8", "uint8") for dtype in dtypes):
             return Types("int32", "int32", None, "int32")
         return super()._types(*dtypes)
+
+
+def require_real(dtype: np.dtype[Any]) -> None:
+    if held := _NOT_REAL.get(dtype.kind) or (dtype.names and "records"):
+        raise TypeError(f"there is no kernel for {dtype}: it holds {held}, not real numbers")
 
 
 @lru_cache(None, typed=True)

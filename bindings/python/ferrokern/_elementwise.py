@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _devices, _native
-from ._call import NUMBERS, Array, as_array, call, download, upload
+from . import _array, _native
+from ._array import DeviceArray, Host
+from ._call import call
 from ._dtypes import Rule, Types, always, name_of
-from ._native import DeviceArray
+from ._libraries import library_of
+from ._operands import NUMBERS, Array, as_array, on_host
 
 _UNARY = "negative", "abs", "sqrt", "exp", "log", "tanh"
 _BINARY = "add", "subtract", "multiply", "divide", "minimum", "maximum"
@@ -125,10 +127,22 @@ def copyto(out: Array, source: Array) -> None:
 
 
 def to_device(x: Array) -> DeviceArray:
-    """Copies a NumPy array to the device, where results that are computed from it then stay."""
-    return upload(np.asarray(x), _devices.device())
+    """Copies an array to the device, where results that are computed from it then stay.
+
+    An array that is on a device already is copied there.
+    """
+    if not (library := library_of(x)):
+        return _array.upload(on_host(x))
+    name, device = name_of(x.dtype), library.place(x)[0]
+    copy = _array.empty(device, name, tuple(x.shape))
+    call(_native.copy, always(Types(name, name, name, name)), (x,), copy)
+    # Nothing orders the array's own library after the copy.
+    device._synchronize()
+    return copy
 
 
-def to_numpy(x: DeviceArray) -> np.ndarray[Any, Any]:
-    """Waits for an array of Ferrokern's own, and copies it to the host."""
-    return download(x)
+def to_numpy(x: Array) -> Host:
+    """Waits for an array of any library, and copies it to the host unless it is there."""
+    if not library_of(x):
+        return on_host(x)
+    return np.asarray(x if isinstance(x, DeviceArray) else to_device(x))

@@ -1,14 +1,16 @@
 """Batched Kronecker products."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from . import _native
-from ._call import Array, as_array, call, download
+from ._array import DeviceArray
+from ._call import call
 from ._dtypes import Rule
 from ._linalg import require_output_for
+from ._operands import Array, as_array, require_no_mask
 
 Index = Any
 """A sequence of integers, or an array of them from any library: a row for each item."""
@@ -90,9 +92,16 @@ def _routing(
 def _rows(index: Index | None) -> list[int] | None:
     if index is None:
         return None
-    if isinstance(index, _native.DeviceArray):
-        index = download(index)
-    rows: list[int] = index.tolist() if hasattr(index, "tolist") else list(index)
-    if min(rows, default=0) < 0:
+    require_no_mask(index, 1)
+    if isinstance(index, np.ndarray | DeviceArray) and index.dtype != object:
+        rows = np.asarray(index)
+    else:
+        rows = np.asarray(index.tolist() if hasattr(index, "tolist") else list(index))
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise TypeError(
+            "kronmult: an index must be a vector of integers, with a row for each item, "
+            f"not {rows.dtype} of shape {rows.shape}"
+        )
+    if rows.min(initial=0) < 0:
         raise ValueError("kronmult: an index is negative")
-    return rows
+    return cast(list[int], rows.tolist())

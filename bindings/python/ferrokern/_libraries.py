@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _devices
+from . import _array, _devices
 from ._dtypes import Rule
-from ._native import Device, DeviceArray, ShortWay
+from ._native import Device, ShortWay
 
 # DLPack's numbers for CUDA's default stream, and for asking that no stream be made to wait.
 _DEFAULT_STREAM, _NO_ORDERING = 1, -1
@@ -48,7 +48,7 @@ class Library:
         return export(array, stream)
 
     def empty(self, leader: Any, place: Place, shape: Sequence[int], dtype: str) -> Any:
-        return DeviceArray._new(place[0], dtype, shape)
+        return _array.empty(place[0], dtype, shape)
 
     def deliver(self, leader: Any, result: Any) -> Any:
         """What the caller gets for an array from `empty`."""
@@ -57,6 +57,9 @@ class Library:
 
     def is_writable(self) -> bool:
         return True
+
+    def note_write(self, array: Any) -> None:
+        """Tells the library that the array is about to change."""
 
     def dtype(self, name: str) -> Any:
         """Its own name for a type."""
@@ -79,6 +82,8 @@ class Torch(Library):
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
         self.to_dlpack = torch.utils.dlpack.to_dlpack
+        # Autograd notices by its version that a tensor which it has saved has changed.
+        self.note_write = torch.autograd.graph.increment_version  # type: ignore[method-assign]
         self.raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
             lambda index: torch.cuda.current_stream(index).cuda_stream
         )

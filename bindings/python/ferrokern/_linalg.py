@@ -8,9 +8,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from . import _native
-from ._call import Array, as_array, call, check_cast
+from ._call import call, check_cast
 from ._dtypes import CARRIED, Product, Rule, Types, always, name_of
 from ._libraries import library_of
+from ._operands import Array, as_array
 
 _PRODUCT = Product(np.matmul)
 _INVERSE = Rule(lambda a, *others: np.linalg.solve(a, *others or [a]))
@@ -23,7 +24,11 @@ class BatchError(LinAlgError):
     members: list[int]
     """Their row-major indices in the batch."""
     result: Array
-    """The array that the call would have returned."""
+    """The array that the call would have returned, or the `LU`, which pickles as None."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {k: None if isinstance(v, LU) else v for k, v in vars(self).items()}
+        return type(self), self.args, state
 
 
 class SlogdetResult(NamedTuple):
@@ -38,14 +43,20 @@ def matmul(
 ) -> Array:
     """alpha * a @ b + beta * out. int8 and uint8 give int32."""
     require_output_for(beta, out)
-    return call(_native.matmul, _PRODUCT, (as_array(a), as_array(b)), out, alpha, beta)[0]
+    a, b = as_array(a), as_array(b)
+    rule: Rule = _PRODUCT
+    if beta and out is not None and (types := rule.types(a.dtype, b.dtype)).result != types.written:
+        # In the narrow type of such a product, what `out` holds would wrap.
+        rule = always(rule.types(np.dtype(types.written), out.dtype))
+    return call(_native.matmul, rule, (a, b), out, alpha, beta)[0]
 
 
 def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
     """The inverse of each matrix, by elimination with partial pivoting.
 
     With `check` the call waits, raises `BatchError` for a singular member, and warns of one that is
-    nearly singular or not finite. Without, it is only queued, and a singular member is NaN.
+    nearly singular, unstable or not finite. Without, it is only queued, and a singular member is
+    NaN.
     """
     return _checked("inv", *call(_native.inverse, _INVERSE, (_square(a),), out, check))
 
@@ -70,8 +81,8 @@ def newton_inverse(
 
     Every member takes exactly `steps`. Without those, each stops by itself: at `tolerance` or
     at its rounding floor, and after `max_steps` (128) at the latest. `fall_back` hands the
-    members that do not converge to `inv`. With `check` the call waits, and raises `BatchError`
-    for any that are left.
+    members that do not converge to `inv`. With `check` the call waits, raises `BatchError` for
+    a member that has not converged, and treats those that fell back as `inv` does.
     """
     if steps is not None and max_steps is not None:
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
@@ -165,15 +176,15 @@ def _square(a: Array) -> Array:
     return a
 
 
-def _checked(name: str, result: Array, failures: list[tuple[int, str, bool]]) -> Array:
+def _checked(name: str, result: Array, failures: list[tuple[int, tuple[str, bool]]]) -> Array:
     if not failures:
         return result
-    fatal = [failure for failure in failures if failure[2]]
-    index, cause, _ = (fatal or failures)[0]
+    fatal = [(index, failure) for index, failure in failures if failure[1]]
+    index, (cause, _) = (fatal or failures)[0]
     message = f"{name}: member {index} {cause} ({len(fatal or failures)} in all)"
     if not fatal:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
     error = BatchError(message)
-    error.members, error.result = [failure[0] for failure in fatal], result
+    error.members, error.result = [index for index, _ in fatal], result
     raise error

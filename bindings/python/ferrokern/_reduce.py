@@ -6,8 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from . import _native
-from ._call import Array, as_array, call
+from ._call import call
 from ._dtypes import Rule
+from ._operands import Array, as_array
 
 _MODELS = np.sum, np.prod, np.min, np.max, np.argmin, np.argmax, np.mean, np.linalg.norm
 _RULES = {model.__name__: Rule(model, converts=False) for model in _MODELS}

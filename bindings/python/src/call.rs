@@ -3,12 +3,14 @@
 use ferrokern::Result;
 use ferrokern::internals::invalid;
 use ferrokern_dynamic::{self as dynamic, Dtype, Operand, Owned, Tensor, Value};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 
 use crate::device::Device;
 use crate::dlpack::{self, DEFAULT_STREAM, Location};
 use crate::error::raise;
+use crate::gate;
 use crate::pending::hold;
 use crate::short_way::NewArray;
 
@@ -127,6 +129,7 @@ pub fn write<R: Send>(
     compute: impl FnOnce(&Call, &Tensor) -> Result<R> + Send,
 ) -> PyResult<R> {
     let (py, Prepared { call, target, owners, result, .. }) = (request.py(), &mut *request);
+    let _inside = gate::enter(py)?;
     let shape = || shape(call).map_err(raise);
     let out = match target {
         Target::Given(out) => out.clone(),
@@ -154,6 +157,7 @@ pub fn read<R: Send>(
     request: Request,
     compute: impl FnOnce(&Call) -> Result<R> + Send,
 ) -> PyResult<R> {
+    let _inside = gate::enter(request.py())?;
     run(request, 0, compute)
 }
 
@@ -166,7 +170,7 @@ fn run<R: Send>(
     let arrays = call.operands.iter().filter_map(Operand::array);
     let bytes =
         arrays.map(Tensor::bytes).chain([*base_bytes]).fold(out_bytes, usize::saturating_add);
-    let outcome = py.detach(|| {
+    let outcome = gate::detached(py, || {
         let outcome =
             work.map_or(Ok(()), |dtype| convert(call, dtype)).and_then(|()| compute(call));
         // Copies must be freed while the stream exists, and a traceback can keep the request for longer.
@@ -175,7 +179,7 @@ fn run<R: Send>(
     });
     // Even a call that failed may have queued work.
     let held = hold(py, call, owners, bytes.min(u32::MAX as usize));
-    outcome.map_err(raise).and_then(|outcome| held.map(|()| outcome))
+    outcome.and_then(|outcome| held.map(|()| outcome))
 }
 
 /// Replaces each array of another type by a copy in `dtype`.
@@ -192,19 +196,23 @@ fn convert(call: &mut Call, dtype: Dtype) -> Result<()> {
     Ok(())
 }
 
-/// A Python integer or float.
+/// A real number of any class.
 pub struct Number(pub Value);
 
 impl FromPyObject<'_, '_> for Number {
     type Error = PyErr;
 
     fn extract(number: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let integer = if number.is_instance_of::<PyFloat>() { None } else { number.extract().ok() };
-        integer
-            .map_or_else(
-                || number.extract().map(Value::Float),
-                |integer| Ok(Value::Integer(integer)),
-            )
-            .map(Self)
+        if !number.is_instance_of::<PyFloat>() {
+            if let Ok(integer) = number.extract() {
+                return Ok(Self(Value::Integer(integer)));
+            }
+            // NumPy's complex numbers convert to floats, without their imaginary parts.
+            let kind = number.getattr_opt("dtype")?.unwrap_or_else(|| number.get_type().into_any());
+            if kind.str()?.to_cow()?.contains("complex") {
+                return Err(PyTypeError::new_err(format!("{} is complex, not real", *number)));
+            }
+        }
+        number.extract().map(|float| Self(Value::Float(float)))
     }
 }

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use ferrokern::{DeviceChoice, ErrorKind, internals};
 use ferrokern_dynamic::Owned;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::dlpack::{self, Location};
 use crate::error::raise;
+use crate::gate::detached;
 
 /// How many GPUs the driver sees: 0 if there is none.
 #[pyfunction]
 pub fn gpu_count(py: Python<'_>) -> PyResult<usize> {
-    match py.detach(ferrokern::Device::count) {
+    detached(py, || match ferrokern::Device::count() {
         Err(error) if matches!(error.kind(), ErrorKind::NoDriver | ErrorKind::NoDevice) => Ok(0),
-        count => count.map_err(raise),
-    }
+        count => count,
+    })
 }
 
 /// A GPU or the simulator.
@@ -48,7 +49,7 @@ impl Device {
     #[new]
     fn open(py: Python<'_>, choice: &str) -> PyResult<Self> {
         let choice: DeviceChoice = choice.parse().map_err(raise)?;
-        let home = py.detach(|| choice.open()).map_err(raise)?;
+        let home = detached(py, || choice.open())?;
         let location = match choice {
             _ if home.info().is_simulator => (dlpack::SIMULATOR, 0),
             DeviceChoice::Gpu(index) => (dlpack::CUDA, index as i32),
@@ -71,7 +72,7 @@ impl Device {
 
     #[pyo3(name = "_synchronize")]
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
-        py.detach(|| self.home.synchronize()).map_err(raise)
+        detached(py, || self.home.synchronize())
     }
 
     fn __repr__(&self) -> String {
@@ -79,9 +80,9 @@ impl Device {
     }
 }
 
-/// A dense array on a device, which other libraries take through DLPack.
-#[pyclass(frozen, module = "ferrokern")]
-pub struct DeviceArray {
+/// The memory of a `DeviceArray`.
+#[pyclass(frozen, module = "ferrokern._native")]
+pub struct DenseArray {
     array: Arc<Owned>,
     /// The device that holds it.
     #[pyo3(get)]
@@ -89,10 +90,10 @@ pub struct DeviceArray {
 }
 
 #[pymethods]
-impl DeviceArray {
+impl DenseArray {
     /// A copy of the bytes of `source`, or else an array that holds whatever its memory held.
-    #[staticmethod]
-    #[pyo3(name = "_new", signature = (device, dtype, shape, source = None))]
+    #[new]
+    #[pyo3(signature = (device, dtype, shape, source = None))]
     fn new(
         py: Python<'_>,
         device: Py<Device>,
@@ -106,21 +107,20 @@ impl DeviceArray {
             .as_ref()
             .map(|source| dense(source).map(|bytes| unsafe { &*bytes }))
             .transpose()?;
-        let array = py.detach(|| {
+        let array = detached(py, || {
             let mut array = Owned::new(home, dtype, &shape)?;
             bytes.map_or(Ok(()), |bytes| array.upload(bytes)).map(|()| array)
         });
-        Ok(Self { array: Arc::new(array.map_err(raise)?), device })
+        Ok(Self { array: Arc::new(array?), device })
     }
 
-    #[pyo3(name = "_download")]
     fn download(&self, py: Python<'_>, target: PyBuffer<u8>) -> PyResult<()> {
         if target.readonly() {
             return Err(PyValueError::new_err("the output is read-only"));
         }
         // SAFETY: the buffer is held, is writable, and has these bytes.
         let bytes = unsafe { &mut *dense(&target)? };
-        py.detach(|| self.array.download(bytes)).map_err(raise)
+        detached(py, || self.array.download(bytes))
     }
 
     /// The length of each axis.
@@ -135,41 +135,15 @@ impl DeviceArray {
         dlpack::name_of(self.array.dtype())
     }
 
-    fn __dlpack_device__(&self) -> Location {
-        self.device.get().location
-    }
-
-    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
-    fn __dlpack__<'py>(
-        &self,
-        py: Python<'py>,
-        stream: Option<isize>,
-        max_version: Option<(u32, u32)>,
-        dl_device: Option<Location>,
-        copy: Option<bool>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        // Every consumer reads the capsule that has no version.
-        let (device, _) = (self.device.get(), max_version);
-        if copy == Some(true) || dl_device.is_some_and(|wanted| wanted != device.location) {
-            return Err(PyBufferError::new_err(
-                "a DeviceArray is exported only where it lies, with no copy",
-            ));
-        }
+    /// A capsule with no version, which every consumer reads, for work on DLPack's `stream`.
+    fn export<'py>(&self, py: Python<'py>, stream: Option<isize>) -> PyResult<Bound<'py, PyAny>> {
+        let device = self.device.get();
         // A negative stream asks for no ordering.
         if let Ok(stream) = usize::try_from(stream.unwrap_or(0)) {
             // SAFETY: DLPack's contract.
             internals::follow(&unsafe { device.on(Some(stream)) }, &device.home).map_err(raise)?;
         }
         dlpack::export(py, self.array.clone(), device.location)
-    }
-
-    fn __repr__(&self) -> String {
-        format!(
-            "<DeviceArray of {}{:?} on {}>",
-            self.dtype(),
-            self.array.shape(),
-            self.device.get().name()
-        )
     }
 }
 

@@ -141,8 +141,14 @@ impl DlTensor {
                 (self.rank > 0 && !axes.is_null())
                     .then(|| std::slice::from_raw_parts(axes, self.rank as usize))
             };
+            // CuPy 14 divides a negative stride in bytes as if it were unsigned. This undoes that, and
+            // changes no stride that fits the address space.
+            let size = dtype.size() as i64;
+            let strides: Option<Vec<i64>> = axes(self.strides).map(|strides| {
+                strides.iter().map(|stride| stride.wrapping_mul(size) / size).collect()
+            });
             let address = self.data as u64 + self.byte_offset;
-            Tensor::new(address, dtype, axes(self.shape).unwrap_or_default(), axes(self.strides))
+            Tensor::new(address, dtype, axes(self.shape).unwrap_or_default(), strides.as_deref())
                 .map(|tensor| (tensor, location))
                 .map_err(raise)
         }

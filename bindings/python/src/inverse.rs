@@ -1,24 +1,45 @@
 //! Inverses, solutions and LU factors.
 
 use ferrokern::internals::{invalid, solution_shape};
-use ferrokern::{ConditionReport, Regularity, Result};
+use ferrokern::{Condition, ConditionReport, Convergence, NewtonOutcome, Regularity, Result};
 use ferrokern_dynamic::{self as dynamic, NewtonOptions};
 use pyo3::prelude::*;
 
-use crate::call::{Call, Request, read, write};
+use crate::call::{Call, Number, Request, read, write};
 use crate::error::raise;
+use crate::gate::detached;
 
-/// The index of each member that failed, with the cause, and whether it has no result.
-type Failures = Vec<(usize, String, bool)>;
+/// The cause of a member's failure, and whether it has no result.
+type Failure = (String, bool);
+
+/// Those, with the index of each member.
+type Failures = Vec<(usize, Failure)>;
+
+fn failures_among<M>(members: Vec<M>, failure: fn(M) -> Option<Failure>) -> Failures {
+    members
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, one)| Some((index, failure(one)?)))
+        .collect()
+}
+
+fn of_elimination(Condition { regularity, .. }: Condition) -> Option<Failure> {
+    (regularity != Regularity::Regular)
+        .then(|| (format!("is {regularity}"), regularity == Regularity::Singular))
+}
+
+fn of_iteration(member: NewtonOutcome) -> Option<Failure> {
+    let NewtonOutcome { residual, steps, .. } = member;
+    match (member.fallback, member.convergence) {
+        (Some(condition), _) => of_elimination(condition),
+        (None, Convergence::Converged) => None,
+        (None, _) => Some((format!("has a residual of {residual:.1e} after {steps} steps"), true)),
+    }
+}
 
 /// Waits for the report, if the call `checks` it.
 fn failures(report: &ConditionReport, checks: bool) -> Result<Failures> {
-    let members = if checks { report.members()? } else { Vec::new() };
-    let verdicts = members.into_iter().map(|member| member.regularity).enumerate();
-    let failed = verdicts.filter(|&(_, verdict)| verdict != Regularity::Regular);
-    Ok(failed
-        .map(|(index, verdict)| (index, format!("is {verdict}"), verdict == Regularity::Singular))
-        .collect())
+    Ok(failures_among(if checks { report.members()? } else { Vec::new() }, of_elimination))
 }
 
 fn first_shape(call: &Call) -> Result<Vec<usize>> {
@@ -50,9 +71,10 @@ pub fn newton(
     checks: bool,
     steps: Option<u32>,
     max_steps: Option<u32>,
-    tolerance: Option<f64>,
+    tolerance: Option<Number>,
     fall_back: bool,
 ) -> PyResult<Failures> {
+    let tolerance = tolerance.map(|Number(value)| value.to("newton")).transpose().map_err(raise)?;
     write(request, first_shape, |call, out| {
         let (a, start) = match call.arrays()[..] {
             [a] => (a, None),
@@ -66,15 +88,7 @@ pub fn newton(
             start,
             out,
         )?;
-        let failed = if checks { report.failures()? } else { Vec::new() };
-        let members = if failed.is_empty() { Vec::new() } else { report.members()? };
-        let cause = |index: usize| {
-            format!(
-                "has a residual of {:.1e} after {} steps",
-                members[index].residual, members[index].steps
-            )
-        };
-        Ok(failed.into_iter().map(|index| (index, cause(index), true)).collect())
+        Ok(failures_among(if checks { report.members()? } else { Vec::new() }, of_iteration))
     })
 }
 
@@ -93,11 +107,11 @@ impl Factors {
     }
 
     fn failures(&self, py: Python<'_>) -> PyResult<Failures> {
-        py.detach(|| failures(self.0.report(), true)).map_err(raise)
+        detached(py, || failures(self.0.report(), true))
     }
 
     fn reciprocal_conditions(&self, py: Python<'_>) -> PyResult<Vec<f64>> {
-        let members = py.detach(|| self.0.report().members()).map_err(raise)?;
+        let members = detached(py, || self.0.report().members())?;
         Ok(members.into_iter().map(|member| member.reciprocal).collect())
     }
 

@@ -5,6 +5,7 @@ mod call;
 mod device;
 mod dlpack;
 mod error;
+mod gate;
 mod inverse;
 mod kronmult;
 mod pending;
@@ -17,7 +18,9 @@ mod native {
     #[pymodule_export]
     use crate::call::Prepared;
     #[pymodule_export]
-    use crate::device::{Device, DeviceArray, gpu_count};
+    use crate::device::{DenseArray, Device, gpu_count};
+    #[pymodule_export]
+    use crate::gate::{close_gate, open_gate};
     #[pymodule_export]
     use crate::inverse::{Factors, inverse, newton, solve};
     #[pymodule_export]

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use crate::call::Call;
 use crate::error::raise;
+use crate::gate::detached;
 
 /// A caller that runs ahead of the GPU waits once this much is held, or a loop over temporaries would
 /// fill the card.
@@ -113,9 +114,9 @@ fn release_while(py: Python<'_>, must_wait: impl Fn(&Pending) -> bool) -> PyResu
         Some(pending()).filter(|pending| must_wait(pending))?.calls.front_mut().map(Held::marker)
     };
     while let Some(marker) = oldest() {
-        let outcome = py.detach(|| marker?.wait());
+        let outcome = detached(py, || marker?.wait());
         release_finished();
-        outcome.map_err(raise)?;
+        outcome?;
     }
     Ok(())
 }

@@ -63,7 +63,7 @@ def test_elementwise(arrays, dtype):
         assert_agrees(arrays.read(fk.floor_divide(own, -2)), x // -2)
 
 
-@pytest.mark.parametrize("dtype", DTYPES[:4])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_products(arrays, dtype):
     for left, right in [((2, 9, 30), (30, 5)), ((30,), (30,)), ((4, 0), (0, 3))]:
         a, b = random(left, dtype), random(right, dtype)
@@ -106,6 +106,19 @@ def test_a_bad_member_is_named_and_spoils_no_other(arrays):
     assert arrays.read(fk.det(batch)).tolist() == [1, 0]
     with pytest.warns(RuntimeWarning, match="working precision"):
         fk.inv(arrays.make(np.diag([1, 1e-20])))
+
+
+def test_a_result_that_cannot_be_trusted_is_told(arrays):
+    for options in [{}, {"tolerance": 1e-12, "fall_back": True}]:
+        with pytest.raises(fk.BatchError, match="member 0"):
+            fk.newton_inverse(arrays.make(np.array([[1.0, -3], [-1, 3]])), **options)
+    with pytest.warns(RuntimeWarning, match="working precision"):
+        x = fk.newton_inverse(arrays.make(np.diag([1, 1e-20])), fall_back=True)
+    assert arrays.read(x)[1, 1] == 1e20
+    wilkinson = np.eye(64) - np.tril(np.ones((64, 64)), -1)
+    wilkinson[:, -1] = 1
+    with pytest.warns(RuntimeWarning, match="element growth"):
+        fk.solve(arrays.make(wilkinson), arrays.make(random(64)))
 
 
 def test_kronmult(arrays):
@@ -194,6 +207,8 @@ def test_other_types_on_the_host(dtype):
 def test_lists_and_numbers_on_the_host():
     assert type(fk.sum([1.5, 2])) is np.float64
     assert (fk.add(1, 2), fk.divide(1, [2]).tolist()) == (3, [0.5])
+    assert fk.matmul([[1, 2], [3, 4]], [[1, 2], [3, 4]]).tolist() == [[7, 10], [15, 22]]
+    assert fk.matmul([2**53 + 1], [1]) == 2**53 + 1
 
 
 def test_the_example_in_the_manual():

@@ -14,13 +14,14 @@ use pyo3::types::{PyBool, PyCapsule, PyFloat, PyInt, PyTuple, PyType};
 
 use crate::call::{Call, Prepared, Target};
 use crate::device::Device;
-use crate::dlpack;
+use crate::{dlpack, gate};
 use reader::Reader;
 
 /// Prepares calls on plain arrays.
 #[pyclass(frozen, module = "ferrokern._native")]
 pub struct ShortWay {
     /// The package's `Library`, which is asked whatever is not known yet.
+    #[pyo3(get)]
     library: Py<PyAny>,
     /// Without their subclasses, which may stand for something else.
     types: Vec<Py<PyType>>,
@@ -76,6 +77,7 @@ impl ShortWay {
         operands: Bound<'_, PyTuple>,
         out: Option<Bound<'_, PyAny>>,
     ) -> PyResult<Option<Prepared>> {
+        let _inside = gate::enter(rule.py())?;
         let mut imports =
             Imports { owners: Vec::with_capacity(operands.len() + 1), base_bytes: 0, gpu: None };
         let (mut imported, mut digits) = (Vec::with_capacity(operands.len()), Some(1u64));

@@ -1,0 +1,40 @@
+"""What a caller may pass as an array. Nothing is dropped from it to make it fit."""
+
+from typing import Any
+
+import numpy as np
+
+from ._array import Host
+from ._dtypes import require_real
+from ._libraries import library_of, short_ways
+
+Array = Any
+"""A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""
+
+NUMBERS = (float, int, bool)
+
+
+def as_array(operand: Any) -> Array:
+    """The operand as it is if it is an array of any library, and else as NumPy sees it."""
+    return operand if type(operand) in short_ways or library_of(operand) else on_host(operand)
+
+
+def on_host(operand: Any) -> Host:
+    """The operand as NumPy sees it, if that is all of it."""
+    array = np.asarray(operand)
+    if array.dtype == object and array.ndim == 0 and not isinstance(operand, np.ndarray | int):
+        if hasattr(operand, "toarray"):
+            raise TypeError("Ferrokern takes no sparse matrix: pass its `toarray()`")
+        raise TypeError(f"expected an array or a number, not {type(operand).__name__}")
+    require_real(array.dtype)
+    if array is not operand:
+        require_no_mask(operand, array.ndim)
+    return array
+
+
+def require_no_mask(operand: Any, rank: int) -> None:
+    if isinstance(operand, list | tuple):
+        for row in operand if rank > 1 else ():
+            require_no_mask(row, rank - 1)
+    elif isinstance(operand, np.ma.MaskedArray) and np.ma.is_masked(operand):  # type: ignore[no-untyped-call,unused-ignore]
+        raise TypeError("Ferrokern cannot honour a mask: pass the array's `filled()`")
