@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use super::work;
 use crate::output_of;
 
-/// libNVVM 13.0 cannot parse this rustc's IR. ptxas is no newer than the drivers it stands in for.
+/// libNVVM 13.0 cannot parse this rustc's IR. ptxas is that of driver 580, which the suite has run on.
+/// An older driver has an older one, which may allot registers otherwise.
 pub const WHEELS: &[&str] = &["nvidia-nvvm==13.5.79", "nvidia-cuda-nvcc==13.0.88"];
 
 const RUST_VERSION: &str = "1.95.0";
