@@ -6,7 +6,7 @@ use ferrokern_kernels::inverse::lu::{AssessParams, Factors, RowMeansParams, Stag
 use super::launch::{batches, launch_blocks, launch_threads};
 use super::substitute::substitute;
 use crate::array::layout::Shape;
-use crate::{Array, Device, Float, Result, View};
+use crate::{Array, Device, Float, Result, View, ViewMut};
 
 /// Conditions that so far only tell singular and non-finite members from the rest.
 pub struct Assessment<'a, T: Float> {
@@ -17,14 +17,27 @@ pub struct Assessment<'a, T: Float> {
 }
 
 impl<'a, T: Float> Assessment<'a, T> {
+    /// Copies `a` into `matrices`, and has `factor` turn them into factors there.
+    ///
     /// # Safety
-    /// `factors` must be those of `a`, and live for `'a`, with conditions that may be written.
-    pub unsafe fn begin(device: &'a Device, a: View<'_, T>, factors: Factors) -> Result<Self> {
+    /// `factors` must describe `matrices`, and live for `'a`, with conditions that may be written.
+    pub unsafe fn of_factoring(
+        a: View<'_, T>,
+        (device, factors): (&'a Device, Factors),
+        mut matrices: ViewMut<'_, T>,
+        factor: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
+    ) -> Result<Self> {
         let rows = &a.shape()[..a.shape().len() - 1];
         let shape: Shape = rows.iter().copied().chain([1]).collect();
         let columns = || Array::unwritten(device, "lu", &shape);
         let mut assessment = Self { device, factors, means: columns()?, vectors: columns()? };
-        row_means(a, &mut assessment.means)?;
+        if a.strides().last() == Some(&1) {
+            row_means(a, &mut assessment.means, Some(matrices.view_mut()))?;
+        } else {
+            matrices.copy_from(a)?;
+            row_means(matrices.view(), &mut assessment.means, None)?;
+        }
+        factor(matrices)?;
         assessment.advance(Stage::Pivots)?;
         Ok(assessment)
     }
@@ -42,7 +55,7 @@ impl<'a, T: Float> Assessment<'a, T> {
 
     /// Completes them from the `inverses`, which have A's shape.
     pub fn measure(mut self, inverses: View<'_, T>) -> Result<()> {
-        row_means(inverses, &mut self.vectors)?;
+        row_means(inverses, &mut self.vectors, None)?;
         self.advance(Stage::Measure)
     }
 
@@ -55,8 +68,14 @@ impl<'a, T: Float> Assessment<'a, T> {
     }
 }
 
-fn row_means<T: Float>(matrices: View<'_, T>, means: &mut Array<T>) -> Result<()> {
-    let params = RowMeansParams { matrices: batches([matrices]), means: means.address() };
+/// The `copies` must be dense.
+fn row_means<T: Float>(
+    matrices: View<'_, T>,
+    means: &mut Array<T>,
+    copies: Option<ViewMut<'_, T>>,
+) -> Result<()> {
+    let copies = copies.map_or(0, |copies| copies.address());
+    let params = RowMeansParams { matrices: batches([matrices]), means: means.address(), copies };
     let threads = means.len() as u64 * u64::from(WARP_SIZE);
     // SAFETY: the matrices are live and square, and there is a mean for each of their rows.
     unsafe { launch_threads::<_, T>(matrices.device(), threads, &params) }

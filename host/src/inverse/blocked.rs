@@ -16,18 +16,14 @@ use crate::{Array, Float, Result, View, ViewMut};
 const TALL_ROWS: usize = 1024;
 const TALL_WIDTH: usize = 8;
 
-/// Copies `a`, which is not empty, into `matrices` and factors it there.
+/// Factors `matrices`, which are not empty, in place.
 ///
 /// # Safety
 /// `factors` must describe `matrices`, and records for them that nothing else is using.
-pub unsafe fn factor<T: Float>(
-    a: View<'_, T>,
-    mut matrices: ViewMut<'_, T>,
-    factors: Factors,
-) -> Result<()> {
-    matrices.copy_from(a)?;
-    let (batch, [n, _], _) = a.layout().matrices();
-    let scratch = Array::unwritten(a.device(), "lu", &[batch.len(), PANEL_WIDTH as usize, n])?;
+pub unsafe fn factor<T: Float>(matrices: ViewMut<'_, T>, factors: Factors) -> Result<()> {
+    let (batch, [n, _], _) = matrices.layout().matrices();
+    let shape = [batch.len(), PANEL_WIDTH as usize, n];
+    let scratch = Array::unwritten(matrices.device(), "lu", &shape)?;
     Blocked { matrices: matrices.view(), factors, scratch }.factor(0..n)
 }
 

@@ -169,8 +169,10 @@ impl<T: Float> Lu<T> {
         // SAFETY: the addresses are this value's own, which nothing else uses yet and which outlives
         // the assessment.
         unsafe {
-            blocked::factor(a, self.factors().assume_exclusive(), self.addresses())?;
-            Assessment::begin(self.device(), a, self.addresses())
+            let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
+            Assessment::of_factoring(a, (self.device(), factors), matrices, |matrices| {
+                blocked::factor(matrices, factors)
+            })
         }
     }
 

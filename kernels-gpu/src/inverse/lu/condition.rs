@@ -14,7 +14,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::{Factors, has_result, regular, with_growth};
 use crate::arch::{Global, WARP_SIZE};
 use crate::block::Team;
-use crate::index::div_rem;
+use crate::index::{array_of, div_rem};
 use crate::inverse::{Batches, SWEEPERS};
 use crate::kernel::{Kernel, Params};
 use crate::operator::{Add, Max, Min, Monoid};
@@ -28,11 +28,16 @@ pub struct RowMeansParams {
     pub matrices: Batches<1>,
     /// Room for the mean magnitude in each of their rows.
     pub means: u64,
+    /// Room for a dense copy of the matrices, or zero. Making it here saves a pass over them.
+    pub copies: u64,
 }
 
 impl Params for RowMeansParams {
     type Spec = Dtype;
 }
+
+/// Loads that a lane of [`RowMeans`] keeps in flight.
+const LOADS: usize = 4;
 
 /// The mean magnitudes in rows of `T`.
 pub struct RowMeans<T>(PhantomData<T>);
@@ -41,7 +46,7 @@ impl<T: Real> Kernel for RowMeans<T> {
     type Params = RowMeansParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = Team::of(WARP_SIZE).block_threads();
-    const BLOCKS_PER_SM: u32 = 16;
+    const BLOCKS_PER_SM: u32 = 12;
 
     unsafe fn run(params: &RowMeansParams, block: u64) {
         let (team, n) = (Team::of(WARP_SIZE), params.matrices.n);
@@ -49,8 +54,22 @@ impl<T: Real> Kernel for RowMeans<T> {
         let (member, row) = div_rem(line, n);
         let ([matrix], share) = (params.matrices.member::<T>(member), T::nearest(1.0 / n as f64));
         let mut mean = T::ZERO;
-        for column in (team.rank()..n as u32).step_by(WARP_SIZE as usize) {
-            mean = matrix.at(row, column).load().absolute().times_plus(share, mean);
+        for first in (team.rank()..n as u32).step_by(LOADS * WARP_SIZE as usize) {
+            let column = |turn: usize| first + turn as u32 * WARP_SIZE;
+            let exists = |turn| column(turn) < n as u32;
+            let entries: [T; LOADS] =
+                array_of(
+                    |turn| {
+                        if exists(turn) { matrix.at(row, column(turn)).load() } else { T::ZERO }
+                    },
+                );
+            let copy = Global::new(params.copies).offset((line * n) as i64);
+            for turn in 0..LOADS {
+                mean = entries[turn].absolute().times_plus(share, mean);
+                if params.copies != 0 && exists(turn) {
+                    copy.offset(column(turn).into()).store(entries[turn]);
+                }
+            }
         }
         let mean = team.reduce::<T, Add>(mean);
         if team.rank() == 0 {
