@@ -79,6 +79,7 @@ def test_a_narrow_result_wraps_wherever_out_lies(arrays):
     assert arrays.read(fk.matmul(short, short[0], out=out, beta=1)) == 10**6 + 90000
 
 
+@pytest.mark.parametrize("arrays", ["numpy", "own", "torch", "cupy", "jax"], indirect=True)
 def test_a_batch_error_can_be_pickled(arrays):
     for factor in [fk.LU, fk.inv]:
         with pytest.raises(fk.BatchError) as caught:
@@ -116,7 +117,8 @@ def test_reversed_cupy_views(cupy, dtype):
         assert (fk.matmul(view, view.T).get() == expected @ expected.T).all()
     if dtype != "int8":
         expected = -a.get()[::-1]
-        assert (fk.negative(a, out=a[::-1]).base.get() == expected).all()
+        fk.negative(a, out=a[::-1])
+        assert (a.get() == expected).all()
 
 
 def test_managed_memory_opens_no_other_device(cupy, monkeypatch):
