@@ -45,7 +45,7 @@ impl Case {
     }
 }
 
-struct Operand<T: Checked> {
+struct Table<T: Checked> {
     placed: Placed<T>,
     wide: Vec<f64>,
     /// Each item's row.
@@ -53,7 +53,7 @@ struct Operand<T: Checked> {
     row_len: usize,
 }
 
-impl<T: Checked> Operand<T> {
+impl<T: Checked> Table<T> {
     fn new(
         device: &Device,
         rng: &mut SmallRng,
@@ -102,10 +102,10 @@ fn check_against<T: Float + Checked>(device: &Device, case: &Case, add: Adder) {
     let factors: Vec<_> = case
         .factors
         .iter()
-        .map(|(shape, reach)| Operand::new(device, rng, case, shape, *reach, one))
+        .map(|(shape, reach)| Table::new(device, rng, case, shape, *reach, one))
         .collect();
-    let x = Operand::new(device, rng, case, &[len(1)], case.x, one);
-    let mut y = Operand::new(device, rng, case, &[len(0)], case.y, beta);
+    let x = Table::new(device, rng, case, &[len(1)], case.x, one);
+    let mut y = Table::new(device, rng, case, &[len(0)], case.y, beta);
 
     let mut call = Kronmult::new().alpha(alpha).beta(beta);
     for (index, (_, reach)) in case.factors.iter().enumerate() {

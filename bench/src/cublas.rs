@@ -26,7 +26,7 @@ pub struct Cublas {
 
 /// A batch of column-major matrices.
 #[derive(Clone, Copy)]
-struct Operand {
+struct ColumnMajor {
     address: *mut c_void,
     dtype: blas::cudaDataType,
     operation: blas::cublasOperation_t,
@@ -38,7 +38,7 @@ struct Operand {
 
 /// C = α·A·B + β·C. cuBLAS is column-major, so it is given Cᵀ = Bᵀ·Aᵀ.
 pub struct Product<S> {
-    operands: [Operand; 3],
+    operands: [ColumnMajor; 3],
     sizes: [usize; 3],
     batch: usize,
     scales: [S; 2],
@@ -61,7 +61,7 @@ fn types<T: Checked>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
     }
 }
 
-impl Operand {
+impl ColumnMajor {
     /// The transpose of each matrix of a view with three axes.
     fn new<T: Checked>(view: View<'_, T>) -> Self {
         let (shape, strides) = (view.shape(), view.strides());
@@ -91,7 +91,7 @@ impl<S: Checked> Product<S> {
         c: View<'_, C>,
     ) -> Self {
         Self {
-            operands: [Operand::new(b), Operand::new(a), Operand::new(c)],
+            operands: [ColumnMajor::new(b), ColumnMajor::new(a), ColumnMajor::new(c)],
             sizes: [c.shape()[2], c.shape()[1], a.shape()[2]],
             batch: c.shape()[0],
             scales: [alpha, beta].map(S::narrow),
@@ -189,7 +189,7 @@ impl Cublas {
                 value(&b.operation),
                 4,
             )?;
-            let layout = |of: Operand| -> Result<_> {
+            let layout = |of: ColumnMajor| -> Result<_> {
                 let layout = lt::create_matrix_layout(
                     dtype(of.dtype),
                     of.shape[0] as _,

@@ -31,9 +31,9 @@ pub trait Kernel {
     const CLUSTER: u32 = 1;
     /// The cards that run it.
     const TARGET: Target = Target::Sm80;
-    /// Whether it may be launched while the kernel before it ends, which takes Hopper. It must then call
-    /// [`arch::wait_for_earlier_kernels`] before it touches anything that they write.
-    const STARTS_EARLY: bool = false;
+    /// Whether it uses programmatic dependent launch, and so may start while the kernel before it ends.
+    /// It must then call [`arch::grid_dependency_wait`] before it touches anything that one writes.
+    const DEPENDENT_LAUNCH: bool = false;
 
     /// One thread's share of block number `block`.
     ///
@@ -56,8 +56,8 @@ pub struct Variant<P: Params> {
     pub cluster: u32,
     /// See [`Kernel::TARGET`].
     pub target: Target,
-    /// See [`Kernel::STARTS_EARLY`].
-    pub starts_early: bool,
+    /// See [`Kernel::DEPENDENT_LAUNCH`].
+    pub dependent_launch: bool,
     /// The entry point, compiled for the simulator.
     #[cfg(feature = "simulator")]
     pub entry: unsafe fn(&P, u64),
@@ -72,7 +72,7 @@ impl<P: Params> Variant<P> {
             blocks_per_sm: K::BLOCKS_PER_SM,
             cluster: K::CLUSTER,
             target: K::TARGET,
-            starts_early: K::STARTS_EARLY,
+            dependent_launch: K::DEPENDENT_LAUNCH,
             #[cfg(feature = "simulator")]
             entry: enter::<K>,
         }

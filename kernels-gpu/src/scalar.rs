@@ -111,7 +111,7 @@ pub trait Number: Scalar {
     /// The greater, or NaN if either is NaN. −0 is below +0.
     fn greatest(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once.
-    fn times_plus(self, factor: Self, addend: Self) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
 
     /// Whether the value is NaN.
     fn is_nan(self) -> bool {
@@ -141,11 +141,11 @@ pub trait Real:
 }
 
 /// A type whose arithmetic may be done in a wider one.
-pub trait Operand: Scalar {
+pub trait Widen: Scalar {
     /// What that is.
-    type Sum: Number + Operand<Sum = Self::Sum>;
+    type Sum: Number + Widen<Sum = Self::Sum>;
     /// The type besides the sums' own that a result may be rounded to, if there is one.
-    type Narrow: Operand<Sum = Self::Sum>;
+    type Narrow: Widen<Sum = Self::Sum>;
 
     /// The same value.
     fn widen(self) -> Self::Sum;
@@ -155,7 +155,7 @@ pub trait Operand: Scalar {
 
 macro_rules! operands {
     ($($($type:ty),+ => $sum:ty, $narrow:ty, $widen:expr, $round:expr;)*) => {$($(
-        impl Operand for $type {
+        impl Widen for $type {
             type Sum = $sum;
             type Narrow = $narrow;
 
@@ -240,7 +240,7 @@ numbers!(f32, f64 => [NEG_INFINITY, INFINITY], {
     absolute() = Self::abs;
     least(other) = Self::extreme::<false>;
     greatest(other) = Self::extreme::<true>;
-    times_plus(factor, addend) = Self::fma;
+    mul_add(factor, addend) = Self::fma;
 });
 
 numbers!(i32, i64 => [MIN, MAX], {
@@ -255,7 +255,7 @@ numbers!(i32, i64 => [MIN, MAX], {
     absolute() = Self::wrapping_abs;
     least(other) = Ord::min;
     greatest(other) = Ord::max;
-    times_plus(factor, addend) = |a: Self, b, c| a.times(b).plus(c);
+    mul_add(factor, addend) = |a: Self, b, c| a.times(b).plus(c);
 });
 
 impl Real for f32 {

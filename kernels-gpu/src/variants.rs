@@ -106,7 +106,7 @@ variants! {
     GemmParams {
         gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
         gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
-        gemm_f64_layered<L in NN, NT, TN, TT, Strided> = Gemm<F64Layered, L>;
+        gemm_f64_layered<L in NN, NT, TN, TT, Strided> = Gemm<F64SlicedK, L>;
         gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
@@ -117,10 +117,10 @@ variants! {
         gemm_skinny<M in f16_f16, bf16_bf16, i8_i8> = Gemm<Skinny<M>, NT>;
         gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 2>, NT>;
         gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<Packed<M, 4>, NT>;
-        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Dots<T, T, 8>;
-        gemm_dots_long<T in f64, f32, f16, bf16> = Dots<T, T, 32>;
-        gemm_dots_i8<B in u8> = Dots<i8, B, 8>;
-        gemm_dots_u8<B in i8> = Dots<u8, B, 8>;
+        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Gemv<T, T, 8>;
+        gemm_dots_long<T in f64, f32, f16, bf16> = Gemv<T, T, 32>;
+        gemm_dots_i8<B in u8> = Gemv<i8, B, 8>;
+        gemm_dots_u8<B in i8> = Gemv<u8, B, 8>;
         gemm_tiny_4<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Tiny<T, T, 4, 1, 4>;
         gemm_tiny_8<T in f64, f32, f16, bf16> = Tiny<T, T, 4, 2, 4>;
         gemm_tiny_16<T in f64, f32, i64, i32, f16, bf16, i8, u8> = Tiny<T, T, 8, 2, 4>;
@@ -132,21 +132,21 @@ variants! {
         gemm_tiny_48<T in f32> = Tiny<T, T, 8, 6, 4>;
         gemm_tiny_56<T in f32> = Tiny<T, T, 8, 7, 4>;
     }
-    StreamedParams {
-        gemm_f64_streamed<L in NN, NT, TN, TT> = Streamed<F64Streamed<L>>;
-        gemm_f32_streamed<L in TN> = Streamed<F32Streamed<L>>;
-        gemm_f16_streamed_256<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 32, 2>>;
-        gemm_f16_streamed_128<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 16, 1>>;
-        gemm_f16_streamed_64<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<f16>, L, 8, 1>>;
-        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 32, 2>>;
-        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 16, 1>>;
-        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = Streamed<Warpgroups<Half<bf16>, L, 8, 1>>;
-        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 32, 2>>;
-        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = Streamed<Warpgroups<M, NT, 8, 1>>;
+    WarpSpecializedParams {
+        gemm_f64_streamed<L in NN, NT, TN, TT> = WarpSpecialized<F64Consumer<L>>;
+        gemm_f32_streamed<L in TN> = WarpSpecialized<F32Consumer<L>>;
+        gemm_f16_streamed_256<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<f16>, L, 32, 2>>;
+        gemm_f16_streamed_128<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<f16>, L, 16, 1>>;
+        gemm_f16_streamed_64<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<f16>, L, 8, 1>>;
+        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<bf16>, L, 32, 2>>;
+        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<bf16>, L, 16, 1>>;
+        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = WarpSpecialized<Wgmma<Half<bf16>, L, 8, 1>>;
+        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = WarpSpecialized<Wgmma<M, NT, 32, 2>>;
+        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = WarpSpecialized<Wgmma<M, NT, 8, 1>>;
     }
-    JoinSplitsParams {
-        gemm_join<T in f32, f64, i64, i32, f16, bf16> = JoinSplits<T, false>;
-        gemm_join_early<T in f32, f64, i64, i32, f16, bf16> = JoinSplits<T, true>;
+    SplitKParams {
+        gemm_join<T in f32, f64, i64, i32, f16, bf16> = SplitKReduction<T, false>;
+        gemm_join_early<T in f32, f64, i64, i32, f16, bf16> = SplitKReduction<T, true>;
     }
     NewtonParams {
         newton_2<T in f64> = Newton<Patches<T, 1, 2, 2>>;

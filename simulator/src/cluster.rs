@@ -51,7 +51,7 @@ pub struct ThreadState {
     pub copies: VecDeque<PendingCopy>,
     pub committed_groups: u64,
     pub stores: VecDeque<TensorStore>,
-    /// What each unfinished group of warpgroup products reads. The last is not yet committed.
+    /// What each unfinished group of `wgmma` instructions reads. The last is not yet committed.
     pub products: VecDeque<Vec<Range<u32>>>,
 }
 

@@ -38,11 +38,9 @@ pub enum FaultKind {
     Deadlock { place: String },
     #[error("the mbarrier at offset {offset} {misuse}")]
     Barrier { offset: u32, misuse: &'static str },
-    #[error("shared memory at offset {offset} is overwritten while a warpgroup product reads it")]
+    #[error("shared memory at offset {offset} is overwritten while a `wgmma` reads it")]
     ProductInFlight { offset: u32 },
-    #[error(
-        "the copy engine overwrites shared memory at offset {offset} with no fence since a read"
-    )]
+    #[error("TMA overwrites shared memory at offset {offset} with no fence since a read")]
     Unfenced { offset: u32 },
     #[error("the kernel panicked")]
     Panic,

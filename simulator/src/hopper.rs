@@ -1,5 +1,5 @@
 //! The instructions that came with sm_90: `mbarrier`s, tensor copies, clusters, and the rules of
-//! warpgroup products. Each panics if it is called outside a kernel.
+//! `wgmma` instructions. Each panics if it is called outside a kernel.
 
 use std::ops::Range;
 use std::panic::Location;
@@ -10,7 +10,7 @@ use crate::thread::{check_alignment, execute, require_architecture};
 
 /// A stack of matrices in global memory, and the box that one copy moves.
 #[derive(Clone, Copy, Debug)]
-pub struct Tensor {
+pub struct TensorLayout {
     /// The first element.
     pub address: u64,
     /// Bytes in an element.
@@ -25,7 +25,7 @@ pub struct Tensor {
     pub is_swizzled: bool,
 }
 
-impl Tensor {
+impl TensorLayout {
     /// Whether the driver would encode it.
     pub fn is_valid(&self) -> bool {
         let line = self.line_bytes();
@@ -102,7 +102,7 @@ pub(crate) struct Barrier {
 
 /// A copy to global memory that has not been waited for.
 pub(crate) struct TensorStore {
-    tensor: Tensor,
+    tensor: TensorLayout,
     corner: [u32; 3],
     source: u32,
 }
@@ -135,8 +135,8 @@ pub fn sync_cluster() {
 }
 
 /// Orders earlier reads of shared memory before later copies into it.
-pub fn fence_copy_engine() {
-    with_cluster(|cluster| cluster.shared[cluster.place.0].pass_copy_engine_fence());
+pub fn fence_proxy_async() {
+    with_cluster(|cluster| cluster.shared[cluster.place.0].pass_proxy_fence());
 }
 
 /// Makes the 8 bytes at `offset` a barrier whose phases take `count` arrivals.
@@ -187,7 +187,7 @@ pub fn wait(offset: u32, parity: u32) {
 
 /// Starts to copy the box at `corner` to `target`, in this block or in all of the cluster's. Each
 /// reports to its own barrier at `barrier`. What lies outside the tensor is zero.
-pub fn load_box(tensor: &Tensor, corner: [u32; 3], target: u32, barrier: u32, to_all: bool) {
+pub fn load_box(tensor: &TensorLayout, corner: [u32; 3], target: u32, barrier: u32, to_all: bool) {
     execute(|cluster| {
         tensor.check_place(target)?;
         let mut bytes = vec![0; tensor.box_bytes()];
@@ -210,7 +210,7 @@ pub fn load_box(tensor: &Tensor, corner: [u32; 3], target: u32, barrier: u32, to
 
 /// Starts to copy a box from `source` to `corner`. As on an H100, it drops only whole vectors: one
 /// that reaches past the end of a line is written.
-pub fn store_box(tensor: &Tensor, corner: [u32; 3], source: u32) {
+pub fn store_box(tensor: &TensorLayout, corner: [u32; 3], source: u32) {
     execute(|cluster| {
         tensor.check_place(source)?;
         cluster.shared[cluster.place.0].read_in_bulk(
@@ -241,12 +241,12 @@ pub fn wait_for_stores(pending: u32) {
     });
 }
 
-/// Starts a warpgroup product, which reads the `operands` until it is waited for. `multiply` gets
+/// Starts a `wgmma`, which reads the `operands` until it is waited for. `multiply` gets
 /// all of shared memory.
 ///
 /// # Safety
 /// `multiply` must execute no instruction.
-pub unsafe fn start_product(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u8])) {
+pub unsafe fn wgmma_async(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u8])) {
     require_architecture(90);
     execute(|cluster| {
         let ((rank, thread), groups) =
@@ -265,12 +265,12 @@ pub unsafe fn start_product(operands: [Range<u32>; 2], multiply: impl FnOnce(&[u
 }
 
 /// Closes the group of products that this warp has started since the last call.
-pub fn commit_products() {
+pub fn wgmma_commit() {
     with_cluster(|cluster| cluster.threads[cluster.running].products.push_back(Vec::new()));
 }
 
 /// Ends this warp's committed products, except for the newest `pending` groups.
-pub fn wait_for_products(pending: u32) {
+pub fn wgmma_wait(pending: u32) {
     with_cluster(|cluster| {
         let groups = &mut cluster.threads[cluster.running].products;
         groups.drain(..groups.len().saturating_sub(pending as usize + 1));

@@ -50,7 +50,7 @@ pub struct SharedMemory {
     time: u32,
     block_barrier: u32,
     warp_barriers: [u32; 32],
-    copy_engine_fence: u32,
+    proxy_fence: u32,
 }
 
 impl SharedMemory {
@@ -61,7 +61,7 @@ impl SharedMemory {
             time: 1,
             block_barrier: 1,
             warp_barriers: [1; 32],
-            copy_engine_fence: 1,
+            proxy_fence: 1,
         }
     }
 
@@ -75,12 +75,12 @@ impl SharedMemory {
         self.warp_barriers[warp] = self.time;
     }
 
-    pub fn pass_copy_engine_fence(&mut self) {
+    pub fn pass_proxy_fence(&mut self) {
         self.time += 1;
-        self.copy_engine_fence = self.time;
+        self.proxy_fence = self.time;
     }
 
-    /// Like [`Self::read`], for the copy engine and the tensor cores, which need no fence after it.
+    /// Like [`Self::read`], for TMA and the tensor cores, which need no fence after it.
     pub fn read_in_bulk(&self, thread: usize, offset: u32, len: usize) -> Result<&[u8], FaultKind> {
         let (me, range) = (self.observer(thread), self.range(offset, len)?);
         self.history[words(&range)].iter().try_for_each(|word| check_settled(word, &me, offset))?;
@@ -139,7 +139,7 @@ impl SharedMemory {
     /// those, so an early one shows as a read of a copy in flight instead.
     pub fn start_bulk_copy(&mut self, offset: u32, len: usize) -> Result<(), FaultKind> {
         let range = self.range(offset, len)?;
-        if self.history[words(&range)].iter().any(|word| word.read.time >= self.copy_engine_fence) {
+        if self.history[words(&range)].iter().any(|word| word.read.time >= self.proxy_fence) {
             return Err(FaultKind::Unfenced { offset });
         }
         self.history[words(&range)].fill(History { copy_in_flight: true, ..History::default() });

@@ -20,7 +20,7 @@ enum Bug {
 /// Warp 0 loads line after line. Warp 1 has a product read each, and stores it to a second buffer.
 fn run(bug: Bug) -> Result<Vec<u8>, FaultKind> {
     let (mut card, len) = (Simulator::new(90, 1), (ROUNDS * LINE_BYTES) as usize);
-    let [input, output] = [(); 2].map(|()| hopper::Tensor {
+    let [input, output] = [(); 2].map(|()| hopper::TensorLayout {
         address: card.allocate(len).unwrap(),
         element_bytes: 1,
         extents: [LINE_BYTES.into(), ROUNDS.into(), 1],
@@ -44,13 +44,13 @@ fn run(bug: Bug) -> Result<Vec<u8>, FaultKind> {
             hopper::wait(FREE, (round - 1) % 2);
         }
         // SAFETY: the product does nothing.
-        unsafe { hopper::start_product([0..LINE_BYTES, 0..0], |_| ()) };
-        hopper::commit_products();
-        hopper::wait_for_products(u32::from(bug == Bug::NoWaitForTheProduct));
+        unsafe { hopper::wgmma_async([0..LINE_BYTES, 0..0], |_| ()) };
+        hopper::wgmma_commit();
+        hopper::wgmma_wait(u32::from(bug == Bug::NoWaitForTheProduct));
         // SAFETY: every bit pattern is a `u32`.
         unsafe { thread::load_shared::<u32>(0) };
         if bug != Bug::NoFenceAfterARead {
-            hopper::fence_copy_engine();
+            hopper::fence_proxy_async();
         }
         if is_leader {
             hopper::store_box(&output, [0, round, 0], 0);

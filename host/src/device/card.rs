@@ -72,10 +72,10 @@ impl Card {
     }
 
     /// The cheapest plan. `plan` gives a variant's cost and plan, or `None` if it is not legal.
-    pub fn cheapest<P: Listed, Plan>(
+    pub fn cheapest<P: Listed, Choice>(
         &self,
-        plan: impl Fn(&'static Variant<P>) -> Option<(f64, Plan)>,
-    ) -> Option<(f64, Plan)> {
+        plan: impl Fn(&'static Variant<P>) -> Option<(f64, Choice)>,
+    ) -> Option<(f64, Choice)> {
         let runnable =
             P::VARIANTS.iter().filter(|variant| variant.target.runs_on(self.architecture));
         let plans = runnable.filter_map(|variant| {

@@ -29,7 +29,7 @@ struct Attribute {
 }
 
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
-static START_EARLY: Attribute = Attribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+static DEPENDENT_LAUNCH: Attribute = Attribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 
 /// Queues `function`, which is `variant`, on a live `stream`. Needs the context.
 ///
@@ -47,8 +47,8 @@ pub unsafe fn launch<P: Params>(
         threads: [grid.threads, 1, 1],
         shared_bytes: grid.shared_bytes,
         stream,
-        attributes: &START_EARLY,
-        attribute_count: variant.starts_early.into(),
+        attributes: &DEPENDENT_LAUNCH,
+        attribute_count: variant.dependent_launch.into(),
     };
     let mut arguments: [*mut c_void; 2] =
         [ptr::from_ref(params).cast_mut().cast(), (&raw const first_block).cast_mut().cast()];

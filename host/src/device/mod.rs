@@ -15,7 +15,7 @@ mod queue;
 mod rehearsal;
 #[cfg(feature = "simulator")]
 mod simulated;
-mod tensor;
+mod tensor_map;
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -36,7 +36,7 @@ use gpu::Gpu;
 pub use interrupt::interruptible;
 pub use marker::Marker;
 use queue::Queue;
-pub(crate) use tensor::Tensor;
+pub(crate) use tensor_map::TensorLayout;
 
 use crate::Result;
 use crate::error::require;
@@ -260,7 +260,7 @@ impl Device {
         unsafe { on_backend!(self, write(address, bytes)) }
     }
 
-    pub(crate) fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
+    pub(crate) fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
         on_backend!(self, tensor_map(tensor))
     }
 

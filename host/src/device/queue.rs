@@ -11,7 +11,7 @@ use super::driver::{Status, beside_captures};
 use super::event::Event;
 use super::gpu::Gpu;
 use super::launch::launch;
-use super::{Grid, Tensor, interrupt, lock, rehearsal};
+use super::{Grid, TensorLayout, interrupt, lock, rehearsal};
 use crate::Result;
 
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl Queue<'_> {
         unsafe { launch((variant, function), self.stream, grid, params, first_block) }
     }
 
-    pub fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
+    pub fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
         let _bound = self.gpu.bind()?;
         tensor.encode()
     }

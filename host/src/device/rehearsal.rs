@@ -15,9 +15,9 @@ thread_local! {
 }
 
 /// Ends the rehearsal, even by a panic.
-struct Curtain;
+struct Guard;
 
-impl Drop for Curtain {
+impl Drop for Guard {
     fn drop(&mut self) {
         SKIPPED.set(None);
     }
@@ -30,7 +30,7 @@ impl Device {
             Backend::Gpu(gpu)
                 if SKIPPED.try_with(|skipped| skipped.borrow().is_none()) == Ok(true) =>
             {
-                let _curtain = Curtain;
+                let _guard = Guard;
                 SKIPPED.set(Some(BTreeSet::new()));
                 let outcome = operation()?;
                 let Some(skipped) = SKIPPED.take().filter(|skipped| !skipped.is_empty()) else {

@@ -8,7 +8,7 @@ use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_simulator::{FaultKind, Simulator, hopper};
 
 use super::event::Event;
-use super::{Card, DeviceInfo, Grid, Tensor, interrupt, lock};
+use super::{Card, DeviceInfo, Grid, TensorLayout, interrupt, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// Few, so that small problems already take the paths that fill a card.
@@ -113,10 +113,17 @@ impl Simulated {
     }
 
     /// The simulator's map simply holds the description.
-    pub fn tensor_map(&self, tensor: &Tensor) -> Result<TensorMap> {
-        let Tensor { address, element_bytes, extents, strides, box_extents, is_swizzled } = *tensor;
-        let tensor =
-            hopper::Tensor { address, element_bytes, extents, strides, box_extents, is_swizzled };
+    pub fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
+        let TensorLayout { address, element_bytes, extents, strides, box_extents, is_swizzled } =
+            *tensor;
+        let tensor = hopper::TensorLayout {
+            address,
+            element_bytes,
+            extents,
+            strides,
+            box_extents,
+            is_swizzled,
+        };
         if !tensor.is_valid() {
             return Err(fault("a tensor map", format_args!("the driver would refuse {tensor:?}")));
         }

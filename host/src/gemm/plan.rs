@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Display};
 
-use ferrokern_kernels::gemm::{FEW_JOBS, Fetch, GemmParams, GemmSpec, StreamedParams};
+use ferrokern_kernels::gemm::{FEW_JOBS, Fetch, GemmParams, GemmSpec, WarpSpecializedParams};
 use ferrokern_kernels::kernel::{Params, Variant};
 
 use super::Product;
@@ -13,8 +13,8 @@ use crate::memo::Memo;
 /// Filling the pipeline and writing the tile, which other resident blocks can hide.
 const CYCLES_PER_BLOCK: f64 = 4000.0;
 /// Writing the tile, in a block that has already loaded for its next job.
-const CYCLES_PER_STREAMED_JOB: f64 = 1500.0;
-/// A launch for a join or a repacking.
+const CYCLES_PER_PERSISTENT_JOB: f64 = 1500.0;
+/// A launch for a split-K reduction or a repacking.
 const CYCLES_PER_LAUNCH: f64 = 5000.0;
 /// Partial products are written to L2 and read back.
 const PARTIAL_BYTES_PER_CYCLE: f64 = 800.0;
@@ -33,7 +33,7 @@ const ANY_STRIDES_SLOWDOWN: f64 = 1.15;
 /// Rows of C that are not contiguous are written element by element, a sector each.
 const SCATTERED_ELEMENTS_PER_CYCLE: f64 = 0.5;
 
-/// Older drivers cannot compile a warpgroup product of `i8` with `u8`.
+/// Older drivers cannot compile a `wgmma` of `i8` with `u8`.
 const CUDA_WITH_MIXED_WARPGROUPS: (u32, u32) = (12, 4);
 
 #[derive(Clone, Copy)]
@@ -41,11 +41,11 @@ pub enum Kernel {
     /// A grid that covers the jobs.
     Covering(&'static Variant<GemmParams>),
     /// A grid that fills the card, and works through them.
-    Streamed(&'static Variant<StreamedParams>),
+    WarpSpecialized(&'static Variant<WarpSpecializedParams>),
 }
 
 #[derive(Clone, Copy)]
-pub struct Plan {
+pub struct GemmPlan {
     pub kernel: Kernel,
     pub spec: &'static GemmSpec,
     /// Whether it computes Cᵀ = Bᵀ·Aᵀ. All below is about the product that it computes.
@@ -58,12 +58,12 @@ pub struct Plan {
     pub jobs: u64,
 }
 
-pub fn plan(card: &Card, product: &Product) -> Option<Plan> {
-    static KNOWN: Memo<(Card, Product), Option<Plan>> = Memo::new();
+pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
+    static KNOWN: Memo<(Card, Product), Option<GemmPlan>> = Memo::new();
     KNOWN.get((*card, product.outline()), |(card, outline)| search(card, outline))
 }
 
-fn search(card: &Card, product: &Product) -> Option<Plan> {
+fn search(card: &Card, product: &Product) -> Option<GemmPlan> {
     let plans = [false, true].into_iter().flat_map(|is_transposed| {
         let product = if is_transposed { product.transposed() } else { *product };
         let bytes: f64 = (0..2).map(|side| product.operand(side).bytes()).sum();
@@ -72,10 +72,10 @@ fn search(card: &Card, product: &Product) -> Option<Plan> {
         let covering = card.cheapest(|variant: &'static Variant<GemmParams>| {
             planner.cheapest_split(Kernel::Covering(variant), variant, &variant.spec)
         });
-        let streamed = card.cheapest(|variant: &'static Variant<StreamedParams>| {
-            planner.cheapest_split(Kernel::Streamed(variant), variant, &variant.spec.common)
+        let warp_specialized = card.cheapest(|variant: &'static Variant<WarpSpecializedParams>| {
+            planner.cheapest_split(Kernel::WarpSpecialized(variant), variant, &variant.spec.common)
         });
-        covering.into_iter().chain(streamed)
+        covering.into_iter().chain(warp_specialized)
     });
     plans.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
 }
@@ -94,14 +94,14 @@ impl Planner<'_> {
         kernel: Kernel,
         variant: &Variant<P>,
         spec: &'static GemmSpec,
-    ) -> Option<(f64, Plan)> {
+    ) -> Option<(f64, GemmPlan)> {
         let repacks = self
             .repacks_if_legal(kernel, spec)
             .filter(|_| variant.cluster <= self.card.multiprocessors)?;
         let ([m, n, k], [tile_m, tile_n, tile_k]) = (self.product.sizes, spec.tile.map(u64::from));
         let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
         let unsplit = self.product.matrices() * tiles[0] * tiles[1];
-        if matches!(kernel, Kernel::Streamed(_)) && unsplit > FEW_JOBS {
+        if matches!(kernel, Kernel::WarpSpecialized(_)) && unsplit > FEW_JOBS {
             return None;
         }
         let resident = variant.blocks_per_sm.min(self.card.blocks_fitting(spec.shared_bytes));
@@ -115,7 +115,7 @@ impl Planner<'_> {
             let splits = k.div_ceil(split_depth).max(1);
             let (is_transposed, jobs) = (self.is_transposed, unsplit * splits);
             let plan =
-                Plan { kernel, spec, is_transposed, repacks, tiles, splits, split_depth, jobs };
+                GemmPlan { kernel, spec, is_transposed, repacks, tiles, splits, split_depth, jobs };
             let in_kernel =
                 self.kernel_cycles(&plan, jobs.div_ceil(jobs_per_round), resident, variant.cluster);
             let in_memory = self.memory_cycles;
@@ -127,26 +127,26 @@ impl Planner<'_> {
 
     /// Which operands the kernel needs repacked, or `None` if it cannot take the product.
     fn repacks_if_legal(&self, kernel: Kernel, spec: &GemmSpec) -> Option<[bool; 2]> {
-        let (product, is_streamed) = (self.product, matches!(kernel, Kernel::Streamed(_)));
+        let (product, uses_tma) = (self.product, matches!(kernel, Kernel::WarpSpecialized(_)));
         let [a, b, c] = product.dtypes;
         let is_legal = spec.dtypes == [a, b, product.sum_dtype()]
             && (c == a || c == spec.dtypes[2])
             && spec.shared_bytes <= self.card.shared_bytes
             && (0..2).all(|side| product.sizes[side] <= spec.most_extents[side])
-            && (!is_streamed || product.is_one_stack())
-            && (!is_streamed || a == b || self.card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
+            && (!uses_tma || product.is_one_stack())
+            && (!uses_tma || a == b || self.card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
         if !is_legal {
             return None;
         }
         let repacks = [0, 1].map(|side| match spec.fetches[side] {
-            Fetch::Vectors(major) if is_streamed => product.operand(side).tensor(major).is_none(),
+            Fetch::Vectors(major) if uses_tma => product.operand(side).tensor(major).is_none(),
             fetch => product.sizes[2] > 0 && !product.operand(side).suits(fetch),
         });
         (product.may_use_scratch || repacks == [false; 2]).then_some(repacks)
     }
 
     /// The time of a multiprocessor that gets `blocks`, of which `resident` fit on it at once.
-    fn kernel_cycles(&self, plan: &Plan, blocks: u64, resident: u32, cluster: u32) -> f64 {
+    fn kernel_cycles(&self, plan: &GemmPlan, blocks: u64, resident: u32, cluster: u32) -> f64 {
         let (spec, blocks, resident) = (plan.spec, blocks as f64, f64::from(resident));
         let (tile, jobs) =
             (spec.tile.map(f64::from), f64::from(spec.jobs_per_block) / f64::from(cluster));
@@ -157,8 +157,8 @@ impl Planner<'_> {
         let lines = match plan.kernel {
             // A vector stays in L1.
             Kernel::Covering(_) => rows + if columns > 1.0 { columns } else { 0.0 },
-            // The copy engine takes twice as long over a line that does not exist.
-            Kernel::Streamed(_) => 2.0 * (tile[0] + tile[1]) - rows - columns,
+            // TMA takes twice as long over a line that does not exist.
+            Kernel::WarpSpecialized(_) => 2.0 * (tile[0] + tile[1]) - rows - columns,
         };
         let traffic = lines * spec.dtypes[0].size() as f64 / TILE_BYTES_PER_CYCLE;
         let is_scattered = plan.splits == 1 && self.product.c.strides.column != 1 && columns > 1.0;
@@ -166,8 +166,8 @@ impl Planner<'_> {
             if is_scattered { rows * columns / SCATTERED_ELEMENTS_PER_CYCLE } else { 0.0 };
         let per_block = jobs * (arithmetic.max(traffic) * plan.split_depth as f64 + scatter);
         match plan.kernel {
-            Kernel::Streamed(_) => {
-                CYCLES_PER_BLOCK + blocks * (per_block + CYCLES_PER_STREAMED_JOB)
+            Kernel::WarpSpecialized(_) => {
+                CYCLES_PER_BLOCK + blocks * (per_block + CYCLES_PER_PERSISTENT_JOB)
             }
             // A multiprocessor with few warps cannot hide its latencies.
             Kernel::Covering(_) => {
@@ -178,7 +178,7 @@ impl Planner<'_> {
         }
     }
 
-    fn other_cycles(&self, plan: &Plan) -> f64 {
+    fn other_cycles(&self, plan: &GemmPlan) -> f64 {
         let (product, [m, n, _]) = (self.product, self.product.sizes);
         let repacking = (0..2).filter(|&side| plan.repacks[side]).map(|side| {
             let operand = product.operand(side);
@@ -189,17 +189,17 @@ impl Planner<'_> {
                     * if turns { TURNING_SLOWDOWN } else { 1.0 }
         });
         let partials = plan.splits as f64 * (product.matrices() * m * n) as f64;
-        let join = CYCLES_PER_LAUNCH
+        let reduction = CYCLES_PER_LAUNCH
             + partials * product.sum_dtype().size() as f64 / PARTIAL_BYTES_PER_CYCLE;
-        repacking.sum::<f64>() + if plan.splits > 1 { join } else { 0.0 }
+        repacking.sum::<f64>() + if plan.splits > 1 { reduction } else { 0.0 }
     }
 }
 
-impl Display for Plan {
+impl Display for GemmPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match self.kernel {
             Kernel::Covering(variant) => variant.name,
-            Kernel::Streamed(variant) => variant.name,
+            Kernel::WarpSpecialized(variant) => variant.name,
         };
         let [rows, columns, _] = self.spec.tile;
         write!(f, "{name} on {} tiles of {rows}x{columns}", self.jobs / self.splits)?;

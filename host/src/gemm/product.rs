@@ -3,7 +3,7 @@
 use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::{
-    GemmParams, JoinSplitsParams, Matrices, RESULT_BOX_ROWS, StreamedParams, Tiles,
+    GemmParams, Matrices, RESULT_BOX_ROWS, SplitKParams, Tiles, WarpSpecializedParams,
 };
 use ferrokern_kernels::index::{Axes, Items, Strides, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
@@ -11,12 +11,12 @@ use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
-use super::plan::{Kernel, Plan, plan};
+use super::plan::{GemmPlan, Kernel, plan};
 use super::stack::Stack;
-use crate::device::{Buffer, Grid, Tensor};
+use crate::device::{Buffer, Grid, TensorLayout};
 use crate::{Device, Error, Result};
 
-/// The copy engine's coordinates are `i32`, and a tile may reach past the end.
+/// TMA's coordinates are `i32`, and a tile may reach past the end.
 const MOST_TENSOR_EXTENT: u64 = 1 << 30;
 
 /// C = α·A·B + β·C for each matrix of each item. See [`GemmParams`] for the fields.
@@ -55,12 +55,12 @@ impl Product {
             if plan.splits == 1 {
                 product.multiply(device, &plan)
             } else {
-                product.multiply_and_join(device, &plan)
+                product.multiply_split_k(device, &plan)
             }
         }
     }
 
-    pub(super) fn plan(&self, device: &Device) -> Result<Plan> {
+    pub(super) fn plan(&self, device: &Device) -> Result<GemmPlan> {
         let [a, b, c] = self.dtypes;
         plan(device.card(), self)
             .ok_or_else(|| Error::unsupported(OPERATION, format_args!("{a} × {b} into {c}")))
@@ -104,7 +104,7 @@ impl Product {
         self.items * self.batch.count()
     }
 
-    /// Whether each operand is a stack of matrices that the copy engine can index.
+    /// Whether each operand is a stack of matrices that TMA can index.
     pub(super) fn is_one_stack(&self) -> bool {
         let mut extents = self.sizes.into_iter().chain([self.matrices()]);
         self.items == 1
@@ -115,12 +115,12 @@ impl Product {
 
     /// # Safety
     /// As for [`Self::launch`], and the operands must suit the plan.
-    unsafe fn multiply_and_join(&self, device: &Device, plan: &Plan) -> Result<()> {
+    unsafe fn multiply_split_k(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let ([m, n, _], sum) = (self.sizes, self.sum_dtype());
         let len = self.matrices() * m * n;
         let partials = Buffer::new(device, (plan.splits * len) as usize * sum.size())?;
-        let join = device.card().variant(OPERATION, self.dtypes[2], self.dtypes[2])?;
-        let params = JoinSplitsParams {
+        let reduction = device.card().variant(OPERATION, self.dtypes[2], self.dtypes[2])?;
+        let params = SplitKParams {
             partials: partials.address(),
             splits: plan.splits,
             sums: ColumnSums::new(plan.splits, len, len),
@@ -129,19 +129,19 @@ impl Product {
             alpha: self.alpha,
             beta: self.beta,
         };
-        let grid = Grid::full(join, params.sums.strips(), ColumnSums::shared_bytes(sum));
+        let grid = Grid::full(reduction, params.sums.strips(), ColumnSums::shared_bytes(sum));
         // SAFETY: the caller's contract, and the partial products fill their buffer exactly.
         unsafe {
             self.into_partials(partials.address()).multiply(device, plan)?;
-            device.launch(join, grid, &params)
+            device.launch(reduction, grid, &params)
         }
     }
 
     /// # Safety
-    /// As for [`Self::multiply_and_join`], with a dense copy of C for each split.
-    unsafe fn multiply(&self, device: &Device, plan: &Plan) -> Result<()> {
+    /// As for [`Self::multiply_split_k`], with a dense copy of C for each split.
+    unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
-        let Plan { spec, tiles, splits, split_depth, jobs, .. } = *plan;
+        let GemmPlan { spec, tiles, splits, split_depth, jobs, .. } = *plan;
         let params = GemmParams {
             a,
             b_transposed,
@@ -170,8 +170,8 @@ impl Product {
                 // SAFETY: the caller's contract.
                 unsafe { device.launch(variant, grid, &params) }
             }
-            Kernel::Streamed(variant) => {
-                let params = self.streamed_params(device, variant, params)?;
+            Kernel::WarpSpecialized(variant) => {
+                let params = self.warp_specialized_params(device, variant, params)?;
                 let grid = Grid::full(
                     variant,
                     (params.clusters * variant.cluster).into(),
@@ -183,33 +183,32 @@ impl Product {
         }
     }
 
-    fn streamed_params(
+    fn warp_specialized_params(
         &self,
         device: &Device,
-        variant: &Variant<StreamedParams>,
+        variant: &Variant<WarpSpecializedParams>,
         product: GemmParams,
-    ) -> Result<StreamedParams> {
+    ) -> Result<WarpSpecializedParams> {
         let map = |side: usize| {
             let shape = variant.spec.boxes[side];
-            let tensor = (self.operand(side).tensor(shape.major)).ok_or_else(|| {
-                Error::invalid(OPERATION, "an operand is too large for the copy engine")
-            })?;
-            device.tensor_map(&Tensor {
+            let tensor = (self.operand(side).tensor(shape.major))
+                .ok_or_else(|| Error::invalid(OPERATION, "an operand is too large for TMA"))?;
+            device.tensor_map(&TensorLayout {
                 box_extents: shape.extents,
                 is_swizzled: shape.is_swizzled,
                 ..tensor
             })
         };
-        // The copy engine would write all of a vector that a row ends in.
+        // TMA would write all of a vector that a row ends in.
         let is_whole =
             (self.sizes[1] as usize * self.dtypes[2].size()).is_multiple_of(VECTOR_BYTES);
         let may_stage =
             is_whole && variant.spec.stages_result && self.beta == 0 && product.splits.get() == 1;
-        let result = self.operand(2).tensor(Major::Depth).filter(|_| may_stage).map(|tensor| {
+        let result = self.operand(2).tensor(Major::K).filter(|_| may_stage).map(|tensor| {
             let box_extents = [SWIZZLE_BYTES / tensor.element_bytes, RESULT_BOX_ROWS];
-            device.tensor_map(&Tensor { box_extents, is_swizzled: true, ..tensor })
+            device.tensor_map(&TensorLayout { box_extents, is_swizzled: true, ..tensor })
         });
-        Ok(StreamedParams {
+        Ok(WarpSpecializedParams {
             operands: [map(0)?, map(1)?],
             is_staged: result.is_some(),
             result: result.unwrap_or(Ok(TensorMap::default()))?,

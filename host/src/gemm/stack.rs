@@ -7,13 +7,13 @@ use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
 use crate::array::layout::{Layout, Shape};
-use crate::device::{Buffer, Tensor};
+use crate::device::{Buffer, TensorLayout};
 use crate::{Device, Result, elementwise};
 
 /// Long repacked lines start on a cache line, so that a box reads no more of those than it must.
 const CACHE_LINE_BYTES: u64 = 128;
 
-/// The copy engine's limit on a stride.
+/// TMA's limit on a stride.
 const TENSOR_STRIDE_BYTES: u64 = 1 << 40;
 
 /// A, Bᵀ or C. The columns of the first two are k.
@@ -46,9 +46,9 @@ impl Stack<'_> {
         }
     }
 
-    /// It as lines along `major`, with no box yet, if the copy engine can take it. The batch must have
+    /// It as lines along `major`, with no box yet, if TMA can take it. The batch must have
     /// one axis.
-    pub fn tensor(&self, major: Major) -> Option<Tensor> {
+    pub fn tensor(&self, major: Major) -> Option<TensorLayout> {
         let ([along, across], size) = (self.along_and_across(major), self.dtype.size() as u64);
         let batch = self.batch_axes().next()?;
         let [lines, matrices] = [across, batch].map(|(extent, stride)| match extent {
@@ -57,7 +57,7 @@ impl Stack<'_> {
         });
         let strides = [lines?, matrices?];
         let fits = strides.iter().all(|stride| (1..TENSOR_STRIDE_BYTES).contains(stride));
-        (fits && self.suits(Fetch::Vectors(major))).then_some(Tensor {
+        (fits && self.suits(Fetch::Vectors(major))).then_some(TensorLayout {
             address: self.matrices.items.address,
             element_bytes: size as u32,
             extents: [along.0, across.0, batch.0],
@@ -82,7 +82,7 @@ impl Stack<'_> {
         device: &Device,
         fetch: Fetch,
     ) -> Result<(Buffer, Matrices, Axes<3>)> {
-        let major = fetch.major().unwrap_or(Major::Depth);
+        let major = fetch.major().unwrap_or(Major::K);
         let ([along, across], size) = (self.along_and_across(major), self.dtype.size() as u64);
         let unit =
             if along.0 * size > CACHE_LINE_BYTES { CACHE_LINE_BYTES } else { VECTOR_BYTES as u64 };
@@ -112,7 +112,7 @@ impl Stack<'_> {
             strides[self.side] = if extent > 1 { stride as i64 } else { 0 };
         }
         let by_rows = Strides { row: pitch as i64, column: 1 };
-        let strides = if major == Major::Depth { by_rows } else { by_rows.transposed() };
+        let strides = if major == Major::K { by_rows } else { by_rows.transposed() };
         let items = Items { address: buffer.address(), ..Items::default() };
         Ok((buffer, Matrices { items, strides }, batch))
     }
@@ -126,7 +126,7 @@ impl Stack<'_> {
     fn along_and_across(&self, major: Major) -> [(u64, i64); 2] {
         let Strides { row, column } = self.matrices.strides;
         let (rows, columns) = ((self.extents[0], row), (self.extents[1], column));
-        if major == Major::Depth { [columns, rows] } else { [rows, columns] }
+        if major == Major::K { [columns, rows] } else { [rows, columns] }
     }
 
     /// Extents and strides, fastest first. An axis that only repeats its matrices has extent 1.

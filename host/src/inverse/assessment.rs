@@ -1,7 +1,7 @@
 //! The condition of matrices that do not fit on chip. The kernels' module explains the method.
 
 use ferrokern_kernels::arch::WARP_SIZE;
-use ferrokern_kernels::inverse::lu::{AssessParams, Factors, RowMeansParams, Stage, Triangle};
+use ferrokern_kernels::inverse::lu::{AssessParams, Factors, Phase, RowMeansParams, Triangle};
 
 use super::launch::{batches, launch_blocks, launch_threads};
 use super::substitute::substitute;
@@ -38,7 +38,7 @@ impl<'a, T: Float> Assessment<'a, T> {
             row_means(matrices.view(), &mut assessment.means, None)?;
         }
         factor(matrices)?;
-        assessment.advance(Stage::Pivots)?;
+        assessment.advance(Phase::Pivots)?;
         Ok(assessment)
     }
 
@@ -46,22 +46,22 @@ impl<'a, T: Float> Assessment<'a, T> {
     pub fn estimate(mut self, matrices: View<'_, T>) -> Result<()> {
         // The permutation only reorders the columns of the inverse, which leaves its norm alone.
         substitute(matrices.t(), &Triangle::TRANSPOSED_FACTORS, self.vectors.view_mut())?;
-        self.advance(Stage::Signs)?;
+        self.advance(Phase::Signs)?;
         substitute(matrices, &Triangle::FACTORS, self.vectors.view_mut())?;
-        self.advance(Stage::Row)?;
+        self.advance(Phase::Row)?;
         substitute(matrices.t(), &Triangle::TRANSPOSED_FACTORS, self.vectors.view_mut())?;
-        self.advance(Stage::Estimate)
+        self.advance(Phase::Estimate)
     }
 
     /// Completes them from the `inverses`, which have A's shape.
     pub fn measure(mut self, inverses: View<'_, T>) -> Result<()> {
         row_means(inverses, &mut self.vectors, None)?;
-        self.advance(Stage::Measure)
+        self.advance(Phase::Measure)
     }
 
-    fn advance(&mut self, stage: Stage) -> Result<()> {
+    fn advance(&mut self, phase: Phase) -> Result<()> {
         let (means, vectors) = (self.means.address(), self.vectors.address());
-        let params = AssessParams { factors: self.factors, means, vectors, stage };
+        let params = AssessParams { factors: self.factors, means, vectors, phase };
         let members = self.means.len() as u64 / self.factors.n;
         // SAFETY: the contract of `begin`, and both arrays have a value for each row.
         unsafe { launch_blocks::<_, T>(self.device, members, &params) }

@@ -43,14 +43,14 @@ impl Display for Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Operand {
+pub struct OperandShape {
     pub role: Role,
     pub shape: Shape,
     /// The length of the leading axis, if the operand is not common to all items.
     pub rows: Option<usize>,
 }
 
-impl Operand {
+impl OperandShape {
     fn new(role: Role, shape: &[usize]) -> Result<Self> {
         let (rank, kind) = if let Role::Factor(_) = role { (2, "matrix") } else { (1, "vector") };
         require!(
@@ -79,16 +79,16 @@ impl Operand {
 /// A call whose shapes and indices agree.
 #[derive(Clone, Debug)]
 pub struct Problem {
-    pub factors: Vec<Operand>,
-    pub x: Operand,
-    pub y: Operand,
+    pub factors: Vec<OperandShape>,
+    pub x: OperandShape,
+    pub y: OperandShape,
     pub batch: usize,
 }
 
 impl Problem {
     pub fn new(factors: &[&[usize]], x: &[usize], y: &[usize], indices: &Indices) -> Result<Self> {
         let (factors, [m, n]) = check_factors(factors)?;
-        let (x, y) = (Operand::new(Role::Input, x)?, Operand::new(Role::Output, y)?);
+        let (x, y) = (OperandShape::new(Role::Input, x)?, OperandShape::new(Role::Output, y)?);
         for (vector, len, axes) in [(&x, n, "columns"), (&y, m, "rows")] {
             require!(
                 vector.columns() == len,
@@ -122,7 +122,7 @@ impl Problem {
     }
 
     /// The factors, then x, then y.
-    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+    pub fn operands(&self) -> impl Iterator<Item = &OperandShape> {
         self.factors.iter().chain([&self.x, &self.y])
     }
 }
@@ -130,15 +130,17 @@ impl Problem {
 /// The shape of y if each item has its own.
 pub fn result_shape(factors: &[&[usize]], x: &[usize]) -> Result<Shape> {
     let (factors, [m, _]) = check_factors(factors)?;
-    let x = Operand::new(Role::Input, x)?;
+    let x = OperandShape::new(Role::Input, x)?;
     Ok(factors.iter().chain([&x]).find_map(|operand| operand.rows).into_iter().chain([m]).collect())
 }
 
 /// The factors, and the rows and columns of their Kronecker product.
-fn check_factors(shapes: &[&[usize]]) -> Result<(Vec<Operand>, [usize; 2])> {
+fn check_factors(shapes: &[&[usize]]) -> Result<(Vec<OperandShape>, [usize; 2])> {
     require!(!shapes.is_empty(), OPERATION, "there are no factors");
-    let factors =
-        shapes.iter().enumerate().map(|(factor, shape)| Operand::new(Role::Factor(factor), shape));
+    let factors = shapes
+        .iter()
+        .enumerate()
+        .map(|(factor, shape)| OperandShape::new(Role::Factor(factor), shape));
     let factors = factors.collect::<Result<Vec<_>>>()?;
     let size = |axis: usize| {
         checked_len(factors.iter().map(|factor| factor.matrix()[axis])).ok_or_else(|| {
@@ -153,8 +155,8 @@ fn check_factors(shapes: &[&[usize]]) -> Result<(Vec<Operand>, [usize; 2])> {
 }
 
 /// How many items the operand is for, unless it is common to all.
-fn count_items(operand: &Operand, index: Option<&[usize]>) -> Result<Option<usize>> {
-    let Operand { role, shape, rows } = operand;
+fn count_items(operand: &OperandShape, index: Option<&[usize]>) -> Result<Option<usize>> {
+    let OperandShape { role, shape, rows } = operand;
     let Some(index) = index else { return Ok(*rows) };
     require!(
         rows.is_some(),

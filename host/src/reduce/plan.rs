@@ -42,7 +42,7 @@ pub struct Lines {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct ReducePlan {
     pub schedule: Schedule,
     /// Parts in a line. If there are several, another launch must join them.
     pub parts: u64,
@@ -50,7 +50,7 @@ pub struct Plan {
     pub shared_bytes: u32,
 }
 
-pub fn plan(card: &Card, lines: Lines) -> Plan {
+pub fn plan(card: &Card, lines: Lines) -> ReducePlan {
     let levels = |count: u64| count.next_power_of_two().ilog2();
     let widest = ACROSS_BYTES / u64::from(lines.element_bytes);
     let across = if lines.are_columns { levels(lines.count.min(widest)) } else { 0 };
@@ -63,7 +63,7 @@ pub fn plan(card: &Card, lines: Lines) -> Plan {
         let schedule =
             Schedule { groups: WideDivisor::new(groups), across, along, threads, rounds };
         let blocks = (groups * parts).div_ceil(1 << (block_levels - across - along));
-        Plan { schedule, parts, blocks, shared_bytes: schedule.slots() * lines.partial_bytes }
+        ReducePlan { schedule, parts, blocks, shared_bytes: schedule.slots() * lines.partial_bytes }
     };
     let with_more_rounds = |threads| {
         let plans = (0..=MOST_ROUNDS.ilog2()).map(move |level| plan(threads, 1 << level));

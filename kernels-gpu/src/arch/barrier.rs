@@ -70,7 +70,7 @@ impl Barrier {
     }
 }
 
-/// Waits for all blocks of the cluster, and shows them and the copy engine the barriers made so far.
+/// Waits for all blocks of the cluster, and shows them and TMA the barriers made so far.
 /// With no clusters, a block is one.
 ///
 /// # Safety
@@ -89,7 +89,7 @@ pub unsafe fn sync_cluster() {
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call.
-pub unsafe fn release_registers<const COUNT: u32>() {
+pub unsafe fn setmaxnreg_dec<const COUNT: u32>() {
     backend! {
         gpu: asm!("setmaxnreg.dec.sync.aligned.u32 {};", const COUNT, options(nomem, nostack)),
         simulator: (),
@@ -100,7 +100,7 @@ pub unsafe fn release_registers<const COUNT: u32>() {
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call, and others must release as many.
-pub unsafe fn claim_registers<const COUNT: u32>() {
+pub unsafe fn setmaxnreg_inc<const COUNT: u32>() {
     backend! {
         gpu: asm!("setmaxnreg.inc.sync.aligned.u32 {};", const COUNT, options(nomem, nostack)),
         simulator: (),

@@ -52,7 +52,7 @@ pub unsafe fn shuffle_xor<T: Scalar>(value: T, mask: u32) -> T {
 /// # Safety
 /// Every lane of the warp must reach this same call.
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub unsafe fn pinned(value: u32) -> u32 {
+pub unsafe fn in_register(value: u32) -> u32 {
     shuffle_xor(value as i32, 0) as u32
 }
 

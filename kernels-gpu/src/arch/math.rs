@@ -5,13 +5,13 @@ pub trait FloatInstructions: Copy {
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
     /// The square root.
-    fn square_root(self) -> Self;
+    fn sqrt(self) -> Self;
     /// The natural logarithm, within an ulp.
-    fn logarithm(self) -> Self;
+    fn ln(self) -> Self;
     /// eˣ, within two ulps.
-    fn exponential(self) -> Self;
+    fn exp(self) -> Self;
     /// The hyperbolic tangent, within two ulps.
-    fn hyperbolic_tangent(self) -> Self;
+    fn tanh(self) -> Self;
     /// `self / divisor`, within two ulps.
     fn roughly_over(self, divisor: Self) -> Self;
     /// `1 / self` to 20 bits, if both are normal.
@@ -21,8 +21,8 @@ pub trait FloatInstructions: Copy {
 }
 
 macro_rules! from_libdevice {
-    ($($method:ident = $function:ident),*) => {$(
-        fn $method(self) -> Self {
+    ($($function:ident),*) => {$(
+        fn $function(self) -> Self {
             backend!(gpu: cuda_std::GpuFloat::$function(self), simulator: self.$function())
         }
     )*};
@@ -39,7 +39,7 @@ macro_rules! float_instructions {
                 }
             }
 
-            from_libdevice!(square_root = sqrt, logarithm = ln, exponential = exp, hyperbolic_tangent = tanh);
+            from_libdevice!(sqrt, ln, exp, tanh);
 
             fn roughly_over(self, divisor: Self) -> Self {
                 backend! {
@@ -101,6 +101,11 @@ fn extreme_single<const IS_MAX: bool>(a: f32, b: f32) -> f32 {
     // SAFETY: arithmetic in registers.
     unsafe { if IS_MAX { extreme!("max") } else { extreme!("min") } };
     result
+}
+
+/// The square root of an `f64`, whose own method only exists with `std`.
+pub fn sqrt(value: f64) -> f64 {
+    FloatInstructions::sqrt(value)
 }
 
 /// Conversions between a 16-bit float type and `f32`.

@@ -107,12 +107,12 @@ impl<T: Copy> Shared<T> {
         Shared { offset: self.offset, is_address: self.is_address, element: PhantomData }
     }
 
-    /// The same pointer, [`pinned`](super::pinned).
+    /// The same pointer, [`in_register`](super::in_register).
     ///
     /// # Safety
     /// As for that.
-    pub unsafe fn pinned(self) -> Self {
-        Self { offset: super::pinned(self.address()), is_address: true, ..self }
+    pub unsafe fn in_register(self) -> Self {
+        Self { offset: super::in_register(self.address()), is_address: true, ..self }
     }
 
     /// What an instruction takes as this pointer.

@@ -7,33 +7,37 @@ use core::marker::PhantomData;
 use super::Target;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated;
-use crate::scalar::{Dtype, Number, Operand, Scalar};
+use crate::scalar::{Dtype, Number, Scalar, Widen};
 
 /// A warp's product of a 16 × 4 matrix of words with a 4 × 8 one. A word is one element, or several
 /// narrow ones that follow each other along k.
 ///
 /// Lane 4g + t holds words (g, t) and (g + 8, t) of A, word (t, g) of B, and columns 2t and 2t + 1
-/// of rows g and g + 8 of the sums.
+/// of rows g and g + 8 of the accumulators.
 pub trait Mma {
     /// An element of A.
-    type A: Operand<Sum = Self::Sum>;
+    type A: Widen<Sum = Self::Sum>;
     /// An element of B.
-    type B: Operand<Sum = Self::Sum>;
+    type B: Widen<Sum = Self::Sum>;
     /// What one register of A or B holds.
     type Word: Scalar;
     /// An element of the result.
-    type Sum: Number + Operand<Sum = Self::Sum>;
+    type Sum: Number + Widen<Sum = Self::Sum>;
     /// Where the instruction exists.
     const TARGET: Target;
 
     /// `sum` plus the product of two words: the instruction's meaning, for the simulator.
     fn step(a: Self::Word, b: Self::Word, sum: Self::Sum) -> Self::Sum;
 
-    /// Adds A·B to `sums`.
+    /// Adds A·B to `accumulators`.
     ///
     /// # Safety
     /// Every lane of the warp must reach this same call.
-    unsafe fn multiply_add(a: [Self::Word; 2], b: Self::Word, sums: &mut [[Self::Sum; 2]; 2]);
+    unsafe fn multiply_add(
+        a: [Self::Word; 2],
+        b: Self::Word,
+        accumulators: &mut [[Self::Sum; 2]; 2],
+    );
 }
 
 /// f64 as two `m8n8k4`, which run at half the rate of [`F64Sm90`] on Hopper.
@@ -48,19 +52,19 @@ impl Mma for F64Sm80 {
 
     #[inline]
     fn step(a: f64, b: f64, sum: f64) -> f64 {
-        a.times_plus(b, sum)
+        Number::mul_add(a, b, sum)
     }
 
-    unsafe fn multiply_add(a: [f64; 2], b: f64, sums: &mut [[f64; 2]; 2]) {
+    unsafe fn multiply_add(a: [f64; 2], b: f64, accumulators: &mut [[f64; 2]; 2]) {
         backend! {
             gpu: for half in 0..2 {
                 asm!("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 \
                       {{{0}, {1}}}, {{{2}}}, {{{3}}}, {{{0}, {1}}};",
-                    inout(reg64) sums[half][0], inout(reg64) sums[half][1],
+                    inout(reg64) accumulators[half][0], inout(reg64) accumulators[half][1],
                     in(reg64) a[half], in(reg64) b,
                     options(nomem, nostack));
             },
-            simulator: simulate(a, b, sums, Self::step),
+            simulator: simulate(a, b, accumulators, Self::step),
         }
     }
 }
@@ -77,40 +81,40 @@ impl Mma for F64Sm90 {
 
     #[inline]
     fn step(a: f64, b: f64, sum: f64) -> f64 {
-        a.times_plus(b, sum)
+        Number::mul_add(a, b, sum)
     }
 
-    unsafe fn multiply_add(a: [f64; 2], b: f64, sums: &mut [[f64; 2]; 2]) {
+    unsafe fn multiply_add(a: [f64; 2], b: f64, accumulators: &mut [[f64; 2]; 2]) {
         backend! {
             gpu: asm!("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 \
                        {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};",
-                inout(reg64) sums[0][0], inout(reg64) sums[0][1],
-                inout(reg64) sums[1][0], inout(reg64) sums[1][1],
+                inout(reg64) accumulators[0][0], inout(reg64) accumulators[0][1],
+                inout(reg64) accumulators[1][0], inout(reg64) accumulators[1][1],
                 in(reg64) a[0], in(reg64) a[1], in(reg64) b, options(nomem, nostack)),
             simulator: {
                 simulated::require_architecture(90);
-                simulate(a, b, sums, Self::step);
+                simulate(a, b, accumulators, Self::step);
             },
         }
     }
 }
 
-/// An instruction whose words and sums all have 32 bits.
+/// An instruction whose words and accumulators all have 32 bits.
 #[cfg(target_os = "cuda")]
 macro_rules! mma {
-    ($shape:literal, $types:literal, $a:ident, $b:ident, $sums:ident) => {
+    ($shape:literal, $types:literal, $a:ident, $b:ident, $accumulators:ident) => {
         asm!(concat!("mma.sync.aligned.", $shape, ".row.col.", $types,
                 " {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};"),
-            inout(reg32) $sums[0][0], inout(reg32) $sums[0][1],
-            inout(reg32) $sums[1][0], inout(reg32) $sums[1][1],
+            inout(reg32) $accumulators[0][0], inout(reg32) $accumulators[0][1],
+            inout(reg32) $accumulators[1][0], inout(reg32) $accumulators[1][1],
             in(reg32) $a[0], in(reg32) $a[1], in(reg32) $b, options(nomem, nostack))
     };
 }
 
-/// `i8` or `u8` on either side as `m16n8k16`, with sums that wrap in `i32`.
+/// `i8` or `u8` on either side as `m16n8k16`, with accumulators that wrap in `i32`.
 pub struct Int8<A, B>(PhantomData<(A, B)>);
 
-impl<A: Operand<Sum = i32>, B: Operand<Sum = i32>> Mma for Int8<A, B> {
+impl<A: Widen<Sum = i32>, B: Widen<Sum = i32>> Mma for Int8<A, B> {
     type A = A;
     type B = B;
     type Word = i32;
@@ -122,24 +126,24 @@ impl<A: Operand<Sum = i32>, B: Operand<Sum = i32>> Mma for Int8<A, B> {
         packed_step::<A, B>(a, b, sum)
     }
 
-    unsafe fn multiply_add(a: [i32; 2], b: i32, sums: &mut [[i32; 2]; 2]) {
+    unsafe fn multiply_add(a: [i32; 2], b: i32, accumulators: &mut [[i32; 2]; 2]) {
         const { assert!(matches!((A::DTYPE, B::DTYPE), (Dtype::I8 | Dtype::U8, Dtype::I8 | Dtype::U8))) }
         backend! {
             gpu: match (A::DTYPE, B::DTYPE) {
-                (Dtype::I8, Dtype::I8) => mma!("m16n8k16", "s32.s8.s8.s32", a, b, sums),
-                (Dtype::I8, _) => mma!("m16n8k16", "s32.s8.u8.s32", a, b, sums),
-                (_, Dtype::I8) => mma!("m16n8k16", "s32.u8.s8.s32", a, b, sums),
-                _ => mma!("m16n8k16", "s32.u8.u8.s32", a, b, sums),
+                (Dtype::I8, Dtype::I8) => mma!("m16n8k16", "s32.s8.s8.s32", a, b, accumulators),
+                (Dtype::I8, _) => mma!("m16n8k16", "s32.s8.u8.s32", a, b, accumulators),
+                (_, Dtype::I8) => mma!("m16n8k16", "s32.u8.s8.s32", a, b, accumulators),
+                _ => mma!("m16n8k16", "s32.u8.u8.s32", a, b, accumulators),
             },
-            simulator: simulate(a, b, sums, Self::step),
+            simulator: simulate(a, b, accumulators, Self::step),
         }
     }
 }
 
-/// `f16` or `bf16` as `m16n8k8`, with sums in `f32`.
+/// `f16` or `bf16` as `m16n8k8`, with accumulators in `f32`.
 pub struct Half<T>(PhantomData<T>);
 
-impl<T: Operand<Sum = f32>> Mma for Half<T> {
+impl<T: Widen<Sum = f32>> Mma for Half<T> {
     type A = T;
     type B = T;
     type Word = i32;
@@ -151,24 +155,24 @@ impl<T: Operand<Sum = f32>> Mma for Half<T> {
         packed_step::<T, T>(a, b, sum)
     }
 
-    unsafe fn multiply_add(a: [i32; 2], b: i32, sums: &mut [[f32; 2]; 2]) {
+    unsafe fn multiply_add(a: [i32; 2], b: i32, accumulators: &mut [[f32; 2]; 2]) {
         const { assert!(matches!(T::DTYPE, Dtype::F16 | Dtype::Bf16)) }
         backend! {
             gpu: match T::DTYPE {
-                Dtype::F16 => mma!("m16n8k8", "f32.f16.f16.f32", a, b, sums),
-                _ => mma!("m16n8k8", "f32.bf16.bf16.f32", a, b, sums),
+                Dtype::F16 => mma!("m16n8k8", "f32.f16.f16.f32", a, b, accumulators),
+                _ => mma!("m16n8k8", "f32.bf16.bf16.f32", a, b, accumulators),
             },
-            simulator: simulate(a, b, sums, Self::step),
+            simulator: simulate(a, b, accumulators, Self::step),
         }
     }
 }
 
 /// `sum` plus the products of the elements of two words.
 #[inline]
-fn packed_step<A: Operand, B: Operand<Sum = A::Sum>>(a: i32, b: i32, sum: A::Sum) -> A::Sum {
+fn packed_step<A: Widen, B: Widen<Sum = A::Sum>>(a: i32, b: i32, sum: A::Sum) -> A::Sum {
     (0..u32::BITS).step_by(8 * size_of::<A>()).fold(sum, |sum, shift| {
         let (a, b) = (A::from_raw((a >> shift) as u64), B::from_raw((b >> shift) as u64));
-        a.widen().times_plus(b.widen(), sum)
+        a.widen().mul_add(b.widen(), sum)
     })
 }
 
@@ -180,12 +184,12 @@ fn packed_step<A: Operand, B: Operand<Sum = A::Sum>>(a: i32, b: i32, sum: A::Sum
 unsafe fn simulate<W: Copy, S: Copy>(
     a: [W; 2],
     b: W,
-    sums: &mut [[S; 2]; 2],
+    accumulators: &mut [[S; 2]; 2],
     step: impl Fn(W, W, S) -> S,
 ) {
     simulated::exchange((a, b), |lanes, lane| {
         let (g, t) = (lane / 4, lane % 4);
-        for (half, row) in sums.iter_mut().enumerate() {
+        for (half, row) in accumulators.iter_mut().enumerate() {
             for (column, sum) in (2 * t..).zip(row) {
                 for k in 0..4 {
                     *sum = step(lanes[4 * g + k].0[half], lanes[4 * column + k].1, *sum);

@@ -26,21 +26,21 @@ mod lanes;
 mod math;
 mod memory;
 mod mma;
-mod tensor;
 mod thread;
+mod tma;
 mod wgmma;
 
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
-pub use barrier::{Barrier, claim_registers, release_registers, sync_cluster};
+pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
 pub use copy::{commit_copies, copy_async, copy_async_if, copy_async_prefix, wait_for_copies};
-pub use lanes::{ballot, pinned, shuffle, shuffle_xor, warp_max};
-pub use math::{FloatInstructions, HalfInstructions, upper_product};
+pub use lanes::{ballot, in_register, shuffle, shuffle_xor, warp_max};
+pub use math::{FloatInstructions, HalfInstructions, sqrt, upper_product};
 pub use memory::{Global, Shared};
 pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};
-pub use tensor::*;
 pub use thread::*;
+pub use tma::*;
 pub use wgmma::*;
 
 /// The oldest architecture that a kernel runs on.

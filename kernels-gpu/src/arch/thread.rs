@@ -56,7 +56,7 @@ pub unsafe fn sync_warp() {
 
 /// Waits until the kernels before this one have ended, and makes their writes visible. On the
 /// simulator they always have.
-pub fn wait_for_earlier_kernels() {
+pub fn grid_dependency_wait() {
     // SAFETY: it only waits.
     backend!(gpu: unsafe { asm!("griddepcontrol.wait;", options(nostack)) }, simulator: {})
 }

@@ -40,63 +40,64 @@ impl Descriptor {
 /// Which operands have their lines along the outer axis.
 pub trait Transposes {
     /// Whether A has.
-    const A_IS_OUTER: bool;
+    const A_IS_MN_MAJOR: bool;
     /// Whether B has.
-    const B_IS_OUTER: bool;
+    const B_IS_MN_MAJOR: bool;
 }
 
-/// One instruction on the listed tiles of sums, and a last one.
+/// One instruction on the listed tiles of accumulators, and a last one.
 #[cfg(target_os = "cuda")]
 macro_rules! wgmma {
-    ($sums:ident, $a:ident, $b:ident, $width:literal: $($tile:literal)*; $last:literal) => {{
+    ($accumulators:ident, $a:ident, $b:ident, $width:literal: $($tile:literal)*; $last:literal) => {{
         macro_rules! typed {
             ($types:literal, $tail:literal, $transposes:tt) => {
-                wgmma!(@emit $sums, $a, $b, $width, $types, $tail, $transposes, $($tile)*; $last)
+                wgmma!(@emit $accumulators, $a, $b, $width, $types, $tail, $transposes, $($tile)*; $last)
             };
         }
         match const { (M::A::DTYPE, M::B::DTYPE) } {
-            (Dtype::F16, _) => typed!("k16.f32.f16.f16", ", 1, 1, {}, {}", [A_IS_OUTER, B_IS_OUTER]),
-            (Dtype::Bf16, _) => typed!("k16.f32.bf16.bf16", ", 1, 1, {}, {}", [A_IS_OUTER, B_IS_OUTER]),
+            (Dtype::F16, _) => typed!("k16.f32.f16.f16", ", 1, 1, {}, {}", [A_IS_MN_MAJOR, B_IS_MN_MAJOR]),
+            (Dtype::Bf16, _) => typed!("k16.f32.bf16.bf16", ", 1, 1, {}, {}", [A_IS_MN_MAJOR, B_IS_MN_MAJOR]),
             (Dtype::I8, Dtype::I8) => typed!("k32.s32.s8.s8", "", []),
             (Dtype::I8, _) => typed!("k32.s32.s8.u8", "", []),
             (_, Dtype::I8) => typed!("k32.s32.u8.s8", "", []),
             _ => typed!("k32.s32.u8.u8", "", []),
         }
     }};
-    (@emit $sums:ident, $a:ident, $b:ident, $width:literal, $types:literal, $tail:literal,
+    (@emit $accumulators:ident, $a:ident, $b:ident, $width:literal, $types:literal, $tail:literal,
         [$($transpose:ident),*], $($tile:literal)*; $last:literal) => {
         asm!(concat!("wgmma.mma_async.sync.aligned.m64n",
                 $width, $types, " {{", $(wgmma!(@slots $tile),)* "{}, {}, {}, {}}}, {}, {}, 1", $tail, ";"),
-            $(inout(reg32) $sums[$tile][0], inout(reg32) $sums[$tile][1],
-                inout(reg32) $sums[$tile][2], inout(reg32) $sums[$tile][3],)*
-            inout(reg32) $sums[$last][0], inout(reg32) $sums[$last][1],
-            inout(reg32) $sums[$last][2], inout(reg32) $sums[$last][3],
+            $(inout(reg32) $accumulators[$tile][0], inout(reg32) $accumulators[$tile][1],
+                inout(reg32) $accumulators[$tile][2], inout(reg32) $accumulators[$tile][3],)*
+            inout(reg32) $accumulators[$last][0], inout(reg32) $accumulators[$last][1],
+            inout(reg32) $accumulators[$last][2], inout(reg32) $accumulators[$last][3],
             in(reg64) $a.bits(), in(reg64) $b.bits(), $(const L::$transpose as u32,)*
             options(nostack))
     };
     (@slots $tile:literal) => { "{}, {}, {}, {}, " };
 }
 
-/// Starts to add A·B to `sums`. The types are those of `M`, and
+/// Starts to add A·B to `accumulators`. The types are those of `M`, and
 /// there are 8, 16 or 32 `TILES` of eight columns.
 ///
 /// # Safety
-/// Every thread of the warpgroup must reach this same call, after [`fence_products`]. The operands
-/// must stay as they are, and the sums unread, until it has been [waited](wait_for_products) for.
-pub unsafe fn start_product<M: Mma, L: Transposes, const TILES: usize>(
+/// Every thread of the warpgroup must reach this same call, after [`wgmma_fence`]. The operands
+/// must stay as they are, and the accumulators unread, until it has been [waited](wgmma_wait) for.
+pub unsafe fn wgmma_async<M: Mma, L: Transposes, const TILES: usize>(
     a: Descriptor,
     b: Descriptor,
-    sums: &mut [[[M::Sum; 2]; 2]; TILES],
+    accumulators: &mut [[[M::Sum; 2]; 2]; TILES],
 ) {
     const { assert!(matches!(TILES, 8 | 16 | 32) && size_of::<M::Sum>() == 4) }
     const {
         assert!(
-            matches!(M::A::DTYPE, Dtype::F16 | Dtype::Bf16) || !(L::A_IS_OUTER || L::B_IS_OUTER)
+            matches!(M::A::DTYPE, Dtype::F16 | Dtype::Bf16)
+                || !(L::A_IS_MN_MAJOR || L::B_IS_MN_MAJOR)
         )
     }
     backend! {
         gpu: {
-            let words = core::slice::from_raw_parts_mut(sums.as_mut_ptr().cast::<[f32; 4]>(), TILES);
+            let words = core::slice::from_raw_parts_mut(accumulators.as_mut_ptr().cast::<[f32; 4]>(), TILES);
             match TILES {
                 8 => wgmma!(words, a, b, "64": 0 1 2 3 4 5 6; 7),
                 16 => wgmma!(words, a, b, "128": 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14; 15),
@@ -104,15 +105,15 @@ pub unsafe fn start_product<M: Mma, L: Transposes, const TILES: usize>(
                     16 17 18 19 20 21 22 23 24 25 26 27 28 29 30; 31),
             }
         },
-        simulator: simulate::<M, TILES>([(a, L::A_IS_OUTER), (b, L::B_IS_OUTER)], sums),
+        simulator: simulate::<M, TILES>([(a, L::A_IS_MN_MAJOR), (b, L::B_IS_MN_MAJOR)], accumulators),
     }
 }
 
-/// Orders this warp's earlier use of its sums before the products that follow.
+/// Orders this warp's earlier use of its accumulators before the products that follow.
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call.
-pub unsafe fn fence_products() {
+pub unsafe fn wgmma_fence() {
     #[cfg(target_os = "cuda")]
     asm!("wgmma.fence.sync.aligned;", options(nostack));
 }
@@ -121,37 +122,37 @@ pub unsafe fn fence_products() {
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call.
-pub unsafe fn commit_products() {
+pub unsafe fn wgmma_commit() {
     backend! {
         gpu: asm!("wgmma.commit_group.sync.aligned;", options(nostack)),
-        simulator: simulated::commit_products(),
+        simulator: simulated::wgmma_commit(),
     }
 }
 
-/// Waits for the groups of products, except for the newest `PENDING`. After the last, pass the sums
+/// Waits for the groups of products, except for the newest `PENDING`. After the last, pass the accumulators
 /// through [`computed_here`](super::computed_here): the compiler does not know that they change.
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call.
-pub unsafe fn wait_for_products<const PENDING: u32>() {
+pub unsafe fn wgmma_wait<const PENDING: u32>() {
     backend! {
         gpu: asm!("wgmma.wait_group.sync.aligned {};", const PENDING, options(nostack)),
-        simulator: simulated::wait_for_products(PENDING),
+        simulator: simulated::wgmma_wait(PENDING),
     }
 }
 
-/// Each thread reads the rows and columns that its own sums need.
+/// Each thread reads the rows and columns that its own accumulators need.
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 fn simulate<M: Mma, const TILES: usize>(
     operands: [(Descriptor, bool); 2],
-    sums: &mut [[[M::Sum; 2]; 2]; TILES],
+    accumulators: &mut [[[M::Sum; 2]; 2]; TILES],
 ) {
     let (size, thread) = (size_of::<M::A>() as u32, super::thread_index() % 128);
     let (depth, line) = (WARPGROUP_STEP_BYTES / size, SWIZZLE_BYTES / size);
     let place = |side: usize, outer: u32, k: u32| {
-        let (descriptor, is_outer) = operands[side];
+        let (descriptor, is_mn_major) = operands[side];
         descriptor.start.address()
-            + if is_outer {
+            + if is_mn_major {
                 outer / line * descriptor.box_bytes + k * SWIZZLE_BYTES + outer % line * size
             } else {
                 outer * SWIZZLE_BYTES + k * size
@@ -175,12 +176,12 @@ fn simulate<M: Mma, const TILES: usize>(
         for column in 0..2 * TILES {
             let right = words(1, (column / 2 * 8 + column % 2) as u32 + thread % 4 * 2);
             for (half, left) in rows.iter().enumerate() {
-                let sum = &mut sums[column / 2][half][column % 2];
+                let sum = &mut accumulators[column / 2][half][column % 2];
                 *sum = left.iter().zip(right).fold(*sum, |sum, (&a, b)| M::step(a, b, sum));
             }
         }
     };
     let extents = [extent(0, WARPGROUP_ROWS), extent(1, 8 * TILES as u32)];
     // SAFETY: `multiply` only computes.
-    unsafe { simulated::start_product(extents, multiply) };
+    unsafe { simulated::wgmma_async(extents, multiply) };
 }

@@ -46,7 +46,7 @@ impl ColumnSums {
         (thread_index() >> self.strip_log2 == 0 && column < self.columns).then_some(column)
     }
 
-    /// Sums `rows` rows over one strip. A thread gets the sum of [its own column](Self::own_column).
+    /// Accumulator `rows` rows over one strip. A thread gets the sum of [its own column](Self::own_column).
     ///
     /// # Safety
     /// Every thread of the block must reach this same call, once. `matrix` must have `rows` rows.

@@ -3,35 +3,35 @@
 use super::Team;
 use crate::arch::{Shared, opaque};
 use crate::index::array_of;
-use crate::scalar::{Number, Operand, Run, Scalar, Vector};
-use crate::warp::Sums;
+use crate::scalar::{Number, Run, Scalar, Vector, Widen};
+use crate::warp::Accumulator;
 
-/// One thread's `ROWS` × `COLUMNS` sums. `DOWN` threads stand above each other: 1 or an even number.
+/// One thread's `ROWS` × `COLUMNS` accumulators. `DOWN` threads stand above each other: 1 or an even number.
 ///
 /// A thread's rows, and its vectors of columns, are dealt out in turn, so that the lanes of a load
 /// fall in different banks.
 #[derive(Clone, Copy)]
 pub struct Patch<T, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> {
-    /// The sums.
-    pub sums: [[T; COLUMNS]; ROWS],
+    /// The accumulators.
+    pub accumulators: [[T; COLUMNS]; ROWS],
 }
 
-impl<T: Number + Operand<Sum = T>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Sums
-    for Patch<T, DOWN, ROWS, COLUMNS>
+impl<T: Number + Widen<Sum = T>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
+    Accumulator for Patch<T, DOWN, ROWS, COLUMNS>
 {
     type Sum = T;
     type Run<U: Scalar> = Vector<U>;
 
     fn zero() -> Self {
-        Self { sums: [[T::ZERO; COLUMNS]; ROWS] }
+        Self { accumulators: [[T::ZERO; COLUMNS]; ROWS] }
     }
 
     fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
         for vector in 0..ROWS * COLUMNS / T::LANES {
             let (i, first) = (vector * T::LANES / COLUMNS, vector * T::LANES % COLUMNS);
-            let mut run = Vector::from_fn(|lane| self.sums[i][first + lane]);
+            let mut run = Vector::from_fn(|lane| self.accumulators[i][first + lane]);
             visit(Self::row(i), Self::column(first), &mut run);
-            (0..T::LANES).for_each(|lane| self.sums[i][first + lane] = run[lane]);
+            (0..T::LANES).for_each(|lane| self.accumulators[i][first + lane] = run[lane]);
         }
     }
 }
@@ -74,7 +74,7 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
                 let b = Self::load_row(right, k + lane as u32);
                 for index in 0..ROWS * COLUMNS {
                     let (i, j) = (index / COLUMNS, index % COLUMNS);
-                    self.sums[i][j] = a[i][lane].times_plus(b[j], self.sums[i][j]);
+                    self.accumulators[i][j] = a[i][lane].mul_add(b[j], self.accumulators[i][j]);
                 }
             }
         };
@@ -118,7 +118,7 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
         for i in 0..ROWS {
             for vector in 0..COLUMNS / T::LANES {
                 let first = vector * T::LANES;
-                let values = Vector::from_fn(|lane| self.sums[i][first + lane]);
+                let values = Vector::from_fn(|lane| self.accumulators[i][first + lane]);
                 Self::at(matrix, Self::row(i), Self::column(first)).cast().store(values);
             }
         }

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use crate::cast::Cast;
 use crate::operator::Operator;
-use crate::scalar::{Number, Operand, Real, Scalar};
+use crate::scalar::{Number, Real, Scalar, Widen};
 
 /// What a [`Map`](super::Map) does with the elements that meet at one index.
 pub trait Function<T> {
@@ -57,7 +57,7 @@ impl<T: Real> UnaryOperator<T> for Sqrt {
     const NAME: &'static str = "sqrt";
 
     fn apply(x: T) -> T {
-        x.square_root()
+        x.sqrt()
     }
 }
 
@@ -68,7 +68,7 @@ impl<T: Real> UnaryOperator<T> for Exp {
     const NAME: &'static str = "exp";
 
     fn apply(x: T) -> T {
-        x.exponential()
+        x.exp()
     }
 }
 
@@ -79,7 +79,7 @@ impl<T: Real> UnaryOperator<T> for Log {
     const NAME: &'static str = "log";
 
     fn apply(x: T) -> T {
-        x.logarithm()
+        x.ln()
     }
 }
 
@@ -90,14 +90,14 @@ impl<T: Real> UnaryOperator<T> for Tanh {
     const NAME: &'static str = "tanh";
 
     fn apply(x: T) -> T {
-        x.hyperbolic_tangent()
+        x.tanh()
     }
 }
 
 /// A [`UnaryOperator`] on each element.
 pub struct Unary<Op>(PhantomData<Op>);
 
-impl<T: Operand, Op: UnaryOperator<T::Sum>> Function<T> for Unary<Op> {
+impl<T: Widen, Op: UnaryOperator<T::Sum>> Function<T> for Unary<Op> {
     const NAME: &'static str = Op::NAME;
     const INPUTS: usize = 1;
     type Output = T;
@@ -110,7 +110,7 @@ impl<T: Operand, Op: UnaryOperator<T::Sum>> Function<T> for Unary<Op> {
 /// An [`Operator`] on each pair of elements.
 pub struct Binary<Op>(PhantomData<Op>);
 
-impl<T: Operand, Op: Operator<T::Sum>> Function<T> for Binary<Op> {
+impl<T: Widen, Op: Operator<T::Sum>> Function<T> for Binary<Op> {
     const NAME: &'static str = Op::NAME;
     const INPUTS: usize = 2;
     type Output = T;
@@ -123,7 +123,7 @@ impl<T: Operand, Op: Operator<T::Sum>> Function<T> for Binary<Op> {
 /// a·x + b·y. Nothing is fused, so that it gives the bits of the same expression in NumPy.
 pub struct Axpby;
 
-impl<T: Operand> Function<T> for Axpby {
+impl<T: Widen> Function<T> for Axpby {
     const NAME: &'static str = "axpby";
     const INPUTS: usize = 2;
     type Output = T;

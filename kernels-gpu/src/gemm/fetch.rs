@@ -1,7 +1,7 @@
 //! Brings tiles of an operand from global memory into panels.
 //!
 //! Beyond the end of k a panel gets zeros. Beyond the outer edge it may hold anything, which only
-//! reaches sums that are dropped.
+//! reaches accumulators that are dropped.
 
 use crate::arch::{Global, copy_async_if, copy_async_prefix, thread_index};
 use crate::index::Strides;
@@ -50,7 +50,7 @@ pub trait Layout {
 /// The layouts, named as in BLAS for row-major matrices: `NT` has B stored n × k.
 pub mod layouts {
     use super::Layout;
-    use crate::warp::Major::{self, Depth, Outer};
+    use crate::warp::Major::{self, K, Mn};
 
     macro_rules! layouts {
         ($($name:ident = $a:expr, $b:expr;)*) => {$(
@@ -65,10 +65,10 @@ pub mod layouts {
     }
 
     layouts! {
-        NN = Some(Depth), Some(Outer);
-        NT = Some(Depth), Some(Depth);
-        TN = Some(Outer), Some(Outer);
-        TT = Some(Outer), Some(Depth);
+        NN = Some(K), Some(Mn);
+        NT = Some(K), Some(K);
+        TN = Some(Mn), Some(Mn);
+        TT = Some(Mn), Some(K);
         Strided = None, None;
     }
 }
@@ -87,8 +87,8 @@ impl TileShape {
     pub const fn is_dealt_evenly<T: Scalar>(self) -> bool {
         let width = if matches!(self.fetch, Fetch::Vectors(_)) { T::LANES as u32 } else { 1 };
         let major = self.fetch.major();
-        (matches!(major, Some(Major::Outer)) || self.divides(self.outer, self.depth / width))
-            && (matches!(major, Some(Major::Depth)) || self.divides(self.depth, self.outer / width))
+        (matches!(major, Some(Major::Mn)) || self.divides(self.outer, self.depth / width))
+            && (matches!(major, Some(Major::K)) || self.divides(self.depth, self.outer / width))
     }
 
     const fn divides(self, lines: u32, units: u32) -> bool {
@@ -147,8 +147,8 @@ impl<T: Scalar> Strip<T> {
     /// The strides, with that of a contiguous axis as a constant.
     fn strides(&self, shape: TileShape) -> Strides {
         match shape.fetch.major() {
-            Some(Major::Depth) => Strides { column: 1, ..self.strides },
-            Some(Major::Outer) => Strides { row: 1, ..self.strides },
+            Some(Major::K) => Strides { column: 1, ..self.strides },
+            Some(Major::Mn) => Strides { row: 1, ..self.strides },
             // Hidden, or the offsets of both walks would be kept in registers.
             None => Matrix { corner: self.corner, strides: self.strides }.hidden().strides,
         }
@@ -189,9 +189,9 @@ impl<T: Scalar> TileCopy<T> {
             Fetch::Vectors(major) => self.walk::<Vector<T>>(major, strides),
             Fetch::Elements(major) => self.walk::<T>(major, strides),
             Fetch::AnyStrides if strides.column.abs() <= strides.row.abs() => {
-                self.walk::<T>(Major::Depth, strides)
+                self.walk::<T>(Major::K, strides)
             }
-            Fetch::AnyStrides => self.walk::<T>(Major::Outer, strides),
+            Fetch::AnyStrides => self.walk::<T>(Major::Mn, strides),
         }
     }
 
@@ -201,7 +201,7 @@ impl<T: Scalar> TileCopy<T> {
     /// As for [`Strip::fetch`].
     unsafe fn walk<U: Copy>(&self, major: Major, strides: Strides) {
         // Swaps between (outer, depth) and (across, along), in either direction.
-        let orient = |(x, y): (u32, u32)| if major == Major::Depth { (x, y) } else { (y, x) };
+        let orient = |(x, y): (u32, u32)| if major == Major::K { (x, y) } else { (y, x) };
         let width = (size_of::<U>() / size_of::<T>()) as u32;
         let (lines, line_len) = orient((self.shape.outer, self.shape.depth));
 
@@ -229,7 +229,7 @@ impl<T: Scalar> TileCopy<T> {
                 }
                 Portion::Share { share, exists } => {
                     if unit * share.count / (passes * stretches) == share.index {
-                        let may_be_cut = major == Major::Outer && width > 1;
+                        let may_be_cut = major == Major::Mn && width > 1;
                         let prefix = may_be_cut.then_some(bytes_in(outer_left));
                         copy_async_if(exists && outer_left > 0, target, source, prefix);
                     }

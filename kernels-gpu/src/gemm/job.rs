@@ -6,8 +6,8 @@ use super::epilogue::Destination;
 use super::{GemmParams, Matrices};
 use crate::index::{WideDivisor, div_rem};
 use crate::matrix::Matrix;
-use crate::scalar::{Operand, Scalar};
-use crate::warp::Sums;
+use crate::scalar::{Scalar, Widen};
+use crate::warp::Accumulator;
 
 /// Up to this many jobs, and bands of them, can be counted in 31 bits.
 pub const FEW_JOBS: u64 = (1 << 28) - 1;
@@ -64,7 +64,7 @@ pub(super) struct Job<'a> {
     pub rows: u32,
     /// Columns of the tile that exist.
     pub columns: u32,
-    /// The length of its sums.
+    /// How far it goes along k.
     pub depth: u64,
 }
 
@@ -127,22 +127,26 @@ impl<'a> Job<'a> {
         self.locate(&self.params.b_transposed, 1, 0).skip(self.corner[1], self.corner[2])
     }
 
-    /// C = α·`sums` + β·C, for the sums of products of `A` that start at `corner` of the tile.
+    /// C = α·`accumulators` + β·C, for the accumulators of products of `A` that start at `corner` of the tile.
     ///
     /// # Safety
-    /// The job must exist, and no other thread may have the same sums.
-    pub unsafe fn update<A: Operand, W: Sums<Sum = A::Sum>>(&self, sums: W, corner: (u32, u32)) {
+    /// The job must exist, and no other thread may have the same accumulators.
+    pub unsafe fn update<A: Widen, W: Accumulator<Sum = A::Sum>>(
+        &self,
+        accumulators: W,
+        corner: (u32, u32),
+    ) {
         let (alpha, beta) =
             (Scalar::from_raw(self.params.alpha), Scalar::from_raw(self.params.beta));
         if self.narrows::<A>() {
-            self.destination::<A::Narrow>(corner).update(sums, alpha, beta);
+            self.destination::<A::Narrow>(corner).update(accumulators, alpha, beta);
         } else {
-            self.destination::<A::Sum>(corner).update(sums, alpha, beta);
+            self.destination::<A::Sum>(corner).update(accumulators, alpha, beta);
         }
     }
 
     /// Whether C has the narrow type of `A`. For most types it is known not to when they compile.
-    pub fn narrows<A: Operand>(&self) -> bool {
+    pub fn narrows<A: Widen>(&self) -> bool {
         size_of::<A::Narrow>() < size_of::<A::Sum>() && self.params.narrows
     }
 

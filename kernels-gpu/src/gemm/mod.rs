@@ -2,37 +2,37 @@
 //!
 //! | kernel | for | operands arrive by |
 //! |---|---|---|
-//! | [`Streamed`] | large products on Hopper | the copy engine, fed by a warp of its own |
-//! | [`Gemm`] | the same on any card, and small or skinny ones | `cp.async` in every thread |
+//! | [`WarpSpecialized`] | large products on Hopper | TMA, issued by a producer warp |
+//! | [`Gemm`] | the same on any card, and small or skinny ones | multistage `cp.async` in every thread |
 //! | [`Tiny`] | batches of small matrices | the team of each |
-//! | [`Dots`] | matrix times vector | plain loads |
+//! | [`Gemv`] | matrix times vector | plain loads |
 //!
-//! Each is written once for all types. A long thin product is split along k into partial products,
-//! which [`JoinSplits`] adds up in a fixed order.
+//! Each is written once for all types. A long thin product uses split-K: each split of k gives a
+//! partial product, and [`SplitKReduction`] adds these in a fixed order.
 
-mod dots;
-mod engine;
+mod consumer;
 mod epilogue;
 mod fetch;
+mod gemv;
 mod job;
-mod join;
 mod pipeline;
+mod split_k;
 mod staging;
-mod streamed;
 mod tiny;
 pub mod tuning;
+mod warp_specialized;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-pub use dots::Dots;
-pub use engine::{BoxShape, Engine, Registers, Warpgroups};
+pub use consumer::{BoxShape, Consumer, InRegisters, Wgmma};
 pub use fetch::{Fetch, Layout, layouts};
+pub use gemv::Gemv;
 pub use job::{FEW_JOBS, Tiles};
-pub use join::{JoinSplits, JoinSplitsParams};
 pub use pipeline::{Blocking, Gemm};
+pub use split_k::{SplitKParams, SplitKReduction};
 pub use staging::RESULT_BOX_ROWS;
-pub use streamed::{Streamed, StreamedParams, StreamedSpec};
 pub use tiny::Tiny;
+pub use warp_specialized::{WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec};
 
 use crate::index::{Axes, Items, Strides, WideDivisor};
 use crate::kernel::Params;
@@ -63,7 +63,7 @@ pub struct GemmParams {
     pub m: u64,
     /// Columns of C.
     pub n: u64,
-    /// The length of the sums.
+    /// Columns of A, and rows of B.
     pub k: u64,
     /// The tiles of C.
     pub tiles: Tiles,
@@ -73,24 +73,24 @@ pub struct GemmParams {
     pub matrices_per_item: WideDivisor,
     /// Their strides in A, B and C.
     pub batch: Axes<3>,
-    /// Parts that k is split into.
+    /// Splits of k.
     pub splits: WideDivisor,
-    /// The length of each part but the last: a multiple of the tile's depth.
+    /// The length of each split but the last: a multiple of the tile's depth.
     pub split_depth: u64,
-    /// Elements from one part's C to the next one's.
+    /// Elements from one split's C to the next one's.
     pub split_stride: i64,
     /// α.
     pub alpha: u64,
     /// β. If it is zero, C is not read.
     pub beta: u64,
-    /// Whether C has the [narrow](crate::scalar::Operand::Narrow) type of A, instead of the sums'.
+    /// Whether C has the [narrow](crate::scalar::Widen::Narrow) type of A, instead of the accumulators'.
     pub narrows: bool,
 }
 
 /// What a planner knows of a GEMM kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct GemmSpec {
-    /// The element types of A, B and the sums.
+    /// The element types of A, B and the accumulators.
     pub dtypes: [Dtype; 3],
     /// The m and n of a job's tile, and how far a stage goes along k.
     pub tile: [u32; 3],

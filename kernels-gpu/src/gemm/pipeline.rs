@@ -1,9 +1,10 @@
 //! One block's tile of C.
 //!
 //! Tiles of A and B stream through a ring of stages in shared memory, several copies ahead of the
-//! arithmetic. Each warp keeps its sums in registers, and reads the fragments of the next step
+//! arithmetic. Each warp keeps its accumulators in registers, and reads the fragments of the next step
 //! while it multiplies those of this one, also across the barrier between two stages. A small tile has
-//! several *layers* of warps, which divide each stage's depth and add their sums at the end.
+//! several K slices of warps (sliced-K), which divide each stage's depth
+//! and add their accumulators at the end.
 //!
 //! The tile at the end of k, the only one that may be cut short, goes first. That leaves the loop
 //! with no branch, so its copies can be spread among the steps.
@@ -21,7 +22,7 @@ use crate::arch::{
 use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::scalar::{Number, Scalar};
-use crate::warp::{Major, Panel, Sums, Tile};
+use crate::warp::{Accumulator, Major, Panel, Tile};
 
 /// How a block divides its work.
 pub trait Blocking {
@@ -29,8 +30,8 @@ pub trait Blocking {
     type Tile: Tile;
     /// Warps down and across.
     const WARPS: (u32, u32);
-    /// Layers of that many warps.
-    const LAYERS: u32 = 1;
+    /// K slices, each of that many warps.
+    const K_SLICES: u32 = 1;
     /// How far a stage goes along k.
     const DEPTH: u32;
     /// Stages in the ring.
@@ -41,10 +42,10 @@ pub trait Blocking {
     const RATE: u32;
 }
 
-/// The sums that a thread takes from the layers to C.
-const ROWS_FROM_LAYERS: usize = 8;
+/// The accumulators that a thread takes from the slices to C.
+const ROWS_FROM_SLICES: usize = 8;
 
-type Sum<B> = <<B as Blocking>::Tile as Sums>::Sum;
+type Sum<B> = <<B as Blocking>::Tile as Accumulator>::Sum;
 type A<B> = <<B as Blocking>::Tile as Tile>::A;
 type Bt<B> = <<B as Blocking>::Tile as Tile>::B;
 
@@ -63,7 +64,7 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
         shared_bytes: B::STAGES * Self::STAGE_BYTES,
         rate: B::RATE,
     };
-    const THREADS: u32 = B::LAYERS * Self::LAYER_THREADS;
+    const THREADS: u32 = B::K_SLICES * Self::SLICE_THREADS;
     const BLOCKS_PER_SM: u32 = B::BLOCKS_PER_SM;
     const TARGET: Target = B::Tile::TARGET;
 
@@ -75,11 +76,11 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
             Job::new(params, block, tile)
         };
         let (a, b) = (Strip::new(job.a(), job.rows), Strip::new(job.b_transposed(), job.columns));
-        let sums = Self::multiply(a, b, job.depth);
-        if B::LAYERS == 1 {
-            job.update::<A<B>, _>(sums, Self::warp_corner());
+        let accumulators = Self::multiply(a, b, job.depth);
+        if B::K_SLICES == 1 {
+            job.update::<A<B>, _>(accumulators, Self::warp_corner());
         } else {
-            Self::update_from_layers(&job, sums);
+            Self::update_from_slices(&job, accumulators);
         }
     }
 }
@@ -88,11 +89,11 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
     const A: TileShape = Self::shape(B::WARPS.0 * B::Tile::ROWS, L::A);
     const B: TileShape = Self::shape(B::WARPS.1 * B::Tile::COLUMNS, L::B);
     const STAGE_BYTES: u32 = Self::panel_bytes(Self::A) + Self::panel_bytes(Self::B);
-    const LAYER_THREADS: u32 = B::WARPS.0 * B::WARPS.1 * WARP_SIZE;
-    /// A row of a layer's sums. The padding keeps the runs of neighbouring rows in different banks.
+    const SLICE_THREADS: u32 = B::WARPS.0 * B::WARPS.1 * WARP_SIZE;
+    /// A row of a slice's accumulators. The padding keeps the runs of neighbouring rows in different banks.
     const SUM_PITCH: u32 = Self::B.outer + 8;
     /// Steps that a warp takes in each stage.
-    const STEPS: u32 = B::DEPTH / B::LAYERS / B::Tile::STEP;
+    const STEPS: u32 = B::DEPTH / B::K_SLICES / B::Tile::STEP;
 
     /// The product of two strips that are `depth` long.
     ///
@@ -101,7 +102,7 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
     unsafe fn multiply(mut a: Strip<A<B>>, mut b: Strip<Bt<B>>, depth: u64) -> B::Tile {
         const {
             assert!(B::STAGES >= 2 && Self::STEPS >= 2);
-            assert!(B::LAYERS * Self::STEPS * B::Tile::STEP == B::DEPTH);
+            assert!(B::K_SLICES * Self::STEPS * B::Tile::STEP == B::DEPTH);
             assert!(Self::A.is_dealt_evenly::<A<B>>() && Self::B.is_dealt_evenly::<Bt<B>>());
         }
         if depth == 0 {
@@ -124,7 +125,7 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
         let (warp_row, warp_column) = Self::warp_corner();
         let load = |stage: u32, step: u32| {
             let ((a, b), k) =
-                (Self::panels(stage), (Self::layer() * Self::STEPS + step) * B::Tile::STEP);
+                (Self::panels(stage), (Self::slice() * Self::STEPS + step) * B::Tile::STEP);
             B::Tile::load(a.skip(warp_row, k), b.skip(warp_column, k))
         };
 
@@ -134,7 +135,7 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
         wait_for_copies(B::STAGES - 2);
         sync_block();
 
-        let mut sums = B::Tile::zero();
+        let mut accumulators = B::Tile::zero();
         let (mut stage, mut vacant) = (0, B::STAGES - 1);
         let mut fragments = load(stage, 0);
         for tiles_ahead in (0..whole_tiles + 1).rev() {
@@ -147,49 +148,49 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
                     (vacant, stage) = (stage, if stage + 1 == B::STAGES { 0 } else { stage + 1 });
                 }
                 let next = load(stage, step % Self::STEPS);
-                sums.multiply_add(&fragments);
+                accumulators.multiply_add(&fragments);
                 fragments = next;
             }
         }
-        sums
+        accumulators
     }
 
-    /// Adds up the layers in their order, through shared memory. Every thread takes a few rows of a
-    /// column to C, since one layer alone would be slow to.
+    /// Adds up the slices in their order, through shared memory. Every thread takes a few rows of a
+    /// column to C, since one slice alone would be slow to.
     ///
     /// # Safety
     /// Every thread of the block must reach this same call, once no copy is in flight.
-    unsafe fn update_from_layers(job: &Job, mut sums: B::Tile) {
+    unsafe fn update_from_slices(job: &Job, mut accumulators: B::Tile) {
         const {
-            let bytes = B::LAYERS * Self::A.outer * Self::SUM_PITCH * size_of::<Sum<B>>() as u32;
-            let is_dealt = Self::A.outer * Self::B.outer == Self::THREADS * ROWS_FROM_LAYERS as u32;
-            assert!(B::LAYERS == 1 || (is_dealt && bytes <= Self::SPEC.shared_bytes));
+            let bytes = B::K_SLICES * Self::A.outer * Self::SUM_PITCH * size_of::<Sum<B>>() as u32;
+            let is_dealt = Self::A.outer * Self::B.outer == Self::THREADS * ROWS_FROM_SLICES as u32;
+            assert!(B::K_SLICES == 1 || (is_dealt && bytes <= Self::SPEC.shared_bytes));
         }
-        let place = |layer: u32, row: u32, column: u32| {
-            Shared::<Sum<B>>::START.offset((layer * Self::A.outer + row) * Self::SUM_PITCH + column)
+        let place = |slice: u32, row: u32, column: u32| {
+            Shared::<Sum<B>>::START.offset((slice * Self::A.outer + row) * Self::SUM_PITCH + column)
         };
         let (warp_row, warp_column) = Self::warp_corner();
         sync_block();
-        sums.for_each_run(|row, column, run| {
-            place(Self::layer(), warp_row + row, warp_column + column).cast().store(*run);
+        accumulators.for_each_run(|row, column, run| {
+            place(Self::slice(), warp_row + row, warp_column + column).cast().store(*run);
         });
         sync_block();
 
         let (band, column) = (thread_index() / Self::B.outer, thread_index() % Self::B.outer);
-        let row = band * ROWS_FROM_LAYERS as u32;
-        let totals: [_; ROWS_FROM_LAYERS] = array_of(|down| {
-            let term = |layer| place(layer, row + down as u32, column).load();
-            (1..B::LAYERS).fold(term(0), |total, layer| total.plus(term(layer)))
+        let row = band * ROWS_FROM_SLICES as u32;
+        let totals: [_; ROWS_FROM_SLICES] = array_of(|down| {
+            let term = |slice| place(slice, row + down as u32, column).load();
+            (1..B::K_SLICES).fold(term(0), |total, slice| total.plus(term(slice)))
         });
         job.update::<A<B>, _>(Column(totals), (row, column));
     }
 
-    fn layer() -> u32 {
-        if B::LAYERS == 1 { 0 } else { thread_index() / Self::LAYER_THREADS }
+    fn slice() -> u32 {
+        if B::K_SLICES == 1 { 0 } else { thread_index() / Self::SLICE_THREADS }
     }
 
     fn warp_corner() -> (u32, u32) {
-        let warp = warp_index() - Self::layer() * B::WARPS.0 * B::WARPS.1;
+        let warp = warp_index() - Self::slice() * B::WARPS.0 * B::WARPS.1;
         (warp / B::WARPS.1 * B::Tile::ROWS, warp % B::WARPS.1 * B::Tile::COLUMNS)
     }
 
@@ -209,15 +210,15 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
     const fn panel<T: Scalar>(shape: TileShape, start: Shared<u8>) -> Panel<T> {
         let major = match (shape.fetch, B::Tile::PANEL_MAJOR) {
             (_, Some(major)) | (Fetch::Vectors(major), None) => major,
-            _ => Major::Depth,
+            _ => Major::K,
         };
-        let len = if matches!(major, Major::Depth) { shape.depth } else { shape.outer };
+        let len = if matches!(major, Major::K) { shape.depth } else { shape.outer };
         Panel { origin: start.cast(), major, pitch: Panel::<T>::pitch_for(len) }
     }
 
     const fn panel_bytes(shape: TileShape) -> u32 {
         let panel = Self::panel::<A<B>>(shape, Shared::START);
-        let lines = if matches!(panel.major, Major::Depth) { shape.outer } else { shape.depth };
+        let lines = if matches!(panel.major, Major::K) { shape.outer } else { shape.depth };
         lines * panel.pitch * size_of::<A<B>>() as u32
     }
 }

@@ -1,14 +1,13 @@
-//! A warp's 16 rows of sums on their way to C through shared memory, a swizzled box at a time.
+//! A warp's 16 rows of accumulators on their way to C through shared memory, a swizzled box at a time.
 
 use super::epilogue::Column;
 use super::job::Job;
 use crate::arch::{
-    SWIZZLE_BYTES, Shared, Tensor, fence_copy_engine, lane_index, swizzle, sync_warp,
-    wait_for_stores,
+    SWIZZLE_BYTES, Shared, Tma, fence_proxy_async, lane_index, swizzle, sync_warp, wait_for_stores,
 };
 use crate::index::array_of;
-use crate::scalar::{Number, Operand, Run};
-use crate::warp::Sums;
+use crate::scalar::{Number, Run, Widen};
+use crate::warp::Accumulator;
 
 /// Rows in a box of C, which are one swizzled line long.
 pub const RESULT_BOX_ROWS: u32 = 16;
@@ -22,22 +21,22 @@ pub(super) struct Staging<'a> {
     pub job: &'a Job<'a>,
     /// This warp's own.
     pub buffers: Shared<u8>,
-    /// The first row of the sums in the job's tile.
+    /// The first row of the accumulators in the job's tile.
     pub top: u32,
-    /// Columns of the sums: a constant.
+    /// Columns of the accumulators: a constant.
     pub width: u32,
 }
 
 impl Staging<'_> {
-    /// C = α·`sums`, by the copy engine. It may still be at work when this returns.
+    /// C = α·`accumulators`, by TMA. It may still be at work when this returns.
     ///
     /// # Safety
     /// Every lane must reach this same call, and `result` must be C.
-    pub unsafe fn store<A: Operand, W: Sums<Sum = A::Sum>>(
+    pub unsafe fn store<A: Widen, W: Accumulator<Sum = A::Sum>>(
         &self,
-        sums: W,
+        accumulators: W,
         alpha: A::Sum,
-        result: Tensor,
+        result: Tma,
     ) {
         let send = |left: u32, buffer| {
             if lane_index() == 0 {
@@ -49,19 +48,19 @@ impl Staging<'_> {
             }
         };
         if self.job.narrows::<A>() {
-            self.for_each_box(sums, |sum| A::Narrow::narrow(sum.times(alpha)), send);
+            self.for_each_box(accumulators, |sum| A::Narrow::narrow(sum.times(alpha)), send);
         } else {
-            self.for_each_box(sums, |sum| sum.times(alpha), send);
+            self.for_each_box(accumulators, |sum| sum.times(alpha), send);
         }
     }
 
-    /// C = α·`sums` + β·C for any C, with a column of each box in each lane.
+    /// C = α·`accumulators` + β·C for any C, with a column of each box in each lane.
     ///
     /// # Safety
     /// Every lane must reach this same call.
-    pub unsafe fn update<A: Operand, W: Sums<Sum = A::Sum>>(&self, sums: W) {
+    pub unsafe fn update<A: Widen, W: Accumulator<Sum = A::Sum>>(&self, accumulators: W) {
         self.for_each_box(
-            sums,
+            accumulators,
             |sum| sum,
             |left, buffer| {
                 let column: [A::Sum; RESULT_BOX_ROWS as usize] =
@@ -71,13 +70,13 @@ impl Staging<'_> {
         );
     }
 
-    /// Fills one box after another with `convert`ed sums, and has it `leave` with its first column.
+    /// Fills one box after another with `convert`ed accumulators, and has it `leave` with its first column.
     ///
     /// # Safety
     /// Every lane must reach this same call.
-    unsafe fn for_each_box<T: Operand, W: Sums>(
+    unsafe fn for_each_box<T: Widen, W: Accumulator>(
         &self,
-        mut sums: W,
+        mut accumulators: W,
         convert: impl Fn(W::Sum) -> T,
         leave: impl Fn(u32, Shared<u8>),
     ) {
@@ -90,11 +89,11 @@ impl Staging<'_> {
                 wait_for_stores::<0>()
             }
             sync_warp();
-            sums.for_each_run_in(index * len..(index + 1) * len, |row, column, run| {
+            accumulators.for_each_run_in(index * len..(index + 1) * len, |row, column, run| {
                 let values = W::Run::<T>::from_fn(|lane| convert(run[lane]));
                 Self::at::<T>(buffer, row, column % len).cast().store(values);
             });
-            fence_copy_engine();
+            fence_proxy_async();
             sync_warp();
             leave(index * len, buffer);
         }

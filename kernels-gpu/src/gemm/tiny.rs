@@ -10,15 +10,15 @@ use crate::arch::{commit_copies, opaque, wait_for_copies};
 use crate::block::{Patch, Team};
 use crate::index::array_of;
 use crate::kernel::Kernel;
-use crate::scalar::{Operand, Scalar};
-use crate::warp::Sums;
+use crate::scalar::{Scalar, Widen};
+use crate::warp::Accumulator;
 
 /// Products of `A` and `B` that fit a team of [`Patch`]es of these sizes, but for any k.
 pub struct Tiny<A, B, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>(
     PhantomData<(A, B)>,
 );
 
-impl<A: Operand, B: Operand<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
+impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     Tiny<A, B, DOWN, ROWS, COLUMNS>
 {
     const SIZE: u32 = Patch::<A::Sum, DOWN, ROWS, COLUMNS>::SIZE;
@@ -26,7 +26,7 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, c
     const BYTES: u32 = Patch::<A::Sum, DOWN, ROWS, COLUMNS>::bytes_for(2);
 }
 
-impl<A: Operand, B: Operand<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
+impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
     Kernel for Tiny<A, B, DOWN, ROWS, COLUMNS>
 {
     type Params = GemmParams;
@@ -54,7 +54,7 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, c
         let [left, right] = array_of(|side| team.memory(Self::BYTES).offset(side as u32 * len));
         let (a, b) = (job.a::<A>(), job.b_transposed::<B>().transposed());
 
-        let mut sums = Patch::<A::Sum, DOWN, ROWS, COLUMNS>::zero();
+        let mut accumulators = Patch::<A::Sum, DOWN, ROWS, COLUMNS>::zero();
         // Teams in step take the same rounds, though the last split is shorter than the others.
         for k in (0..params.split_depth).step_by(Self::SIZE as usize) {
             let depth = job.depth.saturating_sub(k).min(Self::SIZE.into()) as u32;
@@ -68,11 +68,11 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, c
             commit_copies();
             wait_for_copies(0);
             team.sync();
-            sums.add_product(left, right, depth);
+            accumulators.add_product(left, right, depth);
             team.sync();
         }
         if is_own && Patch::<A::Sum, DOWN, ROWS, COLUMNS>::is_kept() {
-            job.update::<A, _>(sums, (0, 0));
+            job.update::<A, _>(accumulators, (0, 0));
         }
     }
 }

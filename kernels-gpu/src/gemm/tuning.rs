@@ -6,12 +6,12 @@
 
 use core::marker::PhantomData;
 
-use super::{Blocking, Registers};
+use super::{Blocking, InRegisters};
 use crate::arch::{F64Sm80, F64Sm90, Mma};
 use crate::warp::{FmaTile, MmaTile};
 
 macro_rules! blockings {
-    ($($(#[$doc:meta])* $name:ident = $tile:ty, warps $warps:expr, $(layers $layers:expr,)? depth $depth:expr, stages $stages:expr,
+    ($($(#[$doc:meta])* $name:ident = $tile:ty, warps $warps:expr, $(slices $slices:expr,)? depth $depth:expr, stages $stages:expr,
         blocks $blocks:expr, rate $rate:expr;)*) => {$(
         $(#[$doc])*
         pub struct $name;
@@ -19,7 +19,7 @@ macro_rules! blockings {
         impl Blocking for $name {
             type Tile = $tile;
             const WARPS: (u32, u32) = $warps;
-            $(const LAYERS: u32 = $layers;)?
+            $(const K_SLICES: u32 = $slices;)?
             const DEPTH: u32 = $depth;
             const STAGES: u32 = $stages;
             const BLOCKS_PER_SM: u32 = $blocks;
@@ -29,19 +29,19 @@ macro_rules! blockings {
 }
 
 blockings! {
-    /// 128 × 128. The sums take half of the register file.
+    /// 128 × 128. The accumulators take half of the register file.
     F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 108;
     /// 64 × 64.
     F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 102;
     /// 32 × 32, for products that are too small to fill the card with any other.
-    F64Layered = MmaTile<F64Sm90, 2, 4>, warps (1, 1), layers 4, depth 32, stages 5, blocks 1, rate 62;
+    F64SlicedK = MmaTile<F64Sm90, 2, 4>, warps (1, 1), slices 4, depth 32, stages 5, blocks 1, rate 62;
     /// 64 × 64, for cards without the `m16` instruction.
     F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 62;
     /// 16 × 128, for few rows.
     F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
-    /// 128 × 128, with 8 × 8 sums in a thread.
+    /// 128 × 128, with 8 × 8 accumulators in a thread.
     F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 89;
-    /// 64 × 64, with 8 × 4 sums in a thread.
+    /// 64 × 64, with 8 × 4 accumulators in a thread.
     F32Small = FmaTile<f32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 78;
     /// 64 × 64. Integer multiply-adds run at half the rate of f32.
     I32Small = FmaTile<i32, 2, 1>, warps (2, 2), depth 16, stages 3, blocks 4, rate 40;
@@ -49,7 +49,7 @@ blockings! {
     I64Small = FmaTile<i64, 4, 2>, warps (2, 2), depth 8, stages 3, blocks 3, rate 10;
 }
 
-/// A square of 32·`SIZE`, for 16-bit floats and for bytes. With twice the sums in a thread, the driver
+/// A square of 32·`SIZE`, for 16-bit floats and for bytes. With twice the accumulators in a thread, the driver
 /// would take seconds to compile it.
 pub struct Packed<M, const SIZE: usize>(PhantomData<M>);
 
@@ -74,8 +74,8 @@ impl<M: Mma> Blocking for Skinny<M> {
     const RATE: u32 = 408 / size_of::<M::A>() as u32;
 }
 
-/// 128 × 128 by the copy engine.
-pub type F64Streamed<L> = Registers<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 112>;
+/// 128 × 128 by TMA.
+pub type F64Consumer<L> = InRegisters<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 112>;
 
-/// 256 × 128 by the copy engine, with 16 × 8 sums in a thread.
-pub type F32Streamed<L> = Registers<FmaTile<f32, 4, 2>, L, 4, 32, 105>;
+/// 256 × 128 by TMA, with 16 × 8 accumulators in a thread.
+pub type F32Consumer<L> = InRegisters<FmaTile<f32, 4, 2>, L, 4, 32, 105>;

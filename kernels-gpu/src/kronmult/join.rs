@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::{Groups, Vectors};
-use crate::arch::{Global, Target, wait_for_earlier_kernels};
+use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::div_rem;
 use crate::kernel::{Kernel, Params};
@@ -33,21 +33,21 @@ impl Params for JoinParams {
     type Spec = Dtype;
 }
 
-/// The join for vectors of `T`. If `EARLY`, it starts while the pass ends.
-pub struct Join<T, const EARLY: bool>(PhantomData<T>);
+/// The join for vectors of `T`. If `DEPENDENT_LAUNCH`, it starts while the pass ends.
+pub struct Join<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
 
-impl<T: Real, const EARLY: bool> Kernel for Join<T, EARLY> {
+impl<T: Real, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNCH> {
     type Params = JoinParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
     const BLOCKS_PER_SM: u32 = 4;
-    const TARGET: Target = if EARLY { Target::Sm90a } else { Target::Sm80 };
-    const STARTS_EARLY: bool = EARLY;
+    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90a } else { Target::Sm80 };
+    const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     unsafe fn run(JoinParams { y, groups, beta, sums }: &JoinParams, block: u64) {
         // A block that leaves at once must wait too, or this kernel could end before the pass.
-        if EARLY && y.items.table != 0 {
-            wait_for_earlier_kernels();
+        if DEPENDENT_LAUNCH && y.items.table != 0 {
+            grid_dependency_wait();
         }
         let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.parts);
         if y.items.table != 0 {
@@ -63,14 +63,14 @@ impl<T: Real, const EARLY: bool> Kernel for Join<T, EARLY> {
             Global::<T>::new(groups.partials).offset((partial * groups.partial_pitch) as i64);
         let (element, beta) = (sums.own_column(strip), T::from_raw(*beta));
         let target = y.items.at_row::<T>(row).offset(element.unwrap_or(0) as i64 * y.strides[2]);
-        if EARLY {
-            wait_for_earlier_kernels();
+        if DEPENDENT_LAUNCH {
+            grid_dependency_wait();
         }
         // The output is read first, so that the wait for it overlaps that for the partial sums.
         let old = if element.is_some() && beta != T::ZERO { target.load() } else { T::ZERO };
         let sum = sums.sum(partials, count as u32, strip);
         if element.is_some() {
-            target.store(old.times_plus(beta, sum));
+            target.store(old.mul_add(beta, sum));
         }
     }
 }

@@ -44,7 +44,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
                         if (k as u32) < columns_b {
                             let x = at.load();
                             for i in 0..N {
-                                held[i][k] = column[i].times_plus(x, held[i][k]);
+                                held[i][k] = column[i].mul_add(x, held[i][k]);
                             }
                         }
                     }
@@ -60,7 +60,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
                     let (held, (plane, exists)) = (&held[turn], planes[turn]);
                     for i in 0..N {
                         let first = row[0].times(held[i][0]);
-                        let y = (1..N).fold(first, |y, k| row[k].times_plus(held[i][k], y));
+                        let y = (1..N).fold(first, |y, k| row[k].mul_add(held[i][k], y));
                         if exists && (i as u32) < rows_a {
                             plane.offset(i as u32 * stride_a + j * stride_b).store(y);
                         }
@@ -85,7 +85,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
                     let (held, line) = (&mut held[turn], lines[turn]);
                     let x = line.offset(j * step.from.strides[0]).load();
                     for i in 0..N {
-                        held[i] = column[i].times_plus(x, held[i]);
+                        held[i] = column[i].mul_add(x, held[i]);
                     }
                 }
             }

@@ -232,7 +232,7 @@ impl<T: Real> Update<'_, T> {
         if beta != T::ZERO {
             let olds: [T; COUNT] =
                 array_of(|turn| if exists(turn) { targets[turn].load() } else { T::ZERO });
-            results = array_of(|turn| olds[turn].times_plus(beta, results[turn]));
+            results = array_of(|turn| olds[turn].mul_add(beta, results[turn]));
         }
         for turn in 0..COUNT {
             if exists(turn) {

@@ -1,7 +1,7 @@
 //! The 2-norm, which overflows or underflows only if its result does.
 
 use super::operations::{Reduction, Summand};
-use crate::arch::FloatInstructions;
+use crate::arch::sqrt;
 use crate::cast::Cast;
 use crate::index::array_of;
 
@@ -24,7 +24,7 @@ impl<T: Summand> Reduction<T> for Norm {
     }
 
     fn finish(squares: f64, _: u64) -> T::Measure {
-        squares.square_root().cast()
+        sqrt(squares).cast()
     }
 }
 
@@ -73,6 +73,6 @@ impl Reduction<f64> for ScaledNorm {
         } else {
             (small, 1.0 / up)
         };
-        squares.square_root() * unscale
+        sqrt(squares) * unscale
     }
 }

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use crate::cast::Cast;
 use crate::operator::{Add, Max, Min, Monoid, Mul};
-use crate::scalar::{Number, Operand, Scalar};
+use crate::scalar::{Number, Scalar, Widen};
 use crate::warp::Shuffled;
 
 /// A reduction of elements of `T`.
@@ -29,7 +29,7 @@ pub trait Reduction<T> {
 }
 
 /// The types that the arithmetic of a reduction works in.
-pub trait Summand: Operand<Sum: Cast> + Cast {
+pub trait Summand: Widen<Sum: Cast> + Cast {
     /// What sums and products are taken in.
     type Accumulator: Number + Cast;
     /// What they are given as.
@@ -159,7 +159,7 @@ impl<T: Scalar> Shuffled for Found<T> {
     }
 }
 
-impl<T: Operand, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
+impl<T: Widen, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
     const NAME: &'static str = if IS_MAX { "argmax" } else { "argmin" };
     type Partial = Found<T::Sum>;
     type Output = i64;

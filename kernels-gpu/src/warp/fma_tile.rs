@@ -1,21 +1,21 @@
 //! A [`Tile`] of plain multiply-adds, for types that the tensor cores lack or would round.
 
-use super::{Major, Panel, Sums, Tile};
+use super::{Accumulator, Major, Panel, Tile};
 use crate::arch::{Target, lane_index};
 use crate::index::array_of;
-use crate::scalar::{Number, Operand, Scalar, Vector};
+use crate::scalar::{Number, Scalar, Vector, Widen};
 
 const LANE_ROWS: u32 = 4;
 const LANE_COLUMNS: u32 = 8;
 
-/// The lanes stand in 4 rows and 8 columns, and each holds `DOWN` × `ACROSS` squares of sums, whose
+/// The lanes stand in 4 rows and 8 columns, and each holds `DOWN` × `ACROSS` squares of accumulators, whose
 /// sides are a vector long.
 ///
 /// Both panels run along their outer axes.
 #[derive(Clone, Copy)]
 pub struct FmaTile<T: Number, const DOWN: usize, const ACROSS: usize> {
     /// A square of 8-byte elements has only the first two of its rows.
-    sums: [[[Vector<T>; ACROSS]; 4]; DOWN],
+    accumulators: [[[Vector<T>; ACROSS]; 4]; DOWN],
 }
 
 impl<T: Number, const DOWN: usize, const ACROSS: usize> FmaTile<T, DOWN, ACROSS> {
@@ -29,7 +29,7 @@ impl<T: Number, const DOWN: usize, const ACROSS: usize> FmaTile<T, DOWN, ACROSS>
     }
 }
 
-impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
+impl<T: Number + Widen<Sum = T>, const DOWN: usize, const ACROSS: usize> Accumulator
     for FmaTile<T, DOWN, ACROSS>
 {
     type Sum = T;
@@ -37,7 +37,7 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
 
     fn zero() -> Self {
         const { assert!(T::LANES <= 4) }
-        Self { sums: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
+        Self { accumulators: [[[T::ZERO.splat(); ACROSS]; 4]; DOWN] }
     }
 
     fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Vector<T>)) {
@@ -47,13 +47,13 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Sums
                 let (square, line) = (i / T::LANES, i % T::LANES);
                 let down = Self::SIDE * LANE_ROWS * square as u32 + line as u32;
                 let across = Self::SIDE * LANE_COLUMNS * j as u32;
-                visit(row + down, column + across, &mut self.sums[square][line][j]);
+                visit(row + down, column + across, &mut self.accumulators[square][line][j]);
             }
         }
     }
 }
 
-impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
+impl<T: Number + Widen<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
     for FmaTile<T, DOWN, ACROSS>
 {
     type A = T;
@@ -63,7 +63,7 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
     const ROWS: u32 = Self::SIDE * LANE_ROWS * DOWN as u32;
     const COLUMNS: u32 = Self::SIDE * LANE_COLUMNS * ACROSS as u32;
     const STEP: u32 = 1;
-    const PANEL_MAJOR: Option<Major> = Some(Major::Outer);
+    const PANEL_MAJOR: Option<Major> = Some(Major::Mn);
     const TARGET: Target = Target::Sm80;
 
     unsafe fn load(a: Panel<T>, b: Panel<T>) -> Self::Fragments {
@@ -81,8 +81,8 @@ impl<T: Number + Operand<Sum = T>, const DOWN: usize, const ACROSS: usize> Tile
             for turn in 0..side * ACROSS {
                 // Back and forth, so that each instruction reuses an operand of the last.
                 let j = if i % 2 == 0 { turn } else { side * ACROSS - 1 - turn };
-                let sum = &mut self.sums[i / side][i % side][j / side][j % side];
-                *sum = a[i / side][i % side].times_plus(b[j / side][j % side], *sum);
+                let sum = &mut self.accumulators[i / side][i % side][j / side][j % side];
+                *sum = a[i / side][i % side].mul_add(b[j / side][j % side], *sum);
             }
         }
     }

@@ -1,13 +1,13 @@
 //! A [`Tile`] on the tensor cores.
 
-use super::{Major, Panel, Sums, Tile};
+use super::{Accumulator, Major, Panel, Tile};
 use crate::arch::{Mma, Target, lane_index};
 use crate::index::array_of;
 use crate::scalar::{Pair, Run, Scalar};
 
 /// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
 pub struct MmaTile<M: Mma, const DOWN: usize, const ACROSS: usize> {
-    sums: [[[[M::Sum; 2]; 2]; ACROSS]; DOWN],
+    accumulators: [[[[M::Sum; 2]; 2]; ACROSS]; DOWN],
 }
 
 impl<M: Mma, const DOWN: usize, const ACROSS: usize> Copy for MmaTile<M, DOWN, ACROSS> {}
@@ -18,12 +18,12 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Clone for MmaTile<M, DOWN, 
     }
 }
 
-impl<M: Mma, const DOWN: usize, const ACROSS: usize> Sums for MmaTile<M, DOWN, ACROSS> {
+impl<M: Mma, const DOWN: usize, const ACROSS: usize> Accumulator for MmaTile<M, DOWN, ACROSS> {
     type Sum = M::Sum;
     type Run<T: Scalar> = Pair<T>;
 
     fn zero() -> Self {
-        Self { sums: [[[[M::Sum::ZERO; 2]; 2]; ACROSS]; DOWN] }
+        Self { accumulators: [[[[M::Sum::ZERO; 2]; 2]; ACROSS]; DOWN] }
     }
 
     fn for_each_run(&mut self, mut visit: impl FnMut(u32, u32, &mut Pair<M::Sum>)) {
@@ -31,9 +31,9 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Sums for MmaTile<M, DOWN, A
         for i in 0..DOWN {
             for half in 0..2 {
                 for j in 0..ACROSS {
-                    let mut run = Pair::from_fn(|lane| self.sums[i][j][half][lane]);
+                    let mut run = Pair::from_fn(|lane| self.accumulators[i][j][half][lane]);
                     visit(row + (16 * i + 8 * half) as u32, column + 8 * j as u32, &mut run);
-                    self.sums[i][j][half] = [run[0], run[1]];
+                    self.accumulators[i][j][half] = [run[0], run[1]];
                 }
             }
         }
@@ -49,7 +49,7 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Tile for MmaTile<M, DOWN, A
     const COLUMNS: u32 = 8 * ACROSS as u32;
     const STEP: u32 = 4 * (size_of::<M::Word>() / size_of::<M::A>()) as u32;
     // A word of several elements must lie along k.
-    const PANEL_MAJOR: Option<Major> = if Self::STEP > 4 { Some(Major::Depth) } else { None };
+    const PANEL_MAJOR: Option<Major> = if Self::STEP > 4 { Some(Major::K) } else { None };
     const TARGET: Target = M::TARGET;
 
     unsafe fn load(a: Panel<M::A>, b: Panel<M::B>) -> Self::Fragments {
@@ -60,7 +60,7 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> Tile for MmaTile<M, DOWN, A
     unsafe fn multiply_add(&mut self, (a, b): &Self::Fragments) {
         for i in 0..DOWN {
             for j in 0..ACROSS {
-                M::multiply_add(a[i], b[j], &mut self.sums[i][j]);
+                M::multiply_add(a[i], b[j], &mut self.accumulators[i][j]);
             }
         }
     }
@@ -83,28 +83,30 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> MmaTile<M, DOWN, ACROSS> {
 }
 
 impl<M: Mma, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
-    /// The sums, as a warpgroup's instruction takes them.
+    /// The accumulators, as a warpgroup's instruction takes them.
     pub fn registers(&mut self) -> &mut [[[M::Sum; 2]; 2]; ACROSS] {
-        &mut self.sums[0]
+        &mut self.accumulators[0]
     }
 }
 
 impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
-    /// The sums, with the bits of `flips` flipped, as the A of another product. That spares them a
+    /// The accumulators, with the bits of `flips` flipped, as the A of another product. That spares them a
     /// trip through shared memory. Each eight columns make two steps: the even ones, then the odd.
     ///
-    /// An operand pairs its registers otherwise than sums do. If ptxas cannot see `flips`, it moves
+    /// An operand pairs its registers otherwise than accumulators do. If ptxas cannot see `flips`, it moves
     /// them once instead of for every use. Arithmetic would do too, but stalls the tensor cores.
     pub fn to_operand(&self, flips: u64) -> [[[f64; 2]; 2]; ACROSS] {
         let moved = |sum: f64| f64::from_bits(sum.to_bits() ^ flips);
-        array_of(|tile| array_of(|step| array_of(|half| moved(self.sums[0][tile][half][step]))))
+        array_of(|tile| {
+            array_of(|step| array_of(|half| moved(self.accumulators[0][tile][half][step])))
+        })
     }
 
-    /// Adds the sums of `other`.
+    /// Adds the accumulators of `other`.
     pub fn add(&mut self, other: &Self) {
         for index in 0..4 * ACROSS {
             let (tile, half, column) = (index / 4, index / 2 % 2, index % 2);
-            self.sums[0][tile][half][column] += other.sums[0][tile][half][column];
+            self.accumulators[0][tile][half][column] += other.accumulators[0][tile][half][column];
         }
     }
 }

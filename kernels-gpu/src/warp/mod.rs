@@ -6,7 +6,7 @@ mod tile;
 
 pub use fma_tile::FmaTile;
 pub use mma_tile::MmaTile;
-pub use tile::{Major, Panel, Sums, Tile};
+pub use tile::{Accumulator, Major, Panel, Tile};
 
 use crate::arch::shuffle_xor;
 use crate::index::array_of;

@@ -3,15 +3,15 @@
 use core::ops::Range;
 
 use crate::arch::{Shared, Target};
-use crate::scalar::{Number, Operand, Run, Scalar};
+use crate::scalar::{Number, Run, Scalar, Widen};
 
 /// Which axis of an operand is contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Major {
-    /// k, the axis that is summed over.
-    Depth,
-    /// The rows of A, or the columns of B.
-    Outer,
+    /// K-major: k, the axis that is summed over.
+    K,
+    /// MN-major: the *outer* axis, which is m for A and n for B.
+    Mn,
 }
 
 /// An operand of a product in shared memory. A and B look alike here: each has an outer axis and k.
@@ -35,8 +35,8 @@ impl<T: Scalar> Panel<T> {
     /// The element at `outer` and `depth`.
     pub const fn at(self, outer: u32, depth: u32) -> Shared<T> {
         self.origin.offset(match self.major {
-            Major::Depth => outer * self.pitch + depth,
-            Major::Outer => depth * self.pitch + outer,
+            Major::K => outer * self.pitch + depth,
+            Major::Mn => depth * self.pitch + outer,
         })
     }
 
@@ -47,16 +47,16 @@ impl<T: Scalar> Panel<T> {
 }
 
 /// A thread's share of the result of a product.
-pub trait Sums: Copy {
+pub trait Accumulator: Copy {
     /// An element.
-    type Sum: Number + Operand<Sum = Self::Sum>;
+    type Sum: Number + Widen<Sum = Self::Sum>;
     /// Neighbours in a row that the thread holds, as elements of `T`.
     type Run<T: Scalar>: Run<T>;
 
     /// All zeros.
     fn zero() -> Self;
 
-    /// Visits the sums, with the row and the first column of each run.
+    /// Visits the accumulators, with the row and the first column of each run.
     fn for_each_run(&mut self, visit: impl FnMut(u32, u32, &mut Self::Run<Self::Sum>));
 
     /// Visits the runs in a constant range of `columns`, which ends on multiples of eight.
@@ -73,7 +73,7 @@ pub trait Sums: Copy {
         });
     }
 
-    /// Visits the sums one by one, with the row and the column of each.
+    /// Visits the accumulators one by one, with the row and the column of each.
     fn for_each_sum(&mut self, mut visit: impl FnMut(u32, u32, &mut Self::Sum)) {
         self.for_each_run(|row, column, run| {
             for index in 0..run.len() {
@@ -83,12 +83,12 @@ pub trait Sums: Copy {
     }
 }
 
-/// `ROWS` × `COLUMNS` sums, spread over the lanes of a warp.
-pub trait Tile: Sums {
+/// `ROWS` × `COLUMNS` accumulators, spread over the lanes of a warp.
+pub trait Tile: Accumulator {
     /// An element of A.
-    type A: Operand<Sum = Self::Sum>;
+    type A: Widen<Sum = Self::Sum>;
     /// An element of B.
-    type B: Operand<Sum = Self::Sum>;
+    type B: Widen<Sum = Self::Sum>;
     /// A lane's share of A and B for one step.
     type Fragments: Copy;
 
@@ -110,7 +110,7 @@ pub trait Tile: Sums {
     /// lines that start on a vector, and be settled. What they hold past an edge reaches no sum within it.
     unsafe fn load(a: Panel<Self::A>, b: Panel<Self::B>) -> Self::Fragments;
 
-    /// Adds one step to the sums.
+    /// Adds one step to the accumulators.
     ///
     /// # Safety
     /// Every lane of the warp must reach this same call.

@@ -11,7 +11,7 @@ use super::Tools;
 /// The first version with `sm_90a`. Drivers read it from CUDA 12.0 (release 525) on.
 const PTX_VERSION: &str = "8.0";
 
-/// The first with warpgroup products of `i8` and `u8` mixed, which the planner keeps from older drivers.
+/// The first with `wgmma` instructions of `i8` and `u8` mixed, which the planner keeps from older drivers.
 const MIXED_BYTES_PTX_VERSION: &str = "8.4";
 
 /// The PTX with its header and launch bounds set and its comments dropped, and its target.
@@ -71,7 +71,7 @@ pub fn run_ptxas(tools: &Tools, ptx: &Path, target: &str) -> Result<String> {
     let output = command.output().context("cannot run ptxas")?;
     let log = String::from_utf8_lossy(&output.stderr).into_owned();
     ensure!(output.status.success(), "ptxas refuses {} for {target}:\n{log}", ptx.display());
-    // It only warns where it has to serialise warpgroup products or ignore `setmaxnreg`.
+    // It only warns where it has to serialise `wgmma` instructions or ignore `setmaxnreg`.
     ensure!(!log.contains("Performance Loss"), "ptxas would slow {} down:\n{log}", ptx.display());
     Ok(log)
 }

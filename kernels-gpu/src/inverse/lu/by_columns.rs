@@ -87,7 +87,7 @@ impl<T: Real> Kernel for ByColumns<T> {
                     let entries: Vector<T> = Self::at(first as u32, k as u32).cast().load();
                     for lane in 0..T::LANES {
                         values[first + lane] = if first + lane > k {
-                            (-entries[lane]).times_plus(values[k], values[first + lane])
+                            (-entries[lane]).mul_add(values[k], values[first + lane])
                         } else {
                             values[first + lane]
                         };
@@ -99,7 +99,7 @@ impl<T: Real> Kernel for ByColumns<T> {
 }
 
 /// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
-/// path. A `Divisor` has no branch, so ptxas would load for many steps ahead and run out of registers.
+/// path. A `Reciprocal` has no branch, so ptxas would load for many steps ahead and run out of registers.
 fn quotient<T: Real>(entry: T, pivot: T) -> T {
     let is_zero = entry == T::ZERO;
     let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;

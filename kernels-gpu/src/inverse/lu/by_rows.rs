@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Triangle;
-use super::divisor::Divisor;
+use super::reciprocal::Reciprocal;
 use crate::arch::{Shared, WARP_SIZE, lane_index, opaque, shuffle};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
@@ -105,7 +105,7 @@ pub(super) unsafe fn substitute<T: Real, const GROUP: usize>(
     let (row, lanes) = (team.rank(), team.lanes());
     let in_order = |turn: u32, len: u32| if triangle.is_lower { turn } else { len - 1 - turn };
     let is_needed = |k: u32| k.max(row) < n && if triangle.is_lower { k < row } else { k > row };
-    let diagonal = Divisor::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
+    let diagonal = Reciprocal::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
     let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
@@ -119,7 +119,7 @@ pub(super) unsafe fn substitute<T: Real, const GROUP: usize>(
             for turn in 0..GROUP {
                 let unknown = unknown(k(turn), *value);
                 if is_needed(k(turn)) {
-                    *value = (-entries[turn]).times_plus(unknown, *value);
+                    *value = (-entries[turn]).mul_add(unknown, *value);
                 }
             }
         }

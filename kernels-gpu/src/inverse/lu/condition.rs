@@ -65,7 +65,7 @@ impl<T: Real> Kernel for RowMeans<T> {
                 );
             let copy = Global::new(params.copies).offset((line * n) as i64);
             for turn in 0..LOADS {
-                mean = entries[turn].absolute().times_plus(share, mean);
+                mean = entries[turn].absolute().mul_add(share, mean);
                 if params.copies != 0 && exists(turn) {
                     copy.offset(column(turn).into()).store(entries[turn]);
                 }
@@ -81,7 +81,7 @@ impl<T: Real> Kernel for RowMeans<T> {
 /// What [`Assess`] finds in a member's vector, and what it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
 #[repr(u32)]
-pub enum Stage {
+pub enum Phase {
     /// Nothing. It writes the bound on the condition that the pivots give, and sets the vector to p.
     Pivots,
     /// w, which it turns into its signs.
@@ -105,14 +105,14 @@ pub struct AssessParams {
     /// A vector for each member.
     pub vectors: u64,
     /// What to do.
-    pub stage: Stage,
+    pub phase: Phase,
 }
 
 impl Params for AssessParams {
     type Spec = Dtype;
 }
 
-/// A stage of the assessment of matrices of `T`.
+/// A phase of the assessment of matrices of `T`.
 pub struct Assess<T>(PhantomData<T>);
 
 impl<T: Real> Kernel for Assess<T> {
@@ -133,17 +133,17 @@ impl<T: Real> Kernel for Assess<T> {
         // A small A has a large inverse, which a small vector keeps from overflowing.
         let scale = mean.least(T::ONE);
         let (norm, order): (f64, f64) = (mean.into(), n.into());
-        // Each stage passes a barrier before the condition is written.
+        // Each phase passes a barrier before the condition is written.
         let condition = factors.condition(member);
-        let known = if params.stage == Stage::Pivots { 1.0 } else { condition.load() };
+        let known = if params.phase == Phase::Pivots { 1.0 } else { condition.load() };
         if !has_result(known) {
             return;
         }
         let lowered_by =
             |of_solution: T| known.min(regular(scale.into() / norm / of_solution.into() / order));
 
-        let mut found = match params.stage {
-            Stage::Pivots => {
+        let mut found = match params.phase {
+            Phase::Pivots => {
                 rows(n).for_each(|row| vector(row).store(scale.times(T::nearest(noise(row)))));
                 let (least, greatest) =
                     (over_rows::<T, Min>(n, pivot), over_rows::<T, Max>(n, pivot));
@@ -153,7 +153,7 @@ impl<T: Real> Kernel for Assess<T> {
                     least => regular(least / norm / order),
                 }
             }
-            Stage::Signs => {
+            Phase::Signs => {
                 // ‖p‖₁ is at most n times the scale.
                 let largest = over_rows::<T, Max>(n, vector) / T::nearest(order);
                 for place in rows(n).map(vector) {
@@ -161,7 +161,7 @@ impl<T: Real> Kernel for Assess<T> {
                 }
                 lowered_by(largest)
             }
-            Stage::Row => {
+            Phase::Row => {
                 let largest = over_rows::<T, Max>(n, vector);
                 let first = rows(n).find(|&row| vector(row).load().absolute() == largest);
                 let first = SWEEPERS.reduce::<i32, Min>(first.unwrap_or(n) as i32) as u32;
@@ -169,13 +169,13 @@ impl<T: Real> Kernel for Assess<T> {
                     .for_each(|row| vector(row).store(if row == first { scale } else { T::ZERO }));
                 lowered_by(largest)
             }
-            Stage::Estimate => lowered_by(over_rows::<T, Add>(n, vector)),
-            Stage::Measure => match over_rows::<T, Max>(n, vector) {
+            Phase::Estimate => lowered_by(over_rows::<T, Add>(n, vector)),
+            Phase::Measure => match over_rows::<T, Max>(n, vector) {
                 mean if mean.is_finite() => regular(1.0 / (norm * mean.into()) / order / order),
                 _ => f64::NAN,
             },
         };
-        if let Stage::Estimate | Stage::Measure = params.stage {
+        if let Phase::Estimate | Phase::Measure = params.phase {
             found = with_growth(found, over_rows::<T, Max>(n, pivot) / T::nearest(order), mean);
         }
         if SWEEPERS.rank() == 0 {

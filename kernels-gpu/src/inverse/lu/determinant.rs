@@ -64,7 +64,10 @@ impl<T: Real> Kernel for Determinant<T> {
             write(params.values, fraction * power(exponent / 2) * power(exponent - exponent / 2));
         } else {
             write(params.values, if fraction == 0.0 { 0.0 } else { fraction / fraction.abs() });
-            write(params.logarithms, (exponent as f64).fma(LN_2, fraction.abs().logarithm()));
+            write(
+                params.logarithms,
+                (exponent as f64).fma(LN_2, FloatInstructions::ln(fraction.abs())),
+            );
         }
     }
 }

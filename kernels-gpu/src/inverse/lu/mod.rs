@@ -14,18 +14,18 @@ mod by_columns;
 mod by_rows;
 mod condition;
 mod determinant;
-mod divisor;
 mod eliminate;
 mod panel;
 mod permute;
 mod pivot;
+mod reciprocal;
 mod rows;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use by_columns::{ByColumns, ByColumnsParams};
 pub use by_rows::{ByRows, ByRowsParams};
-pub use condition::{Assess, AssessParams, RowMeans, RowMeansParams, Stage};
+pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
 pub use determinant::{Determinant, DeterminantParams};
 pub use eliminate::{Eliminate, FactorParams, InvertParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};

@@ -9,8 +9,8 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Factors;
-use super::divisor::Divisor;
 use super::pivot::{Board, Pivot};
+use super::reciprocal::Reciprocal;
 use crate::arch::{Global, Shared, WARP_SIZE, lane_index, shuffle, thread_index, warp_index};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
@@ -74,12 +74,12 @@ impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
         Self::TEAM.sync();
 
         let board = Board(Self::u(PANEL_WIDTH, 0));
-        let mut divisor = Divisor::of_pivot(T::ONE);
+        let mut divisor = Reciprocal::of_pivot(T::ONE);
         for column in 0..width {
             board.post(warp_index(), panel.update_column(column, divisor));
             Self::TEAM.sync();
             let pivot = board.winner(THREADS / WARP_SIZE);
-            divisor = Divisor::of_pivot(pivot.value);
+            divisor = Reciprocal::of_pivot(pivot.value);
             if warp_index() == 0 {
                 panel.raise_row(pivot.row, column);
             } else if thread_index() == WARP_SIZE {
@@ -139,12 +139,12 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
     ///
     /// # Safety
     /// The earlier columns must be done but for that, with a barrier since U was written.
-    unsafe fn update_column(&self, column: u32, pivot: Divisor<T>) -> Pivot<T> {
+    unsafe fn update_column(&self, column: u32, pivot: Reciprocal<T>) -> Pivot<T> {
         let (mut best, last) = (Pivot::NONE, column.saturating_sub(1));
         for row in self.own_rows(column) {
             let (mut value, undivided) = (self.at(row, column).load(), self.at(row, last).load());
             let mut take_out =
-                |k, of_l: T| value = (-of_l).times_plus(Self::u(k, column).load(), value);
+                |k, of_l: T| value = (-of_l).mul_add(Self::u(k, column).load(), value);
             in_groups(last, |k| self.at(row, k), &mut take_out);
             if column > 0 {
                 let of_l = pivot.divide(undivided);
@@ -171,7 +171,7 @@ impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
         for k in 0..PANEL_WIDTH - 1 {
             let of_l = shuffle(before, k);
             if k < step && column > step {
-                value = (-of_l).times_plus(Self::u(k, column).load(), value);
+                value = (-of_l).mul_add(Self::u(k, column).load(), value);
             }
         }
         Self::u(step, column).store(value);

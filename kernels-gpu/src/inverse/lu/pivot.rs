@@ -5,7 +5,7 @@ use crate::operator::Max;
 use crate::scalar::Real;
 use crate::warp;
 
-/// An entry that stands for election.
+/// A candidate pivot.
 #[derive(Clone, Copy)]
 pub(super) struct Pivot<T> {
     pub value: T,
@@ -40,24 +40,24 @@ impl<T: Real> Pivot<T> {
     /// # Safety
     /// Every lane of the warp must reach this same call.
     unsafe fn winning_bits(self, lanes: u32) -> u32 {
-        let keep_greatest = |stands: bool, key: i32| {
-            let key = if stands { key } else { i32::MIN };
+        let keep_greatest = |is_candidate: bool, key: i32| {
+            let key = if is_candidate { key } else { i32::MIN };
             let greatest = greatest_of_lanes(key, lanes);
-            stands && key == greatest
+            is_candidate && key == greatest
         };
         // The leading word nearly always decides.
         let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
-        let mut stands =
+        let mut is_candidate =
             keep_greatest(self.row != Self::NONE.row, (self.size() >> low_bits) as i32);
-        let mut standing = ballot(stands);
-        if standing.count_ones() > WARP_SIZE / lanes {
+        let mut candidates = ballot(is_candidate);
+        if candidates.count_ones() > WARP_SIZE / lanes {
             if low_bits > 0 {
-                stands = keep_greatest(stands, self.size() as i32 ^ i32::MIN);
+                is_candidate = keep_greatest(is_candidate, self.size() as i32 ^ i32::MIN);
             }
-            standing = ballot(keep_greatest(stands, -(self.row as i32)));
+            candidates = ballot(keep_greatest(is_candidate, -(self.row as i32)));
         }
         let first = lane_index() / lanes * lanes;
-        standing & (u32::MAX >> (WARP_SIZE - lanes) << first) | 1
+        candidates & (u32::MAX >> (WARP_SIZE - lanes) << first) | 1
     }
 
     /// Bits that order magnitudes, with NaN above all.

@@ -8,10 +8,10 @@
 //!   above it as well uses lanes that would otherwise idle, and yields the inverse, and with it the
 //!   exact condition.
 
-use super::divisor::Divisor;
 use super::pivot::{Board, Pivot};
+use super::reciprocal::Reciprocal;
 use super::{ORDINARY_GROWTH, regular, with_growth};
-use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, pinned, wait_for_copies};
+use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, in_register, wait_for_copies};
 use crate::block::Team;
 use crate::index::array_of;
 use crate::inverse::{Matrix, TeamSpec};
@@ -107,8 +107,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         const { assert!(Self::TEAM.is_block() == (SLABS > 1) && Self::TEAM.lanes() <= Self::HEIGHT) }
         let mut rows = Self {
             n,
-            rank: pinned(Self::TEAM.rank()),
-            memory: Self::TEAM.memory(Self::BYTES).pinned(),
+            rank: in_register(Self::TEAM.rank()),
+            memory: Self::TEAM.memory(Self::BYTES).in_register(),
             values: [[T::ZERO; COLUMNS]; ROWS],
             histories: [History { position: 0, swapped_from: 0, pivot: T::ONE }; ROWS],
             norm: T::ZERO,
@@ -169,7 +169,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             self.share_pivot_row(line.cast(), is_pivot);
 
             // Below a pivot of zero all entries are zero. Above it nothing matters any more.
-            let divisor = Divisor::of_pivot(pivot.value);
+            let divisor = Reciprocal::of_pivot(pivot.value);
             let multipliers: [T; ROWS] = array_of(|row| {
                 let multiplier = divisor.divide(entries[row]);
                 if is_pivot[row] { removed } else { multiplier }
@@ -235,7 +235,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 for column in 0..COLUMNS {
                     let value = self.values[row][column].times(scale);
                     slab.offset(column as u32).store(value);
-                    zero_or_nan = value.times_plus(T::ZERO, zero_or_nan);
+                    zero_or_nan = value.mul_add(T::ZERO, zero_or_nan);
                 }
             }
         }
@@ -336,7 +336,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 let column = vector * T::LANES + lane;
                 for row in 0..ROWS {
                     self.values[row][(column + COLUMNS - 1) % COLUMNS] =
-                        (-multipliers[row]).times_plus(of_pivot[lane], old[row][column]);
+                        (-multipliers[row]).mul_add(of_pivot[lane], old[row][column]);
                 }
             }
         }
@@ -347,7 +347,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
     /// # Safety
     /// The whole team must reach this same call, with a barrier since the notes were read.
     unsafe fn row_sums(&self) -> [T; ROWS] {
-        let add = |sum, value: T| value.absolute().times_plus(T::nearest(Self::SHRINK), sum);
+        let add = |sum, value: T| value.absolute().mul_add(T::nearest(Self::SHRINK), sum);
         let own = array_of(|row| {
             (0..COLUMNS).fold(T::ZERO, |sum, column| add(sum, self.values[row][column]))
         });

@@ -36,7 +36,7 @@ impl Progress {
 
     /// The report on a doubtful member of `T`, given the sum of the squares of its [`residual_bound`]s.
     pub(super) fn confirmed<T: Real>(self, stopping: &Stopping, squares: T) -> Self {
-        let residual: f64 = squares.square_root().into();
+        let residual: f64 = squares.sqrt().into();
         let holds = residual <= stopping.goal::<T>();
         let verdict = if holds { Verdict::Converged } else { Verdict::NotConverged };
         Self { residual, verdict, ..self }
@@ -59,13 +59,13 @@ pub(super) fn residual_bound<T: Real>(
         let next = sum.plus(product);
         let added = next.minus(sum);
         let of_sum = sum.minus(next.minus(added)).plus(product.minus(added));
-        let error = of_sum.plus(a.times_plus(x, -product));
+        let error = of_sum.plus(a.mul_add(x, -product));
         (sum, lost) = (next, lost.plus(error));
         rounded = rounded.plus(error.absolute()).plus(lost.absolute());
         // Hidden, so that this rare loop is not unrolled.
         k = opaque(k + 1);
     }
-    rounded.times_plus(T::EPSILON, sum.plus(lost).absolute())
+    rounded.mul_add(T::EPSILON, sum.plus(lost).absolute())
 }
 
 /// Launch with a thread for each element of each member.
@@ -130,7 +130,7 @@ impl<T: Real> Kernel for Confirm<T> {
         }
         let bounds =
             iterates.elements().map(|element| iterates.residual::<T>(member, element).load());
-        let squares = bounds.fold(T::ZERO, |sum, bound| bound.times_plus(bound, sum));
+        let squares = bounds.fold(T::ZERO, |sum, bound| bound.mul_add(bound, sum));
         // Past this barrier every thread has read the report.
         let squares = SWEEPERS.reduce::<T, Add>(squares);
         if thread_index() == 0 {

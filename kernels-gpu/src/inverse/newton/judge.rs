@@ -83,7 +83,7 @@ impl<T: Real> Kernel for Judge<T> {
                 let at = iterates.residual(member, element);
                 let value = if element == diagonal { T::ONE } else { T::ZERO }.minus(at.load());
                 at.store(value);
-                squares = value.times_plus(value, squares);
+                squares = value.mul_add(value, squares);
             }
             // Past this barrier every thread has read the report.
             let squares = SWEEPERS.reduce::<T, Add>(squares);
@@ -114,7 +114,7 @@ unsafe fn squared_norm<T: Real>(matrix: Matrix<T>, n: u32) -> T {
     for row in (warp_index()..n).step_by((SWEEPERS.size() / WARP_SIZE) as usize) {
         for column in (lane_index()..n).step_by(WARP_SIZE as usize) {
             let value = matrix.at(row, column).load();
-            squares = value.times_plus(value, squares);
+            squares = value.mul_add(value, squares);
         }
     }
     SWEEPERS.reduce::<T, Add>(squares)

@@ -188,7 +188,7 @@ impl<T: Real, W: Workspace<Real = T>> Newton<W> {
             let (row, column) = (element / n, element % n);
             let factors = |k| (a.at(row, k).load().convert(), workspace.x(k, column).load());
             let bound = residual_bound(n, row == column, factors);
-            (squares, element) = (bound.times_plus(bound, squares), element + team.size());
+            (squares, element) = (bound.mul_add(bound, squares), element + team.size());
         }
         let squares: T = team.reduce::<W::Work, Add>(squares).convert();
         if is_doubtful { progress.confirmed(stopping, squares) } else { progress }

@@ -54,7 +54,7 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
     unsafe fn residual(&self) -> Self::Residual {
         let start =
             |i, j| if self.diagonal >> (i * COLUMNS + j) & 1 == 1 { -T::ONE } else { T::ZERO };
-        let mut residual = Patch { sums: array_of(|i| array_of(|j| start(i, j))) };
+        let mut residual = Patch { accumulators: array_of(|i| array_of(|j| start(i, j))) };
         residual.add_product(self.a, self.x, self.n);
         residual
     }
@@ -62,16 +62,17 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
     fn squares(residual: &mut Self::Residual) -> T {
         let mut sum = T::ZERO;
         for index in 0..ROWS * COLUMNS {
-            let value = residual.sums[index / COLUMNS][index % COLUMNS];
-            sum = value.times_plus(value, sum);
+            let value = residual.accumulators[index / COLUMNS][index % COLUMNS];
+            sum = value.mul_add(value, sum);
         }
         if Self::Residual::is_kept() { sum } else { T::ZERO }
     }
 
     unsafe fn squared_norms(&self) -> [T; 2] {
         let of = |matrix| {
-            let sums = array_of(|i| Self::Residual::load_row(matrix, Self::Residual::row(i)));
-            Self::squares(&mut Patch { sums })
+            let accumulators =
+                array_of(|i| Self::Residual::load_row(matrix, Self::Residual::row(i)));
+            Self::squares(&mut Patch { accumulators })
         };
         [of(self.a), of(self.x)]
     }
@@ -79,11 +80,11 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
     unsafe fn correct(&self, residual: &Self::Residual, is_running: bool) {
         residual.store(self.r);
         Self::TEAM.sync();
-        let mut next = Self::Residual { sums: [[T::ZERO; COLUMNS]; ROWS] };
+        let mut next = Self::Residual { accumulators: [[T::ZERO; COLUMNS]; ROWS] };
         next.add_product(self.x, self.r, self.n);
         for i in 0..ROWS {
             let old = Self::Residual::load_row(self.x, Self::Residual::row(i));
-            next.sums[i] = array_of(|j| old[j].minus(next.sums[i][j]));
+            next.accumulators[i] = array_of(|j| old[j].minus(next.accumulators[i][j]));
         }
         Self::TEAM.sync();
         if is_running {

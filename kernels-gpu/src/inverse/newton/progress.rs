@@ -9,7 +9,7 @@
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use crate::arch::FloatInstructions;
+use crate::arch::sqrt;
 use crate::scalar::Real;
 
 /// When to stop.
@@ -30,7 +30,7 @@ impl Stopping {
         // A singular matrix leaves a residual of 1 or more, which its sum may round down a little.
         const REGULAR_BELOW: f64 = 0.99;
         // A floor above ε^¼ leaves too few digits to call the result an inverse.
-        let floor = Into::<f64>::into(T::EPSILON).square_root().square_root();
+        let floor = sqrt(sqrt(T::EPSILON.into()));
         if self.tolerance >= 0.0 { self.tolerance.min(REGULAR_BELOW) } else { floor }
     }
 }
@@ -78,12 +78,12 @@ impl Progress {
         squared: T,
     ) -> Self {
         let epsilon: f64 = T::EPSILON.into();
-        let residual: f64 = squared.square_root().into();
+        let residual: f64 = squared.sqrt().into();
         let stalled = previous < 0.5 && residual > 2.0 * previous * previous;
         // After the last step there is no next one to show the floor, but from √ε it is one step away.
         let is_at_floor = stalled
             || residual <= n as f64 * epsilon
-            || (steps >= stopping.steps && residual <= epsilon.square_root());
+            || (steps >= stopping.steps && residual <= sqrt(epsilon));
         let converged =
             residual <= stopping.goal::<T>() && (stopping.tolerance >= 0.0 || is_at_floor);
         let diverged = residual.is_nan() || residual > 1.0 / epsilon;

@@ -13,7 +13,7 @@ use crate::arch::{Mma, Shared, Target, WARP_SIZE, commit_copies, opaque, wait_fo
 use crate::block::Team;
 use crate::inverse::Matrix;
 use crate::scalar::{Number, Pair, Real, Run};
-use crate::warp::{Major, MmaTile, Panel, Sums, Tile};
+use crate::warp::{Accumulator, Major, MmaTile, Panel, Tile};
 
 /// Orders up to 8 × `TILES`. X is corrected `CHUNK` tiles at a time, which saves registers. If `PARTS`
 /// is more than 1, A does not fit beside X, and streams through two buffers in that many parts.
@@ -93,7 +93,7 @@ where
 
     fn squares(residual: &mut MmaTile<M, 1, TILES>) -> f64 {
         let mut total = 0.0;
-        residual.for_each_sum(|_, _, sum| total = sum.times_plus(*sum, total));
+        residual.for_each_sum(|_, _, sum| total = Number::mul_add(*sum, *sum, total));
         total
     }
 
@@ -110,7 +110,7 @@ where
                     if exists { self.source.at(row, column).load().into() } else { 0.0 }
                 })
             };
-            of_a = run[1].times_plus(run[1], run[0].times_plus(run[0], of_a));
+            of_a = Number::mul_add(run[1], run[1], Number::mul_add(run[0], run[0], of_a));
         });
         [of_a, Self::squares(&mut Self::load_strip::<TILES>(0))]
     }
@@ -187,12 +187,12 @@ where
 
     /// Xᵀ, as a right operand.
     fn transposed_x() -> Panel<f64> {
-        Panel { origin: Self::TEAM.memory(Self::BYTES), major: Major::Outer, pitch: Self::X_PITCH }
+        Panel { origin: Self::TEAM.memory(Self::BYTES), major: Major::Mn, pitch: Self::X_PITCH }
     }
 
     fn part(part: u32) -> Panel<f64> {
         let origin = Self::TEAM.memory(Self::BYTES).offset(Self::X_LEN + part % 2 * Self::PART_LEN);
-        Panel { origin, major: Major::Depth, pitch: Self::PART_PITCH }
+        Panel { origin, major: Major::K, pitch: Self::PART_PITCH }
     }
 
     /// # Safety

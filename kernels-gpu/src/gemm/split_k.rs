@@ -1,19 +1,19 @@
-//! Adds up the partial products of a split along k, and applies α and β.
+//! The split-K reduction: adds up the partial products, and applies α and β.
 
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use crate::arch::{Global, Target, wait_for_earlier_kernels};
+use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::Axes;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Number, Operand, Scalar};
+use crate::scalar::{Dtype, Number, Scalar, Widen};
 
 /// Launch with a full block for each strip, and the shared memory that [`ColumnSums`] needs.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct JoinSplitsParams {
+pub struct SplitKParams {
     /// A dense copy of all of C for each split.
     pub partials: u64,
     /// How many there are.
@@ -30,29 +30,29 @@ pub struct JoinSplitsParams {
     pub beta: u64,
 }
 
-impl Params for JoinSplitsParams {
+impl Params for SplitKParams {
     /// The type of C.
     type Spec = Dtype;
 }
 
-/// The join into a C of type `T`. If `EARLY`, it starts while the product ends.
-pub struct JoinSplits<T, const EARLY: bool>(PhantomData<T>);
+/// The reduction into a C of type `T`. With `DEPENDENT_LAUNCH` it starts while the product ends.
+pub struct SplitKReduction<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
 
-impl<T: Operand, const EARLY: bool> Kernel for JoinSplits<T, EARLY> {
-    type Params = JoinSplitsParams;
+impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduction<T, DEPENDENT_LAUNCH> {
+    type Params = SplitKParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
     const BLOCKS_PER_SM: u32 = 4;
-    const TARGET: Target = if EARLY { Target::Sm90a } else { Target::Sm80 };
-    const STARTS_EARLY: bool = EARLY;
+    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90a } else { Target::Sm80 };
+    const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
-    unsafe fn run(params: &JoinSplitsParams, block: u64) {
+    unsafe fn run(params: &SplitKParams, block: u64) {
         let partials = Global::<T::Sum>::new(params.partials);
         let element = params.sums.own_column(block);
         let offset = element.map_or(0, |element| params.c_axes.offsets(element)[0]);
         let c = Global::<T>::new(params.c).offset(offset);
-        if EARLY {
-            wait_for_earlier_kernels();
+        if DEPENDENT_LAUNCH {
+            grid_dependency_wait();
         }
         let sum = params.sums.sum(partials, params.splits as u32, block);
         if element.is_some() {
@@ -61,7 +61,7 @@ impl<T: Operand, const EARLY: bool> Kernel for JoinSplits<T, EARLY> {
             c.store(T::narrow(if beta == T::Sum::ZERO {
                 scaled
             } else {
-                c.load().widen().times_plus(beta, scaled)
+                c.load().widen().mul_add(beta, scaled)
             }));
         }
     }

@@ -1,4 +1,4 @@
-//! Copies of whole boxes between global and shared memory, by Hopper's copy engine (TMA).
+//! Copies of whole boxes between global and shared memory, by the Tensor Memory Accelerator (TMA).
 
 #[cfg(target_os = "cuda")]
 use core::arch::asm;
@@ -23,13 +23,13 @@ pub const fn swizzle(offset: u32) -> u32 {
 #[repr(C, align(64))]
 pub struct TensorMap(pub [u64; 16]);
 
-/// A [`TensorMap`] where the launch put it, which is where the copy engine reads it.
+/// A [`TensorMap`] where the launch put it, which is where TMA reads it.
 #[derive(Clone, Copy)]
-pub struct Tensor {
+pub struct Tma {
     address: u64,
 }
 
-impl Tensor {
+impl Tma {
     /// The map that lies `offset` bytes into the kernel's `params`.
     ///
     /// # Safety
@@ -49,7 +49,7 @@ impl Tensor {
         Self { address: start + offset as u64 }
     }
 
-    /// Asks for the map to be brought into the copy engine's cache.
+    /// Asks for the map to be brought into TMA's cache.
     pub fn prefetch(self) {
         #[cfg(target_os = "cuda")]
         // SAFETY: only a hint.
@@ -91,7 +91,7 @@ impl Tensor {
     /// Starts to copy a box from `source` to `corner`, and drops the vectors that lie outside.
     ///
     /// # Safety
-    /// Each thread that wrote the box must have called [`fence_copy_engine`] before a barrier.
+    /// Each thread that wrote the box must have called [`fence_proxy_async`] before a barrier.
     /// The box must stay as it is until this thread has [waited](wait_for_stores).
     pub unsafe fn store(self, corner: [u32; 3], source: Shared<u8>) {
         backend! {
@@ -106,17 +106,19 @@ impl Tensor {
     /// # Safety
     /// The map must be one that the simulator's device made.
     #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
-    unsafe fn simulated(self) -> simulated::Tensor {
-        simulated::Tensor::from_words(*core::ptr::with_exposed_provenance(self.address as usize))
+    unsafe fn simulated(self) -> simulated::TensorLayout {
+        simulated::TensorLayout::from_words(*core::ptr::with_exposed_provenance(
+            self.address as usize,
+        ))
     }
 }
 
-/// Orders this thread's reads and writes of shared memory before what the copy engine does later.
-pub fn fence_copy_engine() {
+/// Orders this thread's reads and writes of shared memory before what TMA does later.
+pub fn fence_proxy_async() {
     backend! {
         // SAFETY: only orders accesses.
         gpu: unsafe { asm!("fence.proxy.async.shared::cta;", options(nostack)) },
-        simulator: simulated::fence_copy_engine(),
+        simulator: simulated::fence_proxy_async(),
     }
 }
 

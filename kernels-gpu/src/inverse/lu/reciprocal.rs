@@ -8,7 +8,7 @@ use crate::scalar::Real;
 /// quotient is corrected by its remainder. Unless it underflows, it is then exact if it can be, and
 /// else within an ulp.
 #[derive(Clone, Copy)]
-pub(super) struct Divisor<T> {
+pub(super) struct Reciprocal<T> {
     /// A power of two that brings the number near 1, where neither its reciprocal overflows nor a
     /// remainder underflows.
     scale: T,
@@ -16,7 +16,7 @@ pub(super) struct Divisor<T> {
     reciprocal: T,
 }
 
-impl<T: Real> Divisor<T> {
+impl<T: Real> Reciprocal<T> {
     /// A divisor for any entry.
     pub fn new(value: T) -> Self {
         // Scaling up must not overflow an entry whose quotient is in range, so it stops short of 1.
@@ -36,8 +36,8 @@ impl<T: Real> Divisor<T> {
         let scaled = value.times(scale);
         let mut reciprocal = scaled.rough_reciprocal();
         if size_of::<T>() > size_of::<f32>() {
-            let error = (-scaled).times_plus(reciprocal, T::ONE);
-            reciprocal = reciprocal.times_plus(error.times_plus(error, error), reciprocal);
+            let error = (-scaled).mul_add(reciprocal, T::ONE);
+            reciprocal = reciprocal.mul_add(error.mul_add(error, error), reciprocal);
         }
         Self { scale, scaled, reciprocal }
     }
@@ -46,8 +46,8 @@ impl<T: Real> Divisor<T> {
     pub fn divide(self, entry: T) -> T {
         let entry = entry.times(self.scale);
         let rough = entry.times(self.reciprocal);
-        let remainder = (-rough).times_plus(self.scaled, entry);
-        if rough.is_finite() { remainder.times_plus(self.reciprocal, rough) } else { rough }
+        let remainder = (-rough).mul_add(self.scaled, entry);
+        if rough.is_finite() { remainder.mul_add(self.reciprocal, rough) } else { rough }
     }
 }
 

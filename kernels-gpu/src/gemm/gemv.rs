@@ -1,4 +1,4 @@
-//! Matrix times vector, where the rows are contiguous: a team takes the dot products of a few.
+//! GEMV, where the rows are contiguous: a team takes the dot products of a few.
 
 use core::marker::PhantomData;
 
@@ -10,7 +10,7 @@ use crate::block::Team;
 use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::operator::Add;
-use crate::scalar::{Dtype, Number, Operand, Run, Scalar, Vector};
+use crate::scalar::{Dtype, Number, Run, Scalar, Vector, Widen};
 use crate::warp::Major;
 
 /// Rows that share each load of the vector.
@@ -21,13 +21,13 @@ const TURNS: usize = 2;
 
 /// The product of a matrix of `A` with a vector of `B`, by teams of `LANES`. The vectors of eight fill
 /// a cache line.
-pub struct Dots<A, B, const LANES: u32>(PhantomData<(A, B)>);
+pub struct Gemv<A, B, const LANES: u32>(PhantomData<(A, B)>);
 
-impl<A, B, const LANES: u32> Dots<A, B, LANES> {
+impl<A, B, const LANES: u32> Gemv<A, B, LANES> {
     const TEAM: Team = Team::of(LANES);
 }
 
-impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, B, LANES> {
+impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, LANES> {
     type Params = GemmParams;
     const SPEC: GemmSpec = GemmSpec {
         dtypes: [A::DTYPE, B::DTYPE, A::Sum::DTYPE],
@@ -35,7 +35,7 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, 
         jobs_per_block: Self::TEAM.per_block(),
         most_extents: [u64::MAX, 1],
         is_pipelined: true,
-        fetches: [Fetch::Vectors(Major::Depth); 2],
+        fetches: [Fetch::Vectors(Major::K); 2],
         shared_bytes: 0,
         rate: 64 / size_of::<A>() as u32,
     };
@@ -52,7 +52,7 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, 
         // A row that does not exist repeats the last, which spares a branch.
         let (a, x) = (job.a::<A>(), job.b_transposed::<B>().corner);
         let rows: [_; ROWS] = array_of(|row| a.at((row as u32).min(job.rows - 1), 0u32));
-        let (lanes, mut sums) = (u64::from(Self::TEAM.size()), [A::Sum::ZERO; ROWS]);
+        let (lanes, mut accumulators) = (u64::from(Self::TEAM.size()), [A::Sum::ZERO; ROWS]);
 
         let vectors = job.depth / A::LANES as u64;
         // Narrow elements take a register each once they are unpacked.
@@ -69,20 +69,21 @@ impl<A: Operand, B: Operand<Sum = A::Sum>, const LANES: u32> Kernel for Dots<A, 
             for index in 0..turns * A::LANES * ROWS {
                 let (turn, lane, row) =
                     (index / ROWS / A::LANES, index / ROWS % A::LANES, index % ROWS);
-                sums[row] = loaded[turn].0[row][lane]
+                accumulators[row] = loaded[turn].0[row][lane]
                     .widen()
-                    .times_plus(loaded[turn].1[lane].widen(), sums[row]);
+                    .mul_add(loaded[turn].1[lane].widen(), accumulators[row]);
             }
         }
         let rest = vectors * A::LANES as u64 + u64::from(Self::TEAM.rank());
         for k in (rest as i64..job.depth as i64).step_by(lanes as usize) {
             let of_x = x.offset(k).load().widen();
-            sums = array_of(|row| rows[row].offset(k).load().widen().times_plus(of_x, sums[row]));
+            accumulators =
+                array_of(|row| rows[row].offset(k).load().widen().mul_add(of_x, accumulators[row]));
         }
 
         let mut own = A::Sum::ZERO;
         for row in 0..ROWS {
-            let total = Self::TEAM.reduce::<_, Add>(sums[row]);
+            let total = Self::TEAM.reduce::<_, Add>(accumulators[row]);
             own = if Self::TEAM.rank() == row as u32 { total } else { own };
         }
         if is_own {

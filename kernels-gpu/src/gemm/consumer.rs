@@ -1,19 +1,19 @@
-//! What the eight warps of a [`Streamed`](super::Streamed) block do with a stage.
+//! What the eight consumer warps of a [`WarpSpecialized`](super::WarpSpecialized) block do with a stage.
 
 use core::marker::PhantomData;
 
 use super::Layout;
 use crate::arch::{
     Descriptor, Mma, SWIZZLE_BYTES, Shared, Transposes, WARPGROUP_ROWS, WARPGROUP_STEP_BYTES,
-    commit_products, computed_here, fence_products, opaque, start_product, wait_for_products,
+    computed_here, opaque, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
 };
-use crate::scalar::{Operand, Scalar};
-use crate::warp::{Major, MmaTile, Panel, Sums, Tile};
+use crate::scalar::{Scalar, Widen};
+use crate::warp::{Accumulator, Major, MmaTile, Panel, Tile};
 
 /// Warps that multiply.
-pub(super) const WARPS: u32 = 8;
+pub(super) const CONSUMER_WARPS: u32 = 8;
 
-/// How an operand's part of a stage is cut into the boxes of the copy engine.
+/// How an operand's part of a stage is cut into TMA's boxes.
 #[derive(Clone, Copy, Debug)]
 pub struct BoxShape {
     /// The axis that lines run along.
@@ -53,14 +53,14 @@ impl BoxShape {
     }
 }
 
-/// A way to multiply the tiles that the copy engine brings.
-pub trait Engine {
+/// A way to multiply the tiles that TMA brings.
+pub trait Consumer {
     /// An element of A.
-    type A: Operand;
+    type A: Widen;
     /// An element of B.
-    type B: Operand;
+    type B: Widen;
     /// What each thread holds.
-    type Sums: Sums<Sum = <Self::A as Operand>::Sum>;
+    type Accumulator: Accumulator<Sum = <Self::A as Widen>::Sum>;
 
     /// The m, n and k of a block's stage.
     const TILE: [u32; 3];
@@ -71,44 +71,50 @@ pub trait Engine {
     /// Whether [`Self::multiply`] returns while it still reads its stage. It has then finished with
     /// the one before.
     const IS_ASYNCHRONOUS: bool;
-    /// Whether the sums leave through shared memory, for which a warp must have 16 whole rows of them.
+    /// Whether the accumulators leave through shared memory, for which a warp must have 16 whole rows of them.
     const STAGES_RESULT: bool;
     /// See [`GemmSpec::rate`](super::GemmSpec::rate).
     const RATE: u32;
 
-    /// Where a warp's sums start in the tile.
+    /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
 
-    /// Adds the product of a stage to `sums`.
+    /// Adds the product of a stage to `accumulators`.
     ///
     /// # Safety
     /// All eight warps must reach this same call, with a stage that has arrived.
-    unsafe fn multiply(sums: &mut Self::Sums, warp: u32, a: Shared<u8>, b: Shared<u8>);
+    unsafe fn multiply(
+        accumulators: &mut Self::Accumulator,
+        warp: u32,
+        a: Shared<u8>,
+        b: Shared<u8>,
+    );
 
-    /// Waits until `sums` are complete.
+    /// Waits until `accumulators` are complete.
     ///
     /// # Safety
     /// All eight warps must reach this same call.
-    unsafe fn finish(_sums: &mut Self::Sums) {}
+    unsafe fn finish(_sums: &mut Self::Accumulator) {}
 }
 
 const fn major(of_layout: Option<Major>) -> Major {
-    of_layout.expect("the copy engine needs a contiguous axis")
+    of_layout.expect("TMA needs a contiguous axis")
 }
 
 /// Tiles `W` that load their fragments into registers, `DOWN` warps above each other.
-pub struct Registers<W, L, const DOWN: u32, const DEPTH: u32, const RATE: u32>(PhantomData<(W, L)>);
+pub struct InRegisters<W, L, const DOWN: u32, const DEPTH: u32, const RATE: u32>(
+    PhantomData<(W, L)>,
+);
 
 impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32>
-    Registers<W, L, DOWN, DEPTH, RATE>
+    InRegisters<W, L, DOWN, DEPTH, RATE>
 {
     /// Steps that are unrolled: more would outgrow the instruction cache.
     const ROUND: u32 = 8;
 
     /// One box, whose lines run on into the padding of a [`Panel`] if the tile needs that.
     const fn one_box(major: Major, outer: u32) -> BoxShape {
-        let (len, lines) =
-            if matches!(major, Major::Depth) { (DEPTH, outer) } else { (outer, DEPTH) };
+        let (len, lines) = if matches!(major, Major::K) { (DEPTH, outer) } else { (outer, DEPTH) };
         let pitch = if W::STEP == 1 { len } else { Panel::<W::A>::pitch_for(len) };
         BoxShape::new::<W::A>(major, [pitch, lines], false, 1, outer)
     }
@@ -119,14 +125,14 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32>
     }
 }
 
-impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Engine
-    for Registers<W, L, DOWN, DEPTH, RATE>
+impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Consumer
+    for InRegisters<W, L, DOWN, DEPTH, RATE>
 {
     type A = W::A;
     type B = W::B;
-    type Sums = W;
+    type Accumulator = W;
 
-    const TILE: [u32; 3] = [DOWN * W::ROWS, WARPS / DOWN * W::COLUMNS, DEPTH];
+    const TILE: [u32; 3] = [DOWN * W::ROWS, CONSUMER_WARPS / DOWN * W::COLUMNS, DEPTH];
     const BOXES: [BoxShape; 2] =
         [Self::one_box(major(L::A), Self::TILE[0]), Self::one_box(major(L::B), Self::TILE[1])];
     const CLUSTER: u32 = 1;
@@ -138,7 +144,7 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Eng
         (warp % DOWN * W::ROWS, warp / DOWN * W::COLUMNS)
     }
 
-    unsafe fn multiply(sums: &mut W, warp: u32, a: Shared<u8>, b: Shared<u8>) {
+    unsafe fn multiply(accumulators: &mut W, warp: u32, a: Shared<u8>, b: Shared<u8>) {
         // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
         const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
         let ((row, column), steps) = (Self::corner(warp), DEPTH / W::STEP);
@@ -149,40 +155,40 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Eng
             for step in 1..=Self::ROUND {
                 let ahead = round * Self::ROUND + step;
                 let next = load(if step < Self::ROUND { ahead } else { ahead % steps });
-                sums.multiply_add(&fragments);
+                accumulators.multiply_add(&fragments);
                 fragments = next;
             }
         }
     }
 }
 
-/// Two warpgroups above each other, each with 64 × 8·`TILES` sums of the types of `M`.
-pub struct Warpgroups<M, L, const TILES: usize, const CLUSTER: u32>(PhantomData<(M, L)>);
+/// Two warpgroups above each other, each with 64 × 8·`TILES` accumulators of the types of `M`.
+pub struct Wgmma<M, L, const TILES: usize, const CLUSTER: u32>(PhantomData<(M, L)>);
 
-impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Warpgroups<M, L, TILES, CLUSTER> {
+impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Wgmma<M, L, TILES, CLUSTER> {
     /// Elements in a swizzled line.
     const LINE: u32 = SWIZZLE_BYTES / size_of::<M::A>() as u32;
 
     const fn boxes(major: Major, outer: u32, sharers: u32) -> BoxShape {
-        let each = if matches!(major, Major::Depth) { outer / sharers } else { Self::LINE };
+        let each = if matches!(major, Major::K) { outer / sharers } else { Self::LINE };
         BoxShape::new::<M::A>(major, [Self::LINE, each], true, outer / each, each)
     }
 
     /// Step `step` of an operand, from index `outer` on.
     fn descriptor(side: usize, start: Shared<u8>, outer: u32, step: u32) -> Descriptor {
         let BoxShape { major, bytes, .. } = Self::BOXES[side];
-        let along = if major == Major::Depth { 1 } else { Self::LINE };
+        let along = if major == Major::K { 1 } else { Self::LINE };
         let start = start.offset(outer * SWIZZLE_BYTES + step * WARPGROUP_STEP_BYTES * along);
-        Descriptor { start, box_bytes: if major == Major::Depth { 16 } else { bytes } }
+        Descriptor { start, box_bytes: if major == Major::K { 16 } else { bytes } }
     }
 }
 
-impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Engine
-    for Warpgroups<M, L, TILES, CLUSTER>
+impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Consumer
+    for Wgmma<M, L, TILES, CLUSTER>
 {
     type A = M::A;
     type B = M::B;
-    type Sums = MmaTile<M, 1, TILES>;
+    type Accumulator = MmaTile<M, 1, TILES>;
 
     const TILE: [u32; 3] = [2 * WARPGROUP_ROWS, 8 * TILES as u32, Self::LINE];
     const BOXES: [BoxShape; 2] = [
@@ -200,28 +206,33 @@ impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Engine
         (warp * WARPGROUP_ROWS / 4, 0)
     }
 
-    unsafe fn multiply(sums: &mut Self::Sums, warp: u32, a: Shared<u8>, b: Shared<u8>) {
-        fence_products();
+    unsafe fn multiply(
+        accumulators: &mut Self::Accumulator,
+        warp: u32,
+        a: Shared<u8>,
+        b: Shared<u8>,
+    ) {
+        wgmma_fence();
         for step in 0..SWIZZLE_BYTES / WARPGROUP_STEP_BYTES {
             let (a, b) = (
                 Self::descriptor(0, a, warp / 4 * WARPGROUP_ROWS, step),
                 Self::descriptor(1, b, 0, step),
             );
-            start_product::<M, Self, TILES>(a, b, sums.registers());
+            wgmma_async::<M, Self, TILES>(a, b, accumulators.registers());
         }
-        commit_products();
-        wait_for_products::<1>();
+        wgmma_commit();
+        wgmma_wait::<1>();
     }
 
-    unsafe fn finish(sums: &mut Self::Sums) {
-        wait_for_products::<0>();
-        sums.for_each_sum(|_, _, sum| *sum = computed_here(*sum));
+    unsafe fn finish(accumulators: &mut Self::Accumulator) {
+        wgmma_wait::<0>();
+        accumulators.for_each_sum(|_, _, sum| *sum = computed_here(*sum));
     }
 }
 
 impl<M, L: Layout, const TILES: usize, const CLUSTER: u32> Transposes
-    for Warpgroups<M, L, TILES, CLUSTER>
+    for Wgmma<M, L, TILES, CLUSTER>
 {
-    const A_IS_OUTER: bool = matches!(L::A, Some(Major::Outer));
-    const B_IS_OUTER: bool = matches!(L::B, Some(Major::Outer));
+    const A_IS_MN_MAJOR: bool = matches!(L::A, Some(Major::Mn));
+    const B_IS_MN_MAJOR: bool = matches!(L::B, Some(Major::Mn));
 }

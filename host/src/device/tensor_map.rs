@@ -1,4 +1,4 @@
-//! What Hopper's copy engine is told of an array.
+//! What TMA is told of an array.
 
 use std::ffi::c_void;
 
@@ -9,7 +9,7 @@ use crate::Result;
 
 /// A stack of matrices, and the box that one copy moves. Addresses and strides are multiples of 16.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tensor {
+pub(crate) struct TensorLayout {
     pub address: u64,
     pub element_bytes: u32,
     /// Elements in a line, lines in a matrix, and matrices.
@@ -26,7 +26,7 @@ const SWIZZLE_128_BYTES: u32 = 3;
 const PROMOTE_256_BYTES: u32 = 3;
 const FILL_WITH_ZEROS: u32 = 0;
 
-impl Tensor {
+impl TensorLayout {
     /// The driver's form. Needs the context.
     pub(super) fn encode(&self) -> Result<TensorMap> {
         // Copies only move bits, so the unsigned integer of the same size stands for any type.
@@ -49,6 +49,6 @@ impl Tensor {
                 FILL_WITH_ZEROS,
             )
         };
-        status.doing(format_args!("describe {self:?} to the copy engine")).map(|()| map)
+        status.doing(format_args!("describe {self:?} to TMA")).map(|()| map)
     }
 }

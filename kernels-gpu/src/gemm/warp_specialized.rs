@@ -1,0 +1,315 @@
+//! Hopper's warp-specialised, persistent GEMM, for every type.
+//!
+//! A block stays for many jobs. Its producer warp has TMA fill a ring of stages, and runs ahead into
+//! the next job while the eight [`Consumer`] warps are still in the epilogue of the last. Each stage
+//! has a full barrier and an empty barrier. The two blocks of a cluster each load half of B, and
+//! multicast it.
+
+use core::marker::PhantomData;
+use core::mem::offset_of;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use super::consumer::{BoxShape, CONSUMER_WARPS, Consumer};
+use super::job::Job;
+use super::staging::{STAGING_BYTES, Staging};
+use super::{Fetch, GemmParams, GemmSpec};
+use crate::arch::{
+    Barrier, Shared, Target, TensorMap, Tma, WARP_SIZE, fence_proxy_async, lane_index, opaque,
+    setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, sync_warp, thread_index,
+    wait_for_stores, warp_index,
+};
+use crate::kernel::{Kernel, Params};
+use crate::scalar::{Scalar, Widen};
+use crate::warp::{Accumulator, Major};
+
+/// Registers change hands between whole warpgroups, so the producer has three idle warps beside it.
+const PRODUCER_WARPS: u32 = 4;
+
+/// What a block can have on Hopper, less its barriers.
+const SHARED_BYTES: u32 = (227 << 10) - 2 * 8 * MOST_STAGES;
+const MOST_STAGES: u32 = 8;
+
+/// Launch with at most a full block for each multiprocessor, and the shared memory of the spec.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct WarpSpecializedParams {
+    /// A and Bᵀ, with the spec's boxes and the batch as the third axis.
+    pub operands: [TensorMap; 2],
+    /// C, if it `is_staged`.
+    pub result: TensorMap,
+    /// The product. It has one item, one batch axis, a k that is not zero and at most [`FEW_JOBS`](super::FEW_JOBS).
+    pub product: GemmParams,
+    /// Clusters in the launch.
+    pub clusters: u32,
+    /// Whether C is written by TMA, which takes β = 0 and rows of whole vectors.
+    pub is_staged: bool,
+}
+
+/// What a planner knows of such a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct WarpSpecializedSpec {
+    /// What it has in common with the others. Its tile is a whole cluster's.
+    pub common: GemmSpec,
+    /// The boxes of A and of B.
+    pub boxes: [BoxShape; 2],
+    /// Whether it can stage C.
+    pub stages_result: bool,
+}
+
+impl Params for WarpSpecializedParams {
+    type Spec = WarpSpecializedSpec;
+}
+
+/// The product with consumers `C`.
+pub struct WarpSpecialized<C>(PhantomData<C>);
+
+type Sum<C> = <<C as Consumer>::A as Widen>::Sum;
+
+impl<C: Consumer> Kernel for WarpSpecialized<C> {
+    type Params = WarpSpecializedParams;
+    const SPEC: WarpSpecializedSpec = WarpSpecializedSpec {
+        common: GemmSpec {
+            dtypes: [C::A::DTYPE, C::B::DTYPE, Sum::<C>::DTYPE],
+            tile: [C::CLUSTER * C::TILE[0], C::TILE[1], C::TILE[2]],
+            jobs_per_block: 1,
+            most_extents: [u64::MAX; 2],
+            is_pipelined: true,
+            fetches: [Fetch::Vectors(C::BOXES[0].major), Fetch::Vectors(C::BOXES[1].major)],
+            shared_bytes: Self::BARRIERS + 2 * 8 * Self::STAGES,
+            rate: C::RATE,
+        },
+        boxes: C::BOXES,
+        stages_result: C::STAGES_RESULT,
+    };
+    const THREADS: u32 = (PRODUCER_WARPS + CONSUMER_WARPS) * WARP_SIZE;
+    const BLOCKS_PER_SM: u32 = 1;
+    const CLUSTER: u32 = C::CLUSTER;
+    const TARGET: Target = Target::Sm90a;
+
+    unsafe fn run(params: &WarpSpecializedParams, block: u64) {
+        if thread_index() < Self::STAGES {
+            let stage = PipelineState::<C>::new(thread_index());
+            stage.full().init(1);
+            stage.empty().init(CONSUMER_WARPS * C::CLUSTER);
+        }
+        if warp_index() == 1 {
+            (0..2).for_each(|side| Self::operand(params, side).prefetch());
+            if params.is_staged {
+                Self::result(params).prefetch();
+            }
+        }
+        sync_cluster();
+        // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
+        let warp = shuffle(warp_index() as i32, 0) as u32;
+        if warp < PRODUCER_WARPS {
+            setmaxnreg_dec::<40>();
+            if warp == 0 {
+                Self::produce(params, block);
+            }
+        } else {
+            setmaxnreg_inc::<232>();
+            Self::consume(params, block, warp - PRODUCER_WARPS);
+        }
+    }
+}
+
+impl<C: Consumer> WarpSpecialized<C> {
+    const STAGE_BYTES: u32 = C::BOXES[0].total_bytes() + C::BOXES[1].total_bytes();
+    const STAGING_BYTES: u32 = if C::STAGES_RESULT { CONSUMER_WARPS * STAGING_BYTES } else { 0 };
+    const STAGES: u32 = match (SHARED_BYTES - Self::STAGING_BYTES) / Self::STAGE_BYTES {
+        fitting @ ..MOST_STAGES => fitting,
+        _ => MOST_STAGES,
+    };
+    const STAGING: u32 = Self::STAGES * Self::STAGE_BYTES;
+    const BARRIERS: u32 = Self::STAGING + Self::STAGING_BYTES;
+
+    /// # Safety
+    /// These must be the kernel's own parameters.
+    unsafe fn operand(params: &WarpSpecializedParams, side: usize) -> Tma {
+        Tma::in_params(
+            params,
+            offset_of!(WarpSpecializedParams, operands) + side * size_of::<TensorMap>(),
+        )
+    }
+
+    /// # Safety
+    /// These must be the kernel's own parameters.
+    unsafe fn result(params: &WarpSpecializedParams) -> Tma {
+        Tma::in_params(params, offset_of!(WarpSpecializedParams, result))
+    }
+
+    fn job(params: &WarpSpecializedParams, index: u32) -> Job<'_> {
+        let [height, width, _] = Self::SPEC.common.tile;
+        Job::among_few(&params.product, index, (height, width))
+    }
+
+    /// Visits the jobs of this block's cluster, each with its index and its number of stages.
+    fn for_each_job(
+        params: &WarpSpecializedParams,
+        block: u64,
+        mut visit: impl FnMut(u32, &Job, u32),
+    ) {
+        let mut index = block as u32 / C::CLUSTER;
+        while index < params.product.jobs as u32 {
+            let job = Self::job(params, index);
+            visit(index, &job, (job.depth as u32).div_ceil(C::TILE[2]));
+            index += params.clusters;
+        }
+    }
+
+    /// # Safety
+    /// One whole warp must call this.
+    unsafe fn produce(params: &WarpSpecializedParams, block: u64) {
+        let (rank, mut stage) = (block as u32 % C::CLUSTER, PipelineState::<C>::new(0));
+        Self::for_each_job(params, block, |_, job, stages| {
+            let [row, column, first_k] =
+                [job.corner[0] as u32, job.corner[1] as u32, job.corner[2] as u32];
+            let load_box = |stage: PipelineState<C>,
+                            side: usize,
+                            outer: u32,
+                            index: u32,
+                            k: u32| {
+                let BoxShape { major, bytes, .. } = C::BOXES[side];
+                let outer = outer + index * C::BOXES[side].outer;
+                // An operand that is broadcast has a single matrix.
+                let matrix =
+                    if params.product.batch.strides[0][side] == 0 { 0 } else { job.matrix as u32 };
+                let corner =
+                    if major == Major::K { [k, outer, matrix] } else { [outer, k, matrix] };
+
+                let (target, to_pair) =
+                    (stage.operand(side).offset(index * bytes), side == 1 && C::CLUSTER > 1);
+                Self::operand(params, side).load(corner, target, stage.full(), to_pair);
+            };
+            for k in (0..stages).map(|index| first_k + index * C::TILE[2]) {
+                stage.empty().wait(stage.parity ^ 1);
+                // A lane that fell a round behind would miss its phase.
+                sync_warp();
+                if lane_index() == 0 {
+                    stage.full().arrive_expecting(Self::STAGE_BYTES);
+                    let share = C::BOXES[1].count / C::CLUSTER;
+                    (0..C::BOXES[0].count)
+                        .for_each(|index| load_box(stage, 0, row + rank * C::TILE[0], index, k));
+                    (0..share)
+                        .for_each(|index| load_box(stage, 1, column, rank * share + index, k));
+                }
+                stage = stage.next();
+            }
+        });
+        // The block must not end while the other's warps may still arrive at its barriers.
+        for _ in 0..if C::CLUSTER > 1 { Self::STAGES } else { 0 } {
+            stage.empty().wait(stage.parity ^ 1);
+            stage = stage.next();
+        }
+    }
+
+    /// # Safety
+    /// All eight warps must call this.
+    unsafe fn consume(params: &WarpSpecializedParams, block: u64, warp: u32) {
+        let (row, column) = C::corner(warp);
+        let corner = (block as u32 % C::CLUSTER * C::TILE[0] + row, column);
+        let mut stage = PipelineState::<C>::new(0);
+        Self::for_each_job(params, block, |index, job, stages| {
+            let (mut accumulators, mut last) = (C::Accumulator::zero(), stage);
+            // Counting up, ptxas would work the bound out anew between any two stages.
+            let (mut left, mut is_first) = (stages, true);
+            while left > 0 {
+                stage.full().wait(stage.parity);
+                C::multiply(&mut accumulators, warp, stage.operand(0), stage.operand(1));
+                if !C::IS_ASYNCHRONOUS {
+                    stage.release();
+                } else if !is_first {
+                    last.release();
+                }
+                (last, stage) = (stage, stage.next());
+                (left, is_first) = (opaque(left - 1), false);
+            }
+            C::finish(&mut accumulators);
+            if C::IS_ASYNCHRONOUS {
+                last.release();
+            }
+
+            if !C::STAGES_RESULT {
+                // Found anew, the job takes no registers from the accumulators meanwhile.
+                let job = Self::job(params, opaque(index));
+                return job.update::<C::A, _>(accumulators, corner);
+            }
+            let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
+            let staging = Staging { job, buffers, top: corner.0, width: C::TILE[1] };
+            // Tested this way, the usual path comes right after the loop in the machine code.
+            if opaque(params.is_staged.into()) == 0 {
+                return staging.update::<C::A, _>(accumulators);
+            }
+            staging.store::<C::A, _>(
+                accumulators,
+                Scalar::from_raw(params.product.alpha),
+                Self::result(params),
+            );
+        });
+        wait_for_stores::<0>();
+    }
+}
+
+/// A stage of the ring, and the parity of its barriers' phase.
+struct PipelineState<C> {
+    index: u32,
+    parity: u32,
+    consumer: PhantomData<C>,
+}
+
+impl<C> Copy for PipelineState<C> {}
+
+impl<C> Clone for PipelineState<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<C: Consumer> PipelineState<C> {
+    fn new(index: u32) -> Self {
+        Self { index, parity: 0, consumer: PhantomData }
+    }
+
+    fn next(self) -> Self {
+        let wraps = self.index + 1 == WarpSpecialized::<C>::STAGES;
+        Self {
+            index: if wraps { 0 } else { self.index + 1 },
+            parity: self.parity ^ u32::from(wraps),
+            ..self
+        }
+    }
+
+    fn operand(self, side: usize) -> Shared<u8> {
+        let start = self.index * WarpSpecialized::<C>::STAGE_BYTES;
+        Shared::START.offset(start + side as u32 * C::BOXES[0].total_bytes())
+    }
+
+    fn full(self) -> Barrier {
+        Barrier(
+            Shared::<u8>::START
+                .offset(WarpSpecialized::<C>::BARRIERS)
+                .cast()
+                .offset(2 * self.index),
+        )
+    }
+
+    fn empty(self) -> Barrier {
+        Barrier(self.full().0.offset(1))
+    }
+
+    /// Tells every block that fills the stage that this warp is done with it.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, once each time round.
+    unsafe fn release(self) {
+        // An arrival does not wait for plain loads, and the next copy could overtake them.
+        if !C::IS_ASYNCHRONOUS {
+            fence_proxy_async();
+        }
+        sync_warp();
+        if lane_index() < C::CLUSTER {
+            self.empty().arrive_in(lane_index());
+        }
+    }
+}
