@@ -19,10 +19,10 @@ pub fn of_gemm(card: &Card, vector_bytes: f64, items: usize) -> f64 {
 /// A pass costs its instructions and its bytes, as far as they do not overlap.
 pub fn of_pass(card: &Card, task: &Task, tiling: &Tiling) -> f64 {
     let (spec, element) = (&tiling.variant.spec, task.dtype.size() as f64);
-    let (size, width) = (f64::from(spec.size), f64::from(tiling.pieces.width.get()));
-    let slots = f64::from(tiling.teams.slots);
-    // The slots of a summing block read and write their output once between them.
-    let writes = if task.sums { 2.0 / slots } else { 1.0 };
+    let (size, width) = (f64::from(spec.size), f64::from(tiling.tiles.width.get()));
+    let teams = f64::from(tiling.teams.count);
+    // The teams of a summing block read and write their output once between them.
+    let writes = if task.sums { 2.0 / teams } else { 1.0 };
     let moved = (f64::from(tiling.rows[0]) + writes * f64::from(tiling.rows[1])) * width;
     let own_factors = task.factors.iter().filter(|factor| !factor.is_common).count() as f64;
 
@@ -36,26 +36,26 @@ pub fn of_pass(card: &Card, task: &Task, tiling: &Tiling) -> f64 {
         80.0 + held * (factors * size * element / 4.0 + element)
             + factors * size * size * element / 4.0
     });
-    let per_piece = (150.0 + per_thread.sum::<f64>()) * f64::from(tiling.threads) / slots
+    let per_tile = (150.0 + per_thread.sum::<f64>()) * f64::from(tiling.threads) / teams
         + 6.0 * moved
         + 16.0 * own_factors * size * size;
-    let arithmetic = per_piece / INSTRUCTIONS_PER_CYCLE;
-    let stretch = if task.inner as f64 > width { width * element } else { f64::INFINITY };
+    let arithmetic = per_tile / INSTRUCTIONS_PER_CYCLE;
+    let row_bytes = if task.inner as f64 > width { width * element } else { f64::INFINITY };
     let bytes =
-        (moved + own_factors * size * size) * element * (1.0 + f64::from(SECTOR_BYTES) / stretch);
+        (moved + own_factors * size * size) * element * (1.0 + f64::from(SECTOR_BYTES) / row_bytes);
     let memory = bytes / BYTES_PER_CYCLE;
 
     // Blocks on one multiprocessor hide each other's waits.
-    let per_piece = arithmetic.max(memory)
+    let per_tile = arithmetic.max(memory)
         + arithmetic.min(memory) / f64::from(tiling.resident)
         + 0.1 * arithmetic;
     let multiprocessors = card.multiprocessors as usize;
-    let (pieces, slots) = (tiling.pieces.count as usize, tiling.teams.slots as usize);
+    let (tiles, teams) = (tiling.tiles.count as usize, tiling.teams.count as usize);
     let blocks_in_turn = if task.sums {
-        let parts = tiling.parts(card, task.items);
-        (parts * pieces).div_ceil(multiprocessors) * task.items.div_ceil(parts * slots)
+        let splits = tiling.splits(card, task.items);
+        (splits * tiles).div_ceil(multiprocessors) * task.items.div_ceil(splits * teams)
     } else {
-        task.items.saturating_mul(pieces).div_ceil(slots * multiprocessors)
+        task.items.saturating_mul(tiles).div_ceil(teams * multiprocessors)
     };
-    CYCLES_PER_LAUNCH + blocks_in_turn as f64 * slots as f64 * per_piece
+    CYCLES_PER_LAUNCH + blocks_in_turn as f64 * teams as f64 * per_tile
 }

@@ -38,7 +38,7 @@ struct Work {
     /// Stages write to these in turn.
     intermediates: [Buffer; 2],
     partials: Buffer,
-    parts: usize,
+    splits: usize,
 }
 
 impl<T: Float> KronmultPlan<T> {
@@ -166,8 +166,8 @@ impl Work {
                 .ok_or_else(|| Error::unsupported(OPERATION, "these factors on this card"))?;
 
         let last = schedule.stages.last().and_then(|stage| stage.tiling.as_ref()).filter(|_| sums);
-        let parts = last.map_or(1, |tiling| {
-            tiling.parts(device.card(), schedule.chunk).min(schedule.most_parts)
+        let splits = last.map_or(1, |tiling| {
+            tiling.splits(device.card(), schedule.chunk).min(schedule.most_splits)
         });
         let partial_pitch = schedule.stages.last().map_or(0, |stage| stage.partial_pitch(T::DTYPE));
         let buffer = |len: usize| Buffer::new(device, len * size_of::<T>());
@@ -180,9 +180,9 @@ impl Work {
         };
         let (intermediates, partials) = (
             [intermediate(0)?, intermediate(1)?],
-            buffer(if parts > 1 { parts * partial_pitch } else { 0 })?,
+            buffer(if splits > 1 { splits * partial_pitch } else { 0 })?,
         );
-        Ok(Self { grouping, schedule, intermediates, partials, parts })
+        Ok(Self { grouping, schedule, intermediates, partials, splits })
     }
 
     fn summation(&self) -> Option<Summation> {
@@ -191,7 +191,7 @@ impl Work {
             sharing,
             ranges,
             partials: self.partials.address(),
-            parts: self.parts,
+            splits: self.splits,
         })
     }
 
@@ -228,10 +228,10 @@ impl<T> fmt::Debug for KronmultPlan<T> {
         let stages = self.work.iter().flat_map(|work| &work.schedule.stages).map(|stage| {
             match &stage.tiling {
                 Some(tiling) => {
-                    let (slots, team, width) =
-                        (tiling.teams.slots, tiling.teams.size.get(), tiling.pieces.width.get());
+                    let (teams, size, width) =
+                        (tiling.teams.count, tiling.teams.size.get(), tiling.tiles.width.get());
                     format!(
-                        "{:?} by {}, {slots} teams of {team}, width {width}",
+                        "{:?} by {}, {teams} teams of {size}, width {width}",
                         stage.factors, tiling.variant.name
                     )
                 }

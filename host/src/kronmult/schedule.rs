@@ -27,8 +27,8 @@ pub struct Stage {
     pub inner: usize,
     /// The length of the vectors that it writes.
     pub result_len: usize,
-    /// Elements that it leaves free in scratch memory after each piece, if it has no inner axis and its
-    /// pieces are the next stage's inner axis. This aligns the rows that the next stage reads.
+    /// Elements that it leaves free in scratch memory after each tile, if it has no inner axis and its
+    /// tiles are the next stage's inner axis. This aligns the rows that the next stage reads.
     pub padding: usize,
     /// `None` for one factor that is too large for a pass, and goes through GEMM.
     pub tiling: Option<Tiling>,
@@ -41,8 +41,8 @@ pub struct Schedule {
     pub chunk: usize,
     /// The longest vector between two stages.
     pub intermediate_len: usize,
-    /// Into how many parts the last stage may divide a chunk whose items share outputs.
-    pub most_parts: usize,
+    /// Into how many splits the last stage may divide a chunk whose items share outputs.
+    pub most_splits: usize,
 }
 
 impl Schedule {
@@ -121,9 +121,9 @@ impl Schedule {
         let for_intermediates = if sums { budget - budget / PARTIALS_GET_ONE_IN } else { budget };
         let most_items = for_intermediates.checked_div(per_item).unwrap_or(items).max(1);
         let chunk = items.div_ceil(items.div_ceil(most_items));
-        let most_parts =
+        let most_splits =
             (budget.saturating_sub(chunk * per_item) / stages.last()?.partial_pitch(dtype)).max(1);
-        Some(Self { stages, chunk, intermediate_len, most_parts })
+        Some(Self { stages, chunk, intermediate_len, most_splits })
     }
 }
 
@@ -142,13 +142,13 @@ impl Stage {
 /// Sets the first stage's [`Stage::padding`], if that is possible and costs little.
 fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     let [first, second, ..] = stages else { return };
-    let piece = first.result_len / first.outer;
-    let padding = piece.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - piece;
+    let tile = first.result_len / first.outer;
+    let padding = tile.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - tile;
     let are_passes = first.tiling.is_some() && second.tiling.is_some();
     if are_passes
         && first.inner == 1
-        && second.inner == piece
-        && 16 * padding <= piece
+        && second.inner == tile
+        && 16 * padding <= tile
         && 4 * first.result_len <= budget
     {
         first.padding = padding;

@@ -33,7 +33,7 @@ pub struct Summation {
     pub sharing: Sharing,
     pub ranges: u64,
     pub partials: u64,
-    pub parts: usize,
+    pub splits: usize,
 }
 
 /// y = α·(the stage's factors applied to x) + β·y, for a range of items.
@@ -70,50 +70,51 @@ impl Launch<'_> {
     /// # Safety
     /// As for [`Self::queue`].
     unsafe fn pass(&self, tiling: &Tiling) -> Result<()> {
-        let (items, slots) = (self.items.len() as u64, u64::from(tiling.teams.slots));
+        let (items, teams) = (self.items.len() as u64, u64::from(tiling.teams.count));
         let mut groups = Groups {
             first: self.items.start as u64,
             end: self.items.end as u64,
             ..Groups::default()
         };
-        let mut blocks = (items * tiling.pieces.count).div_ceil(slots);
+        let mut blocks = (items * tiling.tiles.count).div_ceil(teams);
         let mut running_sum = RunningSum::default();
-        if let Some(Summation { sharing, ranges, partials, parts }) = self.summation {
-            let stretch = items.div_ceil(parts as u64).next_multiple_of(slots);
-            let parts = items.div_ceil(stretch);
-            let (part_stride, part_span, round_stride) = if sharing == Sharing::All {
-                (slots, items, parts * slots)
+        if let Some(Summation { sharing, ranges, partials, splits }) = self.summation {
+            let per_split = items.div_ceil(splits as u64).next_multiple_of(teams);
+            let splits = items.div_ceil(per_split);
+            let (split_stride, split_span, round_stride) = if sharing == Sharing::All {
+                (teams, items, splits * teams)
             } else {
-                (stretch, stretch, slots)
+                (per_split, per_split, teams)
             };
-            if sharing == Sharing::All && slots == 1 && stretch > 1 {
-                // Several slots have little left to write once they are added together.
+            if sharing == Sharing::All && teams == 1 && per_split > 1 {
+                // Several teams have little left to write once they are added together.
                 running_sum = tiling.running_sum(self.device.card());
             }
             let partial_pitch = self.stage.partial_pitch(self.dtype) as u64;
             groups = Groups {
-                parts,
-                part_stride,
-                part_span,
+                splits,
+                split_stride,
+                split_span,
                 round_stride,
                 ranges,
                 partials,
                 partial_pitch,
                 ..groups
             };
-            blocks = parts * tiling.pieces.count;
+            blocks = splits * tiling.tiles.count;
         }
-        let (parts, last_block) = (groups.parts, if self.runs_backwards { blocks - 1 } else { 0 });
+        let (splits, last_block) =
+            (groups.splits, if self.runs_backwards { blocks - 1 } else { 0 });
         let params = PassParams { last_block, running_sum, ..self.pass_params(tiling, groups) };
         let shared_bytes = tiling.shared_bytes + running_sum.vectors * VECTOR_BYTES as u32;
         let grid = Grid { blocks, threads: tiling.threads, shared_bytes };
         // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.
         unsafe { self.device.launch(tiling.variant, grid, &params) }?;
 
-        let Some(summation) = self.summation.filter(|_| parts > 1) else { return Ok(()) };
+        let Some(summation) = self.summation.filter(|_| splits > 1) else { return Ok(()) };
         let join = self.device.card().variant(OPERATION, self.dtype, self.dtype)?;
         let (leaders, usual_rows) =
-            if summation.sharing == Sharing::All { (1, parts) } else { (parts - 1, 1) };
+            if summation.sharing == Sharing::All { (1, splits) } else { (splits - 1, 1) };
         let sums = ColumnSums::new(usual_rows, self.stage.result_len as u64, groups.partial_pitch);
         let grid = Grid::full(join, leaders * sums.strips(), ColumnSums::shared_bytes(self.dtype));
         // Otherwise the pass, or an earlier chunk, has applied β.
@@ -141,11 +142,11 @@ impl Launch<'_> {
             beta: self.beta,
             last_block: 0,
             groups,
-            pieces: tiling.pieces,
+            tiles: tiling.tiles,
             teams: tiling.teams,
             running_sum: RunningSum::default(),
             fetch,
-            // Measured on an H100, prefetching pays only for pieces that are not aligned.
+            // Measured on an H100, prefetching pays only for tiles that are not aligned.
             prefetches: (self.beta != 0 || self.summation.is_some()) && fetch != Fetch::Vectors,
             result: tiling.result,
             own_factors: 0,
@@ -195,19 +196,19 @@ impl Launch<'_> {
         }
     }
 
-    /// Whether every stretch of x that a team fetches is a whole number of aligned vectors. A piece
-    /// with no inner axis is one stretch, and the last along an inner axis may run into its padding.
+    /// Whether every contiguous range of x that a team fetches is a whole number of aligned vectors. A tile
+    /// with no inner axis is one contiguous range, and the last along an inner axis may run into its padding.
     fn fetches_vectors(&self, tiling: &Tiling) -> bool {
         let lanes = (VECTOR_BYTES / self.dtype.size()) as u64;
-        let (inner, width) = (tiling.pieces.inner, u64::from(tiling.pieces.width.get()));
-        let stretches = if inner == 1 {
+        let (inner, width) = (tiling.tiles.inner, u64::from(tiling.tiles.width.get()));
+        let ranges = if inner == 1 {
             [tiling.rows[0].into(); 2]
         } else {
             [inner + self.x.padding as u64, width]
         };
         self.x.stride == 1
             && self.x.items.address.is_multiple_of(VECTOR_BYTES as u64)
-            && stretches
+            && ranges
                 .into_iter()
                 .chain([self.x.items.stride.unsigned_abs()])
                 .all(|len| len.is_multiple_of(lanes))

@@ -1,7 +1,7 @@
 //! Lays one pass out on the chip: its steps, its teams and its shared memory.
 //!
-//! Threads of a warp take neighbouring fibres, and must find them in different banks. Where a piece
-//! has an inner axis, fibres are neighbours along it, and the piece keeps its order throughout.
+//! Threads of a warp take neighbouring fibres, and must find them in different banks. Where a tile
+//! has an inner axis, fibres are neighbours along it, and the tile keeps its order throughout.
 //! Where it has none, each step reads the slowest axes and writes them back as the fastest, in rows
 //! of odd pitch. After the last step the axes are in their first order again.
 
@@ -10,7 +10,7 @@ use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::kronmult::{
-    Copies, MAX_FACTORS, PassParams, PassSpec, Pieces, Placement, Rows, RunningSum, Step, Teams,
+    Copies, MAX_FACTORS, PassParams, PassSpec, Placement, RowMap, RunningSum, Step, Teams, Tiles,
 };
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
@@ -47,12 +47,12 @@ pub struct Tiling {
     /// How many blocks a multiprocessor holds.
     pub resident: u32,
     pub teams: Teams,
-    pub pieces: Pieces,
-    /// The rows of a piece before the pass and after it.
+    pub tiles: Tiles,
+    /// The rows of a tile before the pass and after it.
     pub rows: [u32; 2],
     pub steps: ArrayVec<Step, MAX_FACTORS>,
-    pub result: Rows,
-    /// Whether a contiguous piece suits [`Fetch::Shifted`](ferrokern_kernels::kronmult::Fetch).
+    pub result: RowMap,
+    /// Whether a contiguous tile suits [`Fetch::Shifted`](ferrokern_kernels::kronmult::Fetch).
     pub may_shift: bool,
 }
 
@@ -60,13 +60,13 @@ pub struct Tiling {
 const MOST_ELEMENTS: usize = 40_000;
 /// Small, because it takes several blocks on a multiprocessor to overlap fetches with arithmetic.
 const BLOCK_THREADS: u32 = 128;
-/// A thread adds a block's slots one after another, so more of them only make it wait.
+/// A thread adds the results of a block's teams one after another, so more of them only make it wait.
 const MOST_SUMMED: usize = 16;
-/// On an H100, shorter pieces move no slower element by element than shifted.
+/// On an H100, shorter tiles move no slower element by element than shifted.
 const LEAST_SHIFTED: u32 = 1024;
 /// Bytes in a row of all banks, and in a line of the caches.
 const LINE_BYTES: u32 = 128;
-/// The least that is worth moving to or from memory in one stretch.
+/// The least that is worth moving to or from memory at once.
 pub const SECTOR_BYTES: u32 = 32;
 
 /// The best tiling and the cycles it takes, if any kernel can do the task.
@@ -105,32 +105,32 @@ fn lay_out(
     let (spec, element) = (&variant.spec, task.dtype.size() as u32);
     let rows = [|f: &FactorShape| f.columns, |f: &FactorShape| f.rows]
         .map(|side| task.factors.iter().map(side).product::<usize>() as u32);
-    let (mut steps, result, slot_len) = steps(task.factors, spec, rows[0], width);
+    let (mut steps, result, buffer_len) = steps(task.factors, spec, rows[0], width);
 
     let computers = steps
         .iter()
         .map(|step| step.fibres.div_ceil(if step.paired { spec.planes } else { spec.lines }));
     let movers = (SECTOR_BYTES / element).min((rows[0].max(rows[1]) * width).div_ceil(2));
-    let mut team = computers.fold(movers, u32::max).next_multiple_of(width);
-    if team < WARP_SIZE && width.is_power_of_two() {
-        team = team.next_power_of_two();
+    let mut team_size = computers.fold(movers, u32::max).next_multiple_of(width);
+    if team_size < WARP_SIZE && width.is_power_of_two() {
+        team_size = team_size.next_power_of_two();
     }
-    if team > variant.threads || slot_len as usize > MOST_ELEMENTS {
+    if team_size > variant.threads || buffer_len as usize > MOST_ELEMENTS {
         return None;
     }
 
     // Teams in one warp must start in the banks where their neighbours leave off.
     let (banks, lanes) = (LINE_BYTES / element, VECTOR_BYTES as u32 / element);
-    let skew = (team % banks).next_multiple_of(lanes);
-    let is_long_stretch = task.inner == 1 && rows[0] >= LEAST_SHIFTED;
-    let may_shift = is_long_stretch && !rows[0].is_multiple_of(lanes);
-    let room = if may_shift { slot_len.max(rows[0] + lanes - 1) } else { slot_len };
-    let slot_pitch = room.saturating_sub(skew).next_multiple_of(banks) + skew;
-    // An odd number of vectors keeps the slots' copies of a factor in different banks.
+    let skew = (team_size % banks).next_multiple_of(lanes);
+    let is_long = task.inner == 1 && rows[0] >= LEAST_SHIFTED;
+    let may_shift = is_long && !rows[0].is_multiple_of(lanes);
+    let room = if may_shift { buffer_len.max(rows[0] + lanes - 1) } else { buffer_len };
+    let pitch = room.saturating_sub(skew).next_multiple_of(banks) + skew;
+    // An odd number of vectors keeps the teams' copies of a factor in different banks.
     let factor_pitch = ((spec.size * spec.factor_pitch() / lanes) | 1) * lanes;
     let common = task.factors.iter().filter(|factor| factor.is_common).count() as u32;
-    let slot_bytes = (slot_pitch + (task.factors.len() as u32 - common) * factor_pitch) * element;
-    let fitting = card.shared_bytes.checked_sub(common * factor_pitch * element)? / slot_bytes;
+    let team_bytes = (pitch + (task.factors.len() as u32 - common) * factor_pitch) * element;
+    let fitting = card.shared_bytes.checked_sub(common * factor_pitch * element)? / team_bytes;
 
     let across = task.inner.div_ceil(width as usize);
     let units = if task.sums {
@@ -139,30 +139,30 @@ fn lay_out(
         task.items.saturating_mul(task.outer * across)
     };
     let most = (fitting as usize).min(units) as u32;
-    let mut slots = fill_block(team, variant.threads, most)?;
+    let mut teams = fill_block(team_size, variant.threads, most)?;
     // If one round does it all, a single block on each multiprocessor leaves the fewest partial sums.
     let all_at_once =
         task.items.saturating_mul(task.outer * across).div_ceil(card.multiprocessors as usize);
-    if task.sums && all_at_once <= most.min(variant.threads / team) as usize {
-        slots = slots.max(all_at_once as u32);
+    if task.sums && all_at_once <= most.min(variant.threads / team_size) as usize {
+        teams = teams.max(all_at_once as u32);
     }
 
-    let mut end = slots * slot_pitch;
+    let mut end = teams * pitch;
     let places = steps
         .iter_mut()
         .flat_map(|step| step.factors.iter_mut().take(1 + usize::from(step.paired)));
     for (place, factor) in places.zip(task.factors) {
         *place = Copies { first: end, pitch: if factor.is_common { 0 } else { factor_pitch } };
-        end += if factor.is_common { factor_pitch } else { slots * factor_pitch };
+        end += if factor.is_common { factor_pitch } else { teams * factor_pitch };
     }
-    let (threads, shared_bytes) = ((slots * team).next_multiple_of(WARP_SIZE), end * element);
+    let (threads, shared_bytes) = ((teams * team_size).next_multiple_of(WARP_SIZE), end * element);
     Some(Tiling {
         variant,
         threads,
         shared_bytes,
         resident: (variant.threads / threads).min(card.blocks_fitting(shared_bytes)),
-        teams: Teams { size: Divisor::new(team), slots, slot_pitch },
-        pieces: Pieces {
+        teams: Teams { size: Divisor::new(team_size), count: teams, pitch },
+        tiles: Tiles {
             count: (task.outer * across) as u64,
             inner: task.inner as u64,
             across: across as u64,
@@ -176,24 +176,24 @@ fn lay_out(
 }
 
 /// How many teams, up to `most`, make the block of about [`BLOCK_THREADS`] with the fewest idle.
-fn fill_block(team: u32, limit: u32, most: u32) -> Option<u32> {
-    let slots_in = |threads: u32| (threads.min(limit) / team).max(1).min(most);
-    let busy_share = |slots: &u32| {
-        let threads = (slots * team).next_multiple_of(WARP_SIZE);
-        limit / threads.max(1) * slots * team
+fn fill_block(team_size: u32, limit: u32, most: u32) -> Option<u32> {
+    let teams_in = |threads: u32| (threads.min(limit) / team_size).max(1).min(most);
+    let busy_share = |teams: &u32| {
+        let threads = (teams * team_size).next_multiple_of(WARP_SIZE);
+        limit / threads.max(1) * teams * team_size
     };
-    let choices = [BLOCK_THREADS - WARP_SIZE, BLOCK_THREADS].map(slots_in);
-    choices.into_iter().filter(|&slots| slots > 0).max_by_key(busy_share)
+    let choices = [BLOCK_THREADS - WARP_SIZE, BLOCK_THREADS].map(teams_in);
+    choices.into_iter().filter(|&teams| teams > 0).max_by_key(busy_share)
 }
 
-/// The steps for a piece of `rows` × `width`, where they leave the result, and the room they need.
+/// The steps for a tile of `rows` × `width`, where they leave the result, and the room they need.
 fn steps(
     factors: &[FactorShape],
     spec: &PassSpec,
     rows: u32,
     width: u32,
-) -> (ArrayVec<Step, MAX_FACTORS>, Rows, u32) {
-    let gapped = |len, gap| Rows { len: Divisor::new(len), gap };
+) -> (ArrayVec<Step, MAX_FACTORS>, RowMap, u32) {
+    let gapped = |len, gap| RowMap { len: Divisor::new(len), gap };
     let (mut steps, mut layout) = (ArrayVec::new(), gapped(1, 0));
     let (mut len, mut done) = (rows * width, 1);
     let mut room = len;
@@ -236,22 +236,22 @@ fn steps(
 
 impl Tiling {
     /// As much of a running sum as fits in the shared memory that the resident blocks leave over.
-    /// Less than half a piece is not worth having.
+    /// Less than half a tile is not worth having.
     pub fn running_sum(&self, card: &Card) -> RunningSum {
         let element = self.variant.spec.dtype.size() as u32;
         let (first, lanes) = (self.shared_bytes / element, VECTOR_BYTES as u32 / element);
         let room = (card.shared_bytes_for(self.resident) / element - first) / lanes * lanes;
-        let (row, piece) = (self.result.len.get(), self.rows[1] * self.pieces.width.get());
-        let len = piece.min(room / (row + self.result.gap) * row);
-        if 2 * len < piece {
+        let (row, tile) = (self.result.len.get(), self.rows[1] * self.tiles.width.get());
+        let len = tile.min(room / (row + self.result.gap) * row);
+        if 2 * len < tile {
             return RunningSum::default();
         }
         RunningSum { first, len, vectors: (self.result.place(len - 1) + 1).div_ceil(lanes) }
     }
 
-    /// Into how many parts a summing pass divides `items`: as many as run at once.
-    pub fn parts(&self, card: &Card, items: usize) -> usize {
+    /// Into how many splits a summing pass divides `items`: as many as run at once.
+    pub fn splits(&self, card: &Card, items: usize) -> usize {
         let at_once = (card.multiprocessors * self.resident) as usize;
-        (at_once / self.pieces.count as usize).clamp(1, items.div_ceil(self.teams.slots as usize))
+        (at_once / self.tiles.count as usize).clamp(1, items.div_ceil(self.teams.count as usize))
     }
 }

@@ -1,6 +1,6 @@
 //! Adds the partial sums that a pass left into their outputs.
 //!
-//! The parts that continue one output are neighbours. The blocks of the first of them add them all,
+//! The splits that continue one output are neighbours. The blocks of the first of them add them all,
 //! in a fixed order, and the blocks of the others leave at once.
 
 use core::marker::PhantomData;
@@ -14,7 +14,7 @@ use crate::index::div_rem;
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Real};
 
-/// Launch with a full block for each strip of each part from the second on (of one part alone if
+/// Launch with a full block for each strip of each split from the second on (of one split alone if
 /// there is one output), and the shared memory that [`ColumnSums`] needs.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
@@ -49,15 +49,15 @@ impl<T: Real, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNCH>
         if DEPENDENT_LAUNCH && y.items.table != 0 {
             grid_dependency_wait();
         }
-        let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.parts);
+        let (mut partial, mut strip, mut row, mut count) = (0, block, 0, groups.splits);
         if y.items.table != 0 {
             (partial, strip) = div_rem(block + sums.strips(), sums.strips());
-            let part_start = groups.first + partial * groups.part_stride;
-            let (output, start, end) = groups.of(&y.items, part_start);
-            if start == part_start || (partial > 1 && start < part_start - groups.part_stride) {
+            let split_start = groups.first + partial * groups.split_stride;
+            let (output, start, end) = groups.of(&y.items, split_start);
+            if start == split_start || (partial > 1 && start < split_start - groups.split_stride) {
                 return;
             }
-            (row, count) = (output, div_rem(end - part_start - 1, groups.part_stride).0 + 1);
+            (row, count) = (output, div_rem(end - split_start - 1, groups.split_stride).0 + 1);
         }
         let partials =
             Global::<T>::new(groups.partials).offset((partial * groups.partial_pitch) as i64);

@@ -1,13 +1,30 @@
 //! Batched Kronecker products, several factors per pass over memory.
 //!
 //! A vector is a tensor with an axis for each factor. A [`Pass`] applies the factors of a few
-//! neighbouring axes. It cuts each vector into *pieces* that span those axes; a *team* of threads
-//! fetches one piece into its *slot* of shared memory, applies the factors in [`Step`]s of one or
-//! two, and writes the piece out.
+//! neighbouring axes, and sees each vector as [outer, rows, inner] around them.
 //!
-//! Items that add into the same output follow each other. Those in one block are summed there. A
-//! block that continues another's output writes a partial sum instead, and [`Join`] adds these.
-//! If all items share one output every block does, so that none has to wait for y.
+//! ```text
+//!  one vector                 one block                          items that share outputs
+//!
+//!         inner               shared memory                      | split 0       | split 1    |
+//!       +-----+-----+         +----------+----------+---------+  | round | round | round | .. |
+//!  rows |tile |tile |  fetch  | buffer of| buffer of| factors |  | 0   1 | 2   3 | 4   5 | 6  |
+//!       +-----+-----+  -----> | team 0   | team 1   |         |    ^ one item for each team
+//!  rows |tile |tile |  <----- +----------+----------+---------+
+//!       +-----+-----+  update   steps of one or two factors
+//!        width
+//! ```
+//!
+//! - A *tile* has one outer index, every row, and `width` of the inner axis.
+//! - A *team* of threads fetches one tile into its buffer, applies the factors there in [`Step`]s,
+//!   and writes the tile out.
+//! - Items that add into the same output follow each other, and are divided into *splits* as k is
+//!   in split-K. A block takes one tile of each item of one split.
+//! - In a *round*, each team of the block does that for one item.
+//!
+//! Items of one block are summed there. A block that continues another's output writes a partial sum
+//! instead, and [`Join`] adds these. If all items share one output every block does, so that none
+//! has to wait for y.
 
 mod join;
 mod pass;
@@ -27,34 +44,34 @@ use crate::scalar::{Dtype, VECTOR_BYTES};
 /// The most factors that one pass applies.
 pub const MAX_FACTORS: usize = 12;
 
-/// Maps an index to a place in a slot, where rows of a given length lie a pitch apart.
+/// Maps an index to a place in a buffer, where rows of a given length lie a pitch apart.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
-pub struct Rows {
+pub struct RowMap {
     /// Indices in a row.
     pub len: Divisor,
     /// Elements skipped after each row.
     pub gap: u32,
 }
 
-impl Rows {
+impl RowMap {
     /// The place of `index`.
     pub const fn place(self, index: u32) -> u32 {
         index + self.len.div_rem(index).0 * self.gap
     }
 }
 
-/// Where a step finds its input in a slot, or leaves its output.
+/// Where a step finds its input in a buffer, or leaves its output.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct Placement {
     /// Where each fibre starts.
-    pub fibres: Rows,
+    pub fibres: RowMap,
     /// The strides of the step's two axes.
     pub strides: [u32; 2],
 }
 
-/// The application of one factor, or of two neighbours, to every *fibre* of a piece. A fibre is the
+/// The application of one factor, or of two neighbours, to every *fibre* of a tile. A fibre is the
 /// line or plane along the step's axes.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
@@ -63,7 +80,7 @@ pub struct Step {
     pub from: Placement,
     /// The output, which may overlap the input.
     pub to: Placement,
-    /// Fibres in a piece: no more than a team holds.
+    /// Fibres in a tile: no more than a team holds.
     pub fibres: u32,
     /// The rows and columns of each factor, none above the kernel's size.
     pub shapes: [[u32; 2]; 2],
@@ -80,15 +97,15 @@ pub struct Step {
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct Copies {
-    /// Slot 0's copy: a multiple of a vector.
+    /// Team 0's copy: a multiple of a vector.
     pub first: u32,
-    /// From one slot's copy to the next one's: zero if all share one.
+    /// From one team's copy to the next one's: zero if all share one.
     pub pitch: u32,
 }
 
 impl Copies {
-    fn of<T: Copy>(self, slot: u32) -> Shared<T> {
-        Shared::START.offset(self.first + slot * self.pitch)
+    fn of<T: Copy>(self, team: u32) -> Shared<T> {
+        Shared::START.offset(self.first + team * self.pitch)
     }
 }
 
@@ -129,31 +146,31 @@ pub struct Groups {
     pub first: u64,
     /// The end of its items.
     pub end: u64,
-    /// How many *parts* the items are divided into, each for one block; or zero if no output is shared.
-    pub parts: u64,
-    /// Items from the start of one part to that of the next: a multiple of a block's slots.
-    pub part_stride: u64,
-    /// Items from the start of a part to its end, at most.
-    pub part_span: u64,
-    /// Items from one of a part's rounds to the next. If all items share one output the parts take
-    /// turns, round by round; else each is a stretch of its own.
+    /// How many splits the items are divided into, each for one block; or zero if no output is shared.
+    pub splits: u64,
+    /// Items from the start of one split to that of the next: a multiple of a block's teams.
+    pub split_stride: u64,
+    /// Items from the start of a split to its end, at most.
+    pub split_span: u64,
+    /// Items from one of a split's rounds to the next. If all items share one output the splits take
+    /// turns, round by round; else each is a range of its own.
     pub round_stride: u64,
     /// If outputs come from a table, which must be sorted: for each item, the first that has its output
     /// and the first after those, as two `u64`s. Without a table, items that share anything all share row 0.
     pub ranges: u64,
-    /// Room for a dense output vector for each part, if there are several.
+    /// Room for a dense output vector for each split, if there are several.
     pub partials: u64,
     /// Elements from one of those to the next.
     pub partial_pitch: u64,
 }
 
 impl Groups {
-    /// Whether `part` writes a partial sum for the output whose first item is `start`.
-    fn writes_partial(&self, outputs: &Items, part: u64, start: u64) -> bool {
+    /// Whether `split` writes a partial sum for the output whose first item is `start`.
+    fn writes_partial(&self, outputs: &Items, split: u64, start: u64) -> bool {
         if outputs.table == 0 {
-            self.parts > 1
+            self.splits > 1
         } else {
-            part > 0 && start < self.first + part * self.part_stride
+            split > 0 && start < self.first + split * self.split_stride
         }
     }
 
@@ -175,57 +192,57 @@ impl Groups {
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct Teams {
-    /// Threads in a team: a multiple of the pieces' width.
+    /// Threads in a team: a multiple of the tiles' width.
     pub size: Divisor,
     /// Teams in a block. Threads beyond them idle.
-    pub slots: u32,
-    /// Elements from one slot to the next.
-    pub slot_pitch: u32,
+    pub count: u32,
+    /// Elements from one team's buffer to the next.
+    pub pitch: u32,
 }
 
 /// Where a block adds up its rounds, as far as shared memory has room. It is laid out like the result
-/// in a slot. The rest of the piece is added to global memory in every round.
+/// in a buffer. The rest of the tile is added to global memory in every round.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct RunningSum {
     /// Its place in shared memory: a multiple of a vector.
     pub first: u32,
-    /// How many of the piece's leading elements it holds: zero unless all items share one output, and
-    /// a block has one slot.
+    /// How many of the tile's leading elements it holds: zero unless all items share one output, and
+    /// a block has one team.
     pub len: u32,
     /// The vectors that those take, gaps included.
     pub vectors: u32,
 }
 
-/// How a vector is cut: a piece has one outer index, every row, and a stretch of the inner axis.
+/// How a vector is cut: a tile has one outer index, every row, and `width` of the inner axis.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
-pub struct Pieces {
-    /// Pieces in a vector.
+pub struct Tiles {
+    /// Tiles in a vector.
     pub count: u64,
     /// The length of the inner axis.
     pub inner: u64,
-    /// Pieces along the inner axis.
+    /// Tiles along the inner axis.
     pub across: u64,
-    /// The length of a stretch.
+    /// The width of a tile.
     pub width: Divisor,
 }
 
-/// How a piece of x gets into its slot.
+/// How a tile of x gets into its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
 #[repr(u8)]
 pub enum Fetch {
     /// Element by element.
     Elements,
-    /// Every stretch of it is a whole number of aligned vectors.
+    /// Every contiguous range of it is a whole number of aligned vectors.
     Vectors,
-    /// It is one stretch, which goes as far into its slot as it starts into a vector. All but its ends
-    /// then move as vectors. There must be a step, and a thread in the team for each element of the ends.
+    /// It is contiguous, and goes as far into its buffer as it starts into a vector. All but its ends then
+    /// move as vectors. There must be a step, and a thread in the team for each element of the ends.
     Shifted,
 }
 
-/// If outputs are shared, launch a block for each piece of each part. If not, launch a slot for each
-/// piece of each item. Shared memory must hold the slots, the factors and the running sum.
+/// If outputs are shared, launch a block for each tile of each split. If not, launch a team for each
+/// tile of each item. Shared memory must hold the buffers, the factors and the running sum.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct PassParams {
@@ -242,18 +259,18 @@ pub struct PassParams {
     /// Which items, into which outputs.
     pub groups: Groups,
     /// How vectors are cut.
-    pub pieces: Pieces,
+    pub tiles: Tiles,
     /// How blocks are divided.
     pub teams: Teams,
     /// The sum of a block's rounds.
     pub running_sum: RunningSum,
-    /// How pieces of x move.
+    /// How tiles of x move.
     pub fetch: Fetch,
     /// Whether to bring into L2, during the steps, what is read next: the next round's x if outputs
     /// are shared, and y if not.
     pub prefetches: bool,
-    /// Where the last step leaves the elements of a piece.
-    pub result: Rows,
+    /// Where the last step leaves the elements of a tile.
+    pub result: RowMap,
     /// How many of the factors differ from item to item. They come first.
     pub own_factors: u32,
     /// How many are common to all items.

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::step::Stepper;
-use super::transfer::{Crew, Piece, Terms, Update, Window, fetch_factors};
+use super::transfer::{GlobalTile, Terms, Threads, Tile, Update, fetch_factors};
 use super::{MAX_FACTORS, PassParams, PassSpec, Vectors};
 use crate::arch::{
     Global, Shared, block_size, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
@@ -31,21 +31,21 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     unsafe fn run(params: &PassParams, block: u64) {
         let block = if params.last_block == 0 { block } else { params.last_block - block };
         for round in 0.. {
-            let seat = Seat::new(params, block, round);
-            let shift = Self::fetch(params, &seat);
+            let work = Work::new(params, block, round);
+            let shift = Self::fetch(params, &work);
             wait_for_copies(0);
             sync_block();
-            if params.prefetches && seat.is_busy {
-                Self::prefetch(params, &seat);
+            if params.prefetches && work.is_busy {
+                Self::prefetch(params, &work);
             }
             Self::take_steps(params, shift);
-            // Working the seat out anew leaves its registers to the steps.
-            let seat = Seat::new(params, block, round);
-            if seat.is_busy {
-                Self::update(params, &seat);
+            // Finding the work anew leaves its registers to the steps.
+            let work = Work::new(params, block, round);
+            if work.is_busy {
+                Self::update(params, &work);
             }
-            if params.groups.parts == 0
-                || seat.round.start + params.groups.round_stride >= seat.part.end
+            if params.groups.splits == 0
+                || work.round.start + params.groups.round_stride >= work.split.end
             {
                 if params.running_sum.len > 0 {
                     Self::update_head(params, block, round);
@@ -60,14 +60,14 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     }
 }
 
-/// A thread's place in one round.
-struct Seat {
-    slot: u32,
-    team: Crew,
-    piece: Piece,
-    /// The index of the block's part, and its items.
-    part_index: u64,
-    part: Range<u64>,
+/// A thread's work in one round.
+struct Work {
+    team: u32,
+    threads: Threads,
+    tile: Tile,
+    /// The index of the block's split, and its items.
+    split_index: u64,
+    split: Range<u64>,
     /// The items whose results may be added to this one's.
     round: Range<u64>,
     item: u64,
@@ -75,60 +75,65 @@ struct Seat {
     is_busy: bool,
 }
 
-impl Seat {
+impl Work {
     fn new(params: &PassParams, block: u64, round: u32) -> Self {
-        let PassParams { groups, pieces, teams, .. } = params;
-        let (slot, member) = teams.size.div_rem(opaque(thread_index()));
-        // With no shared outputs, every slot is a part of one item to itself.
-        let (unit, part_stride, part_span, place) = match groups.parts {
-            0 => (block * u64::from(teams.slots) + u64::from(slot), 1, 1, 0),
-            _ => (block, groups.part_stride, groups.part_span, slot),
+        let PassParams { groups, tiles, teams, .. } = params;
+        let (team, rank) = teams.size.div_rem(opaque(thread_index()));
+        // With no shared outputs, every team is a split of one item to itself.
+        let (unit, split_stride, split_span, place) = match groups.splits {
+            0 => (block * u64::from(teams.count) + u64::from(team), 1, 1, 0),
+            _ => (block, groups.split_stride, groups.split_span, team),
         };
-        let (part_index, piece) =
-            if pieces.count == 1 { (unit, 0) } else { div_rem(unit, pieces.count) };
-        let part_start = groups.first + part_index * part_stride;
-        let part = part_start..(part_start + part_span).min(groups.end);
-        let round_start = part_start + u64::from(round) * groups.round_stride;
+        let (split_index, tile) =
+            if tiles.count == 1 { (unit, 0) } else { div_rem(unit, tiles.count) };
+        let split_start = groups.first + split_index * split_stride;
+        let split = split_start..(split_start + split_span).min(groups.end);
+        let round_start = split_start + u64::from(round) * groups.round_stride;
         let item = round_start + u64::from(place);
         Self {
-            slot,
-            team: Crew { member, size: teams.size.get() },
-            piece: Piece::new(pieces, piece),
-            part_index,
-            round: round_start..round_start + u64::from(teams.slots),
+            team,
+            threads: Threads { rank, size: teams.size.get() },
+            tile: Tile::new(tiles, tile),
+            split_index,
+            round: round_start..round_start + u64::from(teams.count),
             item,
-            is_busy: slot < teams.slots && item < part.end,
-            part,
+            is_busy: team < teams.count && item < split.end,
+            split,
         }
     }
 
-    /// This seat's piece of an item's vector.
+    /// This thread's tile of an item's vector.
     ///
     /// # Safety
     /// The item must exist.
-    unsafe fn window<T: Real>(&self, params: &PassParams, of: &Vectors, item: u64) -> Window<T> {
-        self.piece.of(&params.pieces, of.items.locate(item), of.strides, of.rows)
+    unsafe fn global_tile<T: Real>(
+        &self,
+        params: &PassParams,
+        of: &Vectors,
+        item: u64,
+    ) -> GlobalTile<T> {
+        self.tile.of(&params.tiles, of.items.locate(item), of.strides, of.rows)
     }
 }
 
 impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THREADS: u32>
     Pass<T, N, PLANES, LINES, THREADS>
 {
-    /// Each team fetches its piece and its own factors, and the block those that all items share.
-    /// Returns where in its slot the piece starts.
+    /// Each team fetches its tile and its own factors, and the block those that all items share.
+    /// Returns where in its buffer the tile starts.
     ///
     /// # Safety
     /// Every thread must call this, and nothing may be using shared memory.
-    unsafe fn fetch(params: &PassParams, seat: &Seat) -> u32 {
+    unsafe fn fetch(params: &PassParams, work: &Work) -> u32 {
         let PassParams { own_factors, common_factors, .. } = *params;
         let mut shift = 0;
-        if seat.is_busy {
-            let x = seat.window::<T>(params, &params.x, seat.item);
-            shift = x.fetch(Self::slot(params, seat.slot), seat.team, params.fetch);
-            fetch_factors::<T, N>(params, 0..own_factors, seat.item, seat.slot, seat.team);
+        if work.is_busy {
+            let x = work.global_tile::<T>(params, &params.x, work.item);
+            shift = x.fetch(Self::buffer(params, work.team), work.threads, params.fetch);
+            fetch_factors::<T, N>(params, 0..own_factors, work.item, work.team, work.threads);
         }
         if common_factors > 0 {
-            let block = Crew { member: opaque(thread_index()), size: block_size() };
+            let block = Threads { rank: opaque(thread_index()), size: block_size() };
             fetch_factors::<T, N>(params, own_factors..own_factors + common_factors, 0, 0, block);
         }
         commit_copies();
@@ -136,32 +141,32 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     }
 
     /// # Safety
-    /// The seat must be busy.
-    unsafe fn prefetch(params: &PassParams, seat: &Seat) {
-        let next = seat.item + params.groups.round_stride;
-        if params.groups.parts == 0 {
-            seat.window::<T>(params, &params.y, seat.item).prefetch(seat.team);
-        } else if next < seat.part.end {
-            seat.window::<T>(params, &params.x, next).prefetch(seat.team);
+    /// The thread must have an item.
+    unsafe fn prefetch(params: &PassParams, work: &Work) {
+        let next = work.item + params.groups.round_stride;
+        if params.groups.splits == 0 {
+            work.global_tile::<T>(params, &params.y, work.item).prefetch(work.threads);
+        } else if next < work.split.end {
+            work.global_tile::<T>(params, &params.x, next).prefetch(work.threads);
         }
     }
 
-    /// Slots with no item take the steps too, on whatever they hold.
+    /// Teams with no item take the steps too, on whatever they hold.
     ///
     /// # Safety
-    /// Every thread must reach this same call, with the slots and the factors settled.
+    /// Every thread must reach this same call, with the buffers and the factors settled.
     unsafe fn take_steps(params: &PassParams, shift: u32) {
         let teams = &params.teams;
-        let (slot_index, member) = teams.size.div_rem(opaque(thread_index()));
-        let member = if slot_index < teams.slots { member } else { u32::MAX };
+        let (team, rank) = teams.size.div_rem(opaque(thread_index()));
+        let rank = if team < teams.count { rank } else { u32::MAX };
         for index in 0..params.step_count {
             let stepper = Stepper::<T, N> {
-                slot: Self::slot(params, slot_index),
+                buffer: Self::buffer(params, team),
                 shift: if index == 0 { shift } else { 0 },
-                slot_index,
+                team,
                 // Hidden, or all of a thread's fibres would be worked out early, and kept in registers.
-                member: opaque(member),
-                team: teams.size.get(),
+                rank: opaque(rank),
+                team_size: teams.size.get(),
             };
             let step = &params.steps[index.min(MAX_FACTORS as u32 - 1) as usize];
             match (PLANES > 0 && step.paired, step.exact) {
@@ -175,21 +180,21 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     }
 
     /// # Safety
-    /// The seat must be busy, and the slots settled.
-    unsafe fn update(params: &PassParams, seat: &Seat) {
-        let (vector, strides, mut update) = if params.groups.parts == 0 {
-            let (terms, beta) = (Self::slots(params, seat.slot, 1), T::from_raw(params.beta));
+    /// The thread must have an item, and the buffers must be settled.
+    unsafe fn update(params: &PassParams, work: &Work) {
+        let (vector, strides, mut update) = if params.groups.splits == 0 {
+            let (terms, beta) = (Self::buffers(params, work.team, 1), T::from_raw(params.beta));
             (
-                params.y.items.locate(seat.item),
+                params.y.items.locate(work.item),
                 params.y.strides,
-                Update { params, crew: seat.team, terms, beta },
+                Update { params, threads: work.threads, terms, beta },
             )
         } else {
-            Self::shared_update(params, seat)
+            Self::shared_update(params, work)
         };
-        // The head of the piece goes to the running sum instead.
-        update.crew.member += params.running_sum.len;
-        let target = seat.piece.of(&params.pieces, vector, strides, params.y.rows);
+        // The head of the tile goes to the running sum instead.
+        update.threads.rank += params.running_sum.len;
+        let target = work.tile.of(&params.tiles, vector, strides, params.y.rows);
         if PLANES == 0 && LINES == 1 {
             target.update::<4>(&update)
         } else {
@@ -198,10 +203,10 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     }
 
     /// # Safety
-    /// Every thread must call this, with the slots settled.
+    /// Every thread must call this, with the buffers settled.
     unsafe fn add_to_running_sum(params: &PassParams, is_first: bool) {
         let sums = Shared::<T>::START.offset(params.running_sum.first).cast::<Vector<T>>();
-        let terms = Self::slot(params, 0).cast::<Vector<T>>();
+        let terms = Self::buffer(params, 0).cast::<Vector<T>>();
         let mut index = opaque(thread_index());
         while index < params.running_sum.vectors {
             let sum = if is_first { T::ZERO.splat() } else { sums.offset(index).load() };
@@ -211,19 +216,19 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
         }
     }
 
-    /// After the last round, writes the head of the piece, which the rounds leave out: the slot's
+    /// After the last round, writes the head of the tile, which the rounds leave out: the buffer's
     /// elements, plus the running sum's if there were earlier rounds.
     ///
     /// # Safety
-    /// The block must have one slot, which is settled, as is the running sum.
+    /// The block must have one team, which is settled, as is the running sum.
     unsafe fn update_head(params: &PassParams, block: u64, last_round: u32) {
         // These elements are as untouched as in the first round.
-        let seat = Seat::new(params, block, 0);
-        if seat.is_busy {
-            let (vector, strides, update) = Self::shared_update(params, &seat);
+        let work = Work::new(params, block, 0);
+        if work.is_busy {
+            let (vector, strides, update) = Self::shared_update(params, &work);
             let (count, pitch) = (1 + u32::from(last_round > 0), params.running_sum.first);
             let terms = Terms { count, pitch, ..update.terms };
-            let target = seat.piece.of(&params.pieces, vector, strides, params.y.rows);
+            let target = work.tile.of(&params.tiles, vector, strides, params.y.rows);
             target.head(params.running_sum.len).update::<4>(&Update { terms, ..update });
         }
     }
@@ -232,43 +237,46 @@ impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THR
     /// output, or into the block's partial sum. Returns that vector, its strides and the update.
     ///
     /// # Safety
-    /// The seat must be busy.
+    /// The thread must have an item.
     unsafe fn shared_update<'a>(
         params: &'a PassParams,
-        seat: &Seat,
+        work: &Work,
     ) -> (Global<T>, [i64; 3], Update<'a, T>) {
-        let (PassParams { y, groups, .. }, Seat { part, round, team, .. }) = (params, seat);
-        let (row, start, end) = groups.of(&y.items, seat.item);
+        let (PassParams { y, groups, .. }, Work { split, round, threads, .. }) = (params, work);
+        let (row, start, end) = groups.of(&y.items, work.item);
         let (vector, strides, is_untouched, beta) =
-            if groups.writes_partial(&y.items, seat.part_index, start) {
-                let inner = params.pieces.inner as i64;
+            if groups.writes_partial(&y.items, work.split_index, start) {
+                let inner = params.tiles.inner as i64;
                 let dense = [i64::from(y.rows) * inner, inner, 1];
-                let offset = seat.part_index * groups.partial_pitch;
+                let offset = work.split_index * groups.partial_pitch;
                 (
                     Global::new(groups.partials).offset(offset as i64),
                     dense,
-                    round.start == part.start,
+                    round.start == split.start,
                     T::ZERO,
                 )
             } else {
                 (y.items.at_row(row), y.strides, start >= round.start, T::from_raw(params.beta))
             };
         let first = start.max(round.start);
-        let (before, count) = ((seat.item - first) as u32, (end.min(round.end) - first) as u32);
+        let (before, count) = ((work.item - first) as u32, (end.min(round.end) - first) as u32);
         let update = Update {
             params,
-            crew: Crew { member: before * team.size + team.member, size: count * team.size },
-            terms: Self::slots(params, seat.slot - before, count),
+            threads: Threads {
+                rank: before * threads.size + threads.rank,
+                size: count * threads.size,
+            },
+            terms: Self::buffers(params, work.team - before, count),
             beta: if is_untouched { beta } else { T::ONE },
         };
         (vector, strides, update)
     }
 
-    fn slots(params: &PassParams, first: u32, count: u32) -> Terms<T> {
-        Terms { first: Self::slot(params, first), count, pitch: params.teams.slot_pitch }
+    fn buffers(params: &PassParams, first: u32, count: u32) -> Terms<T> {
+        Terms { first: Self::buffer(params, first), count, pitch: params.teams.pitch }
     }
 
-    fn slot(params: &PassParams, slot: u32) -> Shared<T> {
-        Shared::START.offset(slot * params.teams.slot_pitch)
+    fn buffer(params: &PassParams, team: u32) -> Shared<T> {
+        Shared::START.offset(team * params.teams.pitch)
     }
 }

@@ -1,7 +1,7 @@
-//! Applies factors to a piece in shared memory.
+//! Applies factors to a tile in shared memory.
 //!
 //! A thread streams its fibres in through the first factor, and holds the results in registers.
-//! After a barrier it streams them out, through the second factor if there is one. The whole piece
+//! After a barrier it streams them out, through the second factor if there is one. The whole tile
 //! is in registers at the barrier, so a step can change its shape and layout in place.
 
 use super::{Copies, Step};
@@ -9,15 +9,15 @@ use crate::arch::{Shared, sync_block};
 use crate::index::array_of;
 use crate::scalar::{Real, Vector};
 
-/// A thread's part in the steps on a piece, for factors of at most `N` × `N`.
+/// A thread's part in the steps on a tile, for factors of at most `N` × `N`.
 pub(super) struct Stepper<T, const N: usize> {
-    pub slot: Shared<T>,
-    /// Where in the slot the input starts.
+    pub buffer: Shared<T>,
+    /// Where in the buffer the input starts.
     pub shift: u32,
-    pub slot_index: u32,
-    /// This thread's index in its team. Those left over after the last team have `u32::MAX`.
-    pub member: u32,
     pub team: u32,
+    /// This thread's index in its team. Those left over after the last team have `u32::MAX`.
+    pub rank: u32,
+    pub team_size: u32,
 }
 
 impl<T: Real, const N: usize> Stepper<T, N> {
@@ -27,7 +27,7 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     /// Applies two factors to `PLANES` fibres in each thread.
     ///
     /// # Safety
-    /// Every thread of the block must reach this same call, with the slot and the factors settled.
+    /// Every thread of the block must reach this same call, with the buffer and the factors settled.
     pub unsafe fn pair<const PLANES: usize, const EXACT: bool>(&self, step: &Step) {
         let ((rows_a, columns_a), (rows_b, columns_b)) =
             (Self::shape::<EXACT>(step, 0), Self::shape::<EXACT>(step, 1));
@@ -111,30 +111,30 @@ impl<T: Real, const N: usize> Stepper<T, N> {
     }
 
     fn has_work(&self, step: &Step) -> bool {
-        self.member < step.fibres
+        self.rank < step.fibres
     }
 
     /// This thread's fibres. In place of one that does not exist it reads the last, to no effect.
     fn inputs<const COUNT: usize>(&self, step: &Step) -> [Shared<T>; COUNT] {
         array_of(|turn| {
-            let fibre = (self.member + turn as u32 * self.team).min(step.fibres - 1);
-            self.slot.offset(self.shift + step.from.fibres.place(fibre))
+            let fibre = (self.rank + turn as u32 * self.team_size).min(step.fibres - 1);
+            self.buffer.offset(self.shift + step.from.fibres.place(fibre))
         })
     }
 
     /// Where this thread's fibres go, and whether each exists.
     fn outputs<const COUNT: usize>(&self, step: &Step) -> [(Shared<T>, bool); COUNT] {
         array_of(|turn| {
-            let fibre = self.member + turn as u32 * self.team;
-            (self.slot.offset(step.to.fibres.place(fibre)), turn == 0 || fibre < step.fibres)
+            let fibre = self.rank + turn as u32 * self.team_size;
+            (self.buffer.offset(step.to.fibres.place(fibre)), turn == 0 || fibre < step.fibres)
         })
     }
 
     /// # Safety
-    /// The slot's copy must be settled, and `row` below `N`.
+    /// The team's copy must be settled, and `row` below `N`.
     unsafe fn factor_row(&self, factor: Copies, row: u32) -> [T; N] {
         let mut values = [T::ZERO; N];
-        let vectors = factor.of::<T>(self.slot_index).offset(row * Self::PITCH).cast::<Vector<T>>();
+        let vectors = factor.of::<T>(self.team).offset(row * Self::PITCH).cast::<Vector<T>>();
         for index in 0..N.div_ceil(T::LANES) {
             let vector = vectors.offset(index as u32).load();
             for lane in 0..T::LANES {

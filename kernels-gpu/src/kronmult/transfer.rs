@@ -1,8 +1,8 @@
-//! Moves pieces and factors between global and shared memory.
+//! Moves tiles and factors between global and shared memory.
 
 use core::ops::Range;
 
-use super::{Fetch, MAX_FACTORS, PassParams, Pieces};
+use super::{Fetch, MAX_FACTORS, PassParams, Tiles};
 use crate::arch::{Global, Shared, copy_async, copy_async_prefix};
 use crate::index::{Divisor, array_of, div_rem};
 use crate::scalar::{Real, Vector};
@@ -12,76 +12,76 @@ const PREFETCH_BYTES: u32 = 128;
 
 /// Threads that work together on one transfer.
 #[derive(Clone, Copy)]
-pub(super) struct Crew {
+pub(super) struct Threads {
     /// This thread's index among them.
-    pub member: u32,
+    pub rank: u32,
     pub size: u32,
 }
 
-/// One piece of every vector.
+/// One tile of every vector.
 #[derive(Clone, Copy)]
-pub(super) struct Piece {
+pub(super) struct Tile {
     outer: u64,
     first_column: u64,
     /// How much of the width exists.
     columns: u32,
 }
 
-/// A piece of one vector in global memory.
+/// A tile of one vector in global memory.
 #[derive(Clone, Copy)]
-pub(super) struct Window<T> {
+pub(super) struct GlobalTile<T> {
     corner: Global<T>,
     stride: i64,
     row_stride: i64,
     width: Divisor,
     /// How much of the width exists.
     columns: u32,
-    /// Elements in the piece, counting the full width.
+    /// Elements in the tile, counting the full width.
     len: u32,
 }
 
-impl Piece {
-    pub fn new(pieces: &Pieces, index: u64) -> Self {
-        if pieces.across == 1 {
-            return Self { outer: index, first_column: 0, columns: pieces.width.get() };
+impl Tile {
+    pub fn new(tiles: &Tiles, index: u64) -> Self {
+        if tiles.across == 1 {
+            return Self { outer: index, first_column: 0, columns: tiles.width.get() };
         }
-        let (outer, stretch) = div_rem(index, pieces.across);
-        let first_column = stretch * u64::from(pieces.width.get());
+        let (outer, across) = div_rem(index, tiles.across);
+        let first_column = across * u64::from(tiles.width.get());
         Self {
             outer,
             first_column,
-            columns: (pieces.inner - first_column).min(pieces.width.get().into()) as u32,
+            columns: (tiles.inner - first_column).min(tiles.width.get().into()) as u32,
         }
     }
 
-    /// This piece of the vector at `start`, which has `rows` rows. See [`super::Vectors`].
+    /// This tile of the vector at `start`, which has `rows` rows. See [`super::Vectors`].
     pub fn of<T: Real>(
         self,
-        pieces: &Pieces,
+        tiles: &Tiles,
         start: Global<T>,
         strides: [i64; 3],
         rows: u32,
-    ) -> Window<T> {
+    ) -> GlobalTile<T> {
         let [outer_stride, row_stride, stride] = strides;
         let first = || self.outer as i64 * outer_stride + self.first_column as i64 * stride;
-        Window {
-            corner: if pieces.count == 1 { start } else { start.offset(first()) },
+        GlobalTile {
+            corner: if tiles.count == 1 { start } else { start.offset(first()) },
             stride,
             row_stride,
-            width: pieces.width,
+            width: tiles.width,
             columns: self.columns,
-            len: rows * pieces.width.get(),
+            len: rows * tiles.width.get(),
         }
     }
 }
 
-impl<T: Real> Window<T> {
+impl<T: Real> GlobalTile<T> {
     /// Its first `len` elements.
     pub fn head(self, len: u32) -> Self {
         Self { len, ..self }
     }
 
-    /// Where element `index` of the piece lies, if its column exists.
+    /// Where element `index` of the tile lies, if its column exists.
     fn locate(&self, index: u32) -> Option<Global<T>> {
         let (row, column) = self.width.div_rem(index);
         let offset = i64::from(row) * self.row_stride + i64::from(column) * self.stride;
@@ -93,11 +93,11 @@ impl<T: Real> Window<T> {
         i64::from(self.width.div_rem(count).0) * self.row_stride
     }
 
-    /// Starts to copy the piece into `slot`, densely. Returns where in the slot it starts.
+    /// Starts to copy the tile into `buffer`, densely. Returns where in the buffer it starts.
     ///
     /// # Safety
-    /// The piece must exist, and suit `fetch`. Nothing may be using the slot.
-    pub unsafe fn fetch(&self, mut slot: Shared<T>, crew: Crew, fetch: Fetch) -> u32 {
+    /// The tile must exist, and suit `fetch`. Nothing may be using the buffer.
+    pub unsafe fn fetch(&self, mut buffer: Shared<T>, threads: Threads, fetch: Fetch) -> u32 {
         let (mut body, mut shift) = (*self, 0);
         if fetch == Fetch::Shifted {
             let lanes = T::LANES as u32;
@@ -105,28 +105,28 @@ impl<T: Real> Window<T> {
             let before = (lanes - shift) % lanes;
             body.corner = self.corner.offset(before.into());
             body.len = (self.len - before) / lanes * lanes;
-            let at_end = crew.member + if crew.member < before { 0 } else { body.len };
+            let at_end = threads.rank + if threads.rank < before { 0 } else { body.len };
             if at_end < self.len {
-                copy_async(slot.offset(shift + at_end), self.corner.offset(at_end.into()));
+                copy_async(buffer.offset(shift + at_end), self.corner.offset(at_end.into()));
             }
-            slot = slot.offset(shift + before);
+            buffer = buffer.offset(shift + before);
         }
         match fetch {
-            Fetch::Elements => body.fetch_as::<T>(slot, crew),
-            Fetch::Vectors | Fetch::Shifted => body.fetch_as::<Vector<T>>(slot, crew),
+            Fetch::Elements => body.fetch_as::<T>(buffer, threads),
+            Fetch::Vectors | Fetch::Shifted => body.fetch_as::<Vector<T>>(buffer, threads),
         }
         shift
     }
 
     /// # Safety
     /// As for [`Self::fetch`].
-    unsafe fn fetch_as<U: Copy>(&self, slot: Shared<T>, crew: Crew) {
+    unsafe fn fetch_as<U: Copy>(&self, buffer: Shared<T>, threads: Threads) {
         let unit = (size_of::<U>() / size_of::<T>()) as u32;
-        let (mut index, step) = (crew.member * unit, crew.size * unit);
+        let (mut index, step) = (threads.rank * unit, threads.size * unit);
         let Some(mut source) = self.locate(index) else { return };
         let leap = self.leap(step);
         let mut copy_next = |index: &mut u32| {
-            copy_async(slot.offset(*index).cast::<U>(), source.cast());
+            copy_async(buffer.offset(*index).cast::<U>(), source.cast());
             source = source.offset(leap);
             *index += step;
         };
@@ -140,27 +140,27 @@ impl<T: Real> Window<T> {
         }
     }
 
-    /// Asks for the piece, so that it is in L2 by the time it is needed.
+    /// Asks for the tile, so that it is in L2 by the time it is needed.
     ///
     /// # Safety
-    /// The piece must exist.
-    pub unsafe fn prefetch(&self, crew: Crew) {
+    /// The tile must exist.
+    pub unsafe fn prefetch(&self, threads: Threads) {
         let step = PREFETCH_BYTES / size_of::<T>() as u32;
-        let mut index = crew.member * step;
+        let mut index = threads.rank * step;
         while index < self.len {
             if let Some(element) = self.locate(index) {
                 element.prefetch();
             }
-            index += crew.size * step;
+            index += threads.size * step;
         }
     }
 
-    /// Sets the piece to α·(the sum of some terms) + β·itself, `BATCH` elements at a time.
+    /// Sets the tile to α·(the sum of some terms) + β·itself, `BATCH` elements at a time.
     ///
     /// # Safety
-    /// The piece must exist and be the crew's alone, and the terms must be settled.
+    /// The tile must exist and be these threads' alone, and the terms must be settled.
     pub unsafe fn update<const BATCH: usize>(&self, update: &Update<T>) {
-        let (mut index, step) = (update.crew.member, update.crew.size);
+        let (mut index, step) = (update.threads.rank, update.threads.size);
         let Some(mut target) = self.locate(index) else { return };
         let leap = self.leap(step);
         while index + (BATCH as u32 - 1) * step < self.len {
@@ -186,10 +186,10 @@ pub(super) struct Terms<T> {
     pub pitch: u32,
 }
 
-/// What a crew adds into a piece of an output.
+/// What some threads add into a tile of an output.
 pub(super) struct Update<'a, T> {
     pub params: &'a PassParams,
-    pub crew: Crew,
+    pub threads: Threads,
     pub terms: Terms<T>,
     pub beta: T,
 }
@@ -199,7 +199,7 @@ impl<T: Real> Update<'_, T> {
     /// them all before it stores any.
     ///
     /// # Safety
-    /// As for [`Window::update`]. Element `index` must exist, at `target`.
+    /// As for [`GlobalTile::update`]. Element `index` must exist, at `target`.
     unsafe fn batch<const COUNT: usize>(
         &self,
         target: Global<T>,
@@ -207,13 +207,13 @@ impl<T: Real> Update<'_, T> {
         index: u32,
         end: Option<u32>,
     ) {
-        let Self { params, crew, terms: Terms { first, count, pitch }, beta } = *self;
-        let index_of = |turn: usize| index + turn as u32 * crew.size;
+        let Self { params, threads, terms: Terms { first, count, pitch }, beta } = *self;
+        let index_of = |turn: usize| index + turn as u32 * threads.size;
         let exists = |turn: usize| turn == 0 || end.is_none_or(|end| index_of(turn) < end);
         let targets: [Global<T>; COUNT] = array_of(|turn| target.offset(turn as i64 * leap));
 
         let mut places: [Shared<T>; COUNT] = if params.result.gap == 0 && end.is_none() {
-            array_of(|turn| first.offset(index).offset(turn as u32 * crew.size))
+            array_of(|turn| first.offset(index).offset(turn as u32 * threads.size))
         } else {
             // In place of an element that does not exist, the first is read again.
             array_of(|turn| {
@@ -242,7 +242,7 @@ impl<T: Real> Update<'_, T> {
     }
 }
 
-/// Starts to copy some of the factors of `item` for `slot`, a line in each thread.
+/// Starts to copy some of the factors of `item` for `team`, a line in each thread.
 ///
 /// # Safety
 /// The item must exist, and nothing may be using the copies.
@@ -250,15 +250,15 @@ pub(super) unsafe fn fetch_factors<T: Real, const N: usize>(
     params: &PassParams,
     factors: Range<u32>,
     item: u64,
-    slot: u32,
-    crew: Crew,
+    team: u32,
+    threads: Threads,
 ) {
-    let mut unit = factors.start * N as u32 + crew.member;
+    let mut unit = factors.start * N as u32 + threads.rank;
     while unit < factors.end * N as u32 {
         let (factor, line) =
             (&params.factors[(unit as usize / N).min(MAX_FACTORS - 1)], unit % N as u32);
         let mut source = factor.items.locate::<T>(item).offset(i64::from(line) * factor.strides[0]);
-        let mut target = factor.copies.of::<T>(slot).offset(line * factor.copy_strides[0]);
+        let mut target = factor.copies.of::<T>(team).offset(line * factor.copy_strides[0]);
         let len = if line < factor.shape[0] { factor.shape[1] } else { 0 };
         for element in 0..N as u32 {
             copy_async_prefix(
@@ -269,6 +269,6 @@ pub(super) unsafe fn fetch_factors<T: Real, const N: usize>(
             (source, target) =
                 (source.offset(factor.strides[1]), target.offset(factor.copy_strides[1]));
         }
-        unit += crew.size;
+        unit += threads.size;
     }
 }
