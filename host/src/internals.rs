@@ -82,7 +82,7 @@ pub fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 /// The shape that [`solve`](crate::Strided::solve) returns.
 pub fn solution_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
-    crate::inverse::solution_shape(a, b).map(|shape| shape.to_vec())
+    crate::linalg::solution_shape(a, b).map(|shape| shape.to_vec())
 }
 
 /// The shape that [`kronmult`](crate::Strided::kronmult) returns.

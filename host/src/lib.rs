@@ -36,8 +36,8 @@ mod error;
 mod gemm;
 #[doc(hidden)]
 pub mod internals;
-mod inverse;
 mod kronmult;
+mod linalg;
 mod memo;
 pub mod reduce;
 #[cfg(feature = "reference")]
@@ -51,10 +51,10 @@ pub use elementwise::{Axpby, Binary, Operand, Unary};
 pub use error::{Error, ErrorKind, Result};
 pub use gemm::{Gemm, Multiply, Stores};
 pub use half::{bf16, f16};
-pub use inverse::{
+pub use kronmult::{Kronmult, KronmultPlan};
+pub use linalg::{
     Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, Newton, NewtonOutcome,
     NewtonReport, Regularity, Solve,
 };
-pub use kronmult::{Kronmult, KronmultPlan};
 #[doc(inline)]
 pub use reduce::{Dot, Reduce};

@@ -11,10 +11,11 @@ use crate::empty::{Empty, EmptyParams};
 use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
 use crate::gemm::*;
-use crate::inverse::lu::*;
-use crate::inverse::newton::*;
 use crate::kernel::{Listed, Variant};
 use crate::kronmult::{Join, JoinParams, Pass, PassParams};
+use crate::linalg::lu::*;
+use crate::linalg::newton::*;
+use crate::linalg::triangular::*;
 use crate::operator::{Add, Div, Max, Min, Mul, Sub};
 use crate::reduce::*;
 
@@ -230,17 +231,17 @@ variants! {
     PermuteParams {
         lu_permute<T in f32, f64> = Permute<T>;
     }
-    ByRowsParams {
-        lu_by_rows_4<T in f32, f64> = ByRows<T, 4>;
-        lu_by_rows_8<T in f32, f64> = ByRows<T, 8>;
-        lu_by_rows_16<T in f32, f64> = ByRows<T, 16>;
-        lu_by_rows_32<T in f32, f64> = ByRows<T, 32>;
-        lu_by_rows_64<T in f32, f64> = ByRows<T, 64>;
-        lu_by_rows_128<T in f32, f64> = ByRows<T, 128>;
-        lu_by_rows_256<T in f32, f64> = ByRows<T, 256>;
+    TrsvParams {
+        lu_trsv_4<T in f32, f64> = Trsv<T, 4>;
+        lu_trsv_8<T in f32, f64> = Trsv<T, 8>;
+        lu_trsv_16<T in f32, f64> = Trsv<T, 16>;
+        lu_trsv_32<T in f32, f64> = Trsv<T, 32>;
+        lu_trsv_64<T in f32, f64> = Trsv<T, 64>;
+        lu_trsv_128<T in f32, f64> = Trsv<T, 128>;
+        lu_trsv_256<T in f32, f64> = Trsv<T, 256>;
     }
-    ByColumnsParams {
-        lu_by_columns<T in f32, f64> = ByColumns<T>;
+    TrsmParams {
+        lu_trsm<T in f32, f64> = Trsm<T>;
     }
     RowMeansParams {
         lu_row_means<T in f32, f64> = RowMeans<T>;

@@ -1,0 +1,104 @@
+//! How the family's kernels are chosen and launched.
+
+use ferrokern_kernels::block::Team;
+use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::linalg::{Batches, TeamSpec};
+use ferrokern_kernels::scalar::Dtype;
+
+use crate::array::layout::merge_axes;
+use crate::device::Grid;
+use crate::{Device, Error, Float, Result, View};
+
+const OPERATION: &str = "inverse";
+
+/// Describes batches of one shape, whose matrices have the same number of rows.
+pub fn batches<T: Float, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
+    let parts = views.map(|view| view.layout().matrices());
+    Batches {
+        rows: parts[0].1[0] as u64,
+        columns: parts.map(|(_, [_, columns], _)| columns as u64),
+        len: parts[0].0.len() as u64,
+        addresses: views.map(|view| view.address()),
+        strides: parts.map(|(_, _, strides)| strides),
+        members: merge_axes(parts.each_ref().map(|(batch, ..)| batch)),
+    }
+}
+
+/// The smallest kernel that takes order `n` and fits the card.
+pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
+    device: &Device,
+    n: usize,
+) -> Option<&'static Variant<P>> {
+    cheapest::<P, T>(device, |size| (n <= size).then_some(size as f64))
+}
+
+/// The same, or if none takes `n`, the largest.
+pub fn nearest<P: Listed<Spec = TeamSpec>, T: Float>(
+    device: &Device,
+    n: usize,
+) -> Result<&'static Variant<P>> {
+    let cost =
+        |size: usize| if n <= size { size as f64 } else { f64::from(u16::MAX) - size as f64 };
+    cheapest::<P, T>(device, |size| Some(cost(size)))
+        .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
+}
+
+fn cheapest<P: Listed<Spec = TeamSpec>, T: Float>(
+    device: &Device,
+    cost: impl Fn(usize) -> Option<f64>,
+) -> Option<&'static Variant<P>> {
+    let card = device.card();
+    let best = card.cheapest(|variant: &'static Variant<P>| {
+        let TeamSpec { dtype, size, shared_bytes, .. } = variant.spec;
+        // Of two kernels of a size, the one for the newer architecture is the faster.
+        let cost = cost(size as usize)? - f64::from(variant.target as u32) / 1000.0;
+        (dtype == T::DTYPE && shared_bytes <= card.shared_bytes).then_some((cost, variant))
+    });
+    best.map(|(_, variant)| variant)
+}
+
+/// Queues a kernel with a team for each of `members`.
+///
+/// # Safety
+/// As for [`Device::launch`].
+pub unsafe fn launch_teams<P: Listed<Spec = TeamSpec>>(
+    device: &Device,
+    variant: &Variant<P>,
+    members: u64,
+    params: &P,
+) -> Result<()> {
+    let TeamSpec { team, shared_bytes, .. } = variant.spec;
+    // SAFETY: the caller's contract.
+    unsafe {
+        device.launch(variant, Grid::full(variant, team.blocks(members), shared_bytes), params)
+    }
+}
+
+/// Queues full `blocks` of the kernel for `T`.
+///
+/// # Safety
+/// As for [`Device::launch`].
+pub unsafe fn launch_blocks<P: Listed<Spec = Dtype>, T: Float>(
+    device: &Device,
+    blocks: u64,
+    params: &P,
+) -> Result<()> {
+    let variant = device.card().variant(OPERATION, T::DTYPE, T::DTYPE)?;
+    // SAFETY: the caller's contract.
+    unsafe { device.launch(variant, Grid::full(variant, blocks, Team::SCRATCH_BYTES), params) }
+}
+
+/// Queues at least this many `threads` of the kernel for `T`.
+///
+/// # Safety
+/// As for [`Device::launch`].
+pub unsafe fn launch_threads<P: Listed<Spec = Dtype>, T: Float>(
+    device: &Device,
+    threads: u64,
+    params: &P,
+) -> Result<()> {
+    let variant = device.card().variant::<P>(OPERATION, T::DTYPE, T::DTYPE)?;
+    let grid = Grid::full(variant, threads.div_ceil(variant.threads.into()), Team::SCRATCH_BYTES);
+    // SAFETY: the caller's contract.
+    unsafe { device.launch(variant, grid, params) }
+}

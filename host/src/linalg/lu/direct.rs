@@ -1,0 +1,128 @@
+//! Inverses and solutions in one call.
+
+use ferrokern_kernels::linalg::lu::{FactorParams, Factors, InvertParams};
+
+use super::Lu;
+use crate::linalg::launch::{batches, launch_teams, smallest_holding};
+use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
+use crate::storage::Storage;
+use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+
+/// The kernel that factors a member solves for one column after another. More than this many are
+/// better spread over the card, from stored factors.
+const MOST_FUSED_COLUMNS: usize = 4;
+
+/// Inverts a batch of matrices by elimination with partial pivoting.
+///
+/// A member that fails is named in the report, and spoils no other. Matrices that fit on chip, up to
+/// order 128 on an H100, take one launch. Larger ones go through [`Lu`], with two copies of the batch.
+///
+/// ```
+/// # let device = ferrokern::Device::simulator();
+/// let batch = device.upload::<f64>(&[1.0, 1.0, 1.0, 1.0, 0.0, 2.0, 4.0, 0.0], [2, 2, 2])?;
+/// let mut inverses = device.zeros([2, 2, 2])?;
+/// let report = ferrokern::Inverse::new().run(batch.view(), inverses.view_mut())?;
+/// assert_eq!(report.failures()?, [0]);
+/// assert_eq!(inverses.to_vec()?[4..], [0.0, 0.25, 0.5, 0.0]);
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Inverse {}
+
+impl Inverse {
+    /// The inverse, with a report of each member's condition.
+    pub fn new() -> Self {
+        Self {}
+    }
+
+    /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
+    pub fn run<T: Float>(&self, a: View<'_, T>, x: ViewMut<'_, T>) -> Result<ConditionReport> {
+        check_inverse("inverse", a, &x)?;
+        let (device, (batch, n)) = (a.device(), square("inverse", a.shape())?);
+        let on_chip = smallest_holding::<InvertParams, T>(device, n).filter(|_| n > 0);
+        let Some(variant) = on_chip else { return Lu::invert_once(a, x) };
+
+        let report = ConditionReport::unwritten::<T>(device, "inverse", batch, n)?;
+        let params =
+            InvertParams { matrices: batches([a, x.view()]), conditions: report.address() };
+        // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
+        // room for each member.
+        unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
+        Ok(report)
+    }
+}
+
+/// Solves A·X = B by elimination with partial pivoting, with the shapes of NumPy's `linalg.solve`.
+///
+/// B is one vector if it has one axis, and otherwise a matrix or a batch of them. The batches of A
+/// and B are broadcast together, and the report has a member for each of A's. To solve with the same
+/// A again later, keep its [`Lu`].
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Solve {}
+
+impl Solve {
+    /// The solution, with a report of each member's condition.
+    pub fn new() -> Self {
+        Self {}
+    }
+
+    /// Queues the solution into `x`.
+    pub fn run<T: Float>(
+        &self,
+        a: View<'_, T>,
+        b: View<'_, T>,
+        x: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
+        let (b, mut x) = as_systems(a, b, x)?;
+        let (device, (batch, n)) = (a.device(), square("solve", a.shape())?);
+        let (systems, [_, columns], _) = x.layout().matrices();
+        let is_fused = n > 0 && columns <= MOST_FUSED_COLUMNS && systems.shape() == batch;
+        let Some(variant) = smallest_holding::<FactorParams, T>(device, n).filter(|_| is_fused)
+        else {
+            return device.rehearsing(|| {
+                let lu = Lu::new(a)?;
+                lu.solve_into(b, x.view_mut())?;
+                Ok(lu.into_report())
+            });
+        };
+
+        let report = ConditionReport::unwritten::<T>(device, "solve", batch, n)?;
+        let params = FactorParams {
+            matrices: batches([a, b, x.view()]),
+            columns: columns as u32,
+            factors: Factors { conditions: report.address(), ..Factors::default() },
+        };
+        // SAFETY: as for an inverse, and no factors are kept.
+        unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
+        Ok(report)
+    }
+}
+
+impl<T: Float, S: Storage> Strided<T, S> {
+    /// The inverse of each matrix, in a new array: the short form of [`Inverse`]. It waits for the
+    /// device, and is an [error](crate::ErrorKind::Singular) unless every member is regular.
+    pub fn inverse(&self) -> Result<Array<T>> {
+        square("inverse", self.shape())?;
+        Array::written_by(self.device(), "inverse", self.shape(), |x| {
+            Inverse::new().run(self.view(), x)?.require_regular("inverse")
+        })
+    }
+
+    /// The X of `self`·X = `b`, in a new array: the short form of [`Solve`]. It waits for the device,
+    /// and is an [error](crate::ErrorKind::Singular) unless every member is regular.
+    pub fn solve<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        let b = b.into();
+        Array::written_by(self.device(), "solve", &solution_shape(self.shape(), b.shape())?, |x| {
+            Solve::new().run(self.view(), b, x)?.require_regular("solve")
+        })
+    }
+
+    /// The factors of each matrix: the short form of [`Lu::new`].
+    pub fn lu(&self) -> Result<Lu<T>> {
+        Lu::new(self.view())
+    }
+}

@@ -1,0 +1,239 @@
+//! LU factors as a value.
+
+mod assessment;
+mod blocked;
+mod direct;
+
+use ferrokern_kernels::linalg::lu::{
+    DeterminantParams, FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES,
+    TRIANGLES,
+};
+
+use assessment::Assessment;
+pub use direct::{Inverse, Solve};
+
+use super::ConditionReport;
+use super::factorization::Factorization;
+use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
+use super::shapes::{check_inverse, square};
+use super::triangular::substitute;
+use crate::array::layout::{Layout, merge_axes};
+use crate::{Array, Device, Float, Result, View, ViewMut};
+
+const OPERATION: &str = "lu";
+
+/// P·A = L·U with partial pivoting, for a matrix or a batch of them.
+///
+/// No method but the [`report`](Self::report)'s waits for the device, and none fails for a singular
+/// member: its solutions and its inverse are NaN, and its determinant is zero.
+///
+/// ```
+/// # let device = ferrokern::Device::simulator();
+/// let lu = device.upload::<f64>(&[1.0, 3.0, 2.0, 4.0], [2, 2])?.lu()?;
+/// assert!(lu.report().failures()?.is_empty());
+/// assert_eq!(lu.factors().to_vec()?, [2.0, 4.0, 0.5, 1.0]);
+/// assert_eq!(lu.pivots().to_vec()?, [2, 2]);
+/// assert_eq!(lu.solve(&device.upload(&[4.0, 6.0], [2])?)?.to_vec()?, [1.0, 1.0]);
+/// assert_eq!(lu.determinant()?.to_vec()?, [-2.0]);
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Lu<T: Float> {
+    factors: Array<T>,
+    pivots: Array<i32>,
+    /// The permutation that the pivots amount to.
+    orders: Array<i32>,
+    report: ConditionReport,
+}
+
+/// Determinants as sign × exp(logarithm), as NumPy's `slogdet` gives them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LogDeterminant<T: Float> {
+    /// 1 or −1; 0 for a singular member.
+    pub sign: Array<T>,
+    /// The natural logarithm of the magnitude; −∞ for a singular member.
+    pub logarithm: Array<T>,
+}
+
+impl<T: Float> Lu<T> {
+    /// Queues the factorisation of each matrix of `a`.
+    pub fn new(a: View<'_, T>) -> Result<Self> {
+        let lu = Self::unwritten(a)?;
+        if a.is_empty() {
+            return Ok(lu);
+        }
+        let factors = lu.addresses();
+        if let Some(variant) = smallest_holding::<FactorParams, T>(a.device(), factors.n as usize) {
+            let params = FactorParams { matrices: batches([a; 3]), columns: 0, factors };
+            // SAFETY: A is live, and the results have just been made for its shape.
+            unsafe { launch_teams(a.device(), variant, params.matrices.len, &params) }?;
+        } else {
+            a.device().rehearsing(|| lu.factor_blocked(a)?.estimate(lu.factors()))?;
+        }
+        Ok(lu)
+    }
+
+    /// L below the diagonal, whose ones are left out, and U on and above it. It has A's shape.
+    pub fn factors(&self) -> View<'_, T> {
+        self.factors.view()
+    }
+
+    /// The swaps, as LAPACK's `getrf` gives them: at step i, row i changed places with row
+    /// `pivots[i]`, where rows are counted from 1. It has A's shape without the last axis.
+    pub fn pivots(&self) -> View<'_, i32> {
+        self.pivots.view()
+    }
+
+    /// The condition of each member.
+    pub fn report(&self) -> &ConditionReport {
+        &self.report
+    }
+
+    /// The X of A·X = `b`, in a new array. The shapes are those of [`Solve`](crate::Solve).
+    pub fn solve<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        Factorization::solve(self, b.into())
+    }
+
+    /// Queues the solution of A·X = `b` into `x`.
+    pub fn solve_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
+        Factorization::solve_into(self, b, x)
+    }
+
+    /// The inverse of each member, in a new array. The report does not tell whether one overflows.
+    pub fn inverse(&self) -> Result<Array<T>> {
+        Array::written_by(self.device(), "inverse", self.factors.shape(), |x| self.inverse_into(x))
+    }
+
+    /// Queues the inverse of each member into `x`, which has A's shape.
+    pub fn inverse_into(&self, mut x: ViewMut<'_, T>) -> Result<()> {
+        check_inverse("inverse", self.factors(), &x)?;
+        if x.is_empty() {
+            return Ok(());
+        }
+        // Solving X·A = I, and not A·X = I, keeps the residual small that LAPACK keeps small.
+        let mut transposed = Array::unwritten(self.device(), "inverse", x.shape())?;
+        self.device().rehearsing(|| {
+            self.rearrange(Rearrangement::Identity, None, transposed.view_mut())?;
+            substitute(self.factors().t(), &TRANSPOSED_TRIANGLES, transposed.view_mut())?;
+            self.rearrange(Rearrangement::Unpermuted, Some(transposed.view()), x.view_mut().t())
+        })
+    }
+
+    /// The determinants, in an array of the batch's shape. Only one that is itself out of the type's
+    /// range overflows or underflows.
+    pub fn determinant(&self) -> Result<Array<T>> {
+        self.multiply_pivots(None)
+    }
+
+    /// The determinants in a form that cannot overflow, in arrays of the batch's shape.
+    pub fn log_determinant(&self) -> Result<LogDeterminant<T>> {
+        let mut logarithm = self.device().zeros(self.batch())?;
+        Ok(LogDeterminant { sign: self.multiply_pivots(Some(&mut logarithm))?, logarithm })
+    }
+
+    /// The inverse of matrices that do not fit on chip, whose condition is measured from it.
+    fn invert_once(a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<ConditionReport> {
+        let lu = Self::unwritten(a)?;
+        if !a.is_empty() {
+            a.device().rehearsing(|| {
+                let assessment = lu.factor_blocked(a)?;
+                lu.inverse_into(x.view_mut())?;
+                assessment.measure(x.view())
+            })?;
+        }
+        Ok(lu.report)
+    }
+
+    fn into_report(self) -> ConditionReport {
+        self.report
+    }
+
+    fn unwritten(a: View<'_, T>) -> Result<Self> {
+        let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
+        let rows = || Array::unwritten(device, OPERATION, &a.shape()[..=batch.len()]);
+        Ok(Self {
+            factors: Array::unwritten(device, OPERATION, a.shape())?,
+            pivots: rows()?,
+            orders: rows()?,
+            report: ConditionReport::unwritten::<T>(device, OPERATION, batch, n)?,
+        })
+    }
+
+    /// Fills a value that [`Self::unwritten`] has just made for `a`, which is not empty.
+    fn factor_blocked(&self, a: View<'_, T>) -> Result<Assessment<'_, T>> {
+        // SAFETY: the addresses are this value's own, which nothing else uses yet and which outlives
+        // the assessment.
+        unsafe {
+            let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
+            Assessment::of_factoring(a, (self.device(), factors), matrices, |matrices| {
+                blocked::factor(matrices, factors)
+            })
+        }
+    }
+
+    /// `b` and `x` have one shape, which the factors' batch broadcasts to.
+    fn rearrange(
+        &self,
+        rearrangement: Rearrangement,
+        b: Option<View<'_, T>>,
+        x: ViewMut<'_, T>,
+    ) -> Result<()> {
+        let (systems, ..) = x.layout().matrices();
+        let factored = Layout::row_major(OPERATION, self.batch())?;
+        let params = PermuteParams {
+            matrices: batches([b.unwrap_or(x.view()), x.view()]),
+            rearrangement,
+            factors: self.addresses(),
+            factored: merge_axes([&factored.broadcast(OPERATION, systems.shape())?]),
+        };
+        // SAFETY: all are live and of these shapes, and X is borrowed exclusively.
+        unsafe { launch_threads::<_, T>(self.device(), x.len() as u64, &params) }
+    }
+
+    /// The determinants, or their signs if the `logarithms` are wanted.
+    fn multiply_pivots(&self, logarithms: Option<&mut Array<T>>) -> Result<Array<T>> {
+        if self.factors.is_empty() {
+            return self.device().full(T::UNITY, self.batch());
+        }
+        Array::written_by(self.device(), OPERATION, self.batch(), |values| {
+            let params = DeterminantParams {
+                factors: self.addresses(),
+                len: values.len() as u64,
+                values: values.address(),
+                logarithms: logarithms.map_or(0, |logarithms| logarithms.address()),
+            };
+            // SAFETY: both results are dense, with an element for each member.
+            unsafe { launch_threads::<_, T>(self.device(), params.len, &params) }
+        })
+    }
+
+    fn addresses(&self) -> Factors {
+        Factors {
+            n: self.factors.shape()[self.batch().len()] as u64,
+            matrices: self.factors.address(),
+            pivots: self.pivots.address(),
+            orders: self.orders.address(),
+            conditions: self.report.address(),
+        }
+    }
+
+    fn batch(&self) -> &[usize] {
+        &self.factors.shape()[..self.factors.shape().len() - 2]
+    }
+
+    fn device(&self) -> &Device {
+        self.factors.device()
+    }
+}
+
+impl<T: Float> Factorization<T> for Lu<T> {
+    fn packed(&self) -> View<'_, T> {
+        self.factors()
+    }
+
+    fn substitute(&self, packed: View<'_, T>, b: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<()> {
+        self.rearrange(Rearrangement::Permuted, Some(b), x.view_mut())?;
+        substitute(packed, &TRIANGLES, x)
+    }
+}

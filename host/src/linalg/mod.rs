@@ -1,0 +1,14 @@
+//! Batched linear algebra: factors, solutions and inverses.
+
+mod factorization;
+mod launch;
+mod lu;
+mod newton;
+mod shapes;
+mod status;
+mod triangular;
+
+pub use lu::{Inverse, LogDeterminant, Lu, Solve};
+pub use newton::{Convergence, Newton, NewtonOutcome, NewtonReport};
+pub(crate) use shapes::solution_shape;
+pub use status::{Condition, ConditionReport, Regularity};

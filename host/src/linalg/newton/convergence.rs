@@ -1,0 +1,142 @@
+//! What Newton's iteration made of each member of a batch.
+
+use ferrokern_kernels::linalg::newton::{Progress, Verdict};
+
+use crate::device::Buffer;
+use crate::error::host_vec;
+use crate::{Condition, ConditionReport, Device, Error, Regularity, Result};
+
+/// The outcome of [`Newton::run`](crate::Newton::run). It stays on the device until it is asked for.
+#[derive(Debug)]
+#[must_use = "a member may have failed to converge"]
+pub struct NewtonReport {
+    /// Empty for matrices of order 0, which are their own inverses.
+    records: Buffer,
+    len: usize,
+    /// The index, the condition and the residual of each member that the direct inverse took over.
+    fallbacks: Vec<(usize, Condition, f64)>,
+}
+
+/// The outcome for one member.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NewtonOutcome {
+    /// How the iteration ended.
+    pub convergence: Convergence,
+    /// The steps that it took.
+    pub steps: u32,
+    /// ‖I − A·X‖ of the result, in the Frobenius norm.
+    pub residual: f64,
+    /// If the result is the direct inverse's, what that found.
+    pub fallback: Option<Condition>,
+}
+
+/// How an iteration ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Convergence {
+    /// The residual met the tolerance, and not by an accident of rounding. So the matrix is regular.
+    Converged,
+    /// The steps ran out, or rounding errors stopped the residual from falling far enough.
+    NotConverged,
+    /// The residual is not finite, or is above 1/ε.
+    Diverged,
+}
+
+/// [`Progress`], as plain data.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Record {
+    residual: f64,
+    steps: u32,
+    verdict: u32,
+}
+
+const _: () = {
+    use std::mem::offset_of;
+    assert!(size_of::<Record>() == size_of::<Progress>());
+    assert!(offset_of!(Record, steps) == offset_of!(Progress, steps));
+    assert!(offset_of!(Record, verdict) == offset_of!(Progress, verdict));
+};
+
+impl NewtonReport {
+    /// Waits for the iteration, and returns each member's outcome in the batch's row-major order.
+    pub fn members(&self) -> Result<Vec<NewtonOutcome>> {
+        let report = |record: Record| NewtonOutcome {
+            convergence: match record.verdict {
+                verdict if verdict == Verdict::Converged as u32 => Convergence::Converged,
+                verdict if verdict == Verdict::Diverged as u32 => Convergence::Diverged,
+                _ => Convergence::NotConverged,
+            },
+            steps: record.steps,
+            residual: record.residual,
+            fallback: None,
+        };
+        let mut members: Vec<_> = self.download()?.into_iter().map(report).collect();
+        for &(index, condition, residual) in &self.fallbacks {
+            (members[index].fallback, members[index].residual) = (Some(condition), residual);
+        }
+        Ok(members)
+    }
+
+    /// Waits for the iteration, and returns the indices of the members whose result is not an
+    /// inverse: they did not converge, and no fallback found them regular.
+    pub fn failures(&self) -> Result<Vec<usize>> {
+        if self.address() == 0 {
+            return Ok(Vec::new());
+        }
+        let has_failed = |member: &NewtonOutcome| match member.fallback {
+            Some(condition) => condition.regularity != Regularity::Regular,
+            None => member.convergence != Convergence::Converged,
+        };
+        let members = self.members()?.into_iter().enumerate();
+        Ok(members.filter(|(_, member)| has_failed(member)).map(|(index, _)| index).collect())
+    }
+
+    /// Room for the records of `len` members, which a kernel must fill.
+    pub(super) fn unwritten(device: &Device, len: usize) -> Result<Self> {
+        let bytes = len
+            .checked_mul(size_of::<Record>())
+            .ok_or_else(|| Error::invalid("newton", "the batch is too large"))?;
+        Ok(Self { records: Buffer::new(device, bytes)?, len, fallbacks: Vec::new() })
+    }
+
+    pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
+        Ok(Self { records: Buffer::new(device, 0)?, len, fallbacks: Vec::new() })
+    }
+
+    /// Notes that the members at `indices` got direct inverses, whose residuals were `measured`.
+    pub(super) fn record_fallback(
+        &mut self,
+        indices: Vec<usize>,
+        conditions: &ConditionReport,
+        measured: &Self,
+    ) -> Result<()> {
+        let outcomes = conditions.members()?.into_iter().zip(measured.download()?);
+        self.fallbacks = (indices.into_iter().zip(outcomes))
+            .map(|(index, (condition, record))| (index, condition, record.residual))
+            .collect();
+        Ok(())
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.records.address()
+    }
+
+    pub(super) fn has_running_members(&self) -> Result<bool> {
+        Ok(self.download()?.iter().any(|record| record.verdict == Verdict::Running as u32))
+    }
+
+    fn download(&self) -> Result<Vec<Record>> {
+        let converged = Record { verdict: Verdict::Converged as u32, ..Record::default() };
+        let mut records = host_vec("newton", converged, self.len)?;
+        if self.address() == 0 {
+            return Ok(records);
+        }
+        // SAFETY: the buffer was made for `len` records.
+        unsafe {
+            self.records.device().read(self.address(), bytemuck::cast_slice_mut(&mut records))
+        }?;
+        Ok(records)
+    }
+}

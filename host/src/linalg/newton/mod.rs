@@ -1,0 +1,238 @@
+//! The Newton–Schulz iteration.
+
+mod convergence;
+
+use ferrokern_kernels::linalg::newton::{
+    ColdStartParams, ConfirmParams, Iterates, JudgeParams, NewtonParams, PickParams,
+    RemeasureParams, Stopping,
+};
+
+pub use convergence::{Convergence, NewtonOutcome, NewtonReport};
+
+use super::Inverse;
+use super::launch::{batches, launch_blocks, launch_teams, launch_threads, smallest_holding};
+use super::shapes::check_inverse;
+use crate::device::Buffer;
+use crate::error::require;
+use crate::{Array, Float, Gemm, Result, View, ViewMut};
+
+const OPERATION: &str = "newton";
+
+/// From the cold start a matrix with condition number κ needs about 2·log₂ κ steps, and a few more.
+const DEFAULT_MOST_STEPS: u32 = 128;
+
+/// How often the host asks whether every member of a batch of large matrices has stopped.
+const STEPS_BETWEEN_CHECKS: u32 = 4;
+
+/// Inverts a batch of matrices by repeating X ← 2X − X·A·X.
+///
+/// A step squares I − A·X, so from a good start a few steps suffice. By default each member starts
+/// from Aᵀ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
+/// The output holds the last X of every member, converged or not: the report tells which did.
+///
+/// For matrices that fit on chip, up to order 128 on an H100, all steps run in one launch. Larger ones
+/// go through [`Gemm`], and unless the steps are fixed the call then waits for the device every few.
+///
+/// ```
+/// # let device = ferrokern::Device::simulator();
+/// let batch = device.upload(&[2.0, 0.0, 0.0, 4.0, 1.0, 1.0, 1.0, 1.0], [2, 2, 2])?;
+/// let mut inverses = device.zeros::<f64>([2, 2, 2])?;
+/// let report = ferrokern::Newton::new().run(batch.view(), inverses.view_mut())?;
+/// assert_eq!(report.failures()?, [1]); // the second is singular
+/// assert!((inverses.to_vec()?[3] - 0.25).abs() < 1e-15);
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Newton<'a, T: Float> {
+    start: Option<View<'a, T>>,
+    tolerance: Option<f64>,
+    steps: u32,
+    stops_early: bool,
+    falls_back: bool,
+}
+
+impl<T: Float> Default for Newton<'_, T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<'a, T: Float> Newton<'a, T> {
+    /// The cold start, and at most 128 steps toward the rounding floor.
+    pub fn new() -> Self {
+        Self {
+            start: None,
+            tolerance: None,
+            steps: DEFAULT_MOST_STEPS,
+            stops_early: true,
+            falls_back: false,
+        }
+    }
+
+    /// Starts from these matrices, which are broadcast over the batch.
+    pub fn start(self, start: View<'a, T>) -> Self {
+        Self { start: Some(start), ..self }
+    }
+
+    /// Takes exactly this many steps for every member. Replaces [`max_steps`](Self::max_steps).
+    pub fn steps(self, steps: u32) -> Self {
+        Self { steps, stops_early: false, ..self }
+    }
+
+    /// Lets each member stop by itself, after this many steps at the latest. Replaces
+    /// [`steps`](Self::steps).
+    pub fn max_steps(self, steps: u32) -> Self {
+        Self { steps, stops_early: true, ..self }
+    }
+
+    /// Counts a member as converged once ‖I − A·X‖, in the Frobenius norm, is no more than this.
+    /// It must also be below 1, which proves that A is regular.
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
+    /// Hands the members that do not converge to the direct [`Inverse`]. The call then waits for the
+    /// iteration, to learn which they are.
+    pub fn fall_back(self, falls_back: bool) -> Self {
+        Self { falls_back, ..self }
+    }
+
+    /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
+    pub fn run(&self, a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<NewtonReport> {
+        self.check(a, &x)?;
+        let (device, (batch, [n, _], _)) = (a.device(), a.layout().matrices());
+        if a.is_empty() {
+            return NewtonReport::of_empty_matrices(device, batch.len());
+        }
+        let start = self.start.map(|start| start.broadcast(a.shape())).transpose()?;
+        let mut report = NewtonReport::unwritten(device, batch.len())?;
+        if let Some(variant) = smallest_holding::<NewtonParams, T>(device, n) {
+            let params = NewtonParams {
+                matrices: batches([a, start.unwrap_or(a), x.view()]),
+                is_cold: start.is_none(),
+                stopping: self.stopping(),
+                reports: report.address(),
+            };
+            // SAFETY: all are live batches of this shape, X is borrowed exclusively, and the report
+            // has a record for each member.
+            unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
+        } else {
+            self.iterate_with_gemm(a, start, x.view_mut(), &report)?;
+        }
+        if self.falls_back {
+            invert_failures(a, x, &mut report)?;
+        }
+        Ok(report)
+    }
+
+    fn check(&self, a: View<'_, T>, x: &ViewMut<'_, T>) -> Result<()> {
+        let shape = a.shape();
+        check_inverse(OPERATION, a, x)?;
+        x.device().check_same(OPERATION, self.start.iter().map(View::device))?;
+        if let Some(start) = &self.start {
+            let fits = start.shape().ends_with(&shape[shape.len() - 2..])
+                && start.broadcast(shape).is_ok();
+            require!(
+                fits,
+                OPERATION,
+                "A has shape {shape:?}, which a start of shape {:?} does not fit",
+                start.shape()
+            );
+        }
+        let tolerance = self.tolerance.unwrap_or(0.0);
+        require!(
+            tolerance >= 0.0 && tolerance.is_finite(),
+            OPERATION,
+            "the tolerance {tolerance} is negative or not finite"
+        );
+        Ok(())
+    }
+
+    fn stopping(&self) -> Stopping {
+        Stopping {
+            tolerance: self.tolerance.unwrap_or(-1.0),
+            steps: self.steps,
+            early: self.stops_early,
+        }
+    }
+
+    fn iterate_with_gemm(
+        &self,
+        a: View<'_, T>,
+        start: Option<View<'_, T>>,
+        mut x: ViewMut<'_, T>,
+        report: &NewtonReport,
+    ) -> Result<()> {
+        let (device, matrices) = (a.device(), batches([a, x.view()]));
+        match start {
+            Some(start) => x.copy_from(start)?,
+            // SAFETY: both are live batches of this shape, and X is borrowed exclusively.
+            None => unsafe {
+                launch_blocks::<_, T>(device, matrices.len, &ColdStartParams { matrices })
+            }?,
+        }
+        let mut residuals = Array::<T>::unwritten(device, OPERATION, a.shape())?;
+        let mut previous = Array::<T>::unwritten(device, OPERATION, a.shape())?;
+        let iterates = Iterates {
+            matrices,
+            residuals: residuals.address(),
+            reports: report.address(),
+            stopping: self.stopping(),
+        };
+
+        for step in 0..=self.steps {
+            Gemm::new().run(a, x.view(), residuals.view_mut())?;
+            // SAFETY: the residuals are dense and of this order, with a record for each.
+            unsafe {
+                launch_blocks::<_, T>(device, matrices.len, &JudgeParams { iterates, step })
+            }?;
+            let asks = self.stops_early && step.is_multiple_of(STEPS_BETWEEN_CHECKS);
+            if step == self.steps || (asks && !report.has_running_members()?) {
+                break;
+            }
+            previous.copy_from(&x)?;
+            Gemm::new().beta(T::UNITY).run(previous.view(), residuals.view(), x.view_mut())?;
+        }
+        // SAFETY: as above, and every record has been written.
+        unsafe {
+            launch_threads::<_, T>(device, a.len() as u64, &RemeasureParams(iterates))?;
+            launch_blocks::<_, T>(device, matrices.len, &ConfirmParams(iterates))
+        }
+    }
+}
+
+/// Replaces the members of `x` that did not converge by direct inverses, and says so in the report.
+fn invert_failures<T: Float>(
+    a: View<'_, T>,
+    x: ViewMut<'_, T>,
+    report: &mut NewtonReport,
+) -> Result<()> {
+    let (device, failures) = (a.device(), report.failures()?);
+    if failures.is_empty() {
+        return Ok(());
+    }
+    let (_, [n, _], _) = a.layout().matrices();
+    let indices: Vec<u64> = failures.iter().map(|&index| index as u64).collect();
+    let indices = Buffer::holding(device, &indices)?;
+    let pick = |batch: View<'_, T>, picked: &Array<T>, puts_back| {
+        let params = PickParams {
+            batch: batches([batch]),
+            indices: indices.address(),
+            len: failures.len() as u64,
+            picked: picked.address(),
+            puts_back,
+        };
+        // SAFETY: the indices are distinct members of the batch, and what is written is either a
+        // new array or X, which is borrowed exclusively.
+        unsafe { launch_threads::<_, T>(device, picked.len() as u64, &params) }
+    };
+    let new_batch = || Array::<T>::unwritten(device, OPERATION, &[failures.len(), n, n]);
+    let (failed, mut inverses, mut unchanged) = (new_batch()?, new_batch()?, new_batch()?);
+    pick(a, &failed, false)?;
+    let conditions = Inverse::new().run(failed.view(), inverses.view_mut())?;
+    pick(x.view(), &inverses, true)?;
+    let measured =
+        Newton::new().start(inverses.view()).steps(0).run(failed.view(), unchanged.view_mut())?;
+    report.record_fallback(failures, &conditions, &measured)
+}

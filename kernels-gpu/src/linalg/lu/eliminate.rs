@@ -1,0 +1,166 @@
+//! The inverse, or the factors and a solution, of a member that one team holds on chip.
+//!
+//! A solution comes from the factors by substitution, and never from the inverse: only so is its
+//! residual small whatever the condition.
+
+use core::marker::PhantomData;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use super::rows::Rows;
+use super::{Factors, TRIANGLES};
+use crate::arch::Global;
+use crate::kernel::{Kernel, Params};
+use crate::linalg::status::has_result;
+use crate::linalg::triangular::substitute;
+use crate::linalg::{Batches, TeamSpec};
+use crate::scalar::Real;
+
+/// Launch as the [`TeamSpec`] says.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct InvertParams {
+    /// A and its inverse.
+    pub matrices: Batches<2>,
+    /// Room for each member's condition.
+    pub conditions: u64,
+}
+
+impl Params for InvertParams {
+    type Spec = TeamSpec;
+}
+
+/// Launch as the [`TeamSpec`] says.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct FactorParams {
+    /// A, B and the X of A·X = B.
+    pub matrices: Batches<3>,
+    /// Columns in B and X: none if only the factors are wanted.
+    pub columns: u32,
+    /// Room for the results. If the address of the matrices is zero, only the conditions are kept.
+    pub factors: Factors,
+}
+
+impl Params for FactorParams {
+    type Spec = TeamSpec;
+}
+
+/// The job that `P` describes, with `ROWS` × `COLUMNS` entries in a thread and `SLABS` threads to a row.
+pub struct Eliminate<P, T, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>(
+    PhantomData<(P, T)>,
+);
+
+/// Registers that a thread needs beside its entries.
+const SPARE_REGISTERS: u32 = 40;
+
+const fn blocks_per_sm<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>() -> u32
+{
+    let entries = size_of::<[[T; COLUMNS]; ROWS]>() as u32 / 4;
+    Rows::<T, ROWS, COLUMNS, SLABS>::TEAM.blocks_per_sm(SPARE_REGISTERS + entries + entries / 8)
+}
+
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
+    for Eliminate<InvertParams, T, ROWS, COLUMNS, SLABS>
+{
+    type Params = InvertParams;
+    const SPEC: TeamSpec = Rows::<T, ROWS, COLUMNS, SLABS>::SPEC;
+    const THREADS: u32 = Self::SPEC.team.block_threads();
+    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, ROWS, COLUMNS, SLABS>();
+
+    unsafe fn run(params: &InvertParams, block: u64) {
+        let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.rows as u32);
+        let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
+        let [a, inverse] = params.matrices.member::<T>(member);
+        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS>::load(a, n);
+        rows.eliminate(false);
+        let condition = rows.condition(rows.post_inverse());
+
+        // A⁻¹ = (P·A)⁻¹·P, so its column j is the one that entered when row j was the pivot's.
+        let places = rows.notes().cast::<u32>();
+        rows.for_each_row(|index, history| {
+            places
+                .offset(index)
+                .store(Rows::<T, ROWS, COLUMNS, SLABS>::rotated(history.position, n));
+        });
+        team.sync();
+        if !is_own {
+            return;
+        }
+        let one_or_nan = T::nearest(if has_result(condition) { 1.0 } else { f64::NAN });
+        inverse.write(team, size, n, |row, column| {
+            let place = places.offset(column).load();
+            rows.at(row, place).load().times(one_or_nan)
+        });
+        if team.rank() == 0 {
+            Global::new(params.conditions).offset(member as i64).store(condition);
+        }
+    }
+}
+
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
+    for Eliminate<FactorParams, T, ROWS, COLUMNS, SLABS>
+{
+    type Params = FactorParams;
+    const SPEC: TeamSpec = Rows::<T, ROWS, COLUMNS, SLABS>::SPEC;
+    const THREADS: u32 = Self::SPEC.team.block_threads();
+    const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, ROWS, COLUMNS, SLABS>();
+
+    unsafe fn run(params: &FactorParams, block: u64) {
+        const {
+            let TeamSpec { team, size, .. } = Self::SPEC;
+            assert!(team.size() >= size, "substitution needs a thread for each row");
+            assert!(
+                team.size() / SLABS >= COLUMNS as u32,
+                "copying U needs one for each column of a slab"
+            );
+        }
+        let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.rows as u32);
+        let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
+        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS>::load(params.matrices.member(member)[0], n);
+        rows.eliminate(true);
+        let condition = rows.condition(true);
+
+        let (rank, factors) = (team.rank(), &params.factors);
+        let order = rows.notes().cast::<u32>();
+        rows.for_each_row(|index, history| order.offset(history.position).store(index));
+        team.sync();
+        let factor = |row: u32, column| rows.at(row, column).load();
+        if is_own && rank == 0 {
+            factors.condition(member).store(condition);
+        }
+        if is_own && factors.matrices != 0 {
+            let entry = |row, column| factor(order.offset(row).load(), column);
+            factors.matrix(member).write(team, size, n, entry);
+            rows.for_each_row(|index, history| {
+                factors.pivot(member, history.position).store(history.swapped_from + 1);
+                factors.order(member, history.position).store(index);
+            });
+        }
+
+        let [_, b, x] = params.matrices.member::<T>(member);
+        let origin = order.offset(rank.min(n - 1)).load();
+        let solved = rows.lines();
+        for column in 0..params.columns {
+            let mut value = b.at(origin, column).load();
+            for sweep in 0..2 {
+                let triangle = TRIANGLES[sweep];
+                value = substitute::<T, 4>(
+                    team,
+                    n,
+                    triangle,
+                    (|k| factor(origin, k), |_| ()),
+                    value,
+                    solved,
+                );
+            }
+            if is_own && rank < n {
+                x.at(rank, column).store(if has_result(condition) {
+                    value
+                } else {
+                    T::nearest(f64::NAN)
+                });
+            }
+        }
+    }
+}

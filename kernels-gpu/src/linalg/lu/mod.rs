@@ -1,0 +1,91 @@
+//! P·A = L·U with partial pivoting, and what follows from it.
+//!
+//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch. The host
+//! factors a larger one by halves, with [`FactorPanel`], [`SwapRows`], substitution and GEMM.
+//!
+//! A member's factors come with three records:
+//!
+//! - its pivots, as LAPACK's `getrf` gives them: an `i32` for each row, counted from 1;
+//! - its order: for each row of P·A the `u32` row of A that it is;
+//! - its [status](super::status).
+
+mod condition;
+mod determinant;
+mod eliminate;
+mod panel;
+mod permute;
+mod pivot;
+mod rows;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
+pub use determinant::{Determinant, DeterminantParams};
+pub use eliminate::{Eliminate, FactorParams, InvertParams};
+pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
+pub use permute::{Permute, PermuteParams, Rearrangement};
+
+use super::status::has_result;
+use super::triangular::Triangle;
+use crate::arch::Global;
+use crate::matrix::Matrix;
+use crate::scalar::Real;
+
+/// The addresses of a dense batch of factors and of its records.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Factors {
+    /// The order of the matrices.
+    pub n: u64,
+    /// Row-major matrices with L below the diagonal, and U on and above it.
+    pub matrices: u64,
+    /// See the [module](self).
+    pub pivots: u64,
+    /// See the [module](self).
+    pub orders: u64,
+    /// Each member's [status](super::status).
+    pub conditions: u64,
+}
+
+impl Factors {
+    fn matrix<T: Real>(&self, member: u64) -> Matrix<T> {
+        Matrix::dense(self.matrices, self.n, member)
+    }
+
+    fn pivot(&self, member: u64, row: u32) -> Global<u32> {
+        Global::new(self.pivots).offset((member * self.n) as i64 + i64::from(row))
+    }
+
+    fn order(&self, member: u64, row: u32) -> Global<u32> {
+        Global::new(self.orders).offset((member * self.n) as i64 + i64::from(row))
+    }
+
+    fn condition(&self, member: u64) -> Global<f64> {
+        Global::new(self.conditions).offset(member as i64)
+    }
+}
+
+/// L and U, in the order in which they solve a system.
+pub const TRIANGLES: [Triangle; 2] =
+    [Triangle { is_lower: true, is_unit: true }, Triangle { is_lower: false, is_unit: false }];
+
+/// Uᵀ and Lᵀ as halves of the transposed factors, in the order in which they solve the transposed
+/// system.
+pub const TRANSPOSED_TRIANGLES: [Triangle; 2] =
+    [Triangle { is_lower: true, is_unit: false }, Triangle { is_lower: false, is_unit: true }];
+
+/// Pivots up to this many times ‖A‖∞ are ordinary: the error bounds of LAPACK allow for them.
+const ORDINARY_GROWTH: u32 = 16;
+
+/// Negates the `condition` of a member whose largest `pivot` has outgrown its `norm` so far that a third
+/// of the digits of `T` are lost, or all that the condition leaves.
+///
+/// Only pivots are watched. Growth elsewhere in U makes U⁻¹ as large, and so shows in the condition.
+fn with_growth<T: Real>(condition: f64, pivot: T, norm: T) -> f64 {
+    if pivot <= norm.times(T::nearest(ORDINARY_GROWTH.into())) || norm == T::ZERO {
+        return condition;
+    }
+    let (error, epsilon): (f64, f64) = ((pivot / norm).times(T::EPSILON).into(), T::EPSILON.into());
+    let is_spoilt = error > condition || error * error * error > epsilon * epsilon;
+    if is_spoilt && has_result(condition) { -condition } else { condition }
+}

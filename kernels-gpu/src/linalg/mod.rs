@@ -1,0 +1,29 @@
+//! Batched linear algebra: [`lu`] factors, [`triangular`] solves and [`newton`]'s iteration.
+
+mod batches;
+pub mod lu;
+pub mod newton;
+mod reciprocal;
+pub mod status;
+pub mod triangular;
+
+pub use batches::Batches;
+
+use crate::block::Team;
+use crate::scalar::Dtype;
+
+/// The team of the kernels that sweep over a member in global memory.
+const SWEEPERS: Team = Team::of(256);
+
+/// What a planner knows of a kernel that gives each member a [`Team`].
+#[derive(Clone, Copy, Debug)]
+pub struct TeamSpec {
+    /// The element type.
+    pub dtype: Dtype,
+    /// The largest order it takes.
+    pub size: u32,
+    /// The threads for a member.
+    pub team: Team,
+    /// Shared memory for a block.
+    pub shared_bytes: u32,
+}

@@ -1,0 +1,18 @@
+//! What every factorisation reports of a member: one `f64`, its reciprocal condition 1/(‖A‖∞·‖A⁻¹‖∞).
+//!
+//! | value | the member |
+//! |---|---|
+//! | in (0, 1] | has a result |
+//! | negative | has a result that element growth has spoilt; the magnitude is the condition |
+//! | zero | is singular |
+//! | NaN | is not finite, or what came of it is not |
+
+/// Brings the condition of a regular member into (0, 1], where rounding or overflow left it outside.
+pub(super) fn regular(condition: f64) -> f64 {
+    if condition > f64::MIN_POSITIVE { condition.min(1.0) } else { f64::MIN_POSITIVE }
+}
+
+/// Whether a member of this condition has a result, right or not.
+pub(super) fn has_result(condition: f64) -> bool {
+    condition.abs() > 0.0
+}
