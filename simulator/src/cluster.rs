@@ -1,20 +1,31 @@
-//! The blocks that run at one time, with a coroutine for each of their threads.
+//! The blocks that run at one time: all that their threads can reach.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::ptr;
 
-use corosensei::stack::DefaultStack;
-use corosensei::{Coroutine, Yielder};
+use corosensei::Yielder;
 
-use crate::hopper::{Barrier, TensorStore};
-use crate::schedule::schedule;
+use crate::WARP_SIZE;
+use crate::card::Simulator;
+use crate::fault::FaultKind;
 use crate::shared::SharedMemory;
-use crate::{Fault, FaultKind, Grid, Simulator, WARP_SIZE};
+use crate::tma::TensorLayout;
 
-const STACK_BYTES: usize = 256 << 10;
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    /// Blocks in the launch.
+    pub blocks: u32,
+    /// Threads in each block: a multiple of [`WARP_SIZE`], up to 1024.
+    pub threads: u32,
+    /// Shared memory for each block.
+    pub shared_bytes: u32,
+    /// Blocks that run together and can reach each other: 1, or 2 if that divides the launch.
+    pub cluster: u32,
+}
 
 /// Where a thread hands control back.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +57,25 @@ pub struct PendingCopy {
     pub len: usize,
 }
 
+/// An `mbarrier`.
+pub struct Barrier {
+    pub count: u32,
+    pub arrivals: u32,
+    pub expected_bytes: usize,
+    /// Where each copy that reports here goes, and what it brings.
+    pub copies: Vec<(u32, Vec<u8>)>,
+    pub phase: u32,
+}
+
+/// A copy to global memory that has not been waited for.
+pub struct TensorStore {
+    pub tensor: TensorLayout,
+    pub corner: [u32; 3],
+    pub source: u32,
+}
+
 pub struct ThreadState {
-    yielder: *const Yielder<(), Stop>,
+    pub yielder: *const Yielder<(), Stop>,
     pub copies: VecDeque<PendingCopy>,
     pub committed_groups: u64,
     pub stores: VecDeque<TensorStore>,
@@ -74,14 +102,11 @@ pub struct Cluster<'a> {
     pub mailboxes: [Mailbox; 2],
     pub open_mailbox: usize,
     pub fault: Option<FaultKind>,
-    kernel: &'a dyn Fn(),
+    pub kernel: &'a dyn Fn(),
 }
-
-pub type Thread = Coroutine<(), Stop, Stop, DefaultStack>;
 
 thread_local! {
     static RUNNING: Cell<*mut ()> = const { Cell::new(ptr::null_mut()) };
-    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Lends the running cluster to `action`, which must neither suspend nor call this again.
@@ -89,7 +114,7 @@ thread_local! {
 pub fn with_cluster<R>(action: impl FnOnce(&mut Cluster) -> R) -> R {
     let cluster = RUNNING.get().cast::<Cluster>();
     assert!(!cluster.is_null(), "a GPU instruction was called outside a simulated kernel");
-    // SAFETY: `run` keeps the cluster alive while the pointer is set and reaches it only through
+    // SAFETY: `running` borrows the cluster while the pointer is set, so it is reached only through
     // here. One coroutine runs at a time and no action spans a switch, so the borrow is unique.
     action(unsafe { &mut *cluster })
 }
@@ -102,60 +127,44 @@ pub fn suspend(stop: Stop) {
     unsafe { &*yielder }.suspend(stop);
 }
 
-pub fn run(
-    card: &mut Simulator,
-    grid: Grid,
-    first_block: u32,
-    kernel: &dyn Fn(),
-) -> Result<(), Fault> {
-    let idle = || ThreadState {
-        yielder: ptr::null(),
-        copies: VecDeque::new(),
-        committed_groups: 0,
-        stores: VecDeque::new(),
-        products: VecDeque::new(),
-    };
-    let mut cluster = Cluster {
-        card,
-        grid,
-        first_block,
-        shared: (0..grid.cluster).map(|_| SharedMemory::new(grid.shared_bytes as usize)).collect(),
-        barriers: HashMap::new(),
-        has_progressed: false,
-        place: (0, 0),
-        threads: (0..grid.cluster * grid.threads).map(|_| idle()).collect(),
-        running: 0,
-        mailboxes: [Mailbox([0; _]); 2],
-        open_mailbox: 0,
-        fault: None,
-        kernel,
-    };
-    let threads: Option<Vec<Thread>> = (0..grid.cluster * grid.threads).map(|_| spawn()).collect();
-    let mut threads =
-        threads.ok_or(Fault { block: first_block, thread: 0, kind: FaultKind::OutOfMemory })?;
-    RUNNING.set((&raw mut cluster).cast());
-    let outcome = catch_unwind(AssertUnwindSafe(|| schedule(&mut threads)));
-    RUNNING.set(ptr::null_mut());
-    // Threads that a fault cut short unwind as they drop; the others leave their stacks for reuse.
-    let finished = threads.into_iter().filter(Thread::done).map(Thread::into_stack);
-    SPARE_STACKS.with_borrow_mut(|stacks| stacks.extend(finished));
-    outcome.unwrap_or(Err(FaultKind::Panic)).map_err(|kind| Fault {
-        block: first_block + cluster.place.0 as u32,
-        thread: cluster.place.1 as u32,
-        kind,
-    })
-}
+impl<'a> Cluster<'a> {
+    pub fn new(
+        card: &'a mut Simulator,
+        grid: Grid,
+        first_block: u32,
+        kernel: &'a dyn Fn(),
+    ) -> Self {
+        let idle = || ThreadState {
+            yielder: ptr::null(),
+            copies: VecDeque::new(),
+            committed_groups: 0,
+            stores: VecDeque::new(),
+            products: VecDeque::new(),
+        };
+        Self {
+            card,
+            grid,
+            first_block,
+            shared: (0..grid.cluster)
+                .map(|_| SharedMemory::new(grid.shared_bytes as usize))
+                .collect(),
+            barriers: HashMap::new(),
+            has_progressed: false,
+            place: (0, 0),
+            threads: (0..grid.cluster * grid.threads).map(|_| idle()).collect(),
+            running: 0,
+            mailboxes: [Mailbox([0; _]); 2],
+            open_mailbox: 0,
+            fault: None,
+            kernel,
+        }
+    }
 
-fn spawn() -> Option<Thread> {
-    let stack =
-        SPARE_STACKS.with_borrow_mut(Vec::pop).or_else(|| DefaultStack::new(STACK_BYTES).ok())?;
-    Some(Coroutine::with_stack(stack, |yielder, ()| {
-        let kernel = with_cluster(|cluster| {
-            cluster.threads[cluster.running].yielder = yielder;
-            // SAFETY: the kernel outlives `run`, and so every thread of the cluster.
-            unsafe { std::mem::transmute::<&dyn Fn(), &'static dyn Fn()>(cluster.kernel) }
-        });
-        kernel();
-        Stop::Exit
-    }))
+    /// Lets `threads` reach it through [`with_cluster`], and catches their panic.
+    pub fn running<R>(&mut self, threads: impl FnOnce() -> R) -> std::thread::Result<R> {
+        RUNNING.set(ptr::from_mut(self).cast());
+        let outcome = catch_unwind(AssertUnwindSafe(threads));
+        RUNNING.set(ptr::null_mut());
+        outcome
+    }
 }

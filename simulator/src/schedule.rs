@@ -3,11 +3,14 @@
 use std::panic::Location;
 use std::ptr;
 
-use corosensei::CoroutineResult;
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult};
 use rand::{RngExt, seq::SliceRandom};
 
-use crate::cluster::{Stop, Thread, with_cluster};
+use crate::cluster::{Stop, with_cluster};
 use crate::{FaultKind, WARP_SIZE};
+
+pub type Thread = Coroutine<(), Stop, Stop, DefaultStack>;
 
 pub fn schedule(threads: &mut [Thread]) -> Result<(), FaultKind> {
     let per_block = with_cluster(|cluster| cluster.grid.threads) as usize / WARP_SIZE;
