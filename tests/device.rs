@@ -3,17 +3,8 @@
 use ferrokern::internals::{self, Overrides};
 use ferrokern::{Device, ErrorKind, View, ViewMut};
 
-use crate::support::{assert_refused, device, for_each_variant, gpu, in_own_process};
+use crate::support::{assert_refused, device, gpu, in_own_process};
 use crate::workload::{JOBS, Workload};
-
-#[test]
-fn every_variant_belongs_to_a_family_whose_tests_force_it() {
-    let families = ["kernel_", "reduce_", "map_", "gemm_", "newton_", "lu_", "kronmult_"];
-    for name in internals::variants(&device()) {
-        assert!(families.iter().any(|family| name.starts_with(family)), "{name}");
-    }
-    for_each_variant(&["kernel_"], |device, _| internals::launch_empty(device).unwrap());
-}
 
 #[test]
 fn a_card_before_ampere_is_refused() {

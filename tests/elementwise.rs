@@ -60,6 +60,8 @@ fn unary(name: &str) -> Option<(Unary, Exact, f64)> {
         "exp" => (Unary::Exp, f64::exp, 2.0),
         "log" => (Unary::Log, f64::ln, 1.0),
         "tanh" => (Unary::Tanh, f64::tanh, 2.0),
+        "sin" => (Unary::Sin, f64::sin, 2.0),
+        "cos" => (Unary::Cos, f64::cos, 2.0),
         _ => return None,
     })
 }
@@ -124,27 +126,25 @@ fn check_copy<T: Checked>(device: &Device, (shape, [from, _, to]): Case) {
     assert_eq!(target.read(), vec![T::narrow(3.0); source.values.len()]);
 }
 
-#[test]
-fn every_variant_on_any_strides() {
+/// On any strides.
+pub fn check_variant(device: &Device, name: &str) {
     let turned: Case = (&[70, 131], [Placing::Transposed, Placing::Dense, Placing::Misaligned]);
-    for_each_variant(&["map_"], |device, name| {
-        let words: Vec<_> = name.split('_').skip(1).collect();
-        for case in CASES.into_iter().chain((words[0] == "copy").then_some(turned)) {
-            match words[..] {
-                ["copy", .., "u8"] => check_copy::<i8>(device, case),
-                ["copy", .., dtype] => with_number!(dtype, T => check_copy::<T>(device, case)),
-                ["cast", from, to] => {
-                    with_number!(from, T => with_number!(to, U => check_cast::<T, U>(device, case)))
-                }
-                ["axpby", dtype] => with_number!(dtype, T => check_axpby::<T>(device, case)),
-                [name, dtype] if unary(name).is_some() => {
-                    with_number!(dtype, T => check_unary::<T>(device, name, case))
-                }
-                [name, dtype] => with_number!(dtype, T => check_binary::<T>(device, name, case)),
-                _ => panic!("{name} has no test"),
+    let words: Vec<_> = name.split('_').skip(1).collect();
+    for case in CASES.into_iter().chain((words[0] == "copy").then_some(turned)) {
+        match words[..] {
+            ["copy", .., "u8"] => check_copy::<i8>(device, case),
+            ["copy", .., dtype] => with_number!(dtype, T => check_copy::<T>(device, case)),
+            ["cast", from, to] => {
+                with_number!(from, T => with_number!(to, U => check_cast::<T, U>(device, case)))
             }
+            ["axpby", dtype] => with_number!(dtype, T => check_axpby::<T>(device, case)),
+            [name, dtype] if unary(name).is_some() => {
+                with_number!(dtype, T => check_unary::<T>(device, name, case))
+            }
+            [name, dtype] => with_number!(dtype, T => check_binary::<T>(device, name, case)),
+            _ => panic!("{name} has no test"),
         }
-    });
+    }
 }
 
 proptest! {
@@ -204,6 +204,11 @@ fn edge_values_of_floats() {
     assert_eq!(text(Unary::Exp), "[1.0, 1.0, inf, 0.0]");
     assert_eq!(text(Unary::Log), "[-inf, -inf, inf, NaN]");
     assert_eq!(text(Unary::Tanh), "[0.0, -0.0, 1.0, -1.0]");
+    assert_eq!(text(Unary::Sin), "[0.0, -0.0, NaN, NaN]");
+    assert_eq!(text(Unary::Cos), "[1.0, 1.0, NaN, NaN]");
+    let huge = device.upload(&[1e22, -3e300], [2]).unwrap();
+    let close = |x: f64| Expected { value: x.sin(), allowed: 2.0 * f64::EPSILON };
+    assert_close(&huge.sin().unwrap().to_vec().unwrap(), &[1e22, -3e300].map(close), "huge angles");
 
     let mut y = device.full(f32::NAN, [1]).unwrap();
     Axpby::new(2.0, 0.0).run_in_place(b.view().slice(0, ..1).unwrap(), y.view_mut()).unwrap();

@@ -87,44 +87,37 @@ fn native_placings(name: &str) -> [Placing; 2] {
     }
 }
 
-#[test]
-fn every_variant_on_ragged_shapes() {
-    for_each_variant(&["gemm_"], |device, name| {
-        let [a, b] = native_placings(name);
-        let cases = if name.contains("join") {
-            vec![
-                (1, [47, 37, 9001], [a, b, Dense], [2.0, 0.0]),
-                (2, [11, 7, 9001], [a, b, Transposed], [2.0, 3.0]),
-            ]
-        } else if name.contains("tiny") {
-            let size = name.split('_').find_map(|part| part.parse().ok()).unwrap();
-            vec![
-                (37, [size; 3], [Dense; 3], [1.0, 0.0]),
-                (
-                    3,
-                    [size, size - 1, 2 * size + 3],
-                    [Scattered, Transposed, Misaligned],
-                    [2.0, -3.0],
-                ),
-                (1, [3, 2, 900], [a, b, Padded], [1.0, 1.0]),
-            ]
-        } else if name.contains("dots") {
-            vec![
-                (3, [70, 1, 301], [a, b, Misaligned], [2.0, -3.0]),
-                (2, [1, 5, 32], [Scattered, Transposed, Dense], [1.0, 0.0]),
-                (1, [1, 1, 50_003], [a, b, Dense], [1.0, 1.0]),
-            ]
-        } else {
-            vec![
-                (1, [261, 136, 83], [a, b, Padded], [2.0, 0.0]),
-                (5, [5, 67, 3], [a, b, Misaligned], [1.0, -3.0]),
-                (1, [17, 9, 700], [Scattered, Misaligned, Scattered], [1.0, 1.0]),
-            ]
-        };
-        for (batch, sizes, placings, scales) in cases {
-            check_named(device, name, Case { batch, sizes, placings, scales });
-        }
-    });
+/// On ragged shapes.
+pub fn check_variant(device: &Device, name: &str) {
+    let [a, b] = native_placings(name);
+    let cases = if name.contains("join") {
+        vec![
+            (1, [47, 37, 9001], [a, b, Dense], [2.0, 0.0]),
+            (2, [11, 7, 9001], [a, b, Transposed], [2.0, 3.0]),
+        ]
+    } else if name.contains("tiny") {
+        let size = name.split('_').find_map(|part| part.parse().ok()).unwrap();
+        vec![
+            (37, [size; 3], [Dense; 3], [1.0, 0.0]),
+            (3, [size, size - 1, 2 * size + 3], [Scattered, Transposed, Misaligned], [2.0, -3.0]),
+            (1, [3, 2, 900], [a, b, Padded], [1.0, 1.0]),
+        ]
+    } else if name.contains("dots") {
+        vec![
+            (3, [70, 1, 301], [a, b, Misaligned], [2.0, -3.0]),
+            (2, [1, 5, 32], [Scattered, Transposed, Dense], [1.0, 0.0]),
+            (1, [1, 1, 50_003], [a, b, Dense], [1.0, 1.0]),
+        ]
+    } else {
+        vec![
+            (1, [261, 136, 83], [a, b, Padded], [2.0, 0.0]),
+            (5, [5, 67, 3], [a, b, Misaligned], [1.0, -3.0]),
+            (1, [17, 9, 700], [Scattered, Misaligned, Scattered], [1.0, 1.0]),
+        ]
+    };
+    for (batch, sizes, placings, scales) in cases {
+        check_named(device, name, Case { batch, sizes, placings, scales });
+    }
 }
 
 #[test]

@@ -7,9 +7,7 @@ use proptest::prelude::*;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
-use crate::support::{
-    self, Placed, Placing, assert_close, assert_refused, device, for_each_variant, gpu, seeded,
-};
+use crate::support::{self, Placed, Placing, assert_close, assert_refused, device, gpu, seeded};
 
 /// How items reach an operand.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +43,8 @@ impl Case {
     }
 }
 
-struct Table<T: Checked> {
+/// An operand, and how each item reaches it.
+struct Reached<T: Checked> {
     placed: Placed<T>,
     wide: Vec<f64>,
     /// Each item's row.
@@ -53,7 +52,7 @@ struct Table<T: Checked> {
     row_len: usize,
 }
 
-impl<T: Checked> Table<T> {
+impl<T: Checked> Reached<T> {
     fn new(
         device: &Device,
         rng: &mut SmallRng,
@@ -102,10 +101,10 @@ fn check_against<T: Float + Checked>(device: &Device, case: &Case, add: Adder) {
     let factors: Vec<_> = case
         .factors
         .iter()
-        .map(|(shape, reach)| Table::new(device, rng, case, shape, *reach, one))
+        .map(|(shape, reach)| Reached::new(device, rng, case, shape, *reach, one))
         .collect();
-    let x = Table::new(device, rng, case, &[len(1)], case.x, one);
-    let mut y = Table::new(device, rng, case, &[len(0)], case.y, beta);
+    let x = Reached::new(device, rng, case, &[len(1)], case.x, one);
+    let mut y = Reached::new(device, rng, case, &[len(0)], case.y, beta);
 
     let mut call = Kronmult::new().alpha(alpha).beta(beta);
     for (index, (_, reach)) in case.factors.iter().enumerate() {
@@ -146,18 +145,16 @@ fn check<T: Float + Checked>(device: &Device, case: &Case) {
     check_against::<T>(device, case, Kronecker::add);
 }
 
-#[test]
-fn every_variant_on_exact_and_ragged_factors() {
-    for_each_variant(&["kronmult_"], |device, name| {
-        let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
-        let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
-        check(device, &Case::new(&[[n, n]; 3], 3, Own));
-        check(device, &Case { seed: 1, ..Case::new(&[[n, n - 1], [1, n], [n - 1, 2]], 7, Own) });
-        check(device, &Case { seed: 2, ..Case::new(&[[n, n]], 300, Table(5)) });
-        check(device, &Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, n]], 150, Common) });
-        // A factor that goes through GEMM gives the others an inner axis.
-        check(device, &Case::new(&[[n, n], [n, 2], [19, 18]], 5, Table(2)));
-    });
+/// On exact and ragged factors.
+pub fn check_variant(device: &Device, name: &str) {
+    let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
+    let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
+    check(device, &Case::new(&[[n, n]; 3], 3, Own));
+    check(device, &Case { seed: 1, ..Case::new(&[[n, n - 1], [1, n], [n - 1, 2]], 7, Own) });
+    check(device, &Case { seed: 2, ..Case::new(&[[n, n]], 300, Table(5)) });
+    check(device, &Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, n]], 150, Common) });
+    // A factor that goes through GEMM gives the others an inner axis.
+    check(device, &Case::new(&[[n, n], [n, 2], [19, 18]], 5, Table(2)));
 }
 
 fn reach() -> impl Strategy<Value = Reach> {

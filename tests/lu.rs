@@ -89,22 +89,20 @@ fn residuals_where_the_kernel_changes() {
     check::<f64>(&device(), 257, 2, &[Kind::IllConditioned], 0);
 }
 
-#[test]
-fn every_variant_on_ragged_orders() {
-    for_each_variant(&["lu_"], |device, name| {
-        let size = name.split('_').find_map(|part| part.parse::<usize>().ok());
-        let (n, batch) = match size {
-            Some(size @ ..=32) => (size - usize::from(name.contains("f64")), 35),
-            Some(size @ ..=128) => (size - 3, 2),
-            _ => (131, 1),
-        };
-        let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
-        check(device, n, 2, &vec![Kind::Random; batch], 1);
-        if name.contains("determinant") {
-            check_determinants::<f32>(device);
-            check_determinants::<f64>(device);
-        }
-    });
+/// On ragged orders.
+pub fn check_variant(device: &Device, name: &str) {
+    let size = name.split('_').find_map(|part| part.parse::<usize>().ok());
+    let (n, batch) = match size {
+        Some(size @ ..=32) => (size - usize::from(name.contains("f64")), 35),
+        Some(size @ ..=128) => (size - 3, 2),
+        _ => (131, 1),
+    };
+    let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
+    check(device, n, 2, &vec![Kind::Random; batch], 1);
+    if name.contains("determinant") {
+        check_determinants::<f32>(device);
+        check_determinants::<f64>(device);
+    }
 }
 
 #[test]

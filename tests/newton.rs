@@ -34,34 +34,28 @@ fn check<T: Float + Checked>(device: &Device, n: usize, is_cold: bool) {
     assert_eq!(a.read(), a.values);
 }
 
-#[test]
-fn every_variant_on_ragged_orders() {
-    for_each_variant(&["newton_"], |device, name| {
-        let size: Option<usize> = name.split('_').find_map(|part| part.parse().ok());
-        if name.contains("pick") {
-            return if name.contains("f32") {
-                check_fallback::<f32>(device)
-            } else {
-                check_fallback::<f64>(device)
-            };
-        }
-        if name.contains("remeasure") || name.contains("confirm") {
-            let check =
-                if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
-            return check(device, 131);
-        }
-        if let Some(size) = size {
-            let check =
-                if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
-            check(device, (size - 1).max(2));
-        }
-        for n in
-            size.map_or(vec![131], |size| vec![size.min(3), size.saturating_sub(5).max(1), size])
-        {
-            let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
-            check(device, n, name.contains("cold") || n == 3);
-        }
-    });
+/// On ragged orders.
+pub fn check_variant(device: &Device, name: &str) {
+    let size: Option<usize> = name.split('_').find_map(|part| part.parse().ok());
+    if name.contains("pick") {
+        return if name.contains("f32") {
+            check_fallback::<f32>(device)
+        } else {
+            check_fallback::<f64>(device)
+        };
+    }
+    if name.contains("remeasure") || name.contains("confirm") {
+        let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
+        return check(device, 131);
+    }
+    if let Some(size) = size {
+        let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
+        check(device, (size - 1).max(2));
+    }
+    for n in size.map_or(vec![131], |size| vec![size.min(3), size.saturating_sub(5).max(1), size]) {
+        let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
+        check(device, n, name.contains("cold") || n == 3);
+    }
 }
 
 /// The identity, with `corner` as its last two rows and columns.

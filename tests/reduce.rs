@@ -115,26 +115,24 @@ fn check<T: Number<Total: Checked, Measure: Checked> + Checked>(
     assert_eq!(x.read(), x.values);
 }
 
-#[test]
-fn every_variant_on_every_schedule() {
+/// On every schedule.
+pub fn check_variant(device: &Device, name: &str) {
     use Placing::*;
-    for_each_variant(&["reduce_"], |device, name| {
-        let [_, operation, dtype] = name.split('_').collect::<Vec<_>>()[..] else {
-            panic!("{name} has no test")
-        };
-        for case in [
-            (&[1][..], None, Dense),
-            (&[4097], None, Misaligned),
-            (&[37, 301], None, Padded),
-            (&[301, 48], Some(1), Dense),
-            (&[97, 3], Some(1), Dense),
-            (&[3, 3001], Some(1), Padded),
-            (&[1100, 37], Some(0), Padded),
-            (&[2, 45, 3], Some(1), Scattered),
-        ] {
-            with_number!(dtype, T => check::<T>(device, operation, case));
-        }
-    });
+    let [_, operation, .., dtype] = name.split('_').collect::<Vec<_>>()[..] else {
+        panic!("{name} has no test")
+    };
+    for case in [
+        (&[1][..], None, Dense),
+        (&[4097], None, Misaligned),
+        (&[37, 301], None, Padded),
+        (&[301, 48], Some(1), Dense),
+        (&[97, 3], Some(1), Dense),
+        (&[3, 3001], Some(1), Padded),
+        (&[1100, 37], Some(0), Padded),
+        (&[2, 45, 3], Some(1), Scattered),
+    ] {
+        with_number!(dtype, T => check::<T>(device, operation, case));
+    }
 }
 
 /// The sum that every schedule must give, bit for bit.

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use ferrokern_kernels::scalar::{Dtype, Scalar};
+use ferrokern_kernels::scalar::{Dtype, Raw, Scalar};
 use half::{bf16, f16};
 
 use crate::Multiply;
@@ -19,7 +19,7 @@ mod sealed {
 
         /// The bits that stand for the value in a parameter struct.
         #[doc(hidden)]
-        fn raw(self) -> u64;
+        fn raw(self) -> super::Raw;
     }
 }
 
@@ -52,7 +52,7 @@ macro_rules! elements {
             const UNITY: Self = $one;
             const MINUS_ONE: Self = $minus_one;
 
-            fn raw(self) -> u64 {
+            fn raw(self) -> Raw {
                 self.to_raw()
             }
         }

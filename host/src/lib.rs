@@ -30,6 +30,8 @@ struct Manual;
 
 mod array;
 mod device;
+#[doc(hidden)]
+pub mod dynamic;
 mod element;
 mod elementwise;
 mod error;

@@ -14,7 +14,7 @@ pub trait Params: DeviceCopy + 'static {
 /// A parameter struct whose kernels are in the variant list.
 pub trait Listed: Params {
     /// Every kernel that takes this struct.
-    const VARIANTS: &'static [Variant<Self>];
+    fn variants() -> &'static [Variant<Self>];
 }
 
 /// An algorithm with all its types and sizes chosen.
@@ -34,6 +34,8 @@ pub trait Kernel {
     /// Whether it uses programmatic dependent launch, and so may start while the kernel before it ends.
     /// It must then call [`arch::grid_dependency_wait`] before it touches anything that one writes.
     const DEPENDENT_LAUNCH: bool = false;
+    /// Whether it does the arithmetic of narrower floats in f64, which only pays where that is fast.
+    const WIDENS_TO_F64: bool = false;
 
     /// One thread's share of block number `block`.
     ///
@@ -58,6 +60,8 @@ pub struct Variant<P: Params> {
     pub target: Target,
     /// See [`Kernel::DEPENDENT_LAUNCH`].
     pub dependent_launch: bool,
+    /// See [`Kernel::WIDENS_TO_F64`].
+    pub widens_to_f64: bool,
     /// The entry point, compiled for the simulator.
     #[cfg(feature = "simulator")]
     pub entry: unsafe fn(&P, u64),
@@ -73,6 +77,7 @@ impl<P: Params> Variant<P> {
             cluster: K::CLUSTER,
             target: K::TARGET,
             dependent_launch: K::DEPENDENT_LAUNCH,
+            widens_to_f64: K::WIDENS_TO_F64,
             #[cfg(feature = "simulator")]
             entry: enter::<K>,
         }

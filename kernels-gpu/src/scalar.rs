@@ -1,70 +1,25 @@
 //! Element types and their arithmetic.
+//!
+//! ```text
+//! Scalar ── Number ─┬─ Ordered ─┬─ Real
+//!                   └─ Field ───┘
+//! ```
+//!
+//! A complex type is a [`Field`] that is not [`Ordered`]. So an algorithm asks for the least that it needs.
 
-use core::fmt::{self, Display};
 use core::ops::{Div, Neg};
 
 use half::{bf16, f16};
 
 use crate::arch::{FloatInstructions, HalfInstructions};
+pub use crate::dtype::{Dtype, Raw};
 pub use crate::run::{Pair, Run, Single, Vector};
-
-/// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "named after the types")]
-pub enum Dtype {
-    F16,
-    Bf16,
-    F32,
-    F64,
-    I8,
-    U8,
-    I32,
-    I64,
-}
-
-impl Dtype {
-    /// [`Scalar::to_raw`] of one.
-    pub const fn raw_one(self) -> u64 {
-        match self {
-            Self::F16 => f16::ONE.to_bits() as u64,
-            Self::Bf16 => bf16::ONE.to_bits() as u64,
-            Self::F32 => 1f32.to_bits() as u64,
-            Self::F64 => 1f64.to_bits(),
-            Self::I8 | Self::U8 | Self::I32 | Self::I64 => 1,
-        }
-    }
-
-    /// Bytes in an element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::F16 | Self::Bf16 => 2,
-            Self::F32 | Self::I32 => 4,
-            Self::F64 | Self::I64 => 8,
-        }
-    }
-}
-
-impl Display for Dtype {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::I8 => "i8",
-            Self::U8 => "u8",
-            Self::I32 => "i32",
-            Self::I64 => "i64",
-        })
-    }
-}
 
 /// Bytes in the widest access that one thread can make.
 pub const VECTOR_BYTES: usize = 16;
 
 /// A type that arrays hold.
-pub trait Scalar: Copy + PartialOrd + 'static {
+pub trait Scalar: Copy + PartialEq + 'static {
     /// Its name at run time.
     const DTYPE: Dtype;
     /// Zero.
@@ -79,20 +34,26 @@ pub trait Scalar: Copy + PartialOrd + 'static {
 
     /// The value in every lane.
     fn splat(self) -> Vector<Self>;
-    /// The value's bits, which is how a parameter struct holds a scalar of any type.
-    fn to_raw(self) -> u64;
+    /// The value as a parameter struct holds it.
+    fn to_raw(self) -> Raw;
     /// The inverse of [`Self::to_raw`].
-    fn from_raw(bits: u64) -> Self;
+    fn from_raw(raw: Raw) -> Self;
+
+    /// Passes each 32 bits of the value through `map`, for instructions that take no more.
+    fn map_words(self, map: impl Fn(u32) -> u32) -> Self {
+        let word = |bits: u64, first: usize| {
+            if first < size_of::<Self>() { u64::from(map(bits as u32)) } else { 0 }
+        };
+        let half = |bits: u64, first: usize| word(bits >> 32, first + 4) << 32 | word(bits, first);
+        let Raw([low, high]) = self.to_raw();
+        Self::from_raw(Raw([half(low, 0), half(high, 8)]))
+    }
 }
 
 /// A type with arithmetic. Integers wrap, as in NumPy.
 pub trait Number: Scalar {
     /// One.
     const ONE: Self;
-    /// The least value: −∞ for floats.
-    const LOWEST: Self;
-    /// The greatest value: +∞ for floats.
-    const HIGHEST: Self;
 
     /// `self + other`.
     fn plus(self, other: Self) -> Self;
@@ -104,14 +65,23 @@ pub trait Number: Scalar {
     fn over(self, divisor: Self) -> Self;
     /// `-self`.
     fn negated(self) -> Self;
+    /// `self * factor + addend`, rounded once.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+}
+
+/// Numbers that lie on a line.
+pub trait Ordered: Number + PartialOrd {
+    /// The least value: −∞ for floats.
+    const LOWEST: Self;
+    /// The greatest value: +∞ for floats.
+    const HIGHEST: Self;
+
     /// The absolute value.
     fn absolute(self) -> Self;
     /// The lesser, or NaN if either is NaN. −0 is below +0.
     fn least(self, other: Self) -> Self;
     /// The greater, or NaN if either is NaN. −0 is below +0.
     fn greatest(self, other: Self) -> Self;
-    /// `self * factor + addend`, rounded once.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
 
     /// Whether the value is NaN.
     fn is_nan(self) -> bool {
@@ -119,12 +89,23 @@ pub trait Number: Scalar {
     }
 }
 
-/// A floating-point type.
-pub trait Real:
-    Number + FloatInstructions + Div<Output = Self> + Neg<Output = Self> + Into<f64>
-{
+/// Floating-point numbers, real or complex: what linear algebra works in.
+pub trait Field: Number + Div<Output = Self> + Neg<Output = Self> {
+    /// The type of its magnitudes.
+    type Real: Real;
+
+    /// The same number.
+    fn from_real(value: Self::Real) -> Self;
+    /// The distance from zero.
+    fn magnitude(self) -> Self::Real;
+}
+
+/// A real floating-point type.
+pub trait Real: Field<Real = Self> + Ordered + FloatInstructions + Into<f64> {
     /// The distance from 1 to the next value.
     const EPSILON: Self;
+    /// Bits that follow the [leading word](Self::leading_word).
+    const TRAILING_BITS: u32 = 8 * size_of::<Self>() as u32 - u32::BITS;
 
     /// The nearest value to `value`.
     fn nearest(value: f64) -> Self;
@@ -138,6 +119,21 @@ pub trait Real:
     fn is_finite(self) -> bool {
         self.absolute() < Self::HIGHEST
     }
+
+    /// Its IEEE 754 encoding.
+    fn bits(self) -> u64 {
+        self.to_raw().0[0]
+    }
+
+    /// The 32 bits that hold the sign, the exponent and the start of the fraction.
+    fn leading_word(self) -> i32 {
+        (self.bits() >> Self::TRAILING_BITS) as i32
+    }
+}
+
+/// 2 to the power of `exponent`, which must be in the normal range.
+pub const fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((f64::MAX_EXP as i64 - 1 + exponent) as u64) << (f64::MANTISSA_DIGITS - 1))
 }
 
 /// A type whose arithmetic may be done in a wider one.
@@ -153,7 +149,7 @@ pub trait Widen: Scalar {
     fn narrow(sum: Self::Sum) -> Self;
 }
 
-macro_rules! operands {
+macro_rules! widenings {
     ($($($type:ty),+ => $sum:ty, $narrow:ty, $widen:expr, $round:expr;)*) => {$($(
         impl Widen for $type {
             type Sum = $sum;
@@ -172,7 +168,7 @@ macro_rules! operands {
     )+)*};
 }
 
-operands! {
+widenings! {
     f64, f32, i32, i64 => Self, Self, core::convert::identity, core::convert::identity;
     f16, bf16 => f32, Self, Self::to_single, Self::from_single;
     i8, u8 => i32, i32, i32::from, |sum| sum as Self;
@@ -192,12 +188,12 @@ macro_rules! scalars {
             }
 
             #[inline]
-            fn to_raw(self) -> u64 {
-                <$bits>::from_ne_bytes(self.to_ne_bytes()).into()
+            fn to_raw(self) -> Raw {
+                Raw::new(<$bits>::from_ne_bytes(self.to_ne_bytes()).into())
             }
 
             #[inline]
-            fn from_raw(bits: u64) -> Self {
+            fn from_raw(Raw([bits, _]): Raw) -> Self {
                 Self::from_ne_bytes((bits as $bits).to_ne_bytes())
             }
         }
@@ -215,13 +211,14 @@ scalars! {
     i64: I64, u64, Vector<i64>;
 }
 
-macro_rules! numbers {
-    ($($type:ty),* => $range:tt, $methods:tt) => {$(numbers!(@one $type, $range, $methods);)*};
-    (@one $type:ty, [$lowest:ident, $highest:ident], {$($method:ident($($other:ident),*) = $function:expr;)*}) => {
-        impl Number for $type {
-            const ONE: Self = 1 as $type;
-            const LOWEST: Self = Self::$lowest;
-            const HIGHEST: Self = Self::$highest;
+/// Implements a trait for some types, with each method as a call to a function.
+macro_rules! forward {
+    ($trait:ident for $($type:ty),* => $items:tt) => {$(forward!(@one $trait, $type, $items);)*};
+    (@one $trait:ident, $type:ty, {
+        $(const $constant:ident = $value:expr;)* $(fn $method:ident($($other:ident),*) = $function:expr;)*
+    }) => {
+        impl $trait for $type {
+            $(const $constant: Self = $value;)*
 
             $(#[inline]
             fn $method(self, $($other: Self),*) -> Self {
@@ -231,45 +228,67 @@ macro_rules! numbers {
     };
 }
 
-numbers!(f32, f64 => [NEG_INFINITY, INFINITY], {
-    plus(other) = core::ops::Add::add;
-    minus(other) = core::ops::Sub::sub;
-    times(other) = core::ops::Mul::mul;
-    over(divisor) = Div::div;
-    negated() = Neg::neg;
-    absolute() = Self::abs;
-    least(other) = Self::extreme::<false>;
-    greatest(other) = Self::extreme::<true>;
-    mul_add(factor, addend) = Self::fma;
+forward!(Number for f32, f64 => {
+    const ONE = 1.0;
+    fn plus(other) = core::ops::Add::add;
+    fn minus(other) = core::ops::Sub::sub;
+    fn times(other) = core::ops::Mul::mul;
+    fn over(divisor) = Div::div;
+    fn negated() = Neg::neg;
+    fn mul_add(factor, addend) = Self::fma;
 });
 
-numbers!(i32, i64 => [MIN, MAX], {
-    plus(other) = Self::wrapping_add;
-    minus(other) = Self::wrapping_sub;
-    times(other) = Self::wrapping_mul;
-    over(divisor) = |a: Self, b: Self| {
+forward!(Ordered for f32, f64 => {
+    const LOWEST = Self::NEG_INFINITY;
+    const HIGHEST = Self::INFINITY;
+    fn absolute() = Self::abs;
+    fn least(other) = Self::extreme::<false>;
+    fn greatest(other) = Self::extreme::<true>;
+});
+
+forward!(Number for i32, i64 => {
+    const ONE = 1;
+    fn plus(other) = Self::wrapping_add;
+    fn minus(other) = Self::wrapping_sub;
+    fn times(other) = Self::wrapping_mul;
+    fn over(divisor) = |a: Self, b: Self| {
         let quotient = if b == 0 { return 0 } else { a.wrapping_div(b) };
         quotient - Self::from(quotient.times(b) != a && (a < 0) != (b < 0))
     };
-    negated() = Self::wrapping_neg;
-    absolute() = Self::wrapping_abs;
-    least(other) = Ord::min;
-    greatest(other) = Ord::max;
-    mul_add(factor, addend) = |a: Self, b, c| a.times(b).plus(c);
+    fn negated() = Self::wrapping_neg;
+    fn mul_add(factor, addend) = |a: Self, b, c| a.times(b).plus(c);
 });
 
-impl Real for f32 {
-    const EPSILON: Self = Self::EPSILON;
+forward!(Ordered for i32, i64 => {
+    const LOWEST = Self::MIN;
+    const HIGHEST = Self::MAX;
+    fn absolute() = Self::wrapping_abs;
+    fn least(other) = Ord::min;
+    fn greatest(other) = Ord::max;
+});
 
-    fn nearest(value: f64) -> Self {
-        value as Self
-    }
+macro_rules! reals {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            type Real = Self;
+
+            fn from_real(value: Self) -> Self {
+                value
+            }
+
+            fn magnitude(self) -> Self {
+                self.abs()
+            }
+        }
+
+        impl Real for $type {
+            const EPSILON: Self = Self::EPSILON;
+
+            fn nearest(value: f64) -> Self {
+                value as Self
+            }
+        }
+    )*};
 }
 
-impl Real for f64 {
-    const EPSILON: Self = Self::EPSILON;
-
-    fn nearest(value: f64) -> Self {
-        value
-    }
-}
+reals!(f32, f64);

@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use ferrokern_kernels::scalar::Dtype;
+
 use super::layout::{Layout, MAX_LEN};
 use super::storage::Shared;
 use super::{View, ViewMut};
@@ -23,34 +25,7 @@ impl<'a, T: Element> View<'a, T> {
         shape: &[usize],
         strides: &[isize],
     ) -> Result<Self> {
-        let is_empty = Layout::row_major(OPERATION, shape)?.len() == 0;
-        require!(
-            strides.len() == shape.len(),
-            OPERATION,
-            "shape {shape:?} does not go with strides {strides:?}"
-        );
-        // A stride that is never taken may be anything, and must not overflow what is derived from it.
-        let axes = shape
-            .iter()
-            .zip(strides)
-            .map(|(&extent, &stride)| (extent, if extent > 1 && !is_empty { stride } else { 1 }));
-        let layout = Layout::from_axes(axes);
-        let span = layout.axes().try_fold(0usize, |span, (extent, stride)| {
-            span.checked_add(stride.unsigned_abs().checked_mul(extent.saturating_sub(1))?)
-        });
-        require!(
-            span.is_some_and(|span| span <= MAX_LEN),
-            OPERATION,
-            "strides {strides:?} overflow the address space"
-        );
-        require!(
-            is_empty || (address != 0 && address.is_multiple_of(size_of::<T>() as u64)),
-            OPERATION,
-            "the address {address:#x} is null, or not aligned for {}",
-            T::DTYPE
-        );
-        // A kernel may start a copy of no bytes from an empty view, and even that must be aligned.
-        let address = address - address % size_of::<T>() as u64;
+        let (address, layout) = check_placement(T::DTYPE, address, shape, strides)?;
         Ok(Self { address, layout, storage: Shared(device), element: PhantomData })
     }
 }
@@ -69,12 +44,57 @@ impl<'a, T: Element> ViewMut<'a, T> {
     ) -> Result<Self> {
         // SAFETY: the caller's contract.
         let view = unsafe { View::from_raw_parts(device, address, shape, strides) }?;
-        require!(
-            view.is_empty() || view.layout.has_nested_axes(),
-            OPERATION,
-            "an output of shape {shape:?} with strides {strides:?} may overlap itself"
-        );
+        check_output(&view.layout)?;
         // SAFETY: the caller's contract.
         Ok(unsafe { view.assume_exclusive() })
     }
+}
+
+/// The address and the layout of an array that a caller has described.
+pub fn check_placement(
+    dtype: Dtype,
+    address: u64,
+    shape: &[usize],
+    strides: &[isize],
+) -> Result<(u64, Layout)> {
+    let is_empty = Layout::row_major(OPERATION, shape)?.len() == 0;
+    require!(
+        strides.len() == shape.len(),
+        OPERATION,
+        "shape {shape:?} does not go with strides {strides:?}"
+    );
+    // A stride that is never taken may be anything, and must not overflow what is derived from it.
+    let axes = shape
+        .iter()
+        .zip(strides)
+        .map(|(&extent, &stride)| (extent, if extent > 1 && !is_empty { stride } else { 1 }));
+    let layout = Layout::from_axes(axes);
+    let span = layout.axes().try_fold(0usize, |span, (extent, stride)| {
+        span.checked_add(stride.unsigned_abs().checked_mul(extent.saturating_sub(1))?)
+    });
+    require!(
+        span.is_some_and(|span| span <= MAX_LEN),
+        OPERATION,
+        "strides {strides:?} overflow the address space"
+    );
+    require!(
+        is_empty || (address != 0 && address.is_multiple_of(dtype.size() as u64)),
+        OPERATION,
+        "the address {address:#x} is null, or not aligned for {dtype}"
+    );
+    // A kernel may start a copy of no bytes from an empty view, and even that must be aligned.
+    let address = address - address % dtype.size() as u64;
+    Ok((address, layout))
+}
+
+/// Fails if two elements might coincide.
+pub fn check_output(layout: &Layout) -> Result<()> {
+    require!(
+        layout.len() == 0 || layout.has_nested_axes(),
+        OPERATION,
+        "an output of shape {:?} with strides {:?} may overlap itself",
+        layout.shape(),
+        layout.strides()
+    );
+    Ok(())
 }

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 
 use arrayvec::ArrayVec;
 use ferrokern_kernels::index::{Axes, MAX_RANK, Strides};
+use ferrokern_kernels::scalar::Dtype;
 
 use crate::error::require;
 use crate::{Error, Result};
 
+/// The length of each axis.
 pub type Shape = ArrayVec<usize, MAX_RANK>;
 
 /// Strides count elements. The product of the nonzero extents is at most [`MAX_LEN`].
@@ -19,7 +21,7 @@ pub struct Layout {
 }
 
 /// Small enough that the bytes of any element type fit an `isize`.
-pub const MAX_LEN: usize = isize::MAX as usize / 8;
+pub const MAX_LEN: usize = isize::MAX as usize / Dtype::LARGEST;
 
 /// The product of `extents`, unless it is too large for an array, even apart from its zeros.
 pub fn checked_len(extents: impl IntoIterator<Item = usize>) -> Option<usize> {
@@ -109,6 +111,17 @@ impl Layout {
     /// With `axis` replaced by `new`, which may be no axis or several.
     pub fn splice(&self, axis: usize, new: impl IntoIterator<Item = (usize, isize)>) -> Self {
         Self::from_axes(self.axes().take(axis).chain(new).chain(self.axes().skip(axis + 1)))
+    }
+
+    /// With a new axis of length 1 at `axis`. There must be room for it.
+    pub fn with_axis(&self, axis: usize) -> Self {
+        Self::from_axes(self.axes().take(axis).chain([(1, 0)]).chain(self.axes().skip(axis)))
+    }
+
+    /// With the last two axes swapped, if there are two.
+    pub fn transposed(&self) -> Self {
+        let batch = self.rank.saturating_sub(2);
+        Self::from_axes(self.axes().take(batch).chain(self.axes().skip(batch).rev()))
     }
 
     /// The batch axes, the rows and columns, and the strides of a layout with two axes or more.

@@ -1,15 +1,17 @@
 //! Arrays and views: one strided model, with three kinds of storage.
 
-mod foreign;
+pub(crate) mod foreign;
 pub(crate) mod layout;
 mod rearrange;
 pub mod storage;
+mod untyped;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 use layout::Layout;
 use storage::{Exclusive, Owned, Shared, Storage, Writable};
+pub(crate) use untyped::Untyped;
 
 use crate::device::Buffer;
 use crate::error::{host_vec, require};
@@ -85,6 +87,11 @@ impl Device {
 impl<T: Element> Array<T> {
     fn owning(buffer: Buffer, layout: Layout) -> Self {
         Self { address: buffer.address(), layout, storage: Owned(buffer), element: PhantomData }
+    }
+
+    /// Its memory and its layout.
+    pub(crate) fn into_parts(self) -> (Buffer, Layout) {
+        (self.storage.0, self.layout)
     }
 
     /// A new array, of which `write` must set every element that will be read.

@@ -39,9 +39,7 @@ impl<T: Element, S: Storage> Strided<T, S> {
 impl<T: Element, S: Borrowed> Strided<T, S> {
     /// Swaps the last two axes, which transposes each matrix of a batch. With fewer it does nothing.
     pub fn t(self) -> Self {
-        let batch = self.shape().len().saturating_sub(2);
-        let axes = self.layout.axes().take(batch).chain(self.layout.axes().skip(batch).rev());
-        let layout = Layout::from_axes(axes);
+        let layout = self.layout.transposed();
         self.rearranged(0, layout)
     }
 
@@ -112,9 +110,7 @@ impl<T: Element, S: Borrowed> Strided<T, S> {
         let (shape, most) = (self.shape(), ferrokern_kernels::index::MAX_RANK);
         require!(axis <= shape.len(), "insert_axis", "shape {shape:?} has no place {axis}");
         require!(shape.len() < most, "insert_axis", "shape {shape:?} already has {most} axes");
-        let axes =
-            self.layout.axes().take(axis).chain([(1, 0)]).chain(self.layout.axes().skip(axis));
-        let layout = Layout::from_axes(axes);
+        let layout = self.layout.with_axis(axis);
         Ok(self.rearranged(0, layout))
     }
 }

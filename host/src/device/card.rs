@@ -1,8 +1,11 @@
 //! What users and planners know of a device.
 
+use std::cmp::Reverse;
+
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::scalar::Dtype;
 
+use super::rates::{Datasheet, Rates};
 use crate::{Error, ErrorKind, Result};
 
 /// A description of a device.
@@ -29,6 +32,7 @@ pub(crate) struct Card {
     /// 86 for sm_86.
     pub architecture: u32,
     pub multiprocessors: u32,
+    pub rates: Rates,
     /// The newest CUDA version that the driver supports.
     pub cuda_version: (u32, u32),
     /// The most shared memory that one block can have.
@@ -36,8 +40,8 @@ pub(crate) struct Card {
     pub blocks_per_launch: u32,
     /// What an operation that works through a batch in chunks may hold at once.
     pub scratch_bytes: usize,
-    /// A variant that tests want chosen.
-    pub preferred: Option<&'static str>,
+    /// The one variant that a [search](Self::search) tries before all others.
+    pub forced: Option<&'static str>,
 }
 
 /// Shared memory that the driver keeps for each resident block.
@@ -46,17 +50,23 @@ const RESERVED_SHARED_BYTES: u32 = 1024;
 const SHARED_GRAIN_BYTES: u32 = 128;
 
 impl Card {
-    pub fn new(architecture: u32, multiprocessors: u32, shared_bytes: u32) -> Self {
+    pub fn new(sheet: &Datasheet, shared_bytes: u32) -> Self {
         let (blocks_per_launch, scratch_bytes) = (i32::MAX as u32, 256 << 20);
         Self {
-            architecture,
-            multiprocessors,
+            architecture: sheet.architecture,
+            multiprocessors: sheet.multiprocessors,
+            rates: Rates::new(sheet),
             cuda_version: (u32::MAX, 0),
             shared_bytes,
             blocks_per_launch,
             scratch_bytes,
-            preferred: None,
+            forced: None,
         }
+    }
+
+    /// The cycles that memory takes over `bytes`, at its peak.
+    pub fn memory_cycles(&self, bytes: f64) -> f64 {
+        bytes / f64::from(self.rates.memory_bytes)
     }
 
     /// How many blocks with this much shared memory fit on a multiprocessor.
@@ -71,18 +81,28 @@ impl Card {
         share / SHARED_GRAIN_BYTES * SHARED_GRAIN_BYTES - RESERVED_SHARED_BYTES
     }
 
-    /// The cheapest plan. `plan` gives a variant's cost and plan, or `None` if it is not legal.
+    /// Has a `planner` choose among the [candidates](Self::candidates). If a variant is forced, that is
+    /// the only one, unless the planner finds no use for it.
+    pub fn search<Choice>(&self, planner: impl Fn(&Self) -> Option<Choice>) -> Option<Choice> {
+        planner(self).or_else(|| self.forced.and_then(|_| planner(&Self { forced: None, ..*self })))
+    }
+
+    /// The variants that are worth running on this card.
+    pub fn candidates<P: Listed>(&self) -> impl Iterator<Item = &'static Variant<P>> {
+        let is_wanted = |variant: &Variant<P>| match self.forced {
+            Some(name) => variant.name == name,
+            None => !variant.widens_to_f64 || self.rates.has_fast_f64(),
+        };
+        (P::variants().iter())
+            .filter(move |variant| variant.target.runs_on(self.architecture) && is_wanted(variant))
+    }
+
+    /// The cheapest plan. `plan` gives a candidate's cost and plan, or `None` if it is not legal.
     pub fn cheapest<P: Listed, Choice>(
         &self,
         plan: impl Fn(&'static Variant<P>) -> Option<(f64, Choice)>,
     ) -> Option<(f64, Choice)> {
-        let runnable =
-            P::VARIANTS.iter().filter(|variant| variant.target.runs_on(self.architecture));
-        let plans = runnable.filter_map(|variant| {
-            let (cost, plan) = plan(variant)?;
-            Some((if self.preferred == Some(variant.name) { cost * 1e-9 } else { cost }, plan))
-        });
-        plans.min_by(|a, b| a.0.total_cmp(&b.0))
+        self.candidates().filter_map(plan).min_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// The variant with exactly this spec. If there is none, `operation` lacks a kernel for `dtype`.
@@ -95,12 +115,23 @@ impl Card {
         self.find(|own| *own == spec).ok_or_else(|| Error::unsupported(operation, dtype))
     }
 
-    /// A variant whose spec `fits`. Of several, the one for the newest architecture is the fastest.
+    /// The fastest variant whose spec `fits`.
     pub fn find<P: Listed>(&self, fits: impl Fn(&P::Spec) -> bool) -> Option<&'static Variant<P>> {
-        let plan = |variant: &'static Variant<P>| {
-            fits(&variant.spec).then(|| (1.0 / f64::from(variant.target as u32), variant))
+        self.find_least(|spec| fits(spec).then_some(0))
+    }
+
+    /// The variant whose spec has the least `key`. Of equals, the fastest is the one for the newest
+    /// architecture, and then one that widens to f64.
+    pub fn find_least<P: Listed>(
+        &self,
+        key: impl Fn(&P::Spec) -> Option<u32>,
+    ) -> Option<&'static Variant<P>> {
+        let rank = |variant: &'static Variant<P>| {
+            let speed = Reverse((variant.target as u32, variant.widens_to_f64));
+            Some(((key(&variant.spec)?, speed), variant))
         };
-        self.cheapest(plan).map(|(_, variant)| variant)
+        let best = self.search(|card| card.candidates().filter_map(rank).min_by_key(|of| of.0));
+        best.map(|(_, variant)| variant)
     }
 }
 

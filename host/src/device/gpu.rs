@@ -11,7 +11,7 @@ use super::card::check_architecture;
 use super::driver::{self, Status};
 use super::event::Event;
 use super::kernels::Kernels;
-use super::{Card, DeviceInfo, lock};
+use super::{Card, Datasheet, DeviceInfo, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// The first CUDA version that reads the packed PTX.
@@ -176,7 +176,19 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
         memory_bytes: Some(device.total_memory().doing("query the GPU")? as u64),
         cuda_version: Some((major, minor)),
     };
-    let card = Card::new(architecture, multiprocessors, shared_bytes);
+    // Memory moves its width twice in each cycle.
+    let kilobits = 2
+        * u64::from(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?)
+        * u64::from(attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?);
+    let sheet = Datasheet {
+        name: &info.name,
+        architecture,
+        multiprocessors,
+        megahertz: attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
+        gigabytes_per_second: (kilobits / 8_000_000) as u32,
+        f64_slowdown: attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?,
+    };
+    let card = Card::new(&sheet, shared_bytes);
     Ok((info, Card { cuda_version: (major, minor), ..card }))
 }
 

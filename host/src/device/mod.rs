@@ -12,6 +12,7 @@ mod launch;
 mod marker;
 mod ptx;
 mod queue;
+mod rates;
 mod rehearsal;
 #[cfg(feature = "simulator")]
 mod simulated;
@@ -36,10 +37,16 @@ use gpu::Gpu;
 pub use interrupt::interruptible;
 pub use marker::Marker;
 use queue::Queue;
+pub use rates::Datasheet;
+#[cfg(feature = "simulator")]
+pub(crate) use simulated::DEFAULT_CARD;
 pub(crate) use tensor_map::TensorLayout;
 
 use crate::Result;
 use crate::error::require;
+
+/// `CU_STREAM_LEGACY`, the name of CUDA's default stream that is not null.
+pub const DEFAULT_STREAM: usize = 1;
 
 /// A GPU or the simulator, with one stream of work and a pool of memory.
 ///
@@ -113,7 +120,7 @@ impl Device {
     /// A device that runs the same kernels on one CPU core, slowly and with every access checked.
     #[cfg(feature = "simulator")]
     pub fn simulator() -> Self {
-        Self::simulating(90, 0)
+        Self::simulating(&DEFAULT_CARD, 0)
     }
 
     /// What the device is.
@@ -141,15 +148,14 @@ impl Device {
     /// arrays. Work on it must be over before the last handle to the device is dropped. If it is
     /// `CU_STREAM_PER_THREAD`, none of those may leave the thread.
     pub unsafe fn with_stream(&self, stream: *mut c_void) -> Self {
-        /// `CU_STREAM_LEGACY`, the other name of the default stream.
-        const DEFAULT: usize = 1;
-        let stream = if self.info().is_simulator { 0 } else { (stream as usize).max(DEFAULT) };
+        let stream =
+            if self.info().is_simulator { 0 } else { (stream as usize).max(DEFAULT_STREAM) };
         Self { stream, ..self.clone() }
     }
 
     #[cfg(feature = "simulator")]
-    pub(crate) fn simulating(architecture: u32, seed: u64) -> Self {
-        let (simulated, info, card) = simulated::Simulated::new(architecture, seed);
+    pub(crate) fn simulating(sheet: &Datasheet, seed: u64) -> Self {
+        let (simulated, info, card) = simulated::Simulated::new(sheet, seed);
         Self::new(Backend::Simulated(Box::new(simulated)), info, card)
     }
 

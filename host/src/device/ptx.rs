@@ -1,25 +1,21 @@
 //! The PTX that `cargo xtask build-ptx` packed. `xtask/src/ptx/pack.rs` describes the format.
 
 use std::ffi::CString;
+use std::io::{BufRead, BufReader};
 
 use lzma_rust2::LzmaReader;
 
-const MANIFEST: &str = include_str!("../../ptx/manifest.tsv");
-const KERNELS: &[u8] = include_bytes!("../../ptx/kernels.bin");
+static MANIFEST: &str = include_str!("../../ptx/manifest.tsv");
+static PACKS: &[(&str, &[u8])] = include!("../../ptx/packs.rs");
 
 /// The module that holds the kernel of this name.
 pub fn unpack(kernel: &str) -> Option<CString> {
-    let mut rest = KERNELS;
-    for line in MANIFEST.lines().filter(|line| !line.starts_with('#')) {
-        let mut fields = line.split('\t');
-        let (name, size) = (fields.next()?, fields.next()?.parse().ok()?);
-        let packed = rest.split_off(..size)?;
-        if name == kernel {
-            let reader = LzmaReader::new_mem_limit(packed, u32::MAX, None).ok()?;
-            return CString::new(std::io::read_to_string(reader).ok()?).ok();
-        }
-    }
-    None
+    let line = MANIFEST.lines().find_map(|line| line.strip_prefix(kernel)?.strip_prefix('\t'))?;
+    let mut fields = line.split('\t');
+    let (family, start, place) = (fields.next()?, fields.next()?, fields.next()?);
+    let (_, pack) = PACKS.iter().find(|(name, _)| *name == family)?;
+    let block = LzmaReader::new_mem_limit(pack.get(start.parse().ok()?..)?, u32::MAX, None).ok()?;
+    CString::new(BufReader::new(block).split(0).nth(place.parse().ok()?)?.ok()?).ok()
 }
 
 #[cfg(test)]
@@ -30,7 +26,7 @@ mod tests {
             let ptx = super::unpack(name).unwrap_or_else(|| panic!("{name} is not packed"));
             let ptx = ptx.to_str().unwrap();
             assert!(ptx.contains(&format!(".entry {name}(")), "{name}");
-            assert!(ptx.contains(&format!(".target sm_{}", target as u32)), "{name}");
+            assert!(ptx.contains(&format!(".target {}\n", target.name())), "{name}");
         }
     }
 }

@@ -8,11 +8,18 @@ use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_simulator::{FaultKind, Simulator, hopper};
 
 use super::event::Event;
-use super::{Card, DeviceInfo, Grid, TensorLayout, interrupt, lock};
+use super::{Card, Datasheet, DeviceInfo, Grid, TensorLayout, interrupt, lock};
 use crate::{Error, ErrorKind, Result};
 
-/// Few, so that small problems already take the paths that fill a card.
-const MULTIPROCESSORS: u32 = 4;
+/// A slice of an H100, so small that small problems already take the paths that fill a card.
+pub const DEFAULT_CARD: Datasheet = Datasheet {
+    name: "simulator",
+    architecture: 90,
+    multiprocessors: 4,
+    megahertz: 1980,
+    gigabytes_per_second: 102,
+    f64_slowdown: 2,
+};
 
 pub struct Simulated {
     simulator: Mutex<Simulator>,
@@ -22,7 +29,8 @@ pub struct Simulated {
 }
 
 impl Simulated {
-    pub fn new(architecture: u32, seed: u64) -> (Self, DeviceInfo, Card) {
+    pub fn new(sheet: &Datasheet, seed: u64) -> (Self, DeviceInfo, Card) {
+        let architecture = sheet.architecture;
         let shared_bytes = match architecture {
             80 | 87 => 163 << 10,
             90..120 => 227 << 10,
@@ -32,7 +40,7 @@ impl Simulated {
             name: "simulator".into(),
             is_simulator: true,
             compute_capability: (architecture / 10, architecture % 10),
-            multiprocessors: MULTIPROCESSORS,
+            multiprocessors: sheet.multiprocessors,
             memory_bytes: None,
             cuda_version: None,
         };
@@ -41,7 +49,7 @@ impl Simulated {
         (
             Self { simulator: simulator.into(), freed: Mutex::default(), shared_bytes },
             info,
-            Card::new(architecture, MULTIPROCESSORS, shared_bytes),
+            Card::new(sheet, shared_bytes),
         )
     }
 

@@ -1,6 +1,11 @@
 //! Linear combinations of two arrays.
 
-use super::launch::{self, Map};
+use ferrokern_kernels::elementwise::{MapOp, MapSpec};
+use ferrokern_kernels::operations::BinaryOp;
+use ferrokern_kernels::scalar::Raw;
+
+use super::launch::{Map, Source, map};
+use crate::array::Untyped;
 use crate::array::layout::broadcast_together;
 use crate::{Array, Number, Result, View, ViewMut};
 
@@ -48,11 +53,26 @@ impl<T: Number> Axpby<T> {
     }
 
     fn launch(&self, x: View<'_, T>, y: View<'_, T>, out: &ViewMut<'_, T>) -> Result<()> {
-        let map = Map::new(OPERATION, &[x.into(), y.into()], out)?;
-        if self.b == T::default() {
-            return launch::map("mul", &[self.a.into(), x.into()], out);
+        // SAFETY: all are live views, and `out` is borrowed exclusively, or is y itself.
+        unsafe { axpby([self.a.raw(), self.b.raw()], [x.untyped(), y.untyped()], out.untyped()) }
+    }
+}
+
+/// # Safety
+/// As for [`Map::launch`], and all must have the type of the output.
+pub(crate) unsafe fn axpby(
+    coefficients @ [a, b]: [Raw; 2],
+    inputs @ [x, _]: [Untyped; 2],
+    out: Untyped,
+) -> Result<()> {
+    let spec = MapSpec { dtypes: [out.dtype; 2], op: MapOp::Axpby };
+    let both = Map { coefficients, ..Map::new(spec, &inputs.map(Source::Array), out)? };
+    // SAFETY: the caller's contract.
+    unsafe {
+        if b.is_zero(out.dtype) {
+            map(MapOp::Binary(BinaryOp::Mul), &[Source::Scalar(a), Source::Array(x)], out)
+        } else {
+            both.launch(out.device)
         }
-        // SAFETY: the strides are those of live views of one shape, and `out` is borrowed exclusively.
-        unsafe { Map { coefficients: [self.a.raw(), self.b.raw()], ..map }.launch(out.device()) }
     }
 }

@@ -1,13 +1,20 @@
 //! Operations on two arrays, or on an array and a scalar.
 
+use ferrokern_kernels::elementwise::MapOp;
+use ferrokern_kernels::operations::BinaryOp;
+
 use super::Operand;
-use super::launch::map;
+use super::launch::{Source, map};
 use crate::array::layout::broadcast_together;
 use crate::storage::Storage;
 use crate::{Array, Number, Result, Strided, View, ViewMut};
 
 macro_rules! binary {
-    ($($(#[$doc:meta])* $variant:ident, $name:ident;)*) => {
+    (unary $_unary:tt binary {$(
+        #[$doc:meta]
+        $variant:ident = $code:literal, name $_name:ident, method $name:ident, numpy $_numpy:ident,
+        types $_types:tt;
+    )*} $($_others:tt)*) => {
         /// An operation on two arrays, or on an array and a scalar.
         ///
         /// Floats give the IEEE result, bit for bit. Integers wrap.
@@ -26,20 +33,20 @@ macro_rules! binary {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Binary {
-            $($(#[$doc])* $variant,)*
+            $(#[$doc] $variant,)*
         }
 
         impl Binary {
-            fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => stringify!($name),)*
-                }
+            fn op(self) -> MapOp {
+                MapOp::Binary(match self {
+                    $(Self::$variant => BinaryOp::$variant,)*
+                })
             }
         }
 
         /// The short forms of [`Binary`], with this array as a. Each allocates its result.
         impl<T: Number, S: Storage> Strided<T, S> {
-            $($(#[$doc])*
+            $(#[$doc]
             pub fn $name<'a>(&self, b: impl Into<Operand<'a, T>>) -> Result<Array<T>> {
                 Binary::$variant.compute(self.view(), b)
             })*
@@ -47,20 +54,7 @@ macro_rules! binary {
     };
 }
 
-binary! {
-    /// a + b.
-    Add, add;
-    /// a − b.
-    Sub, sub;
-    /// a × b.
-    Mul, mul;
-    /// a ÷ b. Integers round down and give 0 for b = 0, like NumPy's `floor_divide`.
-    Div, div;
-    /// The lesser, or NaN if either is NaN. −0 is below +0.
-    Min, minimum;
-    /// The greater, or NaN if either is NaN. −0 is below +0.
-    Max, maximum;
-}
+ferrokern_kernels::operations!(binary);
 
 impl Binary {
     /// out = a ∘ b, with both broadcast to the output's shape.
@@ -70,7 +64,8 @@ impl Binary {
         b: impl Into<Operand<'a, T>>,
         out: ViewMut<'_, T>,
     ) -> Result<()> {
-        map(self.name(), &[a.into(), b.into()], &out)
+        // SAFETY: all are live views, and `out` is borrowed exclusively.
+        unsafe { map(self.op(), &[a.into().untyped(), b.into().untyped()], out.untyped()) }
     }
 
     /// a = a ∘ b.
@@ -79,7 +74,8 @@ impl Binary {
         a: ViewMut<'_, T>,
         b: impl Into<Operand<'a, T>>,
     ) -> Result<()> {
-        map(self.name(), &[a.view().into(), b.into()], &a)
+        // SAFETY: both are live views, and `a` is borrowed exclusively.
+        unsafe { map(self.op(), &[Source::Array(a.untyped()), b.into().untyped()], a.untyped()) }
     }
 
     /// a ∘ b in a new array, with both broadcast together.
@@ -89,7 +85,7 @@ impl Binary {
         b: impl Into<Operand<'a, T>>,
     ) -> Result<Array<T>> {
         let b = b.into();
-        let shape = broadcast_together(self.name(), a.shape(), b.shape())?;
-        Array::written_by(a.device(), self.name(), &shape, |out| self.run(a, b, out))
+        let shape = broadcast_together(self.op().name(), a.shape(), b.shape())?;
+        Array::written_by(a.device(), self.op().name(), &shape, |out| self.run(a, b, out))
     }
 }

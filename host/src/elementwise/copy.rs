@@ -1,12 +1,13 @@
 //! Fills, casts, and copies between any two layouts.
 
 use ferrokern_kernels::elementwise::{
-    CopyTilesParams, Input, MapSpec, TILE_EDGE, TILE_SHARED_BYTES,
+    CopyTilesParams, Input, MapOp, MapSpec, TILE_EDGE, TILE_SHARED_BYTES,
 };
 use ferrokern_kernels::index::{Axes, Strides};
-use ferrokern_kernels::scalar::Dtype;
+use ferrokern_kernels::scalar::{Dtype, Raw};
 
-use super::launch::{Map, map};
+use super::launch::{Map, Source};
+use crate::array::Untyped;
 use crate::array::layout::Layout;
 use crate::device::Grid;
 use crate::storage::{Storage, Writable};
@@ -17,14 +18,14 @@ const OPERATION: &str = "copy";
 impl<T: Element, S: Writable> Strided<T, S> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        let map = Map::new::<T, T>("fill", &[value.into()], &self.view_mut())?;
         // SAFETY: this is a live view, and is borrowed exclusively.
-        unsafe { Map { spec: copy_spec(T::DTYPE), ..map }.launch(self.device()) }
+        unsafe { fill(value.raw(), self.untyped()) }
     }
 
     /// Copies `source`, which is broadcast to this shape.
     pub fn copy_from<'a>(&mut self, source: impl Into<View<'a, T>>) -> Result<()> {
-        self.copy_bits_from(source.into())
+        // SAFETY: both are live views, and this one is borrowed exclusively.
+        unsafe { convert(source.into().untyped(), self.untyped()) }
     }
 
     /// Converts `source`, which is broadcast to this shape. See [`cast`](Self::cast).
@@ -32,18 +33,8 @@ impl<T: Element, S: Writable> Strided<T, S> {
     where
         T: Number,
     {
-        match source.into() {
-            source if U::DTYPE == T::DTYPE => self.copy_bits_from(source),
-            source => map::<U, T>("cast", &[source.into()], &self.view_mut()),
-        }
-    }
-
-    /// `U` is `T`, though the compiler may not know.
-    fn copy_bits_from<U: Element>(&mut self, source: View<'_, U>) -> Result<()> {
-        self.device().check_same(OPERATION, [source.device()])?;
-        let source = (source.address(), source.layout().broadcast(OPERATION, self.shape())?);
-        // SAFETY: both are live views of one shape, and this one is borrowed exclusively.
-        unsafe { copy(self.device(), T::DTYPE, (self.address(), *self.layout()), source) }
+        // SAFETY: both are live views, and this one is borrowed exclusively.
+        unsafe { convert(source.into().untyped(), self.untyped()) }
     }
 }
 
@@ -65,20 +56,43 @@ fn copy_spec(dtype: Dtype) -> MapSpec {
         Dtype::F32 | Dtype::I32 => Dtype::I32,
         Dtype::F64 | Dtype::I64 => Dtype::I64,
     };
-    MapSpec { dtypes: [carrier; 2], name: OPERATION }
+    MapSpec { dtypes: [carrier; 2], op: MapOp::Copy }
+}
+
+/// # Safety
+/// As for [`Map::launch`].
+pub(crate) unsafe fn fill(value: Raw, out: Untyped) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { Map::new(copy_spec(out.dtype), &[Source::Scalar(value)], out)?.launch(out.device) }
+}
+
+/// Copies `source` into `out`, with its shape and its type.
+///
+/// # Safety
+/// As for [`Map::launch`].
+pub(crate) unsafe fn convert(source: Untyped, out: Untyped) -> Result<()> {
+    if source.dtype != out.dtype {
+        let spec = MapSpec { dtypes: [source.dtype, out.dtype], op: MapOp::Cast };
+        // SAFETY: the caller's contract.
+        return unsafe { Map::new(spec, &[Source::Array(source)], out)?.launch(out.device) };
+    }
+    out.device.check_same(OPERATION, [source.device])?;
+    let source = (source.address, source.layout.broadcast(OPERATION, out.shape())?);
+    // SAFETY: the caller's contract.
+    unsafe { copy(out.device, out.dtype, (out.address, out.layout), source) }
 }
 
 /// Copies between two arrays of one shape, each given by its address and its layout.
 ///
 /// # Safety
-/// Both must lie in live memory, and the target apart from the source and from itself.
+/// As for [`Map::launch`].
 pub(crate) unsafe fn copy(
     device: &Device,
     dtype: Dtype,
     target: (u64, Layout),
     source: (u64, Layout),
 ) -> Result<()> {
-    let inputs = [Input { address: source.0, value: 0 }, Input::default()];
+    let inputs = [Input { address: source.0, value: Raw::ZERO }, Input::default()];
     let layouts = [source.1, source.1.repeating_one()];
     let map = Map::of_layouts(copy_spec(dtype), inputs, layouts, (target.0, &target.1));
     let Some((params, blocks)) = plan_tiles(&map) else {

@@ -1,54 +1,56 @@
 //! Plans and queues an elementwise kernel.
 
-use ferrokern_kernels::elementwise::{Input, MapParams, MapSpec};
+use ferrokern_kernels::elementwise::{Input, MapOp, MapParams, MapSpec};
 use ferrokern_kernels::index::Axes;
-use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
-use super::Operand;
+use crate::array::Untyped;
 use crate::array::layout::{Layout, merge_axes_as_stored};
 use crate::device::Grid;
-use crate::{Device, Element, Result, ViewMut};
+use crate::{Device, Result};
+
+/// An [`Operand`](super::Operand) of any type.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Array(Untyped<'a>),
+    Scalar(Raw),
+}
 
 /// An elementwise operation as addresses and strides.
 pub struct Map {
     pub spec: MapSpec,
     pub inputs: [Input; 2],
-    pub coefficients: [u64; 2],
+    pub coefficients: [Raw; 2],
     pub output: u64,
     /// The strides of the inputs and of the output, in the order in which the output lies in memory.
     pub axes: Axes<3>,
 }
 
-/// Queues the function of this name on one input or two.
-pub fn map<T: Element, U: Element>(
-    name: &'static str,
-    inputs: &[Operand<'_, T>],
-    out: &ViewMut<'_, U>,
-) -> Result<()> {
-    // SAFETY: the strides are those of live views of one shape, and `out` is borrowed exclusively.
-    unsafe { Map::new(name, inputs, out)?.launch(out.device()) }
+/// Queues a function of one input or two, which have the type of the output.
+///
+/// # Safety
+/// As for [`Map::launch`].
+pub unsafe fn map(op: MapOp, inputs: &[Source], out: Untyped) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { Map::new(MapSpec { dtypes: [out.dtype; 2], op }, inputs, out)?.launch(out.device) }
 }
 
 impl Map {
-    /// Checks the operands of the function of this name.
-    pub fn new<T: Element, U: Element>(
-        name: &'static str,
-        operands: &[Operand<'_, T>],
-        out: &ViewMut<'_, U>,
-    ) -> Result<Self> {
-        let (mut inputs, mut layouts) = ([Input::default(); 2], [out.layout().repeating_one(); 2]);
-        for (side, operand) in operands.iter().enumerate() {
-            match operand {
-                Operand::Scalar(value) => inputs[side].value = value.raw(),
-                Operand::Array(view) => {
-                    out.device().check_same(name, [view.device()])?;
-                    inputs[side].address = view.address();
-                    layouts[side] = view.layout().broadcast(name, out.shape())?;
+    /// Checks the devices and the shapes of the operands.
+    pub fn new(spec: MapSpec, sources: &[Source], out: Untyped) -> Result<Self> {
+        let name = spec.op.name();
+        let (mut inputs, mut layouts) = ([Input::default(); 2], [out.layout.repeating_one(); 2]);
+        for (side, source) in sources.iter().enumerate() {
+            match source {
+                Source::Scalar(value) => inputs[side].value = *value,
+                Source::Array(array) => {
+                    out.device.check_same(name, [array.device])?;
+                    inputs[side].address = array.address;
+                    layouts[side] = array.layout.broadcast(name, out.shape())?;
                 }
             }
         }
-        let spec = MapSpec { dtypes: [T::DTYPE, U::DTYPE], name };
-        Ok(Self::of_layouts(spec, inputs, layouts, (out.address(), out.layout())))
+        Ok(Self::of_layouts(spec, inputs, layouts, (out.address, &out.layout)))
     }
 
     pub fn of_layouts(
@@ -60,7 +62,7 @@ impl Map {
         Self {
             spec,
             inputs,
-            coefficients: [0; 2],
+            coefficients: [Raw::ZERO; 2],
             output,
             axes: merge_axes_as_stored(layout, [&a, &b, layout]),
         }
@@ -71,7 +73,7 @@ impl Map {
     /// nor itself in any other way.
     pub unsafe fn launch(&self, device: &Device) -> Result<()> {
         let Self { spec, inputs, coefficients, output, axes } = *self;
-        let variant = device.card().variant(spec.name, spec.dtypes[0], spec)?;
+        let variant = device.card().variant(spec.op.name(), spec.dtypes[0], spec)?;
         let params = MapParams {
             output,
             inputs,

@@ -7,8 +7,10 @@ mod launch;
 mod unary;
 
 pub use axpby::Axpby;
+pub(crate) use axpby::axpby;
 pub use binary::Binary;
-pub(crate) use copy::copy;
+pub(crate) use copy::{convert, copy, fill};
+pub(crate) use launch::{Source, map};
 pub use unary::Unary;
 
 use crate::storage::Storage;
@@ -43,6 +45,13 @@ impl<'a, T: Element, S: Storage> From<&'a Strided<T, S>> for Operand<'a, T> {
 }
 
 impl<T: Element> Operand<'_, T> {
+    fn untyped(&self) -> Source<'_> {
+        match self {
+            Self::Array(view) => Source::Array(view.untyped()),
+            Self::Scalar(value) => Source::Scalar(value.raw()),
+        }
+    }
+
     fn shape(&self) -> &[usize] {
         match self {
             Self::Array(view) => view.shape(),

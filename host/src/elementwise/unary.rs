@@ -1,11 +1,18 @@
 //! Operations on one array.
 
-use super::launch::map;
+use ferrokern_kernels::elementwise::MapOp;
+use ferrokern_kernels::operations::UnaryOp;
+
+use super::launch::{Source, map};
 use crate::storage::Storage;
 use crate::{Array, Number, Result, Strided, View, ViewMut};
 
 macro_rules! unary {
-    ($($(#[$doc:meta])* $variant:ident, $name:ident;)*) => {
+    (unary {$(
+        #[$doc:meta]
+        $variant:ident = $code:literal, name $_name:ident, method $name:ident, numpy $_numpy:ident,
+        types $_types:tt;
+    )*} $($_others:tt)*) => {
         /// An operation on each element of an array.
         ///
         /// ```
@@ -18,20 +25,20 @@ macro_rules! unary {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Unary {
-            $($(#[$doc])* $variant,)*
+            $(#[$doc] $variant,)*
         }
 
         impl Unary {
-            fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => stringify!($name),)*
-                }
+            fn op(self) -> MapOp {
+                MapOp::Unary(match self {
+                    $(Self::$variant => UnaryOp::$variant,)*
+                })
             }
         }
 
         /// The short forms of [`Unary`]. Each allocates its result.
         impl<T: Number, S: Storage> Strided<T, S> {
-            $($(#[$doc])*
+            $(#[$doc]
             pub fn $name(&self) -> Result<Array<T>> {
                 Unary::$variant.compute(self.view())
             })*
@@ -39,34 +46,23 @@ macro_rules! unary {
     };
 }
 
-unary! {
-    /// −x. The least integer stays as it is.
-    Neg, neg;
-    /// |x|. The least integer stays as it is.
-    Abs, abs;
-    /// The square root of floats, correctly rounded.
-    Sqrt, sqrt;
-    /// eˣ, of floats.
-    Exp, exp;
-    /// The natural logarithm of floats.
-    Log, log;
-    /// The hyperbolic tangent of floats.
-    Tanh, tanh;
-}
+ferrokern_kernels::operations!(unary);
 
 impl Unary {
     /// out = f(x), with x broadcast to the output's shape.
     pub fn run<T: Number>(self, x: View<'_, T>, out: ViewMut<'_, T>) -> Result<()> {
-        map(self.name(), &[x.into()], &out)
+        // SAFETY: both are live views, and `out` is borrowed exclusively.
+        unsafe { map(self.op(), &[Source::Array(x.untyped())], out.untyped()) }
     }
 
     /// x = f(x).
     pub fn run_in_place<T: Number>(self, x: ViewMut<'_, T>) -> Result<()> {
-        map::<T, T>(self.name(), &[x.view().into()], &x)
+        // SAFETY: it is a live view, and is borrowed exclusively.
+        unsafe { map(self.op(), &[Source::Array(x.untyped())], x.untyped()) }
     }
 
     /// f(x), in a new array.
     pub fn compute<T: Number>(self, x: View<'_, T>) -> Result<Array<T>> {
-        Array::written_by(x.device(), self.name(), x.shape(), |out| self.run(x, out))
+        Array::written_by(x.device(), self.op().name(), x.shape(), |out| self.run(x, out))
     }
 }

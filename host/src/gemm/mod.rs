@@ -1,21 +1,20 @@
 //! Matrix products.
 
+mod operands;
 mod plan;
 mod product;
 mod stack;
 
-use ferrokern_kernels::gemm::Matrices;
-use ferrokern_kernels::index::{Items, MAX_RANK, Strides};
-use ferrokern_kernels::scalar::VECTOR_BYTES;
+use ferrokern_kernels::scalar::Dtype;
 use half::{bf16, f16};
 
+pub(crate) use operands::{describe, explain, product_shape};
 pub(crate) use product::Product;
 
-use crate::array::layout::{Shape, common_shape, merge_axes};
+use crate::array::Untyped;
 use crate::element::Sealed;
-use crate::error::require;
 use crate::storage::Storage;
-use crate::{Array, Element, Error, Number, Result, Strided, View, ViewMut};
+use crate::{Array, Element, Number, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "gemm";
 
@@ -40,12 +39,20 @@ pub trait Multiply<B: Element>: Element {
 pub trait Stores<A: Element>: Element {}
 
 macro_rules! products {
-    ($($a:ty, $b:ty => $sum:ty, $output:ty;)*) => {$(
-        impl Multiply<$b> for $a {
+    ($($a:ty, $b:ty => $sum:ty, $output:ty;)*) => {
+        $(impl Multiply<$b> for $a {
             type Sum = $sum;
             type Output = $output;
+        })*
+
+        /// [`Multiply::Sum`] and [`Multiply::Output`], if A and B can have these types.
+        pub(crate) fn product_types(a: Dtype, b: Dtype) -> Option<[Dtype; 2]> {
+            match (a, b) {
+                $((<$a>::DTYPE, <$b>::DTYPE) => Some([<$sum>::DTYPE, <$output>::DTYPE]),)*
+                _ => None,
+            }
         }
-    )*};
+    };
 }
 
 products! {
@@ -109,7 +116,9 @@ impl<S: Number> Gemm<S> {
         B: Element,
         C: Stores<A>,
     {
-        let Some(product) = self.describe(a, b, c.view())? else { return Ok(()) };
+        let Some(product) = self.describe([a.untyped(), b.untyped(), c.untyped()])? else {
+            return Ok(());
+        };
         // SAFETY: the strides are those of live views with these sizes, and C is borrowed exclusively.
         unsafe { product.launch(c.device()) }
     }
@@ -122,80 +131,11 @@ impl<S: Number> Gemm<S> {
         B: Element,
         C: Stores<A>,
     {
-        match self.describe(a, b, c)? {
-            Some(product) => Ok(product.plan(c.device())?.to_string()),
-            None => Ok("nothing to compute".into()),
-        }
+        explain(self.describe([a.untyped(), b.untyped(), c.untyped()])?, c.device())
     }
 
-    /// Checks the operands. `None` if C stays as it is.
-    fn describe<A: Element, B: Element, C: Element>(
-        &self,
-        mut a: View<'_, A>,
-        mut b: View<'_, B>,
-        mut c: View<'_, C>,
-    ) -> Result<Option<Product>> {
-        c.device().check_same(OPERATION, [a.device(), b.device()])?;
-        let (shape, core_rank) = product_shape(a.shape(), b.shape())?;
-        let fits = common_shape(&shape, c.shape()).is_some_and(|common| *common == *c.shape())
-            && c.shape().ends_with(&shape[shape.len() - core_rank..]);
-        require!(
-            fits,
-            OPERATION,
-            "the product of {:?} and {:?} has shape {shape:?}, but C has shape {:?}",
-            a.shape(),
-            b.shape(),
-            c.shape()
-        );
-        let has_no_terms = self.alpha == S::default() || a.is_empty();
-        if c.is_empty() || (has_no_terms && self.beta == S::UNITY) {
-            return Ok(None);
-        }
-
-        require!(
-            c.shape().len() - core_rank + 2 <= MAX_RANK,
-            OPERATION,
-            "C has shape {:?}, whose batch has more than {} axes",
-            c.shape(),
-            MAX_RANK - 2
-        );
-        if let [_] = b.shape() {
-            let last = c.shape().len();
-            (b, c) = (b.insert_axis(1)?, c.insert_axis(last)?);
-        }
-        if let [_] = a.shape() {
-            let second_last = c.shape().len() - 1;
-            (a, c) = (a.insert_axis(0)?, c.insert_axis(second_last)?);
-        }
-        let (batch, [m, n], c_strides) = c.layout().matrices();
-        let (a_batch, [_, k], a_strides) = a.layout().matrices();
-        let (b_batch, _, b_strides) = b.t().layout().matrices();
-        let (k, alpha) = if has_no_terms { (0, S::default()) } else { (k, self.alpha) };
-        let (a_batch, b_batch) = (
-            a_batch.broadcast(OPERATION, batch.shape())?,
-            b_batch.broadcast(OPERATION, batch.shape())?,
-        );
-        // The stride of a single row is never used, so it must not keep the row from moving by vectors.
-        let matrices = |address, rows: usize, strides: Strides| Matrices {
-            items: Items { address, ..Items::default() },
-            strides: if rows == 1 {
-                Strides { row: VECTOR_BYTES as i64, ..strides }
-            } else {
-                strides
-            },
-        };
-        Ok(Some(Product {
-            dtypes: [A::DTYPE, B::DTYPE, C::DTYPE],
-            a: matrices(a.address(), m, a_strides),
-            b_transposed: matrices(b.address(), n, b_strides),
-            c: matrices(c.address(), m, c_strides),
-            sizes: [m, n, k].map(|size| size as u64),
-            items: 1,
-            batch: merge_axes([&a_batch, &b_batch, &batch]),
-            alpha: Sealed::raw(alpha),
-            beta: Sealed::raw(self.beta),
-            may_use_scratch: true,
-        }))
+    fn describe(&self, operands: [Untyped; 3]) -> Result<Option<Product>> {
+        describe(S::DTYPE, [self.alpha.raw(), self.beta.raw()], operands)
     }
 }
 
@@ -211,28 +151,4 @@ impl<T: Element, S: Storage> Strided<T, S> {
             Gemm::new().run(self.view(), other, c)
         })
     }
-}
-
-/// The shape of the product, and how many of its axes are not batch axes.
-pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<(Shape, usize)> {
-    let refuse = |cause| {
-        Error::invalid(OPERATION, format_args!("cannot multiply shapes {a:?} and {b:?}: {cause}"))
-    };
-    let (a_batch, m, a_depth) = match *a {
-        [] => return Err(refuse("A has no axes")),
-        [k] => (&[][..], None, k),
-        [ref batch @ .., m, k] => (batch, Some(m), k),
-    };
-    let (b_batch, b_depth, n) = match *b {
-        [] => return Err(refuse("B has no axes")),
-        [k] => (&[][..], k, None),
-        [ref batch @ .., k, n] => (batch, k, Some(n)),
-    };
-    if a_depth != b_depth {
-        return Err(refuse("the columns of A and the rows of B differ in number"));
-    }
-    let mut shape = common_shape(a_batch, b_batch)
-        .ok_or_else(|| refuse("the batches do not broadcast together"))?;
-    shape.extend(m.into_iter().chain(n));
-    Ok((shape, m.iter().chain(&n).count()))
 }

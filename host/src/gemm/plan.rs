@@ -16,14 +16,14 @@ const CYCLES_PER_BLOCK: f64 = 4000.0;
 const CYCLES_PER_PERSISTENT_JOB: f64 = 1500.0;
 /// A launch for a split-K reduction or a repacking.
 const CYCLES_PER_LAUNCH: f64 = 5000.0;
-/// Partial products are written to L2 and read back.
-const PARTIAL_BYTES_PER_CYCLE: f64 = 800.0;
+/// Partial products are written to L2 and read back, at this share of the peak bandwidth of memory.
+const PARTIALS_SHARE: f64 = 0.4725;
 /// A repacked operand is read from memory and written back.
-const REPACKED_BYTES_PER_CYCLE: f64 = 600.0;
+const REPACKING_SHARE: f64 = 0.3545;
 /// A repacking that transposes goes through shared memory.
 const TURNING_SLOWDOWN: f64 = 1.05;
-/// What the card can draw from its memory.
-const MEMORY_BYTES_PER_CYCLE: f64 = 1500.0;
+/// What a product can draw from memory.
+const READING_SHARE: f64 = 0.886;
 /// Of the arithmetic and the wait for memory, the shorter hides behind the longer but for this much.
 const UNHIDDEN_SHARE: f64 = 0.1;
 /// What one multiprocessor can draw from L2.
@@ -60,14 +60,16 @@ pub struct GemmPlan {
 
 pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
     static KNOWN: Memo<(Card, Product), Option<GemmPlan>> = Memo::new();
-    KNOWN.get((*card, product.outline()), |(card, outline)| search(card, outline))
+    KNOWN.get((*card, product.outline()), |(card, outline)| {
+        card.search(|card| search(card, outline))
+    })
 }
 
 fn search(card: &Card, product: &Product) -> Option<GemmPlan> {
     let plans = [false, true].into_iter().flat_map(|is_transposed| {
         let product = if is_transposed { product.transposed() } else { *product };
         let bytes: f64 = (0..2).map(|side| product.operand(side).bytes()).sum();
-        let memory_cycles = bytes / MEMORY_BYTES_PER_CYCLE;
+        let memory_cycles = card.memory_cycles(bytes) / READING_SHARE;
         let planner = Planner { card, product: &product, is_transposed, memory_cycles };
         let covering = card.cheapest(|variant: &'static Variant<GemmParams>| {
             planner.cheapest_split(Kernel::Covering(variant), variant, &variant.spec)
@@ -153,7 +155,8 @@ impl Planner<'_> {
         let [rows, columns] = [0, 1].map(|side| tile[side].min(self.product.sizes[side] as f64));
         let slowdown =
             if spec.fetches.contains(&Fetch::AnyStrides) { ANY_STRIDES_SLOWDOWN } else { 1.0 };
-        let arithmetic = tile[0] * tile[1] / f64::from(spec.rate) * slowdown;
+        let rate = spec.rate.min(self.card.rates.multiply_adds(spec.dtypes[0]));
+        let arithmetic = tile[0] * tile[1] / f64::from(rate) * slowdown;
         let lines = match plan.kernel {
             // A vector stays in L1.
             Kernel::Covering(_) => rows + if columns > 1.0 { columns } else { 0.0 },
@@ -185,12 +188,13 @@ impl Planner<'_> {
             let turns =
                 plan.spec.fetches[side].major().is_some_and(|major| !operand.is_contiguous(major));
             CYCLES_PER_LAUNCH
-                + operand.bytes() / REPACKED_BYTES_PER_CYCLE
+                + self.card.memory_cycles(operand.bytes()) / REPACKING_SHARE
                     * if turns { TURNING_SLOWDOWN } else { 1.0 }
         });
         let partials = plan.splits as f64 * (product.matrices() * m * n) as f64;
         let reduction = CYCLES_PER_LAUNCH
-            + partials * product.sum_dtype().size() as f64 / PARTIAL_BYTES_PER_CYCLE;
+            + self.card.memory_cycles(partials * product.sum_dtype().size() as f64)
+                / PARTIALS_SHARE;
         repacking.sum::<f64>() + if plan.splits > 1 { reduction } else { 0.0 }
     }
 }

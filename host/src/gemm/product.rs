@@ -7,7 +7,7 @@ use ferrokern_kernels::gemm::{
 };
 use ferrokern_kernels::index::{Axes, Items, Strides, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
-use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
@@ -30,8 +30,8 @@ pub(crate) struct Product {
     pub sizes: [u64; 3],
     pub items: u64,
     pub batch: Axes<3>,
-    pub alpha: u64,
-    pub beta: u64,
+    pub alpha: Raw,
+    pub beta: Raw,
     /// Whether k may be split and operands repacked, which needs a single item with no table.
     pub may_use_scratch: bool,
 }
@@ -72,7 +72,7 @@ impl Product {
             (items.address, items.table) =
                 (items.address % VECTOR_BYTES as u64, items.table.min(1));
         }
-        Self { alpha: 0, beta: 0, ..self }
+        Self { alpha: Raw::ZERO, beta: Raw::ZERO, ..self }
     }
 
     /// Cᵀ = Bᵀ·Aᵀ.
@@ -202,8 +202,10 @@ impl Product {
         // TMA would write all of a vector that a row ends in.
         let is_whole =
             (self.sizes[1] as usize * self.dtypes[2].size()).is_multiple_of(VECTOR_BYTES);
-        let may_stage =
-            is_whole && variant.spec.stages_result && self.beta == 0 && product.splits.get() == 1;
+        let may_stage = is_whole
+            && variant.spec.stages_result
+            && self.beta == Raw::ZERO
+            && product.splits.get() == 1;
         let result = self.operand(2).tensor(Major::K).filter(|_| may_stage).map(|tensor| {
             let box_extents = [SWIZZLE_BYTES / tensor.element_bytes, RESULT_BOX_ROWS];
             device.tensor_map(&TensorLayout { box_extents, is_swizzled: true, ..tensor })
@@ -231,7 +233,7 @@ impl Product {
             stride *= extent.get() as i64;
         }
         self.dtypes[2] = self.sum_dtype();
-        Self { alpha: self.dtypes[2].raw_one(), beta: 0, ..self }
+        Self { alpha: Raw::one(self.dtypes[2]), beta: Raw::ZERO, ..self }
     }
 
     /// All elements of C, in the order of the partial products.

@@ -78,9 +78,6 @@ impl Grouping {
 // Kernels read the tables as `u64`.
 const _: () = assert!(size_of::<usize>() == size_of::<u64>());
 
-/// Counting sorts in linear time, but needs a counter for each row.
-const MOST_COUNTED_PER_ITEM: usize = 4;
-
 /// Items by output, and within an output in their own order.
 struct Sorted {
     order: Vec<usize>,
@@ -91,13 +88,10 @@ struct Sorted {
 impl Sorted {
     /// Its cost does not depend on the number of rows, of which the index may reach very few.
     fn new(index: &[usize]) -> Self {
-        let (order, sizes) = match index.iter().max() {
-            Some(&last) if last < index.len() * MOST_COUNTED_PER_ITEM => {
-                by_counting(index, last + 1)
-            }
-            _ => by_comparing(index),
-        };
-        Self { order, sizes }
+        let mut items: Vec<_> = index.iter().copied().zip(0..).collect();
+        radsort::sort_by_key(&mut items, |&(row, _)| row);
+        let sizes = items.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).collect();
+        Self { order: items.into_iter().map(|(_, item)| item).collect(), sizes }
     }
 
     /// For each place in the order, the range of places that have its output.
@@ -111,40 +105,4 @@ impl Sorted {
 /// Where groups of these sizes start, one after another.
 fn starts(sizes: &[usize]) -> impl Iterator<Item = usize> {
     sizes.iter().scan(0, |end, size| Some(mem::replace(end, *end + size)))
-}
-
-/// The items in order, and how many go to each output that has any.
-fn by_counting(index: &[usize], rows: usize) -> (Vec<usize>, Vec<usize>) {
-    let mut sizes = vec![0; rows];
-    index.iter().for_each(|&row| sizes[row] += 1);
-    let (mut next, mut order): (Vec<usize>, _) = (starts(&sizes).collect(), vec![0; index.len()]);
-    for (item, &row) in index.iter().enumerate() {
-        order[next[row]] = item;
-        next[row] += 1;
-    }
-    sizes.retain(|&size| size > 0);
-    (order, sizes)
-}
-
-/// The same, for rows that lie far apart.
-fn by_comparing(index: &[usize]) -> (Vec<usize>, Vec<usize>) {
-    let mut order: Vec<usize> = (0..index.len()).collect();
-    order.sort_by_key(|&item| index[item]);
-    let sizes = order.chunk_by(|&a, &b| index[a] == index[b]).map(<[_]>::len).collect();
-    (order, sizes)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn both_sorts_agree(index in prop::collection::vec(0..20usize, 0..50)) {
-            prop_assert_eq!(super::by_counting(&index, 20), super::by_comparing(&index));
-        }
-    }
 }

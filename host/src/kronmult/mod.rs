@@ -12,8 +12,8 @@ mod stage;
 mod tiling;
 
 pub use plan::KronmultPlan;
-pub(crate) use problem::result_shape;
-use problem::{Indices, Problem};
+pub(crate) use plan::UntypedPlan;
+pub(crate) use problem::{Indices, result_shape};
 
 use crate::storage::Storage;
 use crate::{Array, Float, Result, Strided, View, ViewMut};
@@ -111,8 +111,9 @@ impl<'a, T: Float> Kronmult<'a, T> {
         let device = y.device();
         device.check_same(OPERATION, factors.iter().chain([&x]).map(View::device))?;
         let shapes: Vec<_> = factors.iter().map(View::shape).collect();
-        let problem = Problem::new(&shapes, x.shape(), y.shape(), &self.indices)?;
-        KronmultPlan::new(device, problem, &self.indices, self.alpha, self.beta)
+        let plan =
+            UntypedPlan::new(device, T::DTYPE, &shapes, [x.shape(), y.shape()], &self.indices)?;
+        Ok(KronmultPlan { plan, alpha: self.alpha, beta: self.beta })
     }
 }
 

@@ -4,9 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
+use ferrokern_kernels::elementwise::MapOp;
 use ferrokern_kernels::gemm::Matrices;
 use ferrokern_kernels::index::Items;
 use ferrokern_kernels::kronmult::MAX_FACTORS;
+use ferrokern_kernels::operations::BinaryOp;
+use ferrokern_kernels::scalar::{Dtype, Raw};
 
 use super::OPERATION;
 use super::grouping::{Grouping, Sharing};
@@ -14,9 +17,11 @@ use super::problem::{Indices, Problem};
 use super::schedule::Schedule;
 use super::stage::{Batch, Launch, Summation};
 use super::tiling::FactorShape;
+use crate::array::Untyped;
 use crate::device::Buffer;
+use crate::elementwise::{Source, fill, map};
 use crate::error::require;
-use crate::{Binary, Device, Error, Float, Result, View, ViewMut};
+use crate::{Device, Error, Float, Result, View, ViewMut};
 
 /// A [`Kronmult`](crate::Kronmult) with its indices checked and its memory set aside.
 ///
@@ -24,10 +29,16 @@ use crate::{Binary, Device, Error, Float, Result, View, ViewMut};
 /// more if indexed outputs are shared. Its scratch memory is at most 256 MiB, or two vectors if that
 /// is more.
 pub struct KronmultPlan<T> {
+    pub(super) plan: UntypedPlan,
+    pub(super) alpha: T,
+    pub(super) beta: T,
+}
+
+/// The same for any type, without α and β.
+pub(crate) struct UntypedPlan {
     device: Device,
+    dtype: Dtype,
     problem: Problem,
-    alpha: T,
-    beta: T,
     /// `None` if some size is zero.
     work: Option<Work>,
 }
@@ -42,18 +53,6 @@ struct Work {
 }
 
 impl<T: Float> KronmultPlan<T> {
-    pub(super) fn new(
-        device: &Device,
-        problem: Problem,
-        indices: &Indices,
-        alpha: T,
-        beta: T,
-    ) -> Result<Self> {
-        let is_empty = [problem.batch, problem.x.columns(), problem.y.columns()].contains(&0);
-        let work = if is_empty { None } else { Some(Work::new::<T>(device, &problem, indices)?) };
-        Ok(Self { device: device.clone(), problem, alpha, beta, work })
-    }
-
     /// Sets α for the runs to come.
     pub fn set_alpha(&mut self, alpha: T) {
         self.alpha = alpha;
@@ -69,27 +68,62 @@ impl<T: Float> KronmultPlan<T> {
         &mut self,
         factors: &[View<'_, T>],
         x: View<'_, T>,
-        mut y: ViewMut<'_, T>,
+        y: ViewMut<'_, T>,
     ) -> Result<()> {
-        self.check(factors, x, y.view())?;
-        let Some(work) = self.work.as_ref().filter(|_| self.alpha != T::default()) else {
-            return scale(y, self.beta);
-        };
-        let mut beta = self.beta;
-        if !work.grouping.reaches_all_outputs {
-            scale(y.view_mut(), beta)?;
-            beta = T::UNITY;
+        let factors: Vec<_> = factors.iter().map(View::untyped).collect();
+        // SAFETY: all are live views of the planned type, and y is borrowed exclusively.
+        unsafe {
+            self.plan.run([self.alpha.raw(), self.beta.raw()], &factors, x.untyped(), y.untyped())
         }
+    }
+}
 
-        let Work { grouping, schedule, .. } = work;
-        let vectors = |view: View<'_, T>, operand| Batch {
-            items: items_of(view, 1, grouping.table(operand)),
-            stride: view.strides()[view.shape().len() - 1] as i64,
+impl UntypedPlan {
+    /// A plan for factors, x and y of these shapes.
+    pub fn new(
+        device: &Device,
+        dtype: Dtype,
+        factors: &[&[usize]],
+        [x, y]: [&[usize]; 2],
+        indices: &Indices,
+    ) -> Result<Self> {
+        if !matches!(dtype, Dtype::F32 | Dtype::F64) {
+            return Err(Error::unsupported(OPERATION, dtype));
+        }
+        let problem = Problem::new(factors, x, y, indices)?;
+        let is_empty = [problem.batch, problem.x.columns(), problem.y.columns()].contains(&0);
+        let work = (!is_empty).then(|| Work::new(device, dtype, &problem, indices)).transpose()?;
+        Ok(Self { device: device.clone(), dtype, problem, work })
+    }
+
+    /// # Safety
+    /// The operands must have the planned type. The rows that items name must lie in live memory, and
+    /// so must all of y unless β is 1. Those of y must lie apart from each other and from the inputs.
+    pub unsafe fn run(
+        &mut self,
+        [alpha, mut beta]: [Raw; 2],
+        factors: &[Untyped],
+        x: Untyped,
+        y: Untyped,
+    ) -> Result<()> {
+        self.check(factors, x, y)?;
+        let (dtype, one) = (self.dtype, Raw::one(self.dtype));
+        let work = self.work.as_ref().filter(|_| !alpha.is_zero(dtype));
+        if work.is_none_or(|work| !work.grouping.reaches_all_outputs) {
+            // SAFETY: the caller's contract.
+            unsafe { scale(y, beta) }?;
+            beta = one;
+        }
+        let Some(work @ Work { grouping, schedule, .. }) = work else { return Ok(()) };
+
+        let vectors = |array: Untyped, operand| Batch {
+            items: items_of(array, 1, grouping.table(operand)),
+            stride: array.layout.strides()[array.shape().len() - 1] as i64,
             padding: 0,
         };
-        let (x, y) = (vectors(x, factors.len()), vectors(y.view(), factors.len() + 1));
+        let (x, y) = (vectors(x, factors.len()), vectors(y, factors.len() + 1));
         let matrices = |index: usize| {
-            let (_, shape, strides) = factors[index].layout().matrices();
+            let (_, shape, strides) = factors[index].layout.matrices();
             (Matrices { items: items_of(factors[index], 2, grouping.table(index)), strides }, shape)
         };
 
@@ -100,36 +134,31 @@ impl<T: Float> KronmultPlan<T> {
                     stage.factors.clone().map(matrices).collect();
                 let mut launch = Launch {
                     device: &self.device,
-                    dtype: T::DTYPE,
+                    dtype,
                     stage,
                     items: first..self.problem.batch.min(first + schedule.chunk),
                     factors: &factors,
                     x: input,
                     y,
-                    alpha: self.alpha.raw(),
-                    beta: beta.raw(),
+                    alpha,
+                    beta,
                     summation: work.summation(),
                     runs_backwards: (schedule.stages.len() - position).is_multiple_of(2),
                 };
                 if position + 1 < schedule.stages.len() {
-                    input = work.intermediate::<T>(position, first);
-                    launch = Launch {
-                        y: input,
-                        alpha: T::UNITY.raw(),
-                        beta: 0,
-                        summation: None,
-                        ..launch
-                    };
+                    input = work.intermediate(dtype, position, first);
+                    launch =
+                        Launch { y: input, alpha: one, beta: Raw::ZERO, summation: None, ..launch };
                 }
-                // SAFETY: the views have the planned shapes, the tables were checked against those,
-                // and y and the scratch memory are borrowed exclusively.
+                // SAFETY: the caller's contract. The operands have the planned shapes, which the
+                // tables were checked against, and the scratch memory is borrowed exclusively.
                 unsafe { launch.queue() }?;
             }
         }
         Ok(())
     }
 
-    fn check(&self, factors: &[View<'_, T>], x: View<'_, T>, y: View<'_, T>) -> Result<()> {
+    fn check(&self, factors: &[Untyped], x: Untyped, y: Untyped) -> Result<()> {
         let planned = self.problem.factors.len();
         require!(
             factors.len() == planned,
@@ -138,7 +167,7 @@ impl<T: Float> KronmultPlan<T> {
             factors.len()
         );
         for (view, operand) in factors.iter().chain([&x, &y]).zip(self.problem.operands()) {
-            self.device.check_same(OPERATION, [view.device()])?;
+            self.device.check_same(OPERATION, [view.device])?;
             require!(
                 *view.shape() == *operand.shape,
                 OPERATION,
@@ -153,7 +182,7 @@ impl<T: Float> KronmultPlan<T> {
 }
 
 impl Work {
-    fn new<T: Float>(device: &Device, problem: &Problem, indices: &Indices) -> Result<Self> {
+    fn new(device: &Device, dtype: Dtype, problem: &Problem, indices: &Indices) -> Result<Self> {
         let grouping = Grouping::new(device, problem, indices)?;
         let sums = grouping.sharing != Sharing::None;
         let shapes = problem.factors.iter().map(|factor| {
@@ -162,15 +191,15 @@ impl Work {
         });
 
         let schedule =
-            Schedule::cached(device.card(), T::DTYPE, shapes.collect(), problem.batch, sums)
+            Schedule::cached(device.card(), dtype, shapes.collect(), problem.batch, sums)
                 .ok_or_else(|| Error::unsupported(OPERATION, "these factors on this card"))?;
 
         let last = schedule.stages.last().and_then(|stage| stage.tiling.as_ref()).filter(|_| sums);
         let splits = last.map_or(1, |tiling| {
             tiling.splits(device.card(), schedule.chunk).min(schedule.most_splits)
         });
-        let partial_pitch = schedule.stages.last().map_or(0, |stage| stage.partial_pitch(T::DTYPE));
-        let buffer = |len: usize| Buffer::new(device, len * size_of::<T>());
+        let partial_pitch = schedule.stages.last().map_or(0, |stage| stage.partial_pitch(dtype));
+        let buffer = |len: usize| Buffer::new(device, len * dtype.size());
         let intermediate = |turn: usize| {
             buffer(if turn + 1 < schedule.stages.len() {
                 schedule.chunk * schedule.intermediate_len
@@ -196,10 +225,10 @@ impl Work {
     }
 
     /// Where the stage at `position` leaves the vectors of the chunk that starts at item `first`.
-    fn intermediate<T>(&self, position: usize, first: usize) -> Batch {
+    fn intermediate(&self, dtype: Dtype, position: usize, first: usize) -> Batch {
         let stage = &self.schedule.stages[position];
         let len = stage.padded_len() as u64;
-        let before = (first as u64).wrapping_mul(len * size_of::<T>() as u64);
+        let before = (first as u64).wrapping_mul(len * dtype.size() as u64);
         let address = self.intermediates[position % 2].address().wrapping_sub(before);
         Batch {
             items: Items { address, stride: len as i64, table: 0 },
@@ -210,20 +239,31 @@ impl Work {
 }
 
 /// The items of an operand that has `rank` axes when it is common to all.
-fn items_of<T: Float>(view: View<'_, T>, rank: usize, table: u64) -> Items {
-    let stride = if view.shape().len() > rank { view.strides()[0] as i64 } else { 0 };
-    Items { address: view.address(), stride, table }
+fn items_of(array: Untyped, rank: usize, table: u64) -> Items {
+    let stride = if array.shape().len() > rank { array.layout.strides()[0] as i64 } else { 0 };
+    Items { address: array.address, stride, table }
 }
 
-fn scale<T: Float>(mut y: ViewMut<'_, T>, beta: T) -> Result<()> {
-    match beta {
-        _ if beta == T::UNITY => Ok(()),
-        _ if beta == T::default() => y.fill(T::default()),
-        _ => Binary::Mul.run_in_place(y, beta),
+/// # Safety
+/// Unless β is 1, y must be a live output.
+unsafe fn scale(y: Untyped, beta: Raw) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match beta {
+            _ if beta == Raw::one(y.dtype) => Ok(()),
+            _ if beta.is_zero(y.dtype) => fill(Raw::ZERO, y),
+            _ => map(MapOp::Binary(BinaryOp::Mul), &[Source::Array(y), Source::Scalar(beta)], y),
+        }
     }
 }
 
 impl<T> fmt::Debug for KronmultPlan<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.fmt(f)
+    }
+}
+
+impl fmt::Debug for UntypedPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stages = self.work.iter().flat_map(|work| &work.schedule.stages).map(|stage| {
             match &stage.tiling {

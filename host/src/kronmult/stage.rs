@@ -8,7 +8,7 @@ use ferrokern_kernels::index::{Axes, Items, Strides};
 use ferrokern_kernels::kronmult::{
     Factor, Fetch, Groups, JoinParams, PassParams, RunningSum, Vectors,
 };
-use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
 use super::OPERATION;
 use super::grouping::Sharing;
@@ -46,8 +46,8 @@ pub struct Launch<'a> {
     pub factors: &'a [(Matrices, [usize; 2])],
     pub x: Batch,
     pub y: Batch,
-    pub alpha: u64,
-    pub beta: u64,
+    pub alpha: Raw,
+    pub beta: Raw,
     pub summation: Option<Summation>,
     /// Stages go forwards and backwards in turn, so that each starts on what the last left in L2.
     pub runs_backwards: bool,
@@ -119,7 +119,7 @@ impl Launch<'_> {
         let grid = Grid::full(join, leaders * sums.strips(), ColumnSums::shared_bytes(self.dtype));
         // Otherwise the pass, or an earlier chunk, has applied β.
         let is_untouched = summation.sharing == Sharing::All && self.items.start == 0;
-        let beta = if is_untouched { self.beta } else { self.dtype.raw_one() };
+        let beta = if is_untouched { self.beta } else { Raw::one(self.dtype) };
         // SAFETY: it reads what the pass wrote, and adds to the same outputs.
         unsafe { self.device.launch(join, grid, &JoinParams { y: params.y, groups, beta, sums }) }
     }
@@ -147,7 +147,8 @@ impl Launch<'_> {
             running_sum: RunningSum::default(),
             fetch,
             // Measured on an H100, prefetching pays only for tiles that are not aligned.
-            prefetches: (self.beta != 0 || self.summation.is_some()) && fetch != Fetch::Vectors,
+            prefetches: (self.beta != Raw::ZERO || self.summation.is_some())
+                && fetch != Fetch::Vectors,
             result: tiling.result,
             own_factors: 0,
             common_factors: 0,

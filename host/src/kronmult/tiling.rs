@@ -80,10 +80,16 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     if task.factors.len() > MAX_FACTORS || volume.is_none_or(|volume| volume > MOST_ELEMENTS) {
         return None;
     }
+    card.search(|card| cheapest(card, task, largest as u32))
+}
+
+fn cheapest(card: &Card, task: &Task, largest: u32) -> Option<(f64, Tiling)> {
+    let holds = |spec: &PassSpec| spec.dtype == task.dtype && spec.size >= largest;
+    let specs = card.candidates::<PassParams>().map(|variant| variant.spec);
+    // A much larger kernel never wins, and is not worth laying out.
+    let most = specs.filter(holds).map(|spec| spec.size).min()?.max(2 * largest.max(2));
     card.cheapest(|variant: &Variant<PassParams>| {
-        let size = variant.spec.size as usize;
-        let is_close = size <= 2 * largest.max(2) || card.preferred == Some(variant.name);
-        if variant.spec.dtype != task.dtype || size < largest || !is_close {
+        if !holds(&variant.spec) || variant.spec.size > most {
             return None;
         }
         let widths = [4, 8, 16, 32, 64, 128, 256].into_iter().filter(|&width| width < task.inner);

@@ -29,7 +29,7 @@ pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
     n: usize,
 ) -> Option<&'static Variant<P>> {
-    cheapest::<P, T>(device, |size| (n <= size).then_some(size as f64))
+    cheapest::<P, T>(device, |size| (n <= size as usize).then_some(size))
 }
 
 /// The same, or if none takes `n`, the largest.
@@ -37,24 +37,19 @@ pub fn nearest<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
     n: usize,
 ) -> Result<&'static Variant<P>> {
-    let cost =
-        |size: usize| if n <= size { size as f64 } else { f64::from(u16::MAX) - size as f64 };
+    let cost = |size: u32| if n <= size as usize { size } else { u32::MAX - size };
     cheapest::<P, T>(device, |size| Some(cost(size)))
         .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
 }
 
 fn cheapest<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
-    cost: impl Fn(usize) -> Option<f64>,
+    cost: impl Fn(u32) -> Option<u32>,
 ) -> Option<&'static Variant<P>> {
     let card = device.card();
-    let best = card.cheapest(|variant: &'static Variant<P>| {
-        let TeamSpec { dtype, size, shared_bytes, .. } = variant.spec;
-        // Of two kernels of a size, the one for the newer architecture is the faster.
-        let cost = cost(size as usize)? - f64::from(variant.target as u32) / 1000.0;
-        (dtype == T::DTYPE && shared_bytes <= card.shared_bytes).then_some((cost, variant))
-    });
-    best.map(|(_, variant)| variant)
+    card.find_least(|spec: &TeamSpec| {
+        cost(spec.size).filter(|_| spec.dtype == T::DTYPE && spec.shared_bytes <= card.shared_bytes)
+    })
 }
 
 /// Queues a kernel with a team for each of `members`.

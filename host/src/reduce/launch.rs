@@ -1,13 +1,16 @@
 //! Checks a reduction, and queues its launches.
 
-use ferrokern_kernels::kernel::Variant;
+use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::operations::{ReduceOp, Section};
 use ferrokern_kernels::reduce::{ReduceParams, ReduceSpec, SHORT_RUN, Schedule, Source};
+use ferrokern_kernels::scalar::Dtype;
 
 use super::plan::{Lines, plan};
-use crate::array::layout::{Layout, merge_axes, merge_axes_as_stored};
+use crate::array::Untyped;
+use crate::array::layout::{Layout, broadcast_together, merge_axes, merge_axes_as_stored};
 use crate::device::{Buffer, Grid};
 use crate::error::require;
-use crate::{Device, Element, Error, Result, View, ViewMut};
+use crate::{Device, Error, Result};
 
 /// The lines of an array, and the elements of each.
 pub fn split(operation: &str, layout: &Layout, axis: Option<usize>) -> Result<[Layout; 2]> {
@@ -16,17 +19,45 @@ pub fn split(operation: &str, layout: &Layout, axis: Option<usize>) -> Result<[L
     Ok([layout.splice(axis, []), Layout::from_axes([line])])
 }
 
-/// Queues the `operation` of this name on `inputs` of one shape. With a single input, both are it.
-pub fn reduce<T: Element, U: Element>(
-    operation: &'static str,
+/// The type of the result for `inputs` arrays of `dtype`, if there is a kernel for them.
+pub fn result_type(op: ReduceOp, inputs: usize, dtype: Dtype) -> Option<Dtype> {
+    let mut specs = ReduceParams::variants().iter().map(|variant| variant.spec);
+    let spec = specs.find(|spec| (spec.op, spec.inputs, spec.dtypes[0]) == (op, inputs, dtype));
+    spec.map(|spec| spec.dtypes[1])
+}
+
+/// What messages call the reduction of this many arrays.
+pub fn name(op: ReduceOp, inputs: usize) -> &'static str {
+    if inputs == 1 { op.entry().method } else { "dot" }
+}
+
+/// Queues the reduction of one array, or of the products of two, which are broadcast together.
+///
+/// # Safety
+/// The arrays must lie in live memory, and the output apart from the inputs and from itself. The
+/// inputs must have one type.
+pub unsafe fn reduce(
+    op: ReduceOp,
     axis: Option<usize>,
-    inputs @ [x, y]: [View<'_, T>; 2],
-    out: ViewMut<'_, U>,
+    inputs: &[Untyped],
+    out: Untyped,
 ) -> Result<()> {
-    let device = out.device();
-    device.check_same(operation, [x.device(), y.device()])?;
+    let (device, operation) = (out.device, name(op, inputs.len()));
+    let (mut x, mut y) = (inputs[0], inputs[inputs.len() - 1]);
+    device.check_same(operation, [x.device, y.device])?;
+    if inputs.len() > 1 {
+        let shape = broadcast_together(operation, x.shape(), y.shape())?;
+        (x, y) = (x.broadcast(operation, &shape)?, y.broadcast(operation, &shape)?);
+    }
     let ([x_lines, x_line], [y_lines, y_line]) =
-        (split(operation, x.layout(), axis)?, split(operation, y.layout(), axis)?);
+        (split(operation, &x.layout, axis)?, split(operation, &y.layout, axis)?);
+    let picks = matches!(op, ReduceOp::Min | ReduceOp::Max | ReduceOp::ArgMin | ReduceOp::ArgMax);
+    require!(
+        x_line.len() > 0 || !picks,
+        operation,
+        "there are no elements to choose from in shape {:?}",
+        x.shape()
+    );
     require!(
         out.shape() == x_lines.shape(),
         operation,
@@ -38,28 +69,27 @@ pub fn reduce<T: Element, U: Element>(
     if out.is_empty() {
         return Ok(());
     }
-    let variant = device
-        .card()
-        .find(|spec: &ReduceSpec| spec.dtypes == [T::DTYPE, U::DTYPE] && spec.name == operation);
-    let variant: &Variant<ReduceParams> =
-        variant.ok_or_else(|| Error::unsupported(operation, T::DTYPE))?;
+    let wanted = (op, inputs.len(), [x.dtype, out.dtype]);
+    let variant =
+        device.card().find(|spec: &ReduceSpec| (spec.op, spec.inputs, spec.dtypes) == wanted);
+    let variant = variant.ok_or_else(|| Error::unsupported(operation, x.dtype))?;
 
     let (len, elements) = (x_line.len() as u64, merge_axes([&x_line, &y_line]));
     let is_long = elements.rank == 1 && len > SHORT_RUN as u64;
     let params = ReduceParams {
         source: if is_long { Source::Stride } else { Source::Axes },
-        inputs: inputs.map(|input| input.address()),
-        output: out.address(),
-        line_count: out.len() as u64,
+        inputs: [x.address, y.address],
+        output: out.address,
+        line_count: out.layout.len() as u64,
         len,
         total_len: len,
-        lines: merge_axes_as_stored(&x_lines, [&x_lines, &y_lines, out.layout()]),
+        lines: merge_axes_as_stored(&x_lines, [&x_lines, &y_lines, &out.layout]),
         elements,
         is_partial: false,
         schedule: Schedule::default(),
         parts: 0,
     };
-    // SAFETY: the strides are those of live views, and the output is borrowed exclusively.
+    // SAFETY: the caller's contract.
     unsafe { launch(device, variant, params) }
 }
 

@@ -5,10 +5,10 @@ mod plan;
 
 use std::marker::PhantomData;
 
-use launch::{reduce, split};
+use ferrokern_kernels::operations::ReduceOp;
+pub(crate) use launch::{name, reduce, result_type, split};
 
 use crate::array::layout::broadcast_together;
-use crate::error::require;
 use crate::storage::Storage;
 use crate::{Array, Element, Number, Result, Strided, View, ViewMut};
 
@@ -37,10 +37,8 @@ pub struct Reduce<Op> {
 
 mod sealed {
     pub trait Sealed {
-        /// The name of its kernels.
-        const NAME: &'static str;
-        /// Whether it picks an element, and so has no result for none.
-        const PICKS: bool;
+        #[doc(hidden)]
+        const OP: super::ReduceOp;
     }
 }
 
@@ -51,14 +49,13 @@ pub trait Reduction<T: Number>: sealed::Sealed {
 }
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $type:ident, $name:ident -> $output:ty, picks: $picks:literal;)*) => {$(
+    ($($(#[$doc:meta])* $type:ident, $name:ident -> $output:ty;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub enum $type {}
 
         impl sealed::Sealed for $type {
-            const NAME: &'static str = stringify!($name);
-            const PICKS: bool = $picks;
+            const OP: ReduceOp = ReduceOp::$type;
         }
 
         impl<T: Number> Reduction<T> for $type {
@@ -85,21 +82,21 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum, which is 0 for no elements.
-    Sum, sum -> T::Total, picks: false;
+    Sum, sum -> T::Total;
     /// The product, which is 1 for no elements.
-    Product, product -> T::Total, picks: false;
+    Product, product -> T::Total;
     /// The least element, or NaN if there is one. It is an error if there are no elements.
-    Min, min -> T, picks: true;
+    Min, min -> T;
     /// The greatest element, or NaN if there is one. It is an error if there are no elements.
-    Max, max -> T, picks: true;
+    Max, max -> T;
     /// The row-major index of the first NaN, or else of the first least element.
-    ArgMin, argmin -> i64, picks: true;
+    ArgMin, argmin -> i64;
     /// The row-major index of the first NaN, or else of the first greatest element.
-    ArgMax, argmax -> i64, picks: true;
+    ArgMax, argmax -> i64;
     /// The mean, which is NaN for no elements.
-    Mean, mean -> T::Measure, picks: false;
+    Mean, mean -> T::Measure;
     /// The 2-norm. It overflows or underflows only if its result does.
-    Norm, norm -> T::Measure, picks: false;
+    Norm, norm -> T::Measure;
 }
 
 impl<Op> Reduce<Op> {
@@ -113,14 +110,8 @@ impl<Op> Reduce<Op> {
     where
         Op: Reduction<T>,
     {
-        let [_, line] = split(Op::NAME, x.layout(), self.axis)?;
-        require!(
-            line.len() > 0 || !Op::PICKS,
-            Op::NAME,
-            "there are no elements to choose from in shape {:?}",
-            x.shape()
-        );
-        reduce(Op::NAME, self.axis, [x, x], out)
+        // SAFETY: both are live views, and the output is borrowed exclusively.
+        unsafe { reduce(Op::OP, self.axis, &[x.untyped()], out.untyped()) }
     }
 
     /// Reduces `x` into a new array, without waiting for it.
@@ -128,8 +119,8 @@ impl<Op> Reduce<Op> {
     where
         Op: Reduction<T>,
     {
-        let [lines, _] = split(Op::NAME, x.layout(), self.axis)?;
-        Array::written_by(x.device(), Op::NAME, lines.shape(), |out| self.run(x, out))
+        let [lines, _] = split(name(Op::OP, 1), x.layout(), self.axis)?;
+        Array::written_by(x.device(), name(Op::OP, 1), lines.shape(), |out| self.run(x, out))
     }
 }
 
@@ -161,8 +152,8 @@ impl Dot {
         y: View<'_, T>,
         out: ViewMut<'_, T::Total>,
     ) -> Result<()> {
-        let shape = broadcast_together(Self::NAME, x.shape(), y.shape())?;
-        reduce(Self::NAME, self.axis, [x.broadcast(&shape)?, y.broadcast(&shape)?], out)
+        // SAFETY: all are live views, and the output is borrowed exclusively.
+        unsafe { reduce(ReduceOp::Sum, self.axis, &[x.untyped(), y.untyped()], out.untyped()) }
     }
 
     /// Sums x·y into a new array, without waiting for it.

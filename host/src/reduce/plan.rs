@@ -79,13 +79,15 @@ pub fn plan(card: &Card, lines: Lines) -> ReducePlan {
     quickest.find(|plan| plan.parts == 1).unwrap_or_else(|| plan(THREADS, 1))
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "simulator"))]
 mod tests {
     use super::*;
+    use crate::device::{DEFAULT_CARD, Datasheet};
 
     #[test]
     fn every_kind_of_line_fills_the_card() {
-        let card = Card::new(90, 132, 227 << 10);
+        let sheet = Datasheet { multiprocessors: 132, ..DEFAULT_CARD };
+        let card = Card::new(&sheet, 227 << 10);
         for (count, len, are_columns) in [
             (1, 1 << 28, false),
             (1 << 14, 1 << 14, false),

@@ -7,19 +7,16 @@ use core::arch::asm;
 use super::simulated;
 use crate::scalar::Scalar;
 
-/// A shuffle moves 32 bits, so a wider value takes two.
+/// A shuffle moves 32 bits, so a wider value takes several.
 #[cfg(target_os = "cuda")]
 macro_rules! shuffle {
-    ($mode:literal, $value:expr, $operand:expr) => {{
-        let shuffle = |mut word: u32| {
+    ($mode:literal, $value:expr, $operand:expr) => {
+        $value.map_words(|mut word| {
             asm!(concat!("shfl.sync.", $mode, ".b32 {0}, {0}, {1}, 31, -1;"),
                 inout(reg32) word, in(reg32) $operand, options(nomem, nostack));
-            u64::from(word)
-        };
-        let bits = $value.to_raw();
-        let high = if size_of_val(&$value) > 4 { shuffle((bits >> 32) as u32) } else { 0 };
-        Scalar::from_raw(high << 32 | shuffle(bits as u32))
-    }};
+            word
+        })
+    };
 }
 
 /// The `value` of lane `source`, modulo the size of a warp.

@@ -8,10 +8,6 @@ pub trait FloatInstructions: Copy {
     fn sqrt(self) -> Self;
     /// The natural logarithm, within an ulp.
     fn ln(self) -> Self;
-    /// eˣ, within two ulps.
-    fn exp(self) -> Self;
-    /// The hyperbolic tangent, within two ulps.
-    fn tanh(self) -> Self;
     /// `self / divisor`, within two ulps.
     fn roughly_over(self, divisor: Self) -> Self;
     /// `1 / self` to 20 bits, if both are normal.
@@ -20,13 +16,18 @@ pub trait FloatInstructions: Copy {
     fn extreme<const IS_MAX: bool>(self, other: Self) -> Self;
 }
 
-macro_rules! from_libdevice {
-    ($($function:ident),*) => {$(
-        fn $function(self) -> Self {
-            backend!(gpu: cuda_std::GpuFloat::$function(self), simulator: self.$function())
+/// A function of an `f32` or an `f64`, by its name in `std`.
+macro_rules! libdevice {
+    ($function:ident($x:expr)) => {
+        core::cfg_select! {
+            target_os = "cuda" => { cuda_std::GpuFloat::$function($x) }
+            feature = "simulator" => { $x.$function() }
+            _ => { unreachable!("{} is on no device", $x) }
         }
-    )*};
+    };
 }
+
+pub(crate) use libdevice;
 
 macro_rules! float_instructions {
     ($($float:ty: $divide:literal, $register:ident;)*) => {$(
@@ -39,7 +40,13 @@ macro_rules! float_instructions {
                 }
             }
 
-            from_libdevice!(sqrt, ln, exp, tanh);
+            fn sqrt(self) -> Self {
+                libdevice!(sqrt(self))
+            }
+
+            fn ln(self) -> Self {
+                libdevice!(ln(self))
+            }
 
             fn roughly_over(self, divisor: Self) -> Self {
                 backend! {

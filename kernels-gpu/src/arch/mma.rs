@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use super::Target;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated;
-use crate::scalar::{Dtype, Number, Scalar, Widen};
+use crate::scalar::{Dtype, Number, Raw, Scalar, Widen};
 
 /// A warp's product of a 16 × 4 matrix of words with a 4 × 8 one. A word is one element, or several
 /// narrow ones that follow each other along k.
@@ -77,7 +77,7 @@ impl Mma for F64Sm90 {
     type B = f64;
     type Word = f64;
     type Sum = f64;
-    const TARGET: Target = Target::Sm90a;
+    const TARGET: Target = Target::Sm90;
 
     #[inline]
     fn step(a: f64, b: f64, sum: f64) -> f64 {
@@ -171,7 +171,8 @@ impl<T: Widen<Sum = f32>> Mma for Half<T> {
 #[inline]
 fn packed_step<A: Widen, B: Widen<Sum = A::Sum>>(a: i32, b: i32, sum: A::Sum) -> A::Sum {
     (0..u32::BITS).step_by(8 * size_of::<A>()).fold(sum, |sum, shift| {
-        let (a, b) = (A::from_raw((a >> shift) as u64), B::from_raw((b >> shift) as u64));
+        let [a, b] = [a, b].map(|word| Raw::new((word >> shift) as u64));
+        let (a, b) = (A::from_raw(a), B::from_raw(b));
         a.widen().mul_add(b.widen(), sum)
     })
 }

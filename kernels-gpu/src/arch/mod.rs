@@ -36,6 +36,7 @@ use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
 pub use copy::{commit_copies, copy_async, copy_async_if, copy_async_prefix, wait_for_copies};
 pub use lanes::{ballot, in_register, shuffle, shuffle_xor, warp_max};
+pub(crate) use math::libdevice;
 pub use math::{FloatInstructions, HalfInstructions, sqrt, upper_product};
 pub use memory::{Global, Shared};
 pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};
@@ -43,20 +44,32 @@ pub use thread::*;
 pub use tma::*;
 pub use wgmma::*;
 
-/// The oldest architecture that a kernel runs on.
+/// The cards that a kernel runs on. A later target has the faster instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     /// Ampere and everything after it.
-    Sm80 = 80,
-    /// Hopper alone: later cards do not run `sm_90a` code.
-    Sm90a = 90,
+    Sm80,
+    /// Hopper and everything after it: f64 `m16n8k4` and programmatic dependent launch.
+    Sm90,
+    /// Hopper alone: `wgmma` and `setmaxnreg`.
+    Sm90a,
 }
 
 impl Target {
+    /// Its name in PTX.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sm80 => "sm_80",
+            Self::Sm90 => "sm_90",
+            Self::Sm90a => "sm_90a",
+        }
+    }
+
     /// Whether a card of this architecture (86 for sm_86) runs the target's code.
     pub const fn runs_on(self, architecture: u32) -> bool {
         match self {
             Self::Sm80 => architecture >= 80,
+            Self::Sm90 => architecture >= 90,
             Self::Sm90a => architecture == 90,
         }
     }

@@ -81,9 +81,7 @@ pub fn opaque(value: u32) -> u32 {
 /// Returns `value`, computed by now. The optimiser would put that off until its first use, and
 /// keep all that it is made of in registers meanwhile.
 pub fn computed_here<T: Scalar>(value: T) -> T {
-    let bits = value.to_raw();
-    let high = if size_of::<T>() > 4 { opaque((bits >> 32) as u32) } else { 0 };
-    T::from_raw(u64::from(high) << 32 | u64::from(opaque(bits as u32)))
+    value.map_words(opaque)
 }
 
 /// Leaves the kernel's target and launch bounds in a comment, for `build-ptx` to make directives of.

@@ -170,7 +170,9 @@ fn simulate<M: Mma, const TILES: usize>(
             };
             let word =
                 |word: usize| u32::from_le_bytes([0, 1, 2, 3].map(|at| byte(4 * word as u32 + at)));
-            core::array::from_fn(|index| Scalar::from_raw(word(index).into()))
+            core::array::from_fn(|index| {
+                Scalar::from_raw(crate::scalar::Raw::new(word(index).into()))
+            })
         };
         let rows = [0, 8].map(|half| words(0, thread / 32 * 16 + thread % 32 / 4 + half));
         for column in 0..2 * TILES {

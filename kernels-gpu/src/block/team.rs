@@ -16,7 +16,7 @@ pub struct Team {
 }
 
 impl Team {
-    /// Shared memory at the start of a block that [`Self::reduce`] uses: 8 bytes from each warp.
+    /// Shared memory at the start of a block that [`Self::reduce`] uses, for a value from each warp.
     pub const SCRATCH_BYTES: u32 = 8 * WARP_SIZE;
 
     /// Threads in a block of teams that are a warp or less.
@@ -121,6 +121,7 @@ impl Team {
         if !self.is_block() {
             return warp::reduce::<T, Op>(value, self.size);
         }
+        debug_assert!(self.size / WARP_SIZE * size_of::<T>() as u32 <= Self::SCRATCH_BYTES);
         let total = super::reduce::<T, Op>(value, self.size, Shared::START);
         sync_block();
         total

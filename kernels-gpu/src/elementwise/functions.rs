@@ -2,14 +2,40 @@
 
 use core::marker::PhantomData;
 
+use crate::arch::libdevice;
 use crate::cast::Cast;
+use crate::operations::{BinaryOp, Section, Tag, UnaryOp, tags};
 use crate::operator::Operator;
-use crate::scalar::{Number, Real, Scalar, Widen};
+use crate::scalar::{Number, Ordered, Scalar, Widen};
+
+/// A [`Function`], as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "named after the functions")]
+pub enum MapOp {
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Axpby,
+    Cast,
+    Copy,
+}
+
+impl MapOp {
+    /// What messages call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unary(op) => op.entry().method,
+            Self::Binary(op) => op.entry().method,
+            Self::Axpby => "axpby",
+            Self::Cast => "cast",
+            Self::Copy => "copy",
+        }
+    }
+}
 
 /// What a [`Map`](super::Map) does with the elements that meet at one index.
 pub trait Function<T> {
-    /// The name by which the host asks for it.
-    const NAME: &'static str;
+    /// How the host asks for it.
+    const OP: MapOp;
     /// How many inputs it reads: 1 or 2.
     const INPUTS: usize;
     /// The type of the result.
@@ -21,84 +47,40 @@ pub trait Function<T> {
 
 /// A function of one number.
 pub trait UnaryOperator<T> {
-    /// The name by which the host asks for it.
-    const NAME: &'static str;
-
     /// The result for `x`.
     fn apply(x: T) -> T;
 }
 
-/// −x.
-pub struct Neg;
-
-impl<T: Number> UnaryOperator<T> for Neg {
-    const NAME: &'static str = "neg";
-
+impl<T: Number> UnaryOperator<T> for tags::Neg {
     fn apply(x: T) -> T {
         x.negated()
     }
 }
 
-/// |x|.
-pub struct Abs;
-
-impl<T: Number> UnaryOperator<T> for Abs {
-    const NAME: &'static str = "abs";
-
+impl<T: Ordered> UnaryOperator<T> for tags::Abs {
     fn apply(x: T) -> T {
         x.absolute()
     }
 }
 
-/// √x.
-pub struct Sqrt;
-
-impl<T: Real> UnaryOperator<T> for Sqrt {
-    const NAME: &'static str = "sqrt";
-
-    fn apply(x: T) -> T {
-        x.sqrt()
-    }
+macro_rules! from_libdevice {
+    ($($tag:ident = $function:ident),*) => {$(from_libdevice!($tag = $function: f32, f64);)*};
+    ($tag:ident = $function:ident: $($float:ty),*) => {$(
+        impl UnaryOperator<$float> for tags::$tag {
+            fn apply(x: $float) -> $float {
+                libdevice!($function(x))
+            }
+        }
+    )*};
 }
 
-/// eˣ.
-pub struct Exp;
-
-impl<T: Real> UnaryOperator<T> for Exp {
-    const NAME: &'static str = "exp";
-
-    fn apply(x: T) -> T {
-        x.exp()
-    }
-}
-
-/// ln x.
-pub struct Log;
-
-impl<T: Real> UnaryOperator<T> for Log {
-    const NAME: &'static str = "log";
-
-    fn apply(x: T) -> T {
-        x.ln()
-    }
-}
-
-/// tanh x.
-pub struct Tanh;
-
-impl<T: Real> UnaryOperator<T> for Tanh {
-    const NAME: &'static str = "tanh";
-
-    fn apply(x: T) -> T {
-        x.tanh()
-    }
-}
+from_libdevice!(Sqrt = sqrt, Exp = exp, Log = ln, Tanh = tanh, Sin = sin, Cos = cos);
 
 /// A [`UnaryOperator`] on each element.
 pub struct Unary<Op>(PhantomData<Op>);
 
-impl<T: Widen, Op: UnaryOperator<T::Sum>> Function<T> for Unary<Op> {
-    const NAME: &'static str = Op::NAME;
+impl<T: Widen, Op: UnaryOperator<T::Sum> + Tag<UnaryOp>> Function<T> for Unary<Op> {
+    const OP: MapOp = MapOp::Unary(Op::OP);
     const INPUTS: usize = 1;
     type Output = T;
 
@@ -110,8 +92,8 @@ impl<T: Widen, Op: UnaryOperator<T::Sum>> Function<T> for Unary<Op> {
 /// An [`Operator`] on each pair of elements.
 pub struct Binary<Op>(PhantomData<Op>);
 
-impl<T: Widen, Op: Operator<T::Sum>> Function<T> for Binary<Op> {
-    const NAME: &'static str = Op::NAME;
+impl<T: Widen, Op: Operator<T::Sum> + Tag<BinaryOp>> Function<T> for Binary<Op> {
+    const OP: MapOp = MapOp::Binary(Op::OP);
     const INPUTS: usize = 2;
     type Output = T;
 
@@ -124,7 +106,7 @@ impl<T: Widen, Op: Operator<T::Sum>> Function<T> for Binary<Op> {
 pub struct Axpby;
 
 impl<T: Widen> Function<T> for Axpby {
-    const NAME: &'static str = "axpby";
+    const OP: MapOp = MapOp::Axpby;
     const INPUTS: usize = 2;
     type Output = T;
 
@@ -137,7 +119,7 @@ impl<T: Widen> Function<T> for Axpby {
 pub struct CastTo<U>(PhantomData<U>);
 
 impl<T: Cast, U: Cast> Function<T> for CastTo<U> {
-    const NAME: &'static str = "cast";
+    const OP: MapOp = MapOp::Cast;
     const INPUTS: usize = 1;
     type Output = U;
 
@@ -150,7 +132,7 @@ impl<T: Cast, U: Cast> Function<T> for CastTo<U> {
 pub struct Identity;
 
 impl<T: Scalar> Function<T> for Identity {
-    const NAME: &'static str = "copy";
+    const OP: MapOp = MapOp::Copy;
     const INPUTS: usize = 1;
     type Output = T;
 

@@ -13,12 +13,13 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use functions::Function;
+pub use functions::MapOp;
 pub use tiles::{CopyTiles, CopyTilesParams, TILE_EDGE, TILE_SHARED_BYTES};
 
 use crate::arch::{Global, WARP_SIZE, lane_index, warp_index};
 use crate::index::{Axes, array_of};
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Run, Scalar, VECTOR_BYTES, Vector};
+use crate::scalar::{Dtype, Raw, Run, Scalar, VECTOR_BYTES, Vector};
 
 const THREADS: u32 = 256;
 
@@ -29,7 +30,7 @@ pub struct Input {
     /// The first element of an array, or zero for a scalar.
     pub address: u64,
     /// The scalar.
-    pub value: u64,
+    pub value: Raw,
 }
 
 /// Launch with a thread for each [`MapSpec::per_thread`] elements, in full blocks. An input may be the
@@ -42,7 +43,7 @@ pub struct MapParams {
     /// a and b.
     pub inputs: [Input; 2],
     /// Scalars for the function.
-    pub coefficients: [u64; 2],
+    pub coefficients: [Raw; 2],
     /// Elements in the output.
     pub len: u64,
     /// Whether a thread's elements start on a vector in each array, and are neighbours there. In an
@@ -57,8 +58,8 @@ pub struct MapParams {
 pub struct MapSpec {
     /// The types of the inputs and of the output.
     pub dtypes: [Dtype; 2],
-    /// See [`Function::NAME`].
-    pub name: &'static str,
+    /// The function.
+    pub op: MapOp,
 }
 
 impl MapSpec {
@@ -78,7 +79,7 @@ pub struct Map<T, F>(PhantomData<(T, F)>);
 
 impl<T: Scalar, F: Function<T>> Kernel for Map<T, F> {
     type Params = MapParams;
-    const SPEC: MapSpec = MapSpec { dtypes: [T::DTYPE, F::Output::DTYPE], name: F::NAME };
+    const SPEC: MapSpec = MapSpec { dtypes: [T::DTYPE, F::Output::DTYPE], op: F::OP };
     const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = 8;
 

@@ -36,7 +36,7 @@ pub use warp_specialized::{WarpSpecialized, WarpSpecializedParams, WarpSpecializ
 
 use crate::index::{Axes, Items, Strides, WideDivisor};
 use crate::kernel::Params;
-use crate::scalar::Dtype;
+use crate::scalar::{Dtype, Raw};
 
 /// An operand of a batch of products.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, DeviceCopy)]
@@ -80,9 +80,9 @@ pub struct GemmParams {
     /// Elements from one split's C to the next one's.
     pub split_stride: i64,
     /// α.
-    pub alpha: u64,
+    pub alpha: Raw,
     /// β. If it is zero, C is not read.
-    pub beta: u64,
+    pub beta: Raw,
     /// Whether C has the [narrow](crate::scalar::Widen::Narrow) type of A, instead of the accumulators'.
     pub narrows: bool,
 }

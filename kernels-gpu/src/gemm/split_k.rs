@@ -8,7 +8,7 @@ use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::Axes;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Number, Scalar, Widen};
+use crate::scalar::{Dtype, Number, Raw, Scalar, Widen};
 
 /// Launch with a full block for each strip, and the shared memory that [`ColumnSums`] needs.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -25,9 +25,9 @@ pub struct SplitKParams {
     /// Where each element lies in C.
     pub c_axes: Axes<1>,
     /// α.
-    pub alpha: u64,
+    pub alpha: Raw,
     /// β. If it is zero, C is not read.
-    pub beta: u64,
+    pub beta: Raw,
 }
 
 impl Params for SplitKParams {
@@ -43,7 +43,7 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduction<T, DEPEN
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
     const BLOCKS_PER_SM: u32 = 4;
-    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90a } else { Target::Sm80 };
+    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90 } else { Target::Sm80 };
     const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     unsafe fn run(params: &SplitKParams, block: u64) {

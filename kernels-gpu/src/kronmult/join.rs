@@ -12,7 +12,7 @@ use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::div_rem;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Number, Raw};
 
 /// Launch with a full block for each strip of each split from the second on (of one split alone if
 /// there is one output), and the shared memory that [`ColumnSums`] needs.
@@ -24,7 +24,7 @@ pub struct JoinParams {
     /// The groups, as the pass had them.
     pub groups: Groups,
     /// What the outputs are multiplied by first. If it is zero, they are not read.
-    pub beta: u64,
+    pub beta: Raw,
     /// The elements of an output, as columns.
     pub sums: ColumnSums,
 }
@@ -36,12 +36,12 @@ impl Params for JoinParams {
 /// The join for vectors of `T`. If `DEPENDENT_LAUNCH`, it starts while the pass ends.
 pub struct Join<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
 
-impl<T: Real, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNCH> {
+impl<T: Number, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNCH> {
     type Params = JoinParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
     const BLOCKS_PER_SM: u32 = 4;
-    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90a } else { Target::Sm80 };
+    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90 } else { Target::Sm80 };
     const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     unsafe fn run(JoinParams { y, groups, beta, sums }: &JoinParams, block: u64) {

@@ -39,7 +39,7 @@ pub use pass::Pass;
 use crate::arch::{Global, Shared};
 use crate::index::{Divisor, Items};
 use crate::kernel::Params;
-use crate::scalar::{Dtype, VECTOR_BYTES};
+use crate::scalar::{Dtype, Raw, VECTOR_BYTES};
 
 /// The most factors that one pass applies.
 pub const MAX_FACTORS: usize = 12;
@@ -251,9 +251,9 @@ pub struct PassParams {
     /// The output, which becomes α·(the sum of its items' results) + β·y.
     pub y: Vectors,
     /// α.
-    pub alpha: u64,
+    pub alpha: Raw,
     /// β. If it is zero, y is not read.
-    pub beta: u64,
+    pub beta: Raw,
     /// If not zero, blocks count down from this number instead of up to it.
     pub last_block: u64,
     /// Which items, into which outputs.

@@ -11,7 +11,7 @@ use crate::arch::{
 };
 use crate::index::div_rem;
 use crate::kernel::Kernel;
-use crate::scalar::{Real, Run, Vector};
+use crate::scalar::{Number, Run, Vector};
 
 /// The pass for factors up to `N` × `N`. See [`PassSpec`] for `PLANES` and `LINES`. A block has at
 /// most `THREADS` threads, which get the whole register file between them.
@@ -19,7 +19,7 @@ pub struct Pass<T, const N: usize, const PLANES: usize, const LINES: usize, cons
     PhantomData<T>,
 );
 
-impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THREADS: u32> Kernel
+impl<T: Number, const N: usize, const PLANES: usize, const LINES: usize, const THREADS: u32> Kernel
     for Pass<T, N, PLANES, LINES, THREADS>
 {
     type Params = PassParams;
@@ -106,7 +106,7 @@ impl Work {
     ///
     /// # Safety
     /// The item must exist.
-    unsafe fn global_tile<T: Real>(
+    unsafe fn global_tile<T: Number>(
         &self,
         params: &PassParams,
         of: &Vectors,
@@ -116,7 +116,7 @@ impl Work {
     }
 }
 
-impl<T: Real, const N: usize, const PLANES: usize, const LINES: usize, const THREADS: u32>
+impl<T: Number, const N: usize, const PLANES: usize, const LINES: usize, const THREADS: u32>
     Pass<T, N, PLANES, LINES, THREADS>
 {
     /// Each team fetches its tile and its own factors, and the block those that all items share.

@@ -7,7 +7,7 @@
 use super::{Copies, Step};
 use crate::arch::{Shared, sync_block};
 use crate::index::array_of;
-use crate::scalar::{Real, Vector};
+use crate::scalar::{Number, Vector};
 
 /// A thread's part in the steps on a tile, for factors of at most `N` × `N`.
 pub(super) struct Stepper<T, const N: usize> {
@@ -20,7 +20,7 @@ pub(super) struct Stepper<T, const N: usize> {
     pub team_size: u32,
 }
 
-impl<T: Real, const N: usize> Stepper<T, N> {
+impl<T: Number, const N: usize> Stepper<T, N> {
     /// Elements in a row of a factor's copy.
     const PITCH: u32 = N.next_multiple_of(T::LANES) as u32;
 

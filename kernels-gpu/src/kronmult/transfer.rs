@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{Fetch, MAX_FACTORS, PassParams, Tiles};
 use crate::arch::{Global, Shared, copy_async, copy_async_prefix};
 use crate::index::{Divisor, array_of, div_rem};
-use crate::scalar::{Real, Vector};
+use crate::scalar::{Number, Vector};
 
 /// What one prefetch brings: a line of the cache.
 const PREFETCH_BYTES: u32 = 128;
@@ -55,7 +55,7 @@ impl Tile {
     }
 
     /// This tile of the vector at `start`, which has `rows` rows. See [`super::Vectors`].
-    pub fn of<T: Real>(
+    pub fn of<T: Number>(
         self,
         tiles: &Tiles,
         start: Global<T>,
@@ -75,7 +75,7 @@ impl Tile {
     }
 }
 
-impl<T: Real> GlobalTile<T> {
+impl<T: Number> GlobalTile<T> {
     /// Its first `len` elements.
     pub fn head(self, len: u32) -> Self {
         Self { len, ..self }
@@ -194,7 +194,7 @@ pub(super) struct Update<'a, T> {
     pub beta: T,
 }
 
-impl<T: Real> Update<'_, T> {
+impl<T: Number> Update<'_, T> {
     /// Updates this thread's next elements from `index` on, up to `end` if that is near. It loads
     /// them all before it stores any.
     ///
@@ -246,7 +246,7 @@ impl<T: Real> Update<'_, T> {
 ///
 /// # Safety
 /// The item must exist, and nothing may be using the copies.
-pub(super) unsafe fn fetch_factors<T: Real, const N: usize>(
+pub(super) unsafe fn fetch_factors<T: Number, const N: usize>(
     params: &PassParams,
     factors: Range<u32>,
     item: u64,

@@ -1,6 +1,6 @@
 //! Division by a pivot, with no branch and one reciprocal for any number of quotients.
 
-use crate::scalar::Real;
+use crate::scalar::{Raw, Real};
 
 /// A number that is ready to divide by.
 ///
@@ -54,11 +54,9 @@ impl<T: Real> Reciprocal<T> {
 /// The power of two that takes `value` to a magnitude in [1, 2), halved `halvings` times, or the
 /// nearest normal one.
 fn inverse_power_of_two<T: Real>(value: T, halvings: i32) -> T {
-    let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
-    let leading_word = |value: T| (value.to_raw() >> low_bits) as i32;
-    let exponents = leading_word(T::HIGHEST);
+    let exponents = T::HIGHEST.leading_word();
     let least = 1 << exponents.trailing_zeros();
     let exponent =
-        (exponents - (1 + halvings) * least - (leading_word(value) & exponents)).max(least);
-    T::from_raw((exponent as u64) << low_bits)
+        (exponents - (1 + halvings) * least - (value.leading_word() & exponents)).max(least);
+    T::from_raw(Raw::new((exponent as u64) << T::TRAILING_BITS))
 }

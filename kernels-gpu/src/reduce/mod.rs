@@ -10,18 +10,19 @@
 //! 4. if a line is longer than a block's part of it, another launch joins the parts in the same way.
 
 mod norm;
-mod operations;
+mod reductions;
 
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use norm::{Norm, ScaledNorm};
-pub use operations::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction};
+pub use reductions::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction};
 
 use crate::arch::{Global, Shared, WARP_SIZE, block_size, sync_block, thread_index};
 use crate::index::{Axes, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
+use crate::operations::ReduceOp;
 use crate::scalar::{Dtype, Scalar, Vector};
 use crate::warp::Shuffled;
 
@@ -111,8 +112,10 @@ pub struct ReduceParams {
 /// What a planner knows of a reduction.
 #[derive(Clone, Copy, Debug)]
 pub struct ReduceSpec {
-    /// See [`Reduction::NAME`].
-    pub name: &'static str,
+    /// The operation.
+    pub op: ReduceOp,
+    /// See [`Reduction::INPUTS`].
+    pub inputs: usize,
     /// The types of an element and of a result.
     pub dtypes: [Dtype; 2],
     /// Bytes in a partial result.
@@ -131,13 +134,15 @@ pub struct Reduce<T, R>(PhantomData<(T, R)>);
 impl<T: Scalar, R: Reduction<T>> Kernel for Reduce<T, R> {
     type Params = ReduceParams;
     const SPEC: ReduceSpec = ReduceSpec {
-        name: R::NAME,
+        op: R::OP,
+        inputs: R::INPUTS,
         dtypes: [T::DTYPE, R::Output::DTYPE],
         partial_bytes: size_of::<R::Partial>() as u32,
         long_run: Self::LONG_RUN as u32,
     };
     const THREADS: u32 = 1024;
     const BLOCKS_PER_SM: u32 = 1;
+    const WIDENS_TO_F64: bool = R::WIDENS_TO_F64;
 
     unsafe fn run(params: &ReduceParams, block: u64) {
         let schedule @ Schedule { across, along, threads, rounds, .. } = params.schedule;

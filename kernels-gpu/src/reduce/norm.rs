@@ -1,15 +1,18 @@
 //! The 2-norm, which overflows or underflows only if its result does.
 
-use super::operations::{Reduction, Summand};
+use super::reductions::{Reduction, Summand};
 use crate::arch::sqrt;
 use crate::cast::Cast;
 use crate::index::array_of;
+use crate::operations::ReduceOp;
+use crate::scalar::{Real, Widen, power_of_two};
 
 /// The norm of a type whose squares are all well within the range of `f64`.
 pub struct Norm;
 
 impl<T: Summand> Reduction<T> for Norm {
-    const NAME: &'static str = "norm";
+    const OP: ReduceOp = ReduceOp::Norm;
+    const WIDENS_TO_F64: bool = T::DTYPE.is_float();
     type Partial = f64;
     type Output = T::Measure;
     const IDENTITY: f64 = 0.0;
@@ -28,51 +31,51 @@ impl<T: Summand> Reduction<T> for Norm {
     }
 }
 
-/// The norm of `f64`, by Blue's method: small, medium and large elements have a sum each, in which
-/// their squares are scaled into range. The constants are LAPACK's.
+/// The norm in a float's own arithmetic, by Blue's method: small, medium and large elements have a sum
+/// each, in which their squares are scaled into range.
 pub struct ScaledNorm;
 
-const SMALL_BELOW: f64 = power_of_two(-511);
-const LARGE_ABOVE: f64 = power_of_two(486);
-const SCALES: [f64; 3] = [power_of_two(537), 1.0, power_of_two(-538)];
-
-const fn power_of_two(exponent: i64) -> f64 {
-    f64::from_bits(((1023 + exponent) as u64) << 52)
+/// Where the medium elements begin and end, and the scales of the small and the large.
+///
+/// They are LAPACK's, but for the end in `f32`: its 2⁵² would let 2²⁴ medium squares overflow.
+fn limits<W: Real>() -> [W; 4] {
+    let exponents = if size_of::<W>() == 4 { [-63, 31, 75, -76] } else { [-511, 486, 537, -538] };
+    array_of(|index| W::nearest(power_of_two(exponents[index])))
 }
 
-impl Reduction<f64> for ScaledNorm {
-    const NAME: &'static str = "norm";
-    type Partial = [f64; 3];
-    type Output = f64;
-    const IDENTITY: [f64; 3] = [0.0; 3];
+impl<W: Real, T: Widen<Sum = W>> Reduction<T> for ScaledNorm {
+    const OP: ReduceOp = ReduceOp::Norm;
+    type Partial = [W; 3];
+    type Output = T;
+    const IDENTITY: [W; 3] = [W::ZERO; 3];
 
-    fn lift([element, _]: [f64; 2], _: u64) -> [f64; 3] {
-        let (is_small, is_large) = (element.abs() < SMALL_BELOW, element.abs() > LARGE_ABOVE);
-        let scaled = element
-            * if is_small {
-                SCALES[0]
-            } else if is_large {
-                SCALES[2]
-            } else {
-                1.0
-            };
-        let belongs = [is_small, !is_small & !is_large, is_large];
-        array_of(|class| if belongs[class] { scaled * scaled } else { 0.0 })
-    }
-
-    fn join(left: [f64; 3], right: [f64; 3]) -> [f64; 3] {
-        array_of(|class| left[class] + right[class])
-    }
-
-    fn finish([small, medium, large]: [f64; 3], _: u64) -> f64 {
-        let [up, _, down] = SCALES;
-        let (squares, unscale) = if large > 0.0 {
-            (large + medium * down * down, 1.0 / down)
-        } else if medium != 0.0 {
-            (medium + small / up / up, 1.0)
+    fn lift([element, _]: [T; 2], _: u64) -> [W; 3] {
+        let ([least, greatest, up, down], element) = (limits::<W>(), element.widen());
+        let (is_small, is_large) = (element.absolute() < least, element.absolute() > greatest);
+        let scaled = element.times(if is_small {
+            up
+        } else if is_large {
+            down
         } else {
-            (small, 1.0 / up)
+            W::ONE
+        });
+        let belongs = [is_small, !is_small & !is_large, is_large];
+        array_of(|class| if belongs[class] { scaled.times(scaled) } else { W::ZERO })
+    }
+
+    fn join(left: [W; 3], right: [W; 3]) -> [W; 3] {
+        array_of(|class| left[class].plus(right[class]))
+    }
+
+    fn finish([small, medium, large]: [W; 3], _: u64) -> T {
+        let [.., up, down] = limits::<W>();
+        let (squares, unscale) = if large > W::ZERO {
+            (large.plus(medium.times(down).times(down)), W::ONE / down)
+        } else if medium != W::ZERO {
+            (medium.plus(small / up / up), W::ONE)
+        } else {
+            (small, W::ONE / up)
         };
-        sqrt(squares) * unscale
+        T::narrow(squares.sqrt().times(unscale))
     }
 }

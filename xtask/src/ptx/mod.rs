@@ -20,26 +20,33 @@ use assemble::Resources;
 use nvvm::Nvvm;
 use tools::Tools;
 
-/// The most bytes of stack and spills that a kernel may have, by the start of its name. Any other
-/// kernel may have none.
+/// The most bytes of stack and spills that a kernel may have on a card that it is tuned for, by the
+/// start of its name. Any other kernel may have none.
 const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     // The large tiles fill the register file, and spill where they read C element by element.
     ("gemm_f32_large_", 24),
     ("gemm_f64_large_", 16),
     ("gemm_f64_streamed_", 8),
-    ("gemm_large_", 408),
+    ("gemm_large_", 660),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
+    ("kronmult_8_paired_f64", 108),
     ("kronmult_", 64),
     ("newton_32_f32", 56),
     ("lu_factor_56_f64", 8),
     ("lu_invert_16_f64", 8),
+    ("lu_invert_24_f64", 8),
     ("lu_invert_56_f64", 8),
+    ("map_exp_f64", 24),
+    // libdevice reduces a huge argument in a local array.
+    ("map_sin_", 40),
+    ("map_cos_", 40),
 ];
 
 /// A kernel that ptxas has accepted.
 struct Compiled {
     name: String,
     ptx: String,
+    target: &'static str,
     resources: Resources,
 }
 
@@ -60,7 +67,7 @@ pub fn build(check: bool) -> Result<()> {
         .collect::<Result<_>>()?;
 
     report(&kernels)?;
-    let packed = pack::Pack::new(&sources, &kernels)?;
+    let packed = pack::Packs::new(&sources, &kernels)?;
     if check { packed.check() } else { packed.write() }
 }
 
@@ -76,8 +83,17 @@ fn compile(name: &str, ir: &str, nvvm: &Nvvm, tools: &Tools) -> Result<Compiled>
     let (ptx, target) = assemble::retarget(name, &raw)?;
     let path = readable().join(format!("{name}.ptx"));
     fs::write(&path, &ptx)?;
-    let log = cached(&[&ptx], || assemble::run_ptxas(tools, &path, target))?;
-    Ok(Compiled { name: name.to_owned(), resources: Resources::parse(&log, target)?, ptx })
+    let assemble = |card, is_optimised| {
+        cached(&[&ptx, card], || assemble::run_ptxas(tools, &path, card, is_optimised))
+    };
+    let mut resources = Resources::default();
+    for card in target.tuned {
+        resources = resources.or_more(&assemble(card, true)?)?;
+    }
+    for card in target.others {
+        assemble(card, false)?;
+    }
+    Ok(Compiled { name: name.to_owned(), target: target.name, resources, ptx })
 }
 
 /// The result of `make`, remembered under its inputs and the versions of the tools.
@@ -99,8 +115,8 @@ fn report(kernels: &[Compiled]) -> Result<()> {
         "kernel", "target", "registers", "stack", "spills", "PTX KiB"
     );
     let mut spilling = Vec::new();
-    for Compiled { name, ptx, resources } in kernels {
-        let Resources { target, registers, stack_bytes, spill_bytes } = resources;
+    for Compiled { name, ptx, target, resources } in kernels {
+        let Resources { registers, stack_bytes, spill_bytes } = resources;
         println!(
             "{name:<32}{target:>8}{registers:>11}{stack_bytes:>7}{spill_bytes:>8}{:>10}",
             ptx.len() >> 10

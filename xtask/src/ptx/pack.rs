@@ -1,8 +1,10 @@
-//! The two files that the host crate embeds.
+//! The files that the host crate embeds.
 //!
-//! `kernels.bin` is every kernel's PTX, each compressed by itself as `.lzma`. `manifest.tsv` starts
-//! with a hash of the sources, then gives each kernel's name and packed size, in the same order.
+//! Each family of kernels has a pack, so that a change rewrites only its own. A pack is a series of
+//! `.lzma` blocks, each of a few modules that end in a zero byte. `manifest.tsv` starts with a hash of
+//! the sources, and then says where each kernel is. `packs.rs` includes the packs.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
@@ -15,58 +17,71 @@ use super::{Compiled, files_under, hex_digest};
 use crate::workspace;
 
 /// What the packed PTX may add to every user's download and binary.
-const BUDGET_BYTES: usize = 5_000_000;
+const BUDGET_BYTES: usize = 9_000_000;
 
 const STALE: &str = "the packed PTX is stale: run `cargo xtask build-ptx`";
 
-/// Long enough for any module. Unpacking one allocates this much.
-const DICTIONARY_BYTES: u32 = 1 << 19;
+/// Neighbours in name have much in common. A kernel's first call unpacks those before it in its block.
+const MODULES_PER_BLOCK: usize = 8;
 
-pub struct Pack {
-    manifest: String,
-    kernels: Vec<u8>,
-}
+/// It reaches back over a few of the longest modules. Unpacking a block allocates this much.
+const DICTIONARY_BYTES: u32 = 1 << 21;
 
-impl Pack {
+/// The contents of `host/ptx/`, by path.
+pub struct Packs(BTreeMap<PathBuf, Vec<u8>>);
+
+impl Packs {
+    /// The kernels must be in order of name.
     pub fn new(sources: &str, compiled: &[Compiled]) -> Result<Self> {
-        let mut manifest =
-            format!("{}# name\tpacked bytes\ttarget\tregisters\n", first_line(sources));
-        let mut kernels = Vec::new();
+        let blocks: Vec<_> = (compiled.chunk_by(|a, b| family(a) == family(b)))
+            .flat_map(|family| family.chunks(MODULES_PER_BLOCK))
+            .collect();
         let packed: Vec<_> =
-            compiled.par_iter().map(|kernel| compress(&kernel.ptx)).collect::<Result<_>>()?;
-        for (Compiled { name, resources, .. }, packed) in compiled.iter().zip(packed) {
-            writeln!(
-                manifest,
-                "{name}\t{}\t{}\t{}",
-                packed.len(),
-                resources.target,
-                resources.registers
-            )?;
-            kernels.extend(packed);
+            blocks.par_iter().map(|block| compress(block)).collect::<Result<_>>()?;
+
+        let mut manifest = first_line(sources)
+            + "# name\tpack\tstart of block\tplace in block\ttarget\tregisters\n";
+        let mut packs = BTreeMap::<_, Vec<u8>>::new();
+        for (block, packed) in blocks.into_iter().zip(packed) {
+            let (family, pack) = (family(&block[0]), packs.entry(family(&block[0])).or_default());
+            for (place, Compiled { name, target, resources, .. }) in block.iter().enumerate() {
+                let (start, registers) = (pack.len(), resources.registers);
+                writeln!(manifest, "{name}\t{family}\t{start}\t{place}\t{target}\t{registers}")?;
+            }
+            pack.extend(packed);
         }
-        println!("{} kernels, {} KiB packed", compiled.len(), kernels.len() >> 10);
-        ensure!(kernels.len() <= BUDGET_BYTES, "the packed PTX is over its {BUDGET_BYTES} bytes");
-        Ok(Self { manifest, kernels })
+        let bytes: usize = packs.values().map(Vec::len).sum();
+        println!("{} kernels, {} KiB packed", compiled.len(), bytes >> 10);
+        ensure!(bytes <= BUDGET_BYTES, "the packed PTX is over its {BUDGET_BYTES} bytes");
+
+        let mut includes = String::from("// Written by `cargo xtask build-ptx`.\n&[\n");
+        for family in packs.keys() {
+            writeln!(includes, r#"    ("{family}", include_bytes!("{family}.bin")),"#)?;
+        }
+        let texts = [("manifest.tsv", manifest), ("packs.rs", includes + "]\n")];
+        let files = (packs.into_iter().map(|(family, pack)| (format!("{family}.bin"), pack)))
+            .chain(texts.map(|(name, text)| (name.into(), text.into())));
+        Ok(Self(files.map(|(name, bytes)| (folder().join(name), bytes)).collect()))
     }
 
     pub fn write(&self) -> Result<()> {
         fs::create_dir_all(folder())?;
-        self.files().into_iter().try_for_each(|(path, bytes)| Ok(fs::write(path, bytes)?))
+        for path in files_under(&folder())?.iter().filter(|path| !self.0.contains_key(*path)) {
+            fs::remove_file(path)?;
+        }
+        self.0.iter().try_for_each(|(path, bytes)| Ok(fs::write(path, bytes)?))
     }
 
     pub fn check(&self) -> Result<()> {
-        for (path, bytes) in self.files() {
-            ensure!(fs::read(path).is_ok_and(|committed| committed == bytes), STALE);
-        }
+        let committed = files_under(&folder())?.into_iter();
+        let committed = committed.map(|path| fs::read(&path).map(|bytes| (path, bytes)));
+        ensure!(committed.collect::<Result<BTreeMap<_, _>, _>>()? == self.0, STALE);
         Ok(())
     }
+}
 
-    fn files(&self) -> [(PathBuf, &[u8]); 2] {
-        [
-            (folder().join("manifest.tsv"), self.manifest.as_bytes()),
-            (folder().join("kernels.bin"), &self.kernels),
-        ]
-    }
+fn family(kernel: &Compiled) -> &str {
+    kernel.name.split('_').next().unwrap_or_default()
 }
 
 /// A hash of the kernel crate and of the code that compiles it.
@@ -82,7 +97,8 @@ pub fn hash_sources() -> Result<String> {
     Ok(hex_digest(contents))
 }
 
-fn compress(ptx: &str) -> Result<Vec<u8>> {
+fn compress(block: &[Compiled]) -> Result<Vec<u8>> {
+    let ptx: String = block.iter().flat_map(|kernel| [&kernel.ptx, "\0"]).collect();
     let options = LzmaOptions { dict_size: DICTIONARY_BYTES, ..LzmaOptions::with_preset(6) };
     let mut writer = LzmaWriter::new_use_header(Vec::new(), &options, Some(ptx.len() as u64))?;
     std::io::copy(&mut ptx.as_bytes(), &mut writer)?;

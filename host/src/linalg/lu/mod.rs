@@ -128,7 +128,7 @@ impl<T: Float> Lu<T> {
 
     /// The determinants in a form that cannot overflow, in arrays of the batch's shape.
     pub fn log_determinant(&self) -> Result<LogDeterminant<T>> {
-        let mut logarithm = self.device().zeros(self.batch())?;
+        let mut logarithm = Array::unwritten(self.device(), OPERATION, self.batch())?;
         Ok(LogDeterminant { sign: self.multiply_pivots(Some(&mut logarithm))?, logarithm })
     }
 
@@ -194,6 +194,7 @@ impl<T: Float> Lu<T> {
     /// The determinants, or their signs if the `logarithms` are wanted.
     fn multiply_pivots(&self, logarithms: Option<&mut Array<T>>) -> Result<Array<T>> {
         if self.factors.is_empty() {
+            logarithms.map_or(Ok(()), |logarithms| logarithms.fill(T::default()))?;
             return self.device().full(T::UNITY, self.batch());
         }
         Array::written_by(self.device(), OPERATION, self.batch(), |values| {

@@ -19,7 +19,7 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::status::{has_result, regular};
 use crate::linalg::{Batches, SWEEPERS};
 use crate::operator::{Add, Max, Min, Monoid};
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Field, Number, Raw, Real, Scalar};
 
 /// Launch with a warp for each row of each member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -43,7 +43,7 @@ const LOADS: usize = 4;
 /// The mean magnitudes in rows of `T`.
 pub struct RowMeans<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for RowMeans<T> {
+impl<T: Field> Kernel for RowMeans<T> {
     type Params = RowMeansParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = Team::of(WARP_SIZE).block_threads();
@@ -53,8 +53,9 @@ impl<T: Real> Kernel for RowMeans<T> {
         let (team, n) = (Team::of(WARP_SIZE), params.matrices.rows);
         let Some((line, _)) = team.member(block, params.matrices.len * n) else { return };
         let (member, row) = div_rem(line, n);
-        let ([matrix], share) = (params.matrices.member::<T>(member), T::nearest(1.0 / n as f64));
-        let mut mean = T::ZERO;
+        let ([matrix], share) =
+            (params.matrices.member::<T>(member), T::Real::nearest(1.0 / n as f64));
+        let mut mean = T::Real::ZERO;
         for first in (team.rank()..n as u32).step_by(LOADS * WARP_SIZE as usize) {
             let column = |turn: usize| first + turn as u32 * WARP_SIZE;
             let exists = |turn| column(turn) < n as u32;
@@ -66,13 +67,13 @@ impl<T: Real> Kernel for RowMeans<T> {
                 );
             let copy = Global::new(params.copies).offset((line * n) as i64);
             for turn in 0..LOADS {
-                mean = entries[turn].absolute().mul_add(share, mean);
+                mean = entries[turn].magnitude().mul_add(share, mean);
                 if params.copies != 0 && exists(turn) {
                     copy.offset(column(turn).into()).store(entries[turn]);
                 }
             }
         }
-        let mean = team.reduce::<T, Add>(mean);
+        let mean = team.reduce::<_, Add>(mean);
         if team.rank() == 0 {
             Global::new(params.means).offset(line as i64).store(mean);
         }
@@ -130,7 +131,8 @@ impl<T: Real> Kernel for Assess<T> {
         let (vector, pivot) =
             (|row| at(params.vectors, row), |row| factors.matrix::<T>(member).at(row, row));
         // The mean of a row of subnormals may have underflowed.
-        let mean = over_rows::<T, Max>(n, |row| at(params.means, row)).greatest(T::from_raw(1));
+        let mean =
+            over_rows::<T, Max>(n, |row| at(params.means, row)).greatest(T::from_raw(Raw::new(1)));
         // A small A has a large inverse, which a small vector keeps from overflowing.
         let scale = mean.least(T::ONE);
         let (norm, order): (f64, f64) = (mean.into(), n.into());

@@ -11,7 +11,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::Factors;
 use crate::arch::{FloatInstructions, Global, thread_index};
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Real, power_of_two};
 
 /// Launch with a thread for each member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -61,7 +61,10 @@ impl<T: Real> Kernel for Determinant<T> {
             |address, value| Global::new(address).offset(member as i64).store(T::nearest(value));
         if params.logarithms == 0 {
             let exponent = exponent.clamp(-2 * (BIAS - 1), 2 * BIAS);
-            write(params.values, fraction * power(exponent / 2) * power(exponent - exponent / 2));
+            write(
+                params.values,
+                fraction * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2),
+            );
         } else {
             write(params.values, if fraction == 0.0 { 0.0 } else { fraction / fraction.abs() });
             write(
@@ -75,18 +78,13 @@ impl<T: Real> Kernel for Determinant<T> {
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const BIAS: i64 = f64::MAX_EXP as i64 - 1;
 
-/// 2 to the power of `exponent`, which must be in the normal range.
-fn power(exponent: i64) -> f64 {
-    f64::from_bits(((exponent + BIAS) as u64) << FRACTION_BITS)
-}
-
 /// A fraction and an exponent for a finite `value` that is not zero. The fraction is within a factor
 /// of √2 of ±1, so that its logarithm does not cancel the exponent's.
 fn split(value: f64) -> (f64, i64) {
     let lift = if value.abs() < f64::MIN_POSITIVE { i64::from(FRACTION_BITS) } else { 0 };
-    let bits = (value.abs() * power(lift)).to_bits();
+    let bits = (value.abs() * power_of_two(lift)).to_bits();
     let fraction = f64::from_bits((bits % (1 << FRACTION_BITS)) | 1f64.to_bits());
     let halves = i64::from(fraction > SQRT_2);
     let exponent = (bits >> FRACTION_BITS) as i64 - BIAS - lift + halves;
-    ((fraction * power(-halves)).copysign(value), exponent)
+    ((fraction * power_of_two(-halves)).copysign(value), exponent)
 }

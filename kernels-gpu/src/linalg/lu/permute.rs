@@ -11,7 +11,7 @@ use crate::index::{Axes, div_rem};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::status::has_result;
 use crate::linalg::{Batches, SWEEPERS};
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Field, Real};
 
 /// What X is set to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
@@ -46,7 +46,7 @@ impl Params for PermuteParams {
 /// The permutation of matrices of `T`.
 pub struct Permute<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for Permute<T> {
+impl<T: Field> Kernel for Permute<T> {
     type Params = PermuteParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
@@ -65,9 +65,11 @@ impl<T: Real> Kernel for Permute<T> {
         let (target, value) = match params.rearrangement {
             Rearrangement::Permuted => (x.at(row, column), b.at(origin, column).load()),
             Rearrangement::Unpermuted => (x.at(origin, column), b.at(row, column).load()),
-            Rearrangement::Identity => (x.at(row, column), T::nearest(f64::from(row == column))),
+            Rearrangement::Identity => {
+                (x.at(row, column), if row == column { T::ONE } else { T::ZERO })
+            }
         };
         let has_inverse = has_result(params.factors.condition(factored).load());
-        target.store(if has_inverse { value } else { T::nearest(f64::NAN) });
+        target.store(if has_inverse { value } else { T::from_real(Real::nearest(f64::NAN)) });
     }
 }

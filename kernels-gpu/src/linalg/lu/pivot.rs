@@ -46,12 +46,11 @@ impl<T: Real> Pivot<T> {
             is_candidate && key == greatest
         };
         // The leading word nearly always decides.
-        let low_bits = 8 * size_of::<T>() as u32 - u32::BITS;
         let mut is_candidate =
-            keep_greatest(self.row != Self::NONE.row, (self.size() >> low_bits) as i32);
+            keep_greatest(self.row != Self::NONE.row, (self.size() >> T::TRAILING_BITS) as i32);
         let mut candidates = ballot(is_candidate);
         if candidates.count_ones() > WARP_SIZE / lanes {
-            if low_bits > 0 {
+            if T::TRAILING_BITS > 0 {
                 is_candidate = keep_greatest(is_candidate, self.size() as i32 ^ i32::MIN);
             }
             candidates = ballot(keep_greatest(is_candidate, -(self.row as i32)));
@@ -62,7 +61,7 @@ impl<T: Real> Pivot<T> {
 
     /// Bits that order magnitudes, with NaN above all.
     fn size(self) -> u64 {
-        self.value.to_raw() & !(-T::ZERO).to_raw()
+        self.value.bits() & !(-T::ZERO).bits()
     }
 }
 

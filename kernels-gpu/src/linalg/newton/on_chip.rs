@@ -110,6 +110,7 @@ impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
     const THREADS: u32 = W::TEAM.block_threads();
     const BLOCKS_PER_SM: u32 = W::TEAM.blocks_per_sm(W::REGISTERS);
     const TARGET: Target = W::TARGET;
+    const WIDENS_TO_F64: bool = size_of::<W::Work>() > size_of::<T>();
 
     unsafe fn run(params: &NewtonParams, block: u64) {
         let (team, n, stopping) = (W::TEAM, params.matrices.rows as u32, &params.stopping);

@@ -11,7 +11,7 @@ use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::{Batches, TeamSpec};
-use crate::scalar::{Real, Vector};
+use crate::scalar::{Field, Vector};
 
 const SIZE: usize = 32;
 const TEAM: Team = Team::of(64);
@@ -33,7 +33,7 @@ impl Params for TrsmParams {
 /// Substitution with a triangle of `T`.
 pub struct Trsm<T>(PhantomData<T>);
 
-impl<T: Real> Trsm<T> {
+impl<T: Field> Trsm<T> {
     const PITCH: u32 = (SIZE + T::LANES) as u32;
     const BYTES: u32 = Self::PITCH * (SIZE * size_of::<T>()) as u32;
 
@@ -43,7 +43,7 @@ impl<T: Real> Trsm<T> {
     }
 }
 
-impl<T: Real> Kernel for Trsm<T> {
+impl<T: Field> Kernel for Trsm<T> {
     type Params = TrsmParams;
     const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -99,7 +99,7 @@ impl<T: Real> Kernel for Trsm<T> {
 
 /// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
 /// path. A `Reciprocal` has no branch, so ptxas would load for many steps ahead and run out of registers.
-fn quotient<T: Real>(entry: T, pivot: T) -> T {
+fn quotient<T: Field>(entry: T, pivot: T) -> T {
     let is_zero = entry == T::ZERO;
     let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
     if is_zero { entry } else { quotient }

@@ -3,16 +3,19 @@
 use core::marker::PhantomData;
 
 use crate::cast::Cast;
+use crate::operations::ReduceOp;
 use crate::operator::{Add, Max, Min, Monoid, Mul};
-use crate::scalar::{Number, Scalar, Widen};
+use crate::scalar::{Number, Ordered, Scalar, Widen};
 use crate::warp::Shuffled;
 
 /// A reduction of elements of `T`.
 pub trait Reduction<T> {
-    /// The name by which the host asks for it.
-    const NAME: &'static str;
-    /// How many arrays it reads: 1 or 2.
+    /// How the host asks for it.
+    const OP: ReduceOp;
+    /// How many arrays it reads: 1, or 2 if it reduces their products.
     const INPUTS: usize = 1;
+    /// See [`Kernel::WIDENS_TO_F64`](crate::kernel::Kernel::WIDENS_TO_F64).
+    const WIDENS_TO_F64: bool = false;
     /// What is known of a stretch of elements. It goes to memory, so it may have no padding.
     type Partial: Shuffled;
     /// The type of the result.
@@ -29,7 +32,7 @@ pub trait Reduction<T> {
 }
 
 /// The types that the arithmetic of a reduction works in.
-pub trait Summand: Widen<Sum: Cast> + Cast {
+pub trait Summand: Widen<Sum: Cast + Ordered> + Cast {
     /// What sums and products are taken in.
     type Accumulator: Number + Cast;
     /// What they are given as.
@@ -61,9 +64,9 @@ summands! {
 pub struct Fold<Op>(PhantomData<Op>);
 
 macro_rules! folds {
-    ($($operator:ty, $name:literal: $partial:ty => $output:ty;)*) => {$(
+    ($($operator:ty, $op:ident: $partial:ty => $output:ty;)*) => {$(
         impl<T: Summand> Reduction<T> for Fold<$operator> {
-            const NAME: &'static str = $name;
+            const OP: ReduceOp = ReduceOp::$op;
             type Partial = $partial;
             type Output = $output;
             const IDENTITY: $partial = <$operator>::IDENTITY;
@@ -85,17 +88,17 @@ macro_rules! folds {
 }
 
 folds! {
-    Add, "sum": T::Accumulator => T::Total;
-    Mul, "product": T::Accumulator => T::Total;
-    Min, "min": T::Sum => T;
-    Max, "max": T::Sum => T;
+    Add, Sum: T::Accumulator => T::Total;
+    Mul, Product: T::Accumulator => T::Total;
+    Min, Min: T::Sum => T;
+    Max, Max: T::Sum => T;
 }
 
 /// The sum over the number of elements.
 pub struct Mean;
 
 impl<T: Summand> Reduction<T> for Mean {
-    const NAME: &'static str = "mean";
+    const OP: ReduceOp = ReduceOp::Mean;
     type Partial = T::Fraction;
     type Output = T::Measure;
     const IDENTITY: T::Fraction = Scalar::ZERO;
@@ -117,7 +120,7 @@ impl<T: Summand> Reduction<T> for Mean {
 pub struct Dot;
 
 impl<T: Summand> Reduction<T> for Dot {
-    const NAME: &'static str = "dot";
+    const OP: ReduceOp = ReduceOp::Sum;
     const INPUTS: usize = 2;
     type Partial = T::Accumulator;
     type Output = T::Total;
@@ -159,13 +162,13 @@ impl<T: Scalar> Shuffled for Found<T> {
     }
 }
 
-impl<T: Widen, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
-    const NAME: &'static str = if IS_MAX { "argmax" } else { "argmin" };
+impl<T: Widen<Sum: Ordered>, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
+    const OP: ReduceOp = if IS_MAX { ReduceOp::ArgMax } else { ReduceOp::ArgMin };
     type Partial = Found<T::Sum>;
     type Output = i64;
     // It only ever stands on the right, where it loses a tie.
     const IDENTITY: Self::Partial =
-        Found { value: if IS_MAX { Number::LOWEST } else { Number::HIGHEST }, index: 0 };
+        Found { value: if IS_MAX { Ordered::LOWEST } else { Ordered::HIGHEST }, index: 0 };
 
     fn lift([element, _]: [T; 2], index: u64) -> Self::Partial {
         Found { value: element.widen(), index: index as i64 }

@@ -1,0 +1,52 @@
+//! Arrays with their type as a value, so that an operation is compiled once for all types.
+
+use std::marker::PhantomData;
+
+use ferrokern_kernels::scalar::Dtype;
+
+use super::layout::Layout;
+use super::storage::{Shared, Storage};
+use super::{Strided, View};
+use crate::{Device, Element, Result};
+
+/// Where the elements of an array would be. Unlike a view it promises nothing of that memory, so
+/// whatever touches the elements is `unsafe`.
+#[derive(Clone, Copy, Debug)]
+pub struct Untyped<'a> {
+    pub device: &'a Device,
+    pub dtype: Dtype,
+    pub address: u64,
+    pub layout: Layout,
+}
+
+impl<'a> Untyped<'a> {
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.layout.len() == 0
+    }
+
+    pub fn broadcast(self, operation: &str, shape: &[usize]) -> Result<Self> {
+        Ok(Self { layout: self.layout.broadcast(operation, shape)?, ..self })
+    }
+
+    /// # Safety
+    /// The elements must have this type, and must be live for all work that is queued with the view.
+    pub unsafe fn typed<T: Element>(self) -> View<'a, T> {
+        let Self { device, address, layout, .. } = self;
+        View { address, layout, storage: Shared(device), element: PhantomData }
+    }
+}
+
+impl<T: Element, S: Storage> Strided<T, S> {
+    pub(crate) fn untyped(&self) -> Untyped<'_> {
+        Untyped {
+            device: self.device(),
+            dtype: T::DTYPE,
+            address: self.address,
+            layout: self.layout,
+        }
+    }
+}

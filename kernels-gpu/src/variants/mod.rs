@@ -1,0 +1,245 @@
+//! The list of every kernel that is built. It yields the GPU's entry points, and the tables that the
+//! host's planners choose from and its tests walk through.
+//!
+//! A row `name<T in a, b> = Kernel<T>;` makes the entry points `name_a` and `name_b`. The first word of
+//! a name is its family, which has a pack of PTX and a test of its own.
+
+#[macro_use]
+mod list;
+#[macro_use]
+mod named;
+
+use half::{bf16, f16};
+
+use self::pairs::*;
+use crate::arch::{F64Sm80, F64Sm90, Half};
+use crate::elementwise::functions::*;
+use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams};
+use crate::empty::{Empty, EmptyParams};
+use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
+use crate::gemm::tuning::*;
+use crate::gemm::*;
+use crate::kernel::{Listed, Variant};
+use crate::kronmult::{Join, JoinParams, Pass, PassParams};
+use crate::linalg::lu::*;
+use crate::linalg::newton::*;
+use crate::linalg::triangular::*;
+use crate::operations::tags;
+use crate::operator::{Add, Max, Min, Mul};
+use crate::reduce::*;
+
+/// Matrix instructions by their operands' types, as those should read in a variant's name.
+#[expect(non_camel_case_types)]
+mod pairs {
+    use crate::arch::{Half, Int8};
+
+    pub type f16_f16 = Half<half::f16>;
+    pub type bf16_bf16 = Half<half::bf16>;
+    pub type i8_i8 = Int8<i8, i8>;
+    pub type i8_u8 = Int8<i8, u8>;
+    pub type u8_i8 = Int8<u8, i8>;
+    pub type u8_u8 = Int8<u8, u8>;
+}
+
+crate::operations! {
+    with_functions
+    MapParams {
+        map_axpby<T in f64, f32, f16, bf16, i32, i64> = Map<T, Axpby>;
+        map_cast_f64<U in f32, f16, bf16, i32, i64> = Map<f64, CastTo<U>>;
+        map_cast_f32<U in f64, f16, bf16, i32, i64> = Map<f32, CastTo<U>>;
+        map_cast_f16<U in f64, f32, bf16, i32, i64> = Map<f16, CastTo<U>>;
+        map_cast_bf16<U in f64, f32, f16, i32, i64> = Map<bf16, CastTo<U>>;
+        map_cast_i32<U in f64, f32, f16, bf16, i64> = Map<i32, CastTo<U>>;
+        map_cast_i64<U in f64, f32, f16, bf16, i32> = Map<i64, CastTo<U>>;
+        map_copy<T in u8, f16, i32, i64> = Map<T, Identity>;
+    }
+    EmptyParams {
+        kernel<K in Empty> = K;
+    }
+    ReduceParams {
+        reduce_sum<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Add>>;
+        reduce_product<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Mul>>;
+        reduce_min<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Min>>;
+        reduce_max<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Max>>;
+        reduce_argmin<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, ArgMin>;
+        reduce_argmax<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, ArgMax>;
+        reduce_mean<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Mean>;
+        reduce_dot<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Dot>;
+        reduce_norm<T in f32, f16, bf16, i32, i64> = Reduce<T, Norm>;
+        reduce_norm<T in f64> = Reduce<T, ScaledNorm>;
+        reduce_norm_single<T in f32, f16, bf16> = Reduce<T, ScaledNorm>;
+    }
+    CopyTilesParams {
+        map_copy_tiles<T in u8, f16, i32, i64> = CopyTiles<T>;
+    }
+    GemmParams {
+        gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
+        gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
+        gemm_f64_layered<L in NN, NT, TN, TT, Strided> = Gemm<F64SlicedK, L>;
+        gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
+        gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
+        gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
+        gemm_i32<L in Strided> = Gemm<I32Small, L>;
+        gemm_i64<L in Strided> = Gemm<I64Small, L>;
+        gemm_f64_skinny<L in NN, NT, Strided> = Gemm<Skinny<F64Sm90>, L>;
+        gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
+        gemm_skinny<M in f16_f16, bf16_bf16, i8_i8> = Gemm<Skinny<M>, NT>;
+        gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<packed!(M, tiles 2), NT>;
+        gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<packed!(M, tiles 4), NT>;
+        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = gemv!(T, T, lanes 8);
+        gemm_dots_long<T in f64, f32, f16, bf16> = gemv!(T, T, lanes 32);
+        gemm_dots_i8<B in u8> = gemv!(i8, B, lanes 8);
+        gemm_dots_u8<B in i8> = gemv!(u8, B, lanes 8);
+        gemm_tiny_4<T in f64, f32, i64, i32, f16, bf16, i8, u8> = tiny!(T, T, down 4, rows 1, columns 4);
+        gemm_tiny_8<T in f64, f32, f16, bf16> = tiny!(T, T, down 4, rows 2, columns 4);
+        gemm_tiny_16<T in f64, f32, i64, i32, f16, bf16, i8, u8> = tiny!(T, T, down 8, rows 2, columns 4);
+        gemm_tiny_16_i8<B in u8> = tiny!(i8, B, down 8, rows 2, columns 4);
+        gemm_tiny_16_u8<B in i8> = tiny!(u8, B, down 8, rows 2, columns 4);
+        gemm_tiny_24<T in f64, f32> = tiny!(T, T, down 4, rows 6, columns 4);
+        gemm_tiny_32<T in f64, f32> = tiny!(T, T, down 8, rows 4, columns 4);
+        gemm_tiny_40<T in f32> = tiny!(T, T, down 8, rows 5, columns 4);
+        gemm_tiny_48<T in f32> = tiny!(T, T, down 8, rows 6, columns 4);
+        gemm_tiny_56<T in f32> = tiny!(T, T, down 8, rows 7, columns 4);
+    }
+    WarpSpecializedParams {
+        gemm_f64_streamed<L in NN, NT, TN, TT> = WarpSpecialized<F64Consumer<L>>;
+        gemm_f32_streamed<L in TN> = WarpSpecialized<F32Consumer<L>>;
+        gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 32, cluster 2);
+        gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 16, cluster 1);
+        gemm_f16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 8, cluster 1);
+        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 32, cluster 2);
+        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 16, cluster 1);
+        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 8, cluster 1);
+        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, tiles 32, cluster 2);
+        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, tiles 8, cluster 1);
+    }
+    SplitKParams {
+        gemm_join<T in f32, f64, i64, i32, f16, bf16> = split_k!(T, dependent_launch false);
+        gemm_join_early<T in f32, f64, i64, i32, f16, bf16> = split_k!(T, dependent_launch true);
+    }
+    NewtonParams {
+        newton_2<T in f64> = patches!(T, down 1, rows 2, columns 2);
+        newton_4<T in f32, f64> = patches!(T, down 1, rows 4, columns 4);
+        newton_8<T in f32, f64> = patches!(T, down 2, rows 4, columns 4);
+        newton_16<T in f32> = patches!(T, down 4, rows 4, columns 4);
+        newton_24<T in f32> = patches!(T, down 4, rows 6, columns 4);
+        newton_32<T in f32> = patches!(T, down 4, rows 8, columns 4);
+        newton_48<T in f32> = patches!(T, down 8, rows 6, columns 4);
+        newton_56<T in f32> = patches!(T, down 8, rows 7, columns 4);
+        newton_64<T in f32> = patches!(T, down 8, rows 8, columns 4);
+        newton_96<T in f32> = patches!(T, down 16, rows 6, columns 8);
+        newton_128<T in f32> = patches!(T, down 16, rows 8, columns 8);
+        newton_16_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 2, chunk 2, parts 1);
+        newton_24_f64<M in F64Sm90> = strips!(f64, M, tiles 3, chunk 3, parts 1);
+        newton_32_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 4, chunk 4, parts 1);
+        newton_40_f64<M in F64Sm90> = strips!(f64, M, tiles 5, chunk 5, parts 1);
+        newton_48_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 6, chunk 6, parts 1);
+        newton_56_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 7, chunk 7, parts 1);
+        newton_64_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 8, chunk 8, parts 1);
+        newton_96_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 12, chunk 4, parts 1);
+        newton_128_f64<M in F64Sm90> = strips!(f64, M, tiles 16, chunk 4, parts 4);
+        newton_16_f32<M in F64Sm90> = strips!(f32, M, tiles 2, chunk 2, parts 1);
+        newton_24_f32<M in F64Sm90> = strips!(f32, M, tiles 3, chunk 3, parts 1);
+        newton_32_f32<M in F64Sm90> = strips!(f32, M, tiles 4, chunk 4, parts 1);
+        newton_40_f32<M in F64Sm90> = strips!(f32, M, tiles 5, chunk 5, parts 1);
+        newton_48_f32<M in F64Sm90> = strips!(f32, M, tiles 6, chunk 6, parts 1);
+        newton_56_f32<M in F64Sm90> = strips!(f32, M, tiles 7, chunk 7, parts 1);
+        newton_64_f32<M in F64Sm90> = strips!(f32, M, tiles 8, chunk 8, parts 1);
+        newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
+    }
+    PickParams {
+        newton_pick<T in f32, f64> = Pick<T>;
+    }
+    JudgeParams {
+        newton_judge<T in f32, f64> = Judge<T>;
+    }
+    RemeasureParams {
+        newton_remeasure<T in f32, f64> = Remeasure<T>;
+    }
+    ConfirmParams {
+        newton_confirm<T in f32, f64> = Confirm<T>;
+    }
+    ColdStartParams {
+        newton_cold_start<T in f32, f64> = ColdStart<T>;
+    }
+    InvertParams {
+        lu_invert_4<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 4, slabs 1);
+        lu_invert_8<T in f32> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
+        lu_invert_8<T in f64> = eliminate!(InvertParams, T, rows 1, columns 8, slabs 1);
+        lu_invert_16<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 16, slabs 1);
+        lu_invert_24<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 24, slabs 1);
+        lu_invert_32<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 32, slabs 1);
+        lu_invert_48<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 24, slabs 2);
+        lu_invert_56<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
+        lu_invert_64<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
+        lu_invert_96<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 24, slabs 4);
+        lu_invert_128<T in f32> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 4);
+        lu_invert_128<T in f64> = eliminate!(InvertParams, T, rows 4, columns 16, slabs 8);
+    }
+    FactorParams {
+        lu_factor_4<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 4, slabs 1);
+        lu_factor_8<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 8, slabs 1);
+        lu_factor_16<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 16, slabs 1);
+        lu_factor_24<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 24, slabs 1);
+        lu_factor_32<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 32, slabs 1);
+        lu_factor_48<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 24, slabs 2);
+        lu_factor_56<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 28, slabs 2);
+        lu_factor_64<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 2);
+        lu_factor_96<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 24, slabs 4);
+        lu_factor_128<T in f32> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 4);
+        lu_factor_128<T in f64> = eliminate!(FactorParams, T, rows 4, columns 16, slabs 8);
+    }
+    PanelParams {
+        lu_panel_256<T in f32, f64> = panel!(T, threads 256);
+        lu_panel_1024<T in f32, f64> = panel!(T, threads 1024);
+    }
+    SwapRowsParams {
+        lu_swap_rows<T in f32, f64> = SwapRows<T>;
+    }
+    PermuteParams {
+        lu_permute<T in f32, f64> = Permute<T>;
+    }
+    TrsvParams {
+        lu_trsv_4<T in f32, f64> = trsv!(T, size 4);
+        lu_trsv_8<T in f32, f64> = trsv!(T, size 8);
+        lu_trsv_16<T in f32, f64> = trsv!(T, size 16);
+        lu_trsv_32<T in f32, f64> = trsv!(T, size 32);
+        lu_trsv_64<T in f32, f64> = trsv!(T, size 64);
+        lu_trsv_128<T in f32, f64> = trsv!(T, size 128);
+        lu_trsv_256<T in f32, f64> = trsv!(T, size 256);
+    }
+    TrsmParams {
+        lu_trsm<T in f32, f64> = Trsm<T>;
+    }
+    RowMeansParams {
+        lu_row_means<T in f32, f64> = RowMeans<T>;
+    }
+    AssessParams {
+        lu_assess<T in f32, f64> = Assess<T>;
+    }
+    DeterminantParams {
+        lu_determinant<T in f32, f64> = Determinant<T>;
+    }
+    PassParams {
+        kronmult_2_paired<T in f32, f64> = pass!(T, size 2, planes 4, lines 8, threads 896);
+        kronmult_3_paired<T in f32, f64> = pass!(T, size 3, planes 1, lines 3, threads 768);
+        kronmult_4_paired<T in f32, f64> = pass!(T, size 4, planes 1, lines 4, threads 768);
+        kronmult_5_paired<T in f32, f64> = pass!(T, size 5, planes 1, lines 5, threads 640);
+        kronmult_6_paired<T in f32, f64> = pass!(T, size 6, planes 1, lines 6, threads 512);
+        kronmult_7_paired<T in f32, f64> = pass!(T, size 7, planes 1, lines 7, threads 384);
+        kronmult_8_paired<T in f32, f64> = pass!(T, size 8, planes 1, lines 8, threads 384);
+        kronmult_4_wide<T in f32, f64> = pass!(T, size 4, planes 2, lines 8, threads 512);
+        kronmult_2_line<T in f32, f64> = pass!(T, size 2, planes 0, lines 1, threads 1024);
+        kronmult_4_line<T in f32, f64> = pass!(T, size 4, planes 0, lines 1, threads 1024);
+        kronmult_6_line<T in f32, f64> = pass!(T, size 6, planes 0, lines 1, threads 1024);
+        kronmult_8_line<T in f32, f64> = pass!(T, size 8, planes 0, lines 1, threads 1024);
+        kronmult_8_lines<T in f32, f64> = pass!(T, size 8, planes 0, lines 4, threads 512);
+        kronmult_10_line<T in f32, f64> = pass!(T, size 10, planes 0, lines 1, threads 1024);
+        kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
+        kronmult_16_lines<T in f32, f64> = pass!(T, size 16, planes 0, lines 2, threads 512);
+    }
+    JoinParams {
+        kronmult_join<T in f32, f64> = join!(T, dependent_launch false);
+        kronmult_join_early<T in f32, f64> = join!(T, dependent_launch true);
+    }
+}

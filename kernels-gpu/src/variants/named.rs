@@ -1,0 +1,49 @@
+//! The kernels' const parameters by name, which Rust has no syntax for. Each kernel says what its own mean.
+
+macro_rules! gemv {
+    ($a:ty, $b:ty, lanes $lanes:literal) => { Gemv<$a, $b, $lanes> };
+}
+
+macro_rules! tiny {
+    ($a:ty, $b:ty, down $down:literal, rows $rows:literal, columns $columns:literal) => { Tiny<$a, $b, $down, $rows, $columns> };
+}
+
+macro_rules! packed {
+    ($m:ty, tiles $tiles:literal) => { Packed<$m, $tiles> };
+}
+
+macro_rules! wgmma {
+    ($m:ty, $l:ty, tiles $tiles:literal, cluster $cluster:literal) => { WarpSpecialized<Wgmma<$m, $l, $tiles, $cluster>> };
+}
+
+macro_rules! patches {
+    ($t:ty, down $down:literal, rows $rows:literal, columns $columns:literal) => { Newton<Patches<$t, $down, $rows, $columns>> };
+}
+
+macro_rules! strips {
+    ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, parts $parts:literal) => { Newton<Strips<$t, $m, $tiles, $chunk, $parts>> };
+}
+
+macro_rules! eliminate {
+    ($p:ty, $t:ty, rows $rows:literal, columns $columns:literal, slabs $slabs:literal) => { Eliminate<$p, $t, $rows, $columns, $slabs> };
+}
+
+macro_rules! panel {
+    ($t:ty, threads $threads:literal) => { FactorPanel<$t, $threads> };
+}
+
+macro_rules! trsv {
+    ($t:ty, size $size:literal) => { Trsv<$t, $size> };
+}
+
+macro_rules! pass {
+    ($t:ty, size $size:literal, planes $planes:literal, lines $lines:literal, threads $threads:literal) => { Pass<$t, $size, $planes, $lines, $threads> };
+}
+
+macro_rules! split_k {
+    ($t:ty, dependent_launch $dependent_launch:literal) => { SplitKReduction<$t, $dependent_launch> };
+}
+
+macro_rules! join {
+    ($t:ty, dependent_launch $dependent_launch:literal) => { Join<$t, $dependent_launch> };
+}
