@@ -51,7 +51,7 @@ def maps():
             a = random((33,), dtype)
             yield ["map", name, a, str(number)], function(a, number)
     functions = {"neg": np.negative, "abs": np.abs, "sqrt": np.sqrt, "copy": np.copy}
-    functions |= {"exp": np.exp, "log": np.log, "tanh": np.tanh}
+    functions |= {"exp": np.exp, "log": np.log, "tanh": np.tanh, "sin": np.sin, "cos": np.cos}
     for dtype in ["f8", "f4", "f2", "i1", "u2", "i8"]:
         a, b = random((7, 9), dtype), random((9,), dtype)
         for name, function in functions.items():
@@ -68,6 +68,8 @@ def maps():
         ]
         yield ["map", "cast", wild, "--to", to], np.array(clamped, to)
     yield ["map", "cast", np.array([300, -1]), "--to", "uint8"], np.array([44, 255], "u1")
+    yield ["map", "floor-div", a, b], a // b
+    a, b = np.array([False, True]), np.array([True, True])
     yield ["map", "floor-div", a, b], a // b
     a = np.array([2**64 - 1, 2**32], "u8")
     yield ["map", "cast", a, "--to", "float32"], a.astype("f4")
@@ -104,7 +106,7 @@ def inverses():
     whole = np.array([[0, 2], [3, 1]], "i1")
     yield ["inverse", whole], np.linalg.inv(whole)
     start = np.eye(70) / 70
-    for stop in [["--steps", "8"], ["--tolerance", "1e-12"]]:
+    for stop in [["--steps", "8"], ["--tolerance", "1e-12"], ["--steps", "8", "--tolerance", "1"]]:
         yield ["inverse", a, "--method", "newton", "--start", start, *stop], np.linalg.inv(a)
 
 
@@ -144,7 +146,7 @@ def check(binary, arguments, expected):
     expected = np.asarray(expected)
     if (result.shape, result.dtype) != (expected.shape, expected.dtype.newbyteorder("=")):
         return f"{words}: {result.dtype}{result.shape}, not {expected.dtype}{expected.shape}"
-    if words[1] in ("exp", "log", "tanh"):
+    if words[1] in ("exp", "log", "tanh", "sin", "cos"):
         agrees = np.allclose(result, expected, 4 * np.finfo(result.dtype).eps, 0, equal_nan=True)
     elif words[0] == "map" or result.dtype.kind != "f":
         agrees = np.array_equal(result, expected, equal_nan=True)

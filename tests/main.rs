@@ -4,8 +4,10 @@
 //! ignored unless `--include-ignored` is given as well.
 
 mod arrays;
+mod cards;
 mod command_line;
 mod device;
+mod dynamic;
 mod elementwise;
 mod folder;
 mod gemm;
@@ -14,7 +16,9 @@ mod lu;
 mod matrices;
 mod newton;
 mod npy;
+mod python_functions;
 mod reduce;
 mod scale;
 mod support;
+mod variants;
 mod workload;

@@ -2,7 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
-use ferrokern_dynamic::{Dtype, Tensor};
+use ferrokern::Device;
+use ferrokern::dynamic::{Description, Dtype, DynArray, Section};
 
 use crate::status::{Failure, Result};
 
@@ -67,15 +68,18 @@ pub unsafe extern "C" fn ferrokern_dense(
 
 pub(crate) fn dtype(code: ferrokern_dtype) -> Result<Dtype> {
     use Dtype::*;
-    coded("type", code, &[F64, F32, F16, Bf16, I64, I32, I8, U8])
+    let index = usize::try_from(code).ok();
+    (index.and_then(|index| [F64, F32, F16, Bf16, I64, I32, I8, U8].get(index).copied()))
+        .ok_or_else(|| unknown("type", code))
 }
 
-/// The one of `choices` whose index is `code`.
-pub(crate) fn coded<T: Copy>(what: &str, code: c_int, choices: &[T]) -> Result<T> {
-    let choice = usize::try_from(code).ok().and_then(|index| choices.get(index));
-    choice
-        .copied()
-        .ok_or_else(|| Failure::invalid(format_args!("{code} is not the code of any {what}")))
+/// The operation that has this code in the table.
+pub(crate) fn coded<Op: Section>(what: &str, code: c_int) -> Result<Op> {
+    Op::find(|entry| entry.code == code).ok_or_else(|| unknown(what, code))
+}
+
+fn unknown(what: &str, code: c_int) -> Failure {
+    Failure::invalid(format_args!("{code} is not the code of any {what}"))
 }
 
 fn null(name: &str) -> Failure {
@@ -112,13 +116,18 @@ pub(crate) unsafe fn slice_mut<'a, T>(
     Ok(if len == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(pointer, len) } })
 }
 
-pub(crate) unsafe fn tensor(name: &str, array: *const ferrokern_array) -> Result<Tensor> {
+/// An argument's name, and the array that it points at.
+pub(crate) type Named = (&'static str, *const ferrokern_array);
+
+pub(crate) unsafe fn borrow(device: &Device, (name, array): Named) -> Result<DynArray> {
     let array = unsafe { given(name, array) }?;
     let shape = usize::try_from(array.rank).ok().and_then(|rank| array.shape.get(..rank));
     let shape = shape.ok_or_else(|| {
         Failure::invalid(format_args!("`{name}` has rank {}, not 0 to 8", array.rank))
     })?;
-    Ok(unsafe { Tensor::new(array.data as u64, dtype(array.dtype)?, shape, Some(&array.strides)) }?)
+    let description =
+        Description::new(array.data as u64, dtype(array.dtype)?, shape, Some(&array.strides))?;
+    Ok(unsafe { DynArray::borrowing(device, description) })
 }
 
 /// Hands what `create` makes to the caller, who gets null if it fails.

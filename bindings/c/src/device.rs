@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ferrokern::{Device, DeviceChoice, internals};
+use ferrokern::dynamic::{Input, Operation, raw};
+use ferrokern::{Device, DeviceChoice};
 
-use crate::arguments::{check_slice, given, hand_over, slice, slice_mut, take_back};
+use crate::arguments::{Named, borrow, check_slice, given, hand_over, slice, slice_mut, take_back};
 use crate::status::{Failure, Result, ferrokern_status, status_of};
 
 /// A GPU or the simulator. Any number of threads may use one at once.
@@ -28,7 +29,7 @@ impl ferrokern_device {
 impl Drop for ferrokern_device {
     fn drop(&mut self) {
         for address in self.allocations().drain() {
-            unsafe { internals::free(&self.home, address) };
+            unsafe { raw::free(&self.home, address) };
         }
     }
 }
@@ -38,6 +39,19 @@ pub(crate) unsafe fn on_stream(
     stream: ferrokern_stream,
 ) -> Result<Device> {
     Ok(unsafe { given("device", device)?.home.with_stream(stream) })
+}
+
+/// Queues `operation` on the stream, with these arrays.
+pub(crate) unsafe fn run<Op: Operation>(
+    (device, stream): (*const ferrokern_device, ferrokern_stream),
+    operation: Op,
+    inputs: impl IntoIterator<Item = Named>,
+    out: Named,
+) -> Result<Op::Report> {
+    let device = unsafe { on_stream(device, stream) }?;
+    let borrow = |array| unsafe { borrow(&device, array) };
+    let inputs = inputs.into_iter().map(|array| borrow(array).map(Input::Array));
+    Ok(operation.run(&inputs.collect::<Result<Vec<_>>>()?, &borrow(out)?)?)
 }
 
 /// Opens "auto", "gpu", "gpu:N" or "sim". If `choice` is null, FERROKERN_DEVICE says which.
@@ -94,7 +108,7 @@ pub unsafe extern "C" fn ferrokern_malloc(
         data.write(std::ptr::null_mut());
         let queue = on_stream(device, stream)?;
         if bytes > 0 {
-            let address = internals::allocate(&queue, bytes)?;
+            let address = raw::allocate(&queue, bytes)?;
             given("device", device)?.allocations().insert(address);
             data.write(address as *mut c_void);
         }
@@ -111,7 +125,7 @@ pub unsafe extern "C" fn ferrokern_free(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         if given("device", device)?.allocations().remove(&(data as u64)) {
-            internals::free(&on_stream(device, stream)?, data as u64);
+            raw::free(&on_stream(device, stream)?, data as u64);
         } else if !data.is_null() {
             return Err(Failure::invalid(format_args!(
                 "{data:p} is not a live allocation of this device"
@@ -132,11 +146,7 @@ pub unsafe extern "C" fn ferrokern_upload(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         check_slice("to", to.cast::<u8>(), bytes)?;
-        Ok(internals::write(
-            &on_stream(device, stream)?,
-            to as u64,
-            slice("from", from.cast(), bytes)?,
-        )?)
+        Ok(raw::write(&on_stream(device, stream)?, to as u64, slice("from", from.cast(), bytes)?)?)
     })
 }
 
@@ -151,10 +161,6 @@ pub unsafe extern "C" fn ferrokern_download(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         check_slice("from", from.cast::<u8>(), bytes)?;
-        Ok(internals::read(
-            &on_stream(device, stream)?,
-            from as u64,
-            slice_mut("to", to.cast(), bytes)?,
-        )?)
+        Ok(raw::read(&on_stream(device, stream)?, from as u64, slice_mut("to", to.cast(), bytes)?)?)
     })
 }

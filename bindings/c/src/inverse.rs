@@ -2,11 +2,11 @@
 
 use std::ffi::c_int;
 
-use ferrokern::{ConditionReport, Convergence, Regularity};
-use ferrokern_dynamic::{self as dynamic, Factors, NewtonOptions};
+use ferrokern::Regularity;
+use ferrokern::dynamic::{Factors, Inverse, Member, Newton, Report, Solve, Verdict};
 
-use crate::arguments::{ferrokern_array, given, hand_over, take_back, tensor};
-use crate::device::{ferrokern_device, ferrokern_stream, on_stream};
+use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back};
+use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
 use crate::status::{FERROKERN_FAILED_MEMBER, Failure, Result, ferrokern_status, status_of};
 
 /// What became of a member of a batch.
@@ -58,27 +58,32 @@ pub struct ferrokern_newton_options {
 /// The LU factors of a batch. They can be used from any stream of their device.
 pub struct ferrokern_lu(Factors);
 
-fn verdict(regularity: Regularity) -> ferrokern_verdict {
-    match regularity {
-        Regularity::Regular => FERROKERN_GOOD,
-        Regularity::NearlySingular => FERROKERN_NEARLY_SINGULAR,
-        Regularity::Singular => FERROKERN_SINGULAR,
-        Regularity::Unstable => FERROKERN_UNSTABLE,
-        _ => FERROKERN_NOT_FINITE,
+fn code(verdict: Verdict) -> ferrokern_verdict {
+    match verdict {
+        Verdict::Good => FERROKERN_GOOD,
+        Verdict::Irregular(Regularity::NearlySingular) => FERROKERN_NEARLY_SINGULAR,
+        Verdict::Irregular(Regularity::Singular) => FERROKERN_SINGULAR,
+        Verdict::Irregular(Regularity::Unstable) => FERROKERN_UNSTABLE,
+        Verdict::Irregular(_) => FERROKERN_NOT_FINITE,
+        Verdict::NotConverged => FERROKERN_NOT_CONVERGED,
+        Verdict::Diverged => FERROKERN_DIVERGED,
     }
 }
 
-/// Writes the reports, and fails if any is bad.
-unsafe fn deliver(
-    reports: impl Iterator<Item = ferrokern_member>,
-    members: *mut ferrokern_member,
-) -> Result<()> {
+/// Unless `members` is null, waits for the report and writes it there, and fails if any member is bad.
+unsafe fn deliver(report: &impl Report, members: *mut ferrokern_member) -> Result<()> {
+    if members.is_null() {
+        return Ok(());
+    }
     let mut first_failure = None;
-    for (index, report) in reports.enumerate() {
-        if report.verdict != FERROKERN_GOOD {
+    for (index, member) in report.each()?.enumerate() {
+        let Member { verdict, steps, residual, reciprocal_condition } = member;
+        if verdict != Verdict::Good {
             first_failure.get_or_insert(index);
         }
-        unsafe { members.add(index).write(report) };
+        let member =
+            ferrokern_member { verdict: code(verdict), steps, residual, reciprocal_condition };
+        unsafe { members.add(index).write(member) };
     }
     first_failure.map_or(Ok(()), |index| {
         Err(Failure {
@@ -88,22 +93,6 @@ unsafe fn deliver(
             ),
         })
     })
-}
-
-unsafe fn deliver_conditions(
-    report: &ConditionReport,
-    members: *mut ferrokern_member,
-) -> Result<()> {
-    if members.is_null() {
-        return Ok(());
-    }
-    let reports = report.members()?.into_iter().map(|member| ferrokern_member {
-        verdict: verdict(member.regularity),
-        steps: 0,
-        residual: f64::NAN,
-        reciprocal_condition: member.reciprocal,
-    });
-    unsafe { deliver(reports, members) }
 }
 
 /// Inverts each matrix of `a` into `x`.
@@ -119,9 +108,7 @@ pub unsafe extern "C" fn ferrokern_inverse(
     members: *mut ferrokern_member,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let report =
-            dynamic::inverse(&on_stream(device, stream)?, &tensor("a", a)?, &tensor("x", x)?)?;
-        deliver_conditions(&report, members)
+        deliver(&run((device, stream), Inverse, [("a", a)], ("x", x))?, members)
     })
 }
 
@@ -136,11 +123,7 @@ pub unsafe extern "C" fn ferrokern_solve(
     members: *mut ferrokern_member,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let inputs = [&tensor("a", a)?, &tensor("b", b)?];
-        deliver_conditions(
-            &dynamic::solve(&on_stream(device, stream)?, inputs, &tensor("x", x)?)?,
-            members,
-        )
+        deliver(&run((device, stream), Solve, [("a", a), ("b", b)], ("x", x))?, members)
     })
 }
 
@@ -156,40 +139,15 @@ pub unsafe extern "C" fn ferrokern_newton(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         let given = options.as_ref();
-        let start = given
-            .filter(|given| !given.start.is_null())
-            .map(|given| tensor("start", given.start))
-            .transpose()?;
-        let options = given.map_or(NewtonOptions::default(), |given| NewtonOptions {
+        let start = given.map(|given| ("start", given.start)).filter(|(_, start)| !start.is_null());
+        let newton = given.map_or(Newton::default(), |given| Newton {
             steps: given.fixed_steps.then_some(given.steps),
             max_steps: Some(given.steps).filter(|&steps| steps > 0),
             tolerance: Some(given.tolerance).filter(|&tolerance| tolerance != 0.0),
             fall_back: given.fall_back,
         });
-        let report = dynamic::newton(
-            &on_stream(device, stream)?,
-            options,
-            &tensor("a", a)?,
-            start.as_ref(),
-            &tensor("x", x)?,
-        )?;
-        if members.is_null() {
-            return Ok(());
-        }
-        let reports = report.members()?.into_iter().map(|member| ferrokern_member {
-            verdict: match (member.fallback, member.convergence) {
-                (Some(condition), _) => verdict(condition.regularity),
-                (None, Convergence::Converged) => FERROKERN_GOOD,
-                (None, Convergence::Diverged) => FERROKERN_DIVERGED,
-                (None, _) => FERROKERN_NOT_CONVERGED,
-            },
-            steps: member.steps,
-            residual: member.residual,
-            reciprocal_condition: member
-                .fallback
-                .map_or(f64::NAN, |condition| condition.reciprocal),
-        });
-        deliver(reports, members)
+        let inputs = [("a", a)].into_iter().chain(start);
+        deliver(&run((device, stream), newton, inputs, ("x", x))?, members)
     })
 }
 
@@ -204,7 +162,8 @@ pub unsafe extern "C" fn ferrokern_lu_create(
     status_of(|| unsafe {
         hand_over("lu", lu, || {
             let home = &given("device", device)?.home;
-            Ok(ferrokern_lu(Factors::new(home, &on_stream(device, stream)?, &tensor("a", a)?)?))
+            let a = borrow(&on_stream(device, stream)?, ("a", a))?;
+            Ok(ferrokern_lu(Factors::new(home, &[a.into()])?))
         })
     })
 }
@@ -223,7 +182,7 @@ pub unsafe extern "C" fn ferrokern_lu_report(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         given("members", members.cast::<()>())?;
-        deliver_conditions(given("lu", lu)?.0.report(), members)
+        deliver(given("lu", lu)?.0.report(), members)
     })
 }
 
@@ -236,13 +195,7 @@ pub unsafe extern "C" fn ferrokern_lu_solve(
     b: *const ferrokern_array,
     x: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe {
-        Ok(given("lu", lu)?.0.solve(
-            &on_stream(device, stream)?,
-            &tensor("b", b)?,
-            &tensor("x", x)?,
-        )?)
-    })
+    status_of(|| unsafe { run((device, stream), given("lu", lu)?.0.solve(), [("b", b)], ("x", x)) })
 }
 
 /// The inverse of each member.
@@ -253,9 +206,7 @@ pub unsafe extern "C" fn ferrokern_lu_inverse(
     lu: *const ferrokern_lu,
     x: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe {
-        Ok(given("lu", lu)?.0.inverse(&on_stream(device, stream)?, &tensor("x", x)?)?)
-    })
+    status_of(|| unsafe { run((device, stream), given("lu", lu)?.0.inverse(), [], ("x", x)) })
 }
 
 /// The determinants, in an array of the batch's shape.
@@ -267,7 +218,7 @@ pub unsafe extern "C" fn ferrokern_lu_determinant(
     out: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        Ok(given("lu", lu)?.0.determinant(&on_stream(device, stream)?, &tensor("out", out)?)?)
+        run((device, stream), given("lu", lu)?.0.determinant(), [], ("out", out))
     })
 }
 
@@ -281,9 +232,9 @@ pub unsafe extern "C" fn ferrokern_lu_log_determinant(
     logarithm: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let (lu, device) = (&given("lu", lu)?.0, on_stream(device, stream)?);
-        lu.sign(&device, &tensor("sign", sign)?)?;
-        Ok(lu.logarithm(&device, &tensor("logarithm", logarithm)?)?)
+        let logarithms =
+            run((device, stream), given("lu", lu)?.0.log_determinant(), [], ("sign", sign))?;
+        run((device, stream), logarithms, [], ("logarithm", logarithm))
     })
 }
 
@@ -297,8 +248,8 @@ pub unsafe extern "C" fn ferrokern_lu_factors(
     pivots: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let (lu, device) = (&given("lu", lu)?.0, on_stream(device, stream)?);
-        lu.factors(&device, &tensor("factors", factors)?)?;
-        Ok(lu.pivots(&device, &tensor("pivots", pivots)?)?)
+        let lu = &given("lu", lu)?.0;
+        run((device, stream), lu.packed(), [], ("factors", factors))?;
+        run((device, stream), lu.pivots(), [], ("pivots", pivots))
     })
 }

@@ -1,18 +1,15 @@
 //! Kronecker products.
 
 use std::ffi::c_void;
-use std::sync::{Mutex, PoisonError};
 
-use ferrokern::{Device, internals};
-use ferrokern_dynamic::{self as dynamic, Dtype, Indices, Value, on_home_stream};
+use ferrokern::Device;
+use ferrokern::dynamic::{Kronmult, PointerTables, Routing, TablePlan, Value, raw};
 
 use crate::arguments::{
     check_slice, dtype, ferrokern_array, ferrokern_dtype, given, hand_over, slice, take_back,
-    tensor,
 };
-use crate::device::{ferrokern_device, ferrokern_stream, on_stream};
+use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
 use crate::status::{Failure, Result, ferrokern_status, status_of};
-use crate::tables::{Pointers, Run, TablePlan};
 
 /// A batch of Kronecker products as sparse-grid codes hold it: each item reaches its operands by pointer.
 #[repr(C)]
@@ -38,10 +35,7 @@ pub struct ferrokern_kronmult_tables {
 }
 
 /// A batch whose tables have been checked and sorted. It can be run from any stream of its device.
-pub struct ferrokern_kronmult_plan {
-    home: Device,
-    plan: Mutex<Box<dyn Run>>,
-}
+pub struct ferrokern_kronmult_plan(TablePlan);
 
 /// y = beta * y + alpha * (A1 x ... x Ad) * x, for `count` factors.
 ///
@@ -59,13 +53,11 @@ pub unsafe extern "C" fn ferrokern_kronmult(
     y: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let (device, x, y) = (on_stream(device, stream)?, tensor("x", x)?, tensor("y", y)?);
+        let kronmult =
+            Kronmult { scales: [alpha, beta].map(Value::Float), routing: Routing::default() };
         let factors =
-            slice("factors", factors, count)?.iter().map(|factor| tensor("factor", factor));
-        let factors = factors.collect::<Result<Vec<_>>>()?;
-        let (factors, scales): (Vec<_>, _) =
-            (factors.iter().collect(), [alpha, beta].map(Value::Float));
-        Ok(dynamic::kronmult(&device, scales, &Indices::default(), &factors, &x, &y)?)
+            slice("factors", factors, count)?.iter().map(|factor| ("factor", &raw const *factor));
+        run((device, stream), kronmult, factors.chain([("x", x)]), ("y", y))
     })
 }
 
@@ -80,14 +72,8 @@ pub unsafe extern "C" fn ferrokern_kronmult_plan_create(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         hand_over("plan", plan, || {
-            let (tables, home) = (given("tables", tables)?, given("device", device)?.home.clone());
-            let pointers = tables.read(&on_stream(device, stream)?)?;
-            let plan: Box<dyn Run> = match dtype(tables.dtype)? {
-                Dtype::F64 => Box::new(TablePlan::<f64>::new(&home, &pointers)?),
-                Dtype::F32 => Box::new(TablePlan::<f32>::new(&home, &pointers)?),
-                other => return Err(internals::unsupported("kronmult", other).into()),
-            };
-            Ok(ferrokern_kronmult_plan { home, plan: plan.into() })
+            let tables = given("tables", tables)?.read(&on_stream(device, stream)?)?;
+            Ok(ferrokern_kronmult_plan(TablePlan::new(&given("device", device)?.home, &tables)?))
         })
     })
 }
@@ -101,9 +87,7 @@ pub unsafe extern "C" fn ferrokern_kronmult_plan_run(
     alpha: f64,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        let ferrokern_kronmult_plan { home, plan } = given("plan", plan)?;
-        let run = || plan.lock().unwrap_or_else(PoisonError::into_inner).run(home, alpha);
-        Ok(on_home_stream("kronmult", home, &on_stream(device, stream)?, run)?)
+        Ok(given("plan", plan)?.0.run(&on_stream(device, stream)?, Value::Float(alpha))?)
     })
 }
 
@@ -114,7 +98,7 @@ pub unsafe extern "C" fn ferrokern_kronmult_plan_destroy(plan: *mut ferrokern_kr
 }
 
 impl ferrokern_kronmult_tables {
-    unsafe fn read(&self, device: &Device) -> Result<Pointers> {
+    unsafe fn read(&self, device: &Device) -> Result<PointerTables> {
         let table = |name: &str, table: *const u64, len: usize| -> Result<Vec<u64>> {
             check_slice(name, table, len)?;
             let mut entries = Vec::new();
@@ -129,13 +113,14 @@ impl ferrokern_kronmult_tables {
                         size_of_val(&entries[..]),
                     )
                 };
-                unsafe { internals::read(device, table as u64, bytes) }?;
+                unsafe { raw::read(device, table as u64, bytes) }?;
             } else {
                 entries.extend_from_slice(unsafe { slice(name, table, len) }?);
             }
             Ok(entries)
         };
-        Ok(Pointers {
+        Ok(PointerTables {
+            dtype: dtype(self.dtype)?,
             dimensions: self.dimensions,
             n: self.n,
             leading_dimension: self.leading_dimension,

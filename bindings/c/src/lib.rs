@@ -20,7 +20,6 @@ mod device;
 mod arithmetic;
 mod inverse;
 mod kronmult;
-mod tables;
 
 mod host_arrays;
 

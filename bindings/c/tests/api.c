@@ -56,6 +56,10 @@ static void arithmetic(void) {
         OK(binary_scalar, operation, &a, 4, &out);
         EXPECT(holds(out.data, VALUES(with_four[operation])));
     }
+    OK(unary, FERROKERN_SIN, &a, &out);
+    EXPECT(holds(out.data, VALUES(sin(1))));
+    OK(unary, FERROKERN_COS, &a, &out);
+    EXPECT(holds(out.data, VALUES(cos(1))));
     OK(dot, &a, &turned, 1, &row);
     EXPECT(holds(row.data, VALUES(7, 22)));
     OK(binary, FERROKERN_SUB, &a, &row, &out);

@@ -1,27 +1,10 @@
 """Dense linear algebra for NVIDIA GPUs, on NumPy, PyTorch, CuPy and JAX arrays."""
 
+from . import _functions
 from ._array import DeviceArray
 from ._devices import device, set_device, synchronize
-from ._elementwise import (
-    abs,
-    add,
-    astype,
-    axpby,
-    copyto,
-    divide,
-    exp,
-    floor_divide,
-    log,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    sqrt,
-    subtract,
-    tanh,
-    to_device,
-    to_numpy,
-)
+from ._elementwise import astype, axpby, copyto, divide, floor_divide, to_device, to_numpy
+from ._functions import *  # noqa: F403
 from ._kronmult import KronmultPlan, kronmult
 from ._linalg import LU, BatchError, det, inv, matmul, newton_inverse, slogdet, solve
 from ._native import Device, gpu_count
@@ -33,8 +16,6 @@ __all__ = [
     "DeviceArray",
     "KronmultPlan",
     "LU",
-    "abs",
-    "add",
     "argmax",
     "argmin",
     "astype",
@@ -43,33 +24,25 @@ __all__ = [
     "det",
     "device",
     "divide",
-    "exp",
     "floor_divide",
     "gpu_count",
     "inv",
     "kronmult",
-    "log",
     "matmul",
     "max",
-    "maximum",
     "mean",
     "min",
-    "minimum",
-    "multiply",
-    "negative",
     "newton_inverse",
     "norm",
     "prod",
     "set_device",
     "slogdet",
     "solve",
-    "sqrt",
-    "subtract",
     "sum",
     "synchronize",
-    "tanh",
     "to_device",
     "to_numpy",
     "vdot",
     "vecdot",
 ]
+__all__ += _functions.__all__

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _array, _devices, _native
 from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of
-from ._libraries import OWN, Library, export, library_of, short_ways
+from ._libraries import OWN, Library, export, library_of, fast_paths
 from ._native import Device, Request
 from ._operands import NUMBERS, Array, require_no_mask
 
@@ -28,11 +28,11 @@ def call(
     """
     if (
         operands
-        and (way := short_ways.get(type(operands[-1])) or short_ways.get(type(operands[0])))
-        and (request := way.prepare(rule, operands, out))
+        and (path := fast_paths.get(type(operands[-1])) or fast_paths.get(type(operands[0])))
+        and (request := path.prepare(rule, operands, out))
     ):
         if out is not None:
-            way.library.note_write(out)
+            path.library.note_write(out)
         returned = function(request, *options)
         return request.result if out is None else out, returned
     return _call_by_capsules(function, rule, operands, out, options, like)
@@ -54,7 +54,7 @@ def _call_by_capsules(
                 break
         else:
             leader, library = like, library_of(like)
-    types = rule.types(*[type(x) if type(x) in NUMBERS else x.dtype for x in operands])
+    types = rule(*[type(x) if type(x) in NUMBERS else x.dtype for x in operands])
     if library is None:
         return _call_on_host(function, types, operands, out, options, _devices.device())
 
@@ -92,9 +92,12 @@ def _call_by_capsules(
 
 def _guest(x: Any, own: Library | None, types: Types, device: Device, stream: int | None) -> Any:
     """A number, or a capsule of an array that is not of the leader's library."""
+    if own is None and types.must_not_wrap and np.max(x, initial=0) > np.iinfo(np.int64).max:
+        raise ValueError(f"this operation on uint64 works in int64, which cannot hold {np.max(x)}")
     if type(x) in NUMBERS:
         if type(x) is int and "int" in types.operands:
-            np.dtype(types.operands).type(x)  # Raises NumPy's OverflowError.
+            # This raises NumPy's OverflowError, and wraps uint64 as its arrays do.
+            return int(np.array(x, types.operands).astype(np.int64))
         return x
     if own is None:
         converted = np.asarray(x).astype(types.work or x.dtype.name, copy=False)

@@ -1,4 +1,4 @@
-"""Which types a call works in and gives. NumPy is asked, with one element for each operand."""
+"""Which types a call works in and gives. The rules are native, and their answers are kept here."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _native
+
 BFLOAT16 = "bfloat16"
 
 # NumPy's types that have kernels for every operation.
 CARRIED = "float64", "float32", "float16", "int64", "int32"
-
-# Types with no kernel, and those that hold them exactly.
-_CARRIERS = dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16"], "int32") | {
-    "uint32": "int64"
-}
 
 _NOT_REAL = {
     "c": "complex numbers",
@@ -34,52 +31,28 @@ class Types(NamedTuple):
     result: str
     work: str | None
     written: str
+    must_not_wrap: bool = False
+    """Whether each operand must be a value of `work`."""
 
 
-class Rule:
-    """`model` is a NumPy function of as many operands, with the same type of result."""
-
-    def __init__(self, model: Callable[..., Any], *, converts: bool = True) -> None:
-        self.model = model
-        self.converts = converts
-        """Whether the operands take the type of the result, or only a common one."""
-        # NumPy's float64 equals `float`, which is weak, so the cache must tell them apart.
-        self.types: Callable[..., Types] = lru_cache(None, typed=True)(self._types)
-
-    @classmethod
-    def of(cls, types: Callable[..., Types]) -> "Rule":
-        """One that has its own function in place of a model."""
-        rule = cls(types)
-        rule.types = types
-        return rule
-
-    def _types(self, *dtypes: Any) -> Types:
-        """For the `dtype` of each array, or the class of a Python number."""
-        kinds = [dtype if isinstance(dtype, type) else name_of(dtype) for dtype in dtypes]
-        names = {kind for kind in kinds if isinstance(kind, str)}
-        for name in names - {BFLOAT16}:
-            require_real(np.dtype(name))
-        stand_in = {BFLOAT16: "float32"}
-        samples = [
-            np.ones((1, 1), stand_in.get(k, k)) if isinstance(k, str) else k(1) for k in kinds
-        ]
-        result = np.asarray(self.model(*samples)).dtype.name
-        operands = result if self.converts else np.result_type(*samples).name
-        if names == {BFLOAT16}:
-            operands, result = (
-                BFLOAT16 if name == "float32" else name for name in (operands, result)
-            )
-        written = "int64" if result == "uint64" else _CARRIERS.get(result, result)
-        return Types(operands, result, _CARRIERS.get(operands, operands), written)
+Rule = Callable[..., Types]
+"""From the `dtype` of each array, or the class of a Python number, to the types of a call."""
 
 
-class Product(Rule):
-    """Bytes keep their types, and sum in int32."""
+@cache
+def rule_of(name: str) -> Rule:
+    """The native rule of this name."""
 
-    def _types(self, *dtypes: Any) -> Types:
-        if all(name_of(dtype) in ("int8", "uint8") for dtype in dtypes):
-            return Types("int32", "int32", None, "int32")
-        return super()._types(*dtypes)
+    # NumPy's float64 equals `float`, which is weak, so the cache must tell them apart.
+    @lru_cache(None, typed=True)
+    def types(*dtypes: Any) -> Types:
+        arrays = [name_of(dtype) for dtype in dtypes if not isinstance(dtype, type)]
+        numbers = [np.dtype(dtype) for dtype in dtypes if isinstance(dtype, type)]
+        for dtype in [np.dtype(name) for name in arrays if name != BFLOAT16] + numbers:
+            require_real(dtype)
+        return Types(*_native.types(name, arrays, "".join(dtype.kind for dtype in numbers)))
+
+    return types
 
 
 def require_real(dtype: np.dtype[Any]) -> None:
@@ -97,4 +70,4 @@ def name_of(dtype: Any) -> str:
 @cache
 def always(types: Types) -> Rule:
     """The rule that gives these types, whatever the operands are."""
-    return Rule.of(lambda *_: types)
+    return lambda *_: types

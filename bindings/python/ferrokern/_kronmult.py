@@ -8,14 +8,14 @@ import numpy as np
 from . import _native
 from ._array import DeviceArray
 from ._call import call
-from ._dtypes import Rule
+from ._dtypes import rule_of
 from ._linalg import require_output_for
 from ._operands import Array, as_array, require_no_mask
 
 Index = Any
 """A sequence of integers, or an array of them from any library: a row for each item."""
 
-_RULE = Rule(lambda *operands: np.empty((), np.result_type(*operands, 1.0)))
+_RULE = rule_of("kronmult")
 
 
 def kronmult(
@@ -59,8 +59,9 @@ class KronmultPlan:
         out: Array | None = None,
     ) -> None:
         routing = _routing(sum, factor_index, input_index, output_index, out)
-        _, plan = call(_native.Plan, _RULE, _operands(factors, x), None, routing)
-        self._plan: _native.Plan = plan
+        shape = None if out is None else out.shape
+        _, plan = call(_native.KronmultPlan, _RULE, _operands(factors, x), None, routing, shape)
+        self._plan: _native.KronmultPlan = plan
 
     def __call__(
         self,
@@ -83,10 +84,9 @@ def _operands(factors: Sequence[Array], x: Array) -> tuple[Array, ...]:
 def _routing(
     sums: bool, factors: Sequence[Index | None], x: Index | None, y: Index | None, out: Array | None
 ) -> tuple[Any, ...]:
-    shape = None if out is None else out.shape
-    if sums and (y is not None or (shape is not None and len(shape) != 1)):
+    if sums and (y is not None or (out is not None and len(out.shape) != 1)):
         raise ValueError("kronmult: `sum` gives a single vector")
-    return [*map(_rows, factors)], _rows(x), _rows(y), sums, shape
+    return [*map(_rows, factors)], _rows(x), _rows(y), sums
 
 
 def _rows(index: Index | None) -> list[int] | None:

@@ -10,14 +10,14 @@ import numpy as np
 
 from . import _array, _devices
 from ._dtypes import Rule
-from ._native import Device, ShortWay
+from ._native import Device, FastPath
 
 # DLPack's numbers for CUDA's default stream, and for asking that no stream be made to wait.
 _DEFAULT_STREAM, _NO_ORDERING = 1, -1
 
 Place = tuple[Device, int | None]
 
-short_ways: dict[type, ShortWay] = {}
+fast_paths: dict[type, FastPath] = {}
 """For the types of array that need no capsules. A library's are added at its first call."""
 
 
@@ -66,8 +66,8 @@ class Library:
         return np.dtype(name)
 
     def find_types(self, rule: Rule, operands: Sequence[Any]) -> tuple[str, str | None, Any]:
-        """For `ShortWay`: the types of the result, of the work and of what is written."""
-        types = rule.types(*[getattr(x, "dtype", type(x)) for x in operands])
+        """For `FastPath`: the types of the result, of the work and of what is written."""
+        types = rule(*[getattr(x, "dtype", type(x)) for x in operands])
         return types.result, types.work, self.dtype(types.written)
 
 
@@ -90,14 +90,14 @@ class Torch(Library):
         with contextlib.suppress(AttributeError, BufferError):
             types = [torch.Tensor, torch.nn.Parameter]
             table = torch.Tensor.__dlpack_c_exchange_api__
-            way = ShortWay.of_torch(self, types, table, torch.is_grad_enabled)
-            short_ways.update(dict.fromkeys(types, way))
+            path = FastPath.of_torch(self, types, table, torch.is_grad_enabled)
+            fast_paths.update(dict.fromkeys(types, path))
 
     def dtype(self, name: str) -> Any:
         return getattr(self.torch, name)
 
     def find_place(self, index: int) -> tuple[Device, bool, Callable[..., Any]]:
-        """For `ShortWay`: the device, whether its current stream lasts, and how to allocate."""
+        """For `FastPath`: the device, whether its current stream lasts, and how to allocate."""
         torch, stream = self.torch, self.torch.cuda.current_stream(index)
         # PyTorch never destroys its own streams. The id of any other is its handle.
         lasts = stream.stream_id != stream.cuda_stream or not stream.cuda_stream
@@ -150,8 +150,8 @@ class Cupy(Library):
     def __init__(self) -> None:
         self.cupy = cupy = sys.modules["cupy"]
         export = functools.partial(cupy.ndarray.__dlpack__, stream=_NO_ORDERING)
-        way = ShortWay.of_cupy(self, [cupy.ndarray], export, cupy.cuda.get_current_stream)
-        short_ways[cupy.ndarray] = way
+        path = FastPath.of_cupy(self, [cupy.ndarray], export, cupy.cuda.get_current_stream)
+        fast_paths[cupy.ndarray] = path
 
     def find_place(self, index: int) -> tuple[Device, bool, Callable[..., Any]]:
         """As for `Torch`. A stream goes with its Python object, so none is said to last."""

@@ -1,6 +1,7 @@
 """Matrix products, inverses and linear systems."""
 
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ from numpy.linalg import LinAlgError
 
 from . import _native
 from ._call import call, check_cast
-from ._dtypes import CARRIED, Product, Rule, Types, always, name_of
+from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of, rule_of
+from ._elementwise import astype, binary, to_numpy
 from ._libraries import library_of
 from ._operands import Array, as_array
+from ._reduce import sum
 
-_PRODUCT = Product(np.matmul)
-_INVERSE = Rule(lambda a, *others: np.linalg.solve(a, *others or [a]))
+_PRODUCT, _INVERSE = rule_of("matmul"), rule_of("solve")
 _PIVOTS = always(Types("int32", "int32", None, "int32"))
 
 
@@ -41,13 +43,15 @@ class SlogdetResult(NamedTuple):
 def matmul(
     a: Array, b: Array, *, out: Array | None = None, alpha: float = 1, beta: float = 0
 ) -> Array:
-    """alpha * a @ b + beta * out. int8 and uint8 give int32."""
+    """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats."""
     require_output_for(beta, out)
     a, b = as_array(a), as_array(b)
-    rule: Rule = _PRODUCT
-    if beta and out is not None and (types := rule.types(a.dtype, b.dtype)).result != types.written:
+    rule = _PRODUCT
+    if type(alpha) is not int or type(beta) is not int:
+        rule = _fractional_product if _is_fraction(alpha) or _is_fraction(beta) else rule
+    if beta and out is not None and (types := rule(a.dtype, b.dtype)).result != types.written:
         # In the narrow type of such a product, what `out` holds would wrap.
-        rule = always(rule.types(np.dtype(types.written), out.dtype))
+        rule = always(rule_of("result_type")(types.written, out.dtype))
     return call(_native.matmul, rule, (a, b), out, alpha, beta)[0]
 
 
@@ -58,12 +62,14 @@ def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
     nearly singular, unstable or not finite. Without, it is only queued, and a singular member is
     NaN.
     """
-    return _checked("inv", *call(_native.inverse, _INVERSE, (_square(a),), out, check))
+    result, failures = call(_native.inverse, _INVERSE, (_square(a),), out, check)
+    return _checked("inv", result, failures) if check else result
 
 
 def solve(a: Array, b: Array, *, out: Array | None = None, check: bool = True) -> Array:
     """The x of a @ x = b, with the shapes of `numpy.linalg.solve`. `check` is as for `inv`."""
-    return _checked("solve", *call(_native.solve, _INVERSE, (_square(a), as_array(b)), out, check))
+    result, failures = call(_native.solve, _INVERSE, (_square(a), as_array(b)), out, check)
+    return _checked("solve", result, failures) if check else result
 
 
 def newton_inverse(
@@ -88,7 +94,8 @@ def newton_inverse(
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
     operands = (_square(a),) if start is None else (_square(a), as_array(start))
     options = check, steps, max_steps, tolerance, fall_back
-    return _checked("newton_inverse", *call(_native.newton, _INVERSE, operands, out, *options))
+    result, failures = call(_native.newton, _INVERSE, operands, out, *options)
+    return _checked("newton_inverse", result, failures) if check else result
 
 
 class LU:
@@ -99,8 +106,8 @@ class LU:
 
     def __init__(self, a: Array, *, check: bool = True) -> None:
         a = _square(a)
-        types = _INVERSE.types(a.dtype)
-        self._rule = _in_type_of_factors(types._replace(work=types.written))
+        types = _INVERSE(a.dtype)
+        self._rule = _in_type_of_factors(types)
         self._batch = tuple(a.shape[:-2])
         self._factors: _native.Factors = call(_native.Factors, _INVERSE, (a,), None)[1]
         # An array of no size tells where results go, and does not keep `a` alive.
@@ -116,30 +123,31 @@ class LU:
 
     def inv(self, *, out: Array | None = None) -> Array:
         """The inverse of each matrix."""
-        return self._write("inverse", out)
+        return self._write(self._factors.inverse, out)[0]
 
     def det(self, *, out: Array | None = None) -> Array:
         """The determinant of each matrix."""
-        return self._write("determinant", out)
+        return self._write(self._factors.determinant, out)[0]
 
     def slogdet(self) -> SlogdetResult:
         """The sign of each determinant, and the logarithm of its magnitude."""
-        return SlogdetResult(self._write("sign"), self._write("logarithm"))
+        sign, logarithms = self._write(self._factors.log_determinant)
+        return SlogdetResult(sign, self._write(logarithms.write)[0])
 
     def factors(self) -> Array:
         """L below the diagonal, without its ones, and U on and above it."""
-        return self._write("factors")
+        return self._write(self._factors.packed)[0]
 
     def pivots(self) -> Array:
         """The row swaps as LAPACK's `getrf` gives them, counted from 1."""
-        return call(self._factors.write, _PIVOTS, (), None, "pivots", like=self._like)[0]
+        return call(self._factors.pivots, _PIVOTS, (), None, like=self._like)[0]
 
     def rcond(self) -> np.ndarray[Any, Any]:
         """The reciprocal condition number of each matrix, in the infinity norm, on the host."""
         return np.reshape(self._factors.reciprocal_conditions(), self._batch)
 
-    def _write(self, name: str, out: Array | None = None) -> Array:
-        return call(self._factors.write, self._rule, (), out, name, like=self._like)[0]
+    def _write(self, function: Callable[..., Any], out: Array | None = None) -> tuple[Array, Any]:
+        return call(function, self._rule, (), out, like=self._like)
 
 
 def det(a: Array, *, out: Array | None = None) -> Array:
@@ -159,6 +167,14 @@ def require_output_for(beta: float, out: Array | None) -> None:
         raise TypeError(f"there is no kernel that adds to {out.dtype}")
 
 
+def _is_fraction(number: Any) -> bool:
+    return isinstance(number, float | np.floating) and not number.is_integer()
+
+
+def _fractional_product(a: Any, b: Any) -> Types:
+    return _PRODUCT(a, b, float)
+
+
 @cache
 def _in_type_of_factors(types: Types) -> Rule:
     def checked(*dtypes: Any) -> Types:
@@ -166,7 +182,7 @@ def _in_type_of_factors(types: Types) -> Rule:
             check_cast(name_of(dtype), types.written)
         return types
 
-    return Rule.of(checked)
+    return checked
 
 
 def _square(a: Array) -> Array:
@@ -176,15 +192,25 @@ def _square(a: Array) -> Array:
     return a
 
 
-def _checked(name: str, result: Array, failures: list[tuple[int, tuple[str, bool]]]) -> Array:
+def _overflows_half(result: Array) -> bool:
+    """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
+    if isinstance(result, LU) or name_of(result.dtype) not in ("float16", BFLOAT16):
+        return False
+    return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
+
+
+def _checked(name: str, result: Array, failures: list[tuple[int, str, bool]]) -> Array:
     if not failures:
+        if _overflows_half(result):
+            message = f"{name}: the result is not finite in {name_of(result.dtype)}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
-    fatal = [(index, failure) for index, failure in failures if failure[1]]
-    index, (cause, _) = (fatal or failures)[0]
+    fatal = [failure for failure in failures if failure[2]]
+    index, cause, _ = (fatal or failures)[0]
     message = f"{name}: member {index} {cause} ({len(fatal or failures)} in all)"
     if not fatal:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
         return result
     error = BatchError(message)
-    error.members, error.result = [index for index, _ in fatal], result
+    error.members, error.result = [index for index, *_ in fatal], result
     raise error

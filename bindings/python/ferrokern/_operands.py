@@ -6,7 +6,7 @@ import numpy as np
 
 from ._array import Host
 from ._dtypes import require_real
-from ._libraries import library_of, short_ways
+from ._libraries import library_of, fast_paths
 
 Array = Any
 """A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""
@@ -16,7 +16,7 @@ NUMBERS = (float, int, bool)
 
 def as_array(operand: Any) -> Array:
     """The operand as it is if it is an array of any library, and else as NumPy sees it."""
-    return operand if type(operand) in short_ways or library_of(operand) else on_host(operand)
+    return operand if type(operand) in fast_paths or library_of(operand) else on_host(operand)
 
 
 def on_host(operand: Any) -> Host:

@@ -2,17 +2,14 @@
 
 import operator
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from . import _native
 from ._call import call
-from ._dtypes import Rule
+from ._dtypes import rule_of
 from ._operands import Array, as_array
 
-_MODELS = np.sum, np.prod, np.min, np.max, np.argmin, np.argmax, np.mean, np.linalg.norm
-_RULES = {model.__name__: Rule(model, converts=False) for model in _MODELS}
-_DOT = Rule(np.vdot)
+_DOT = rule_of("result_type")
 
 
 def _axis(axis: int | None, rank: int) -> int | None:
@@ -22,7 +19,7 @@ def _axis(axis: int | None, rank: int) -> int | None:
 def _reduce(name: str, x: Array, axis: int | None, out: Array | None, keepdims: bool) -> Array:
     x = as_array(x)
     axis = _axis(axis, len(x.shape))
-    return call(_native.reduce, _RULES[name], (x,), out, name, axis, keepdims)[0]
+    return call(_native.reduce, rule_of(name), (x,), out, name, axis, keepdims)[0]
 
 
 def sum(
@@ -86,7 +83,7 @@ def vdot(x: Array, y: Array, *, out: Array | None = None) -> Array:
     x, y = as_array(x), as_array(y)
     if tuple(x.shape) != tuple(y.shape):
         raise ValueError(f"vdot: shapes {tuple(x.shape)} and {tuple(y.shape)} differ")
-    return call(_native.dot, _DOT, (x, y), out, None, False)[0]
+    return call(_native.reduce, _DOT, (x, y), out, "sum", None, False)[0]
 
 
 def vecdot(
@@ -99,4 +96,4 @@ def vecdot(
     if len(from_end) > 1 or x.shape[axis] != y.shape[axis]:
         raise ValueError(f"vecdot: axis {axis} of {tuple(x.shape)} and {tuple(y.shape)} differs")
     rank = len(x.shape) if len(x.shape) > len(y.shape) else len(y.shape)
-    return call(_native.dot, _DOT, (x, y), out, from_end.pop() + rank, keepdims)[0]
+    return call(_native.reduce, _DOT, (x, y), out, "sum", from_end.pop() + rank, keepdims)[0]

@@ -1,18 +1,23 @@
 //! What every operation does around its kernel: import, convert, allocate, and hold.
 
 use ferrokern::Result;
-use ferrokern::internals::invalid;
-use ferrokern_dynamic::{self as dynamic, Dtype, Operand, Owned, Tensor, Value};
+use ferrokern::dynamic::raw::DEFAULT_STREAM;
+use ferrokern::dynamic::{Description, Dtype, DynArray, Input, Operation, Value};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 
 use crate::device::Device;
-use crate::dlpack::{self, DEFAULT_STREAM, Location};
 use crate::error::raise;
-use crate::gate;
 use crate::pending::hold;
-use crate::short_way::NewArray;
+use crate::types::dtype_named;
+use crate::{dlpack, gate};
+
+/// An operand whose stream is not known yet.
+pub enum Imported {
+    Array(Description),
+    Scalar(Value),
+}
 
 /// The operands of a call, on its stream.
 pub struct Call {
@@ -21,17 +26,18 @@ pub struct Call {
     pub stream_lasts: bool,
     /// The same device on a stream that lasts, for what outlives the call.
     pub home: ferrokern::Device,
-    pub operands: Vec<Operand>,
+    pub inputs: Vec<Input>,
 }
 
 impl Call {
     /// # Safety
-    /// As for [`Device::on`]. If it is said to last, the stream must never be destroyed.
+    /// As for [`Device::on`]. If it is said to last, the stream must never be destroyed. The arrays
+    /// must keep the contract of [`DynArray::borrowing`] on it.
     pub unsafe fn new(
         device: &Device,
         stream: Option<usize>,
         lasts: bool,
-        operands: Vec<Operand>,
+        operands: Vec<Imported>,
     ) -> Self {
         let stream_lasts = lasts
             || stream.is_none_or(|stream| stream <= DEFAULT_STREAM)
@@ -39,25 +45,30 @@ impl Call {
         // SAFETY: the caller's contract.
         let on_stream = unsafe { device.on(stream) };
         let home = if stream_lasts { &on_stream } else { &device.home }.clone();
-        Self { device: on_stream, stream_lasts, home, operands }
-    }
-
-    pub fn arrays(&self) -> Vec<&Tensor> {
-        self.operands.iter().filter_map(Operand::array).collect()
-    }
-
-    /// The operands, if they are exactly this many arrays.
-    pub fn exactly<const N: usize>(&self) -> Result<[&Tensor; N]> {
-        self.arrays().try_into().map_err(|_| invalid("call", format_args!("expected {N} arrays")))
+        let inputs = operands.into_iter().map(|operand| match operand {
+            // SAFETY: the caller's contract.
+            Imported::Array(array) => unsafe { DynArray::borrowing(&on_stream, array) }.into(),
+            Imported::Scalar(value) => Input::Scalar(value),
+        });
+        Self { inputs: inputs.collect(), device: on_stream, stream_lasts, home }
     }
 }
 
-/// Where a result goes.
+/// An array that a library has allocated for a result.
+pub struct NewArray {
+    pub object: Py<PyAny>,
+    pub description: Description,
+    /// What must be held until its work is over, unless its library frees it in the call's stream.
+    pub owner: Option<Py<PyAny>>,
+}
+
+/// A function from a shape to a new array.
+pub type Allocator = Box<dyn Fn(Python<'_>, &[usize]) -> PyResult<NewArray> + Send + Sync>;
+
+/// Where a result goes. Either way it must keep the contract of [`DynArray::borrowing`].
 pub enum Target {
-    Given(Tensor),
-    /// A function from a shape to a new array and its capsule.
-    Allocator(Py<PyAny>, Location),
-    NewArray(NewArray),
+    Given(Description),
+    New(Allocator),
 }
 
 /// A call, ready for one operation.
@@ -92,28 +103,34 @@ impl Prepared {
     ) -> PyResult<Self> {
         let mut owners = Vec::with_capacity(operands.len() + 1);
         let mut import = |capsule: Bound<'_, PyAny>, is_output| {
-            // SAFETY: the capsule is held until its work is over.
-            let tensor = unsafe { dlpack::import(&capsule, device.location, is_output) };
+            let array = dlpack::import(&capsule, device.location, is_output);
             owners.push(capsule.unbind());
-            tensor
+            array
         };
         let operands = operands.iter().map(|operand| {
             if operand.is_instance_of::<PyFloat>() || operand.is_instance_of::<PyInt>() {
-                return operand.extract().map(|Number(value)| Operand::Scalar(value));
+                return operand.extract().map(|Number(value)| Imported::Scalar(value));
             }
-            import(operand, false).map(Operand::Array)
+            import(operand, false).map(Imported::Array)
         });
         let operands = operands.collect::<PyResult<_>>()?;
         let target = if target.is_callable() {
-            Target::Allocator(target.unbind(), device.location)
+            let (allocate, location) = (target.unbind(), device.location);
+            Target::New(Box::new(move |py, shape| {
+                let (object, capsule): (_, Bound<PyAny>) =
+                    allocate.bind(py).call1((PyTuple::new(py, shape)?,))?.extract()?;
+                let description = dlpack::import(&capsule, location, true)?;
+                Ok(NewArray { object, description, owner: Some(capsule.unbind()) })
+            }))
         } else {
             Target::Given(import(target, true)?)
         };
-        // SAFETY: the package passes the current stream of the arrays' library.
+        // SAFETY: the package passes the current stream of the arrays' library, and the capsules are
+        // held until their work is over.
         let call = unsafe { Call::new(device, stream, false, operands) };
         Ok(Self {
             call,
-            work: work.map(dlpack::dtype_named).transpose()?,
+            work: work.map(dtype_named).transpose()?,
             target,
             owners,
             base_bytes,
@@ -122,34 +139,28 @@ impl Prepared {
     }
 }
 
-/// Has `compute` write a result of the given `shape`.
-pub fn write<R: Send>(
+/// Queues `operation`, and has `conclude` read its report without the GIL.
+pub fn write<Op: Operation + Send, R: Send>(
     mut request: Request,
-    shape: impl FnOnce(&Call) -> Result<Vec<usize>>,
-    compute: impl FnOnce(&Call, &Tensor) -> Result<R> + Send,
+    operation: Op,
+    conclude: impl FnOnce(Op::Report) -> Result<R> + Send,
 ) -> PyResult<R> {
     let (py, Prepared { call, target, owners, result, .. }) = (request.py(), &mut *request);
     let _inside = gate::enter(py)?;
-    let shape = || shape(call).map_err(raise);
     let out = match target {
-        Target::Given(out) => out.clone(),
-        Target::Allocator(allocate, location) => {
-            let (array, capsule): (_, Bound<PyAny>) =
-                allocate.bind(py).call1((PyTuple::new(py, shape()?)?,))?.extract()?;
-            // SAFETY: the capsule is held with the others.
-            let out = unsafe { dlpack::import(&capsule, *location, true) }?;
-            owners.push(capsule.unbind());
-            *result = Some(array);
-            out
-        }
-        Target::NewArray(new) => {
-            // SAFETY: its library frees it in the order of the stream that it is made on, which is the call's.
-            let (tensor, out) = unsafe { new.allocate(py, &shape()?) }?;
-            *result = Some(tensor);
-            out
+        Target::Given(out) => *out,
+        Target::New(allocate) => {
+            let new = allocate(py, &operation.shape(&call.inputs).map_err(raise)?)?;
+            owners.extend(new.owner);
+            *result = Some(new.object);
+            new.description
         }
     };
-    run(request, out.bytes(), |call| compute(call, &out))
+    run(request, out.bytes(), move |call| {
+        // SAFETY: the contract of a target.
+        let out = unsafe { DynArray::borrowing(&call.device, out) };
+        operation.run(&call.inputs, &out).and_then(conclude)
+    })
 }
 
 /// Runs `compute`, which writes no array.
@@ -167,30 +178,30 @@ fn run<R: Send>(
     compute: impl FnOnce(&Call) -> Result<R> + Send,
 ) -> PyResult<R> {
     let (py, Prepared { call, work, owners, base_bytes, .. }) = (request.py(), &mut *request);
-    let arrays = call.operands.iter().filter_map(Operand::array);
-    let bytes =
-        arrays.map(Tensor::bytes).chain([*base_bytes]).fold(out_bytes, usize::saturating_add);
+    let arrays = call.inputs.iter().filter_map(Input::array);
+    let bytes = arrays
+        .map(|array| array.bytes())
+        .chain([*base_bytes])
+        .fold(out_bytes, usize::saturating_add);
     let outcome = gate::detached(py, || {
         let outcome =
             work.map_or(Ok(()), |dtype| convert(call, dtype)).and_then(|()| compute(call));
         // Copies must be freed while the stream exists, and a traceback can keep the request for longer.
-        call.operands.clear();
+        call.inputs.clear();
         outcome
     });
     // Even a call that failed may have queued work.
-    let held = hold(py, call, owners, bytes.min(u32::MAX as usize));
+    let held = hold(py, (&call.device, call.stream_lasts), owners, bytes.min(u32::MAX as usize));
     outcome.and_then(|outcome| held.map(|()| outcome))
 }
 
 /// Replaces each array of another type by a copy in `dtype`.
 fn convert(call: &mut Call, dtype: Dtype) -> Result<()> {
-    for operand in &mut call.operands {
-        if let Operand::Array(tensor) = operand
-            && tensor.dtype() != dtype
+    for input in &mut call.inputs {
+        if let Input::Array(array) = input
+            && array.dtype() != dtype
         {
-            let copy = Owned::new(&call.device, dtype, tensor.shape())?;
-            dynamic::copy(&call.device, tensor, &copy)?;
-            *tensor = Tensor::clone(&copy);
+            *array = array.cast(dtype)?;
         }
     }
     Ok(())
@@ -204,8 +215,8 @@ impl FromPyObject<'_, '_> for Number {
 
     fn extract(number: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         if !number.is_instance_of::<PyFloat>() {
-            if let Ok(integer) = number.extract() {
-                return Ok(Self(Value::Integer(integer)));
+            if let Ok(integer) = number.extract::<i64>() {
+                return Ok(Self(Value::Integer(integer.into())));
             }
             // NumPy's complex numbers convert to floats, without their imaginary parts.
             let kind = number.getattr_opt("dtype")?.unwrap_or_else(|| number.get_type().into_any());

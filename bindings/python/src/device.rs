@@ -1,10 +1,9 @@
 //! Devices, and arrays that Ferrokern owns.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
-use ferrokern::{DeviceChoice, ErrorKind, internals};
-use ferrokern_dynamic::Owned;
+use ferrokern::dynamic::{DynArray, raw};
+use ferrokern::{DeviceChoice, ErrorKind};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -13,6 +12,7 @@ use pyo3::types::PyTuple;
 use crate::dlpack::{self, Location};
 use crate::error::raise;
 use crate::gate::detached;
+use crate::types::{dtype_named, name_of};
 
 /// How many GPUs the driver sees: 0 if there is none.
 #[pyfunction]
@@ -83,7 +83,7 @@ impl Device {
 /// The memory of a `DeviceArray`.
 #[pyclass(frozen, module = "ferrokern._native")]
 pub struct DenseArray {
-    array: Arc<Owned>,
+    array: DynArray,
     /// The device that holds it.
     #[pyo3(get)]
     device: Py<Device>,
@@ -101,17 +101,17 @@ impl DenseArray {
         shape: Vec<usize>,
         source: Option<PyBuffer<u8>>,
     ) -> PyResult<Self> {
-        let (dtype, home) = (dlpack::dtype_named(dtype)?, &device.get().home);
+        let (dtype, home) = (dtype_named(dtype)?, &device.get().home);
         // SAFETY: the buffer is held, and has these bytes.
         let bytes = source
             .as_ref()
             .map(|source| dense(source).map(|bytes| unsafe { &*bytes }))
             .transpose()?;
-        let array = detached(py, || {
-            let mut array = Owned::new(home, dtype, &shape)?;
-            bytes.map_or(Ok(()), |bytes| array.upload(bytes)).map(|()| array)
+        let array = detached(py, || match bytes {
+            Some(bytes) => DynArray::upload(home, dtype, &shape, bytes),
+            None => DynArray::new(home, dtype, &shape),
         });
-        Ok(Self { array: Arc::new(array?), device })
+        Ok(Self { array: array?, device })
     }
 
     fn download(&self, py: Python<'_>, target: PyBuffer<u8>) -> PyResult<()> {
@@ -120,7 +120,7 @@ impl DenseArray {
         }
         // SAFETY: the buffer is held, is writable, and has these bytes.
         let bytes = unsafe { &mut *dense(&target)? };
-        detached(py, || self.array.download(bytes))
+        detached(py, || self.array.download_into(bytes))
     }
 
     /// The length of each axis.
@@ -131,8 +131,8 @@ impl DenseArray {
 
     /// NumPy's name for the type of the elements.
     #[getter]
-    fn dtype(&self) -> &'static str {
-        dlpack::name_of(self.array.dtype())
+    fn dtype(&self) -> String {
+        name_of(self.array.dtype())
     }
 
     /// A capsule with no version, which every consumer reads, for work on DLPack's `stream`.
@@ -141,7 +141,7 @@ impl DenseArray {
         // A negative stream asks for no ordering.
         if let Ok(stream) = usize::try_from(stream.unwrap_or(0)) {
             // SAFETY: DLPack's contract.
-            internals::follow(&unsafe { device.on(Some(stream)) }, &device.home).map_err(raise)?;
+            raw::follow(&unsafe { device.on(Some(stream)) }, &device.home).map_err(raise)?;
         }
         dlpack::export(py, self.array.clone(), device.location)
     }

@@ -5,10 +5,8 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::Arc;
 
-use ferrokern::internals;
-use ferrokern_dynamic::{Dtype, Owned, Tensor};
+use ferrokern::dynamic::{Description, Dtype, DynArray, Kind, NumpyType, raw};
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -23,24 +21,13 @@ pub const CUDA: i32 = 2;
 pub const SIMULATOR: i32 = 12;
 const CUDA_MANAGED: i32 = 13;
 
-/// CUDA also calls it 0.
-pub const DEFAULT_STREAM: usize = 1;
-
 const PLAIN: &CStr = c"dltensor";
 const VERSIONED: &CStr = c"dltensor_versioned";
 const READ_ONLY: u64 = 1;
 
-/// Each type, with NumPy's name and DLPack's code for its kind.
-const DTYPES: [(Dtype, &str, u8); 8] = [
-    (Dtype::F32, "float32", 2),
-    (Dtype::F64, "float64", 2),
-    (Dtype::F16, "float16", 2),
-    (Dtype::Bf16, "bfloat16", 4),
-    (Dtype::I32, "int32", 0),
-    (Dtype::I64, "int64", 0),
-    (Dtype::I8, "int8", 0),
-    (Dtype::U8, "uint8", 1),
-];
+/// DLPack's code for each kind of number.
+const KINDS: [(Kind, u8); 5] =
+    [(Kind::Float, 2), (Kind::Signed, 0), (Kind::Bfloat, 4), (Kind::Unsigned, 1), (Kind::Bool, 6)];
 
 #[derive(Default)]
 #[repr(C)]
@@ -72,33 +59,17 @@ struct Versioned {
     tensor: DlTensor,
 }
 
-pub fn dtype_named(name: &str) -> PyResult<Dtype> {
-    let found = DTYPES.iter().find(|entry| entry.1 == name).map(|entry| entry.0);
-    found.ok_or_else(|| PyTypeError::new_err(format!("there is no kernel for {name}")))
-}
-
-fn entry(dtype: Dtype) -> (Dtype, &'static str, u8) {
-    DTYPES.into_iter().find(|entry| entry.0 == dtype).unwrap_or(DTYPES[0])
-}
-
-pub fn name_of(dtype: Dtype) -> &'static str {
-    entry(dtype).1
-}
-
-/// The array in a capsule, which must be at `location`.
-///
-/// # Safety
-/// The capsule must be held for as long as the result is in use.
-pub unsafe fn import(
+/// The array in a capsule, which must be at `location`. Its memory lives as long as the capsule.
+pub fn import(
     capsule: &Bound<'_, PyAny>,
     location: Location,
     is_output: bool,
-) -> PyResult<Tensor> {
+) -> PyResult<Description> {
     let (tensor, flags) = contents(capsule)?;
     if is_output && flags & READ_ONLY != 0 {
         return Err(PyValueError::new_err("the output is read-only"));
     }
-    // SAFETY: the memory lives as long as the capsule.
+    // SAFETY: the producer of a capsule has filled its tensor in.
     match unsafe { tensor.describe() }? {
         (tensor, found) if found == location => Ok(tensor),
         _ => Err(PyValueError::new_err("the arrays belong to different devices")),
@@ -125,16 +96,16 @@ pub fn contents<'a>(capsule: &'a Bound<'_, PyAny>) -> PyResult<(&'a DlTensor, u6
 
 impl DlTensor {
     /// # Safety
-    /// Its producer must have filled it in, and must keep its memory for as long as the result is in use.
-    pub unsafe fn describe(&self) -> PyResult<(Tensor, Location)> {
+    /// Its producer must have filled it in.
+    pub unsafe fn describe(&self) -> PyResult<(Description, Location)> {
         let [kind, index] = self.device;
         let location = (if kind == CUDA_MANAGED { CUDA } else { kind }, index);
-        let fits = |(dtype, _, kind): &(Dtype, _, u8)| {
-            (*kind, 8 * dtype.size(), 1) == (self.kind, self.bits.into(), self.lanes)
-        };
-        let (dtype, ..) = DTYPES.into_iter().find(fits).ok_or_else(|| {
-        PyTypeError::new_err("an array on a device must hold float64, float32, float16, bfloat16, int64, int32, int8 or uint8")
-    })?;
+        let dtype = self.dtype().ok_or_else(|| {
+            PyTypeError::new_err(
+                "an array on a device must hold float64, float32, float16, bfloat16, int64, int32, \
+                 int8 or uint8",
+            )
+        })?;
         // SAFETY: the shape, and the strides if there are any, have an entry for each axis.
         unsafe {
             let axes = |axes: *const i64| {
@@ -148,10 +119,21 @@ impl DlTensor {
                 strides.iter().map(|stride| stride.wrapping_mul(size) / size).collect()
             });
             let address = self.data as u64 + self.byte_offset;
-            Tensor::new(address, dtype, axes(self.shape).unwrap_or_default(), strides.as_deref())
-                .map(|tensor| (tensor, location))
-                .map_err(raise)
+            Description::new(
+                address,
+                dtype,
+                axes(self.shape).unwrap_or_default(),
+                strides.as_deref(),
+            )
+            .map(|tensor| (tensor, location))
+            .map_err(raise)
         }
+    }
+
+    fn dtype(&self) -> Option<Dtype> {
+        let is_plain = self.lanes == 1 && self.bits.is_multiple_of(8);
+        let (kind, _) = KINDS.into_iter().find(|&(_, code)| code == self.kind && is_plain)?;
+        NumpyType { kind, bytes: usize::from(self.bits / 8) }.dtype()
     }
 }
 
@@ -161,13 +143,13 @@ struct Exported {
     managed: Managed,
     /// The shape, then the strides.
     axes: Vec<i64>,
-    array: Arc<Owned>,
+    array: DynArray,
 }
 
 /// A capsule that keeps `array` alive.
 pub fn export(
     py: Python<'_>,
-    array: Arc<Owned>,
+    array: DynArray,
     (kind, index): Location,
 ) -> PyResult<Bound<'_, PyAny>> {
     /// # Safety
@@ -176,7 +158,7 @@ pub fn export(
         // SAFETY: it is the first field of what was boxed below, and its consumer deletes it once.
         let exported = unsafe { Box::from_raw(managed.cast::<Exported>()) };
         // The consumer may still have work on it, in any stream.
-        if internals::synchronize_all_streams(exported.array.device()).is_err() {
+        if raw::synchronize_all_streams(exported.array.device()).is_err() {
             std::mem::forget(exported);
         }
     }
@@ -195,13 +177,14 @@ pub fn export(
     }
 
     let (shape, dtype) = (array.shape(), array.dtype());
-    let strides = (0..shape.len()).map(|axis| shape[axis + 1..].iter().product());
-    let axes: Vec<i64> = shape.iter().copied().chain(strides).map(|len| len as i64).collect();
+    let strides = array.strides().iter().map(|&stride| stride as i64);
+    let axes: Vec<i64> = shape.iter().map(|&extent| extent as i64).chain(strides).collect();
+    let code = KINDS.into_iter().find(|&(kind, _)| kind == NumpyType::from(dtype).kind);
     let tensor = DlTensor {
         data: array.address() as *mut c_void,
         device: [kind, index],
         rank: shape.len() as i32,
-        kind: entry(dtype).2,
+        kind: code.map_or(u8::MAX, |(_, code)| code),
         bits: 8 * dtype.size() as u8,
         lanes: 1,
         shape: axes.as_ptr(),

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use ferrokern::internals::interruptible;
+use ferrokern::dynamic::raw::interruptible;
 use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 

@@ -5,28 +5,31 @@ mod call;
 mod device;
 mod dlpack;
 mod error;
+mod fast_path;
 mod gate;
 mod inverse;
 mod kronmult;
 mod pending;
-mod short_way;
+mod types;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use crate::arithmetic::{axpby, binary, copy, dot, matmul, reduce, unary};
+    use crate::arithmetic::{axpby, binary, copy, matmul, reduce, unary};
     #[pymodule_export]
     use crate::call::Prepared;
     #[pymodule_export]
     use crate::device::{DenseArray, Device, gpu_count};
     #[pymodule_export]
+    use crate::fast_path::FastPath;
+    #[pymodule_export]
     use crate::gate::{close_gate, open_gate};
     #[pymodule_export]
-    use crate::inverse::{Factors, inverse, newton, solve};
+    use crate::inverse::{Factors, Kept, inverse, newton, solve};
     #[pymodule_export]
-    use crate::kronmult::{Plan, kronmult};
+    use crate::kronmult::{KronmultPlan, kronmult};
     #[pymodule_export]
     use crate::pending::{release_all, release_finished};
     #[pymodule_export]
-    use crate::short_way::ShortWay;
+    use crate::types::{cast, types};
 }

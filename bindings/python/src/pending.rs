@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ferrokern::internals::{self, Marker};
+use ferrokern::dynamic::raw::{self, Marker};
 use pyo3::prelude::*;
 
-use crate::call::Call;
 use crate::error::raise;
 use crate::gate::detached;
 
@@ -35,7 +34,7 @@ struct Held {
 impl Held {
     fn marker(&mut self) -> ferrokern::Result<Arc<Marker>> {
         let marker =
-            self.marker.take().map_or_else(|| internals::mark(&self.device).map(Arc::new), Ok)?;
+            self.marker.take().map_or_else(|| raw::mark(&self.device).map(Arc::new), Ok)?;
         Ok(self.marker.insert(marker).clone())
     }
 }
@@ -51,25 +50,21 @@ fn pending() -> MutexGuard<'static, Pending> {
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Takes `owners`, whose arrays have `bytes`, until what is queued on the call's stream is over.
+/// Takes `owners`, whose arrays have `bytes`, until what is queued on the device's stream is over.
 pub fn hold(
     py: Python<'_>,
-    call: &Call,
+    (device, stream_lasts): (&ferrokern::Device, bool),
     owners: &mut Vec<Py<PyAny>>,
     bytes: usize,
 ) -> PyResult<()> {
-    let stream_lasts = call.stream_lasts;
     let may_wait = stream_lasts && bytes <= MOST_JOINED_BYTES;
-    let marker = (!may_wait)
-        .then(|| internals::mark(&call.device).map(Arc::new))
-        .transpose()
-        .map_err(raise)?;
+    let marker = (!may_wait).then(|| raw::mark(device).map(Arc::new)).transpose().map_err(raise)?;
     {
         let mut pending = pending();
         pending.bytes += bytes;
         if let Some(last) = pending.calls.back_mut() {
             if last.stream_lasts
-                && internals::share_stream(&last.device, &call.device)
+                && raw::share_stream(&last.device, device)
                 && last.owners.len() + owners.len() <= MOST_JOINED_OWNERS
                 && last.bytes + bytes <= MOST_JOINED_BYTES
             {
@@ -80,7 +75,7 @@ pub fn hold(
             // If this fails, it is tried again where that can be reported.
             _ = last.marker();
         }
-        let (device, owners) = (call.device.clone(), std::mem::take(owners));
+        let (device, owners) = (device.clone(), std::mem::take(owners));
         pending.calls.push_back(Held { device, stream_lasts, marker, bytes, owners });
     }
     release_finished();

@@ -49,7 +49,7 @@ def test_reductions(arrays, dtype):
 def test_elementwise(arrays, dtype):
     x, y, single = random((5, 1, 7), dtype), random((3, 7), dtype), random((7,), "float32")
     own = arrays.make(x)
-    for name in ["negative", "abs", "sqrt", "exp", "log", "tanh"]:
+    for name in ["negative", "abs", "sqrt", "exp", "log", "tanh", "sin", "cos"]:
         assert_agrees(arrays.read(getattr(fk, name)(own)), getattr(np, name)(x), 4)
     for name in ["add", "subtract", "multiply", "divide", "minimum", "maximum"]:
         ours, model = getattr(fk, name), getattr(np, name)
@@ -195,13 +195,67 @@ def test_errors_are_numpys(arrays):
             refused()
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint32", ">f4"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint32", "uint64", ">f4"])
 def test_other_types_on_the_host(dtype):
     x = np.asfortranarray(30 * random((4, 6), "int32")).astype(dtype)[::-1, ::2]
     for name in ["sum", "max", "mean", "abs", "sqrt"]:
         expected = getattr(np, name)(x)
         assert_agrees(getattr(fk, name)(x), expected.astype(expected.dtype.name), 2)
     assert_agrees(fk.add(x, x), x + x)
+
+
+def test_types_are_numpys():
+    dtypes = [np.dtype(code) for code in "? u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8".split()]
+    arrays = [np.ones((1, 1), dtype) for dtype in dtypes]
+    of_one = "negative abs sqrt sin sum prod min argmax mean".split()
+    calls = [(name, [x]) for name in of_one for x in arrays]
+    of_two = "add subtract divide maximum".split()
+    calls += [(name, [x, y]) for name in of_two for x in arrays for y in [*arrays, True, 1, 1.0]]
+    calls += [(name, [x, y]) for name in ["vdot", "matmul"] for x in arrays[2:] for y in arrays[:5]]
+    for name, operands in calls:
+        try:
+            expected = getattr(np, name)(*operands)
+        except TypeError:
+            with pytest.raises(TypeError):
+                getattr(fk, name)(*operands)
+            continue
+        are_bytes = name == "matmul" and [x.dtype.char for x in operands] == ["b", "B"]
+        assert_agrees(getattr(fk, name)(*operands), expected.astype("i4") if are_bytes else expected)
+
+
+def test_uint64_wraps_but_is_never_misordered():
+    huge = np.array([2**64 - 1, 3], "uint64")
+    assert_agrees(fk.add(huge, 2**63), huge + 2**63)
+    assert_agrees(fk.mean(huge), huge.mean())
+    for refused in [lambda: fk.max(huge), lambda: fk.minimum(huge[1:], 2**63)]:
+        with pytest.raises(ValueError, match="cannot hold"):
+            refused()
+
+
+def test_a_host_array_converts_to_any_type():
+    assert fk.astype([[300.0, -7.9, np.nan]], "int8").tolist() == [[127, -7, 0]]
+    assert fk.astype(np.array([300, -1], ">i4"), np.uint8).tolist() == [44, 255]
+    assert fk.astype([0.5, 0], bool).tolist() == [True, False]
+    assert fk.astype(np.array(2**64 - 1, "uint64"), "float32") == np.float32(2**64)
+
+
+def test_halves_are_solved_in_float32(arrays):
+    a, x = regular(3, 4, 4, dtype="float16"), random((16,), "float16")
+    own, wide = arrays.make(a), a.astype("float32")
+    for result in [fk.inv(own), fk.newton_inverse(own), fk.LU(own).inv()]:
+        assert_agrees(arrays.read(result), np.linalg.inv(wide).astype("float16"), 2)
+    expected = (np.kron(wide[0], wide[1]) @ x).astype("float16")
+    factors = [arrays.make(a[0]), arrays.make(a[1])]
+    assert_agrees(arrays.read(fk.kronmult(factors, arrays.make(x))), expected, 2)
+    with pytest.warns(RuntimeWarning, match="not finite in float16"):
+        fk.inv(arrays.make(np.full((1, 1), 1e-6, "float16")))
+
+
+def test_a_fraction_makes_a_product_of_integers_a_float(arrays):
+    a = random((3, 3), "int32")
+    own = arrays.make(a)
+    assert_agrees(arrays.read(fk.matmul(own, own, alpha=2.0)), 2 * a @ a)
+    assert_agrees(arrays.read(fk.matmul(own, own, alpha=0.5)), 0.5 * a @ a)
 
 
 def test_lists_and_numbers_on_the_host():

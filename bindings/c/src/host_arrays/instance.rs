@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use ferrokern_dynamic::{self as dynamic, Dtype, Owned, Tensor, Value};
+use ferrokern::dynamic::{Dtype, DynArray, Gemm, Operation, Value};
 
 use super::{device, download, reported, sizes, upload};
 use crate::arguments::{given, take_back};
@@ -67,18 +67,14 @@ pub unsafe extern "C" fn instance_dispatch(
         let (a, b) =
             (upload("a", a, dtypes[0], stored(0, m))?, upload("b", b, dtypes[1], stored(1, n))?);
         let out = if beta == 0.0 {
-            Owned::new(device()?, dtypes[2], &[m, n])?
+            DynArray::new(device()?, dtypes[2], &[m, n])?
         } else {
             upload("c", c, dtypes[2], [m, n])?
         };
-        let left = if swapped[0] { a.transposed() } else { Tensor::clone(&a) };
-        let right = if swapped[1] { Tensor::clone(&b) } else { b.transposed() };
-        dynamic::gemm(
-            device()?,
-            [alpha, beta].map(|scale| Value::Float(scale.into())),
-            [&left, &right],
-            &out,
-        )?;
+        let left = if swapped[0] { a.transposed() } else { a };
+        let right = if swapped[1] { b } else { b.transposed() };
+        let gemm = Gemm([alpha, beta].map(|scale| Value::Float(scale.into())));
+        gemm.run(&[left.into(), right.into()], &out)?;
         download(&out, c)
     })
 }

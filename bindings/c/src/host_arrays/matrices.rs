@@ -3,8 +3,7 @@
 use std::ffi::c_int;
 use std::io::Write;
 
-use ferrokern::Binary;
-use ferrokern_dynamic::{self as dynamic, Dtype, Operand, Owned, Tensor, Value};
+use ferrokern::dynamic::{BinaryOp, Dtype, DynArray, Gemm, Input, Operation, Value};
 
 use super::{device, download, reported, sizes, upload};
 use crate::arguments::slice_mut;
@@ -45,7 +44,7 @@ pub unsafe extern "C" fn cuda_matmul(
                 upload("a", a.cast(), Dtype::F64, [m, n])?,
                 upload("b", b.cast(), Dtype::F64, [n, k])?,
             );
-            Ok(dynamic::gemm(device()?, [1, 0].map(Value::Integer), [&a, &b], out)?)
+            Ok(Gemm([1, 0].map(Value::Integer)).run(&[a.into(), b.into()], out)?)
         });
     }
 }
@@ -59,7 +58,7 @@ pub unsafe extern "C" fn cuda_matsum(
     m: c_int,
     n: c_int,
 ) {
-    unsafe { with_matrix("cuda_matsum", Binary::Add, [a, b], c, [m, n]) }
+    unsafe { with_matrix("cuda_matsum", BinaryOp::Add, [a, b], c, [m, n]) }
 }
 
 /// c = a × b, element by element.
@@ -71,30 +70,30 @@ pub unsafe extern "C" fn cuda_matprod(
     m: c_int,
     n: c_int,
 ) {
-    unsafe { with_matrix("cuda_matprod", Binary::Mul, [a, b], c, [m, n]) }
+    unsafe { with_matrix("cuda_matprod", BinaryOp::Mul, [a, b], c, [m, n]) }
 }
 
 /// c = a + scalar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuda_sum(a: *const f64, scalar: f64, c: *mut f64, m: c_int, n: c_int) {
-    unsafe { with_scalar("cuda_sum", Binary::Add, a, scalar, c, [m, n]) }
+    unsafe { with_scalar("cuda_sum", BinaryOp::Add, a, scalar, c, [m, n]) }
 }
 
 /// c = a × scalar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuda_prod(a: *const f64, scalar: f64, c: *mut f64, m: c_int, n: c_int) {
-    unsafe { with_scalar("cuda_prod", Binary::Mul, a, scalar, c, [m, n]) }
+    unsafe { with_scalar("cuda_prod", BinaryOp::Mul, a, scalar, c, [m, n]) }
 }
 
 /// c = the greater of a and the scalar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuda_maximum(a: *const f64, scalar: f64, c: *mut f64, m: c_int, n: c_int) {
-    unsafe { with_scalar("cuda_maximum", Binary::Max, a, scalar, c, [m, n]) }
+    unsafe { with_scalar("cuda_maximum", BinaryOp::Max, a, scalar, c, [m, n]) }
 }
 
 unsafe fn with_matrix(
     name: &str,
-    binary: Binary,
+    binary: BinaryOp,
     [a, b]: [*const f64; 2],
     c: *mut f64,
     shape: [c_int; 2],
@@ -102,14 +101,14 @@ unsafe fn with_matrix(
     unsafe {
         write_result(name, c, shape, |out| {
             let b = upload("b", b.cast(), Dtype::F64, sizes(shape)?)?;
-            combine(binary, a, Operand::Array(Tensor::clone(&b)), shape, out)
+            combine(binary, a, b.into(), shape, out)
         });
     }
 }
 
 unsafe fn with_scalar(
     name: &str,
-    binary: Binary,
+    binary: BinaryOp,
     a: *const f64,
     scalar: f64,
     c: *mut f64,
@@ -117,20 +116,20 @@ unsafe fn with_scalar(
 ) {
     unsafe {
         write_result(name, c, shape, |out| {
-            combine(binary, a, Operand::Scalar(Value::Float(scalar)), shape, out)
+            combine(binary, a, Input::Scalar(Value::Float(scalar)), shape, out)
         })
     }
 }
 
 unsafe fn combine(
-    binary: Binary,
+    binary: BinaryOp,
     a: *const f64,
-    b: Operand,
+    b: Input,
     shape: [c_int; 2],
-    out: &Tensor,
+    out: &DynArray,
 ) -> Result<()> {
     let a = unsafe { upload("a", a.cast(), Dtype::F64, sizes(shape)?) }?;
-    Ok(dynamic::binary(device()?, binary, [&Operand::Array(Tensor::clone(&a)), &b], out)?)
+    Ok(binary.run(&[a.into(), b], out)?)
 }
 
 /// Has `compute` fill an array on the device, and copies that to `c`.
@@ -138,10 +137,10 @@ unsafe fn write_result(
     name: &str,
     c: *mut f64,
     shape: [c_int; 2],
-    compute: impl FnOnce(&Tensor) -> Result<()>,
+    compute: impl FnOnce(&DynArray) -> Result<()>,
 ) {
     let status = reported(name, || {
-        let out = Owned::new(device()?, Dtype::F64, &sizes(shape)?)?;
+        let out = DynArray::new(device()?, Dtype::F64, &sizes(shape)?)?;
         compute(&out)?;
         unsafe { download(&out, c.cast()) }
     });

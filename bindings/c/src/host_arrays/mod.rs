@@ -7,8 +7,8 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::OnceLock;
 
+use ferrokern::dynamic::{Dtype, DynArray};
 use ferrokern::{Device, DeviceChoice};
-use ferrokern_dynamic::{Dtype, Owned};
 
 use crate::arguments::{slice, slice_mut};
 use crate::status::{FERROKERN_OK, Failure, Result, contained, ferrokern_status};
@@ -37,12 +37,11 @@ unsafe fn upload(
     data: *const c_void,
     dtype: Dtype,
     shape: [usize; 2],
-) -> Result<Owned> {
-    let mut array = Owned::new(device()?, dtype, &shape)?;
-    array.upload(unsafe { slice(name, data.cast(), array.bytes()) }?)?;
-    Ok(array)
+) -> Result<DynArray> {
+    let bytes = shape[0].saturating_mul(shape[1]).saturating_mul(dtype.size());
+    Ok(DynArray::upload(device()?, dtype, &shape, unsafe { slice(name, data.cast(), bytes) }?)?)
 }
 
-unsafe fn download(array: &Owned, data: *mut c_void) -> Result<()> {
-    Ok(array.download(unsafe { slice_mut("c", data.cast(), array.bytes()) }?)?)
+unsafe fn download(array: &DynArray, data: *mut c_void) -> Result<()> {
+    Ok(array.download_into(unsafe { slice_mut("c", data.cast(), array.bytes()) }?)?)
 }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Device, Multiply, Number, Stores, bf16, f16};
+use ferrokern::Device;
+use ferrokern::dynamic::{self, Assign, DynArray, Input, NumpyType, Operation, Rule, Value};
 
-use super::{open_if_given, promoted, require_fit, with_numbers};
-use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
-use crate::{Result, note};
+use super::{carried, open_if_given, types_of};
+use crate::{Result, note, npy};
 
 #[derive(clap::Args)]
 pub struct Gemm {
@@ -39,77 +39,46 @@ pub struct Gemm {
     explain: bool,
 }
 
-struct Operands {
-    a: Npy,
-    b: Npy,
-    c: Option<Npy>,
-    /// α and β.
-    scales: [Value; 2],
-    /// The type of the result.
-    dtype: Dtype,
-}
-
 impl Gemm {
     pub fn run(&self, device: &Device) -> Result<()> {
-        let (a, b, c) = (Npy::open(&self.a)?, Npy::open(&self.b)?, open_if_given(self.c.as_ref())?);
+        let (a, b) = (self.precision.open(&self.a)?, self.precision.open(&self.b)?);
+        let mut c0 = open_if_given(self.c.as_ref())?;
+        let given: Vec<_> = self.alpha.into_iter().chain(self.beta).collect();
+        if self.precision.bfloat16 {
+            c0 = c0.map(|c0| c0.cast(NumpyType::F32)).transpose()?;
+        }
+        let mut types = types_of(Rule::Matmul, [&a].into_iter().chain(&c0).chain([&b]), &given)?;
+        if self.precision.bfloat16 {
+            // The sums are written as they are, and not rounded to bfloat16.
+            (types.result, types.written) = (NumpyType::F32, dynamic::Dtype::F32);
+        }
+
+        let mut inputs = Vec::<Input>::new();
+        for (operand, is_transposed) in [(a, self.transpose_a), (b, self.transpose_b)] {
+            let array = operand.upload(device, &types)?;
+            inputs.push(if is_transposed { array.transposed() } else { array }.into());
+        }
         let scales = [
             self.alpha.unwrap_or(Value::Integer(1)),
-            self.beta.unwrap_or(Value::Integer(c.is_some().into())),
+            self.beta.unwrap_or(Value::Integer(c0.is_some().into())),
         ];
-        let given = self.alpha.into_iter().chain(self.beta);
-        let mut dtype = with_numbers(promoted(&a, c.iter().chain([&b])), given.clone());
-        if self.precision.bfloat16 {
-            dtype = Dtype::F32;
-        } else if [a.dtype, b.dtype].iter().all(|of| [Dtype::I8, Dtype::U8].contains(of))
-            && dtype.kind != Kind::Float
-        {
-            dtype = dtype.promote(Dtype::I32);
+        let gemm = dynamic::Gemm(scales.map(|scale| carried(scale, &types)));
+        let c = DynArray::new(device, types.written, &gemm.shape(&inputs)?)?;
+        if let Some(c0) = c0 {
+            let (own, wanted) = (&c0.shape, c.shape());
+            Assign.run(&[c0.upload_as(device, types.written)?.into()], &c).map_err(|error| {
+                match error.kind() {
+                    ferrokern::ErrorKind::InvalidArgument => c0.refusal(format_args!(
+                        "shape {own:?} does not fit the product's {wanted:?}"
+                    )),
+                    _ => error.into(),
+                }
+            })?;
         }
-        given.into_iter().try_for_each(|number| require_fit(number, dtype))?;
-        let operands = &Operands { a, b, c, scales, dtype };
-        match (dtype.carrier(), operands.a.dtype, operands.b.dtype) {
-            _ if self.precision.bfloat16 => self.compute::<bf16, bf16, _>(device, operands),
-            (Dtype::F32, Dtype::F16, Dtype::F16) => self.compute::<f16, f16, _>(device, operands),
-            (Dtype::F32, ..) => self.compute::<f32, f32, _>(device, operands),
-            (Dtype::F64, ..) => self.compute::<f64, f64, _>(device, operands),
-            (Dtype::I32, Dtype::I8, Dtype::I8) => self.compute::<i8, i8, _>(device, operands),
-            (Dtype::I32, Dtype::I8, Dtype::U8) => self.compute::<i8, u8, _>(device, operands),
-            (Dtype::I32, Dtype::U8, Dtype::I8) => self.compute::<u8, i8, _>(device, operands),
-            (Dtype::I32, Dtype::U8, Dtype::U8) => self.compute::<u8, u8, _>(device, operands),
-            (Dtype::I32, ..) => self.compute::<i32, i32, _>(device, operands),
-            _ => self.compute::<i64, i64, _>(device, operands),
-        }
-    }
-
-    fn compute<A, B, S>(&self, device: &Device, operands: &Operands) -> Result<()>
-    where
-        A: Stored + Multiply<B, Sum = S>,
-        B: Stored,
-        S: Stored + Number + Stores<A>,
-    {
-        let (a, b) = (operands.a.upload::<A>(device)?, operands.b.upload::<B>(device)?);
-        let a = if self.transpose_a { a.view().t() } else { a.view() };
-        let b = if self.transpose_b { b.view().t() } else { b.view() };
-        let mut c =
-            device.zeros::<S>(ferrokern::internals::product_shape(a.shape(), b.shape())?)?;
-        if let Some(c0) = &operands.c {
-            let uploaded = c0.upload::<S>(device)?;
-            let misfit = |_| {
-                c0.refusal(format_args!(
-                    "shape {:?} does not fit the product's {:?}",
-                    c0.shape,
-                    c.shape()
-                ))
-            };
-            let spread = uploaded.view().broadcast(c.shape()).map_err(misfit)?;
-            c.copy_from(spread)?;
-        }
-        let [alpha, beta] = operands.scales.map(S::from_value);
-        let gemm = ferrokern::Gemm::new().alpha(alpha).beta(beta);
         if self.explain {
-            note(gemm.explain(a, b, c.view())?);
+            note(gemm.explain(&inputs, &c)?);
         }
-        gemm.run(a, b, c.view_mut())?;
-        npy::save(&self.output, &c, operands.dtype)
+        gemm.run(&inputs, &c)?;
+        npy::save(&self.output, &c, types.result)
     }
 }

@@ -17,7 +17,7 @@ pub fn describe(device: &Device) -> String {
         ("multiprocessors", Some(info.multiprocessors.to_string())),
         ("memory", info.memory_bytes.map(|bytes| format!("{} MiB", bytes >> 20))),
         ("driver's CUDA version", info.cuda_version.map(version)),
-        ("kernels", Some(ferrokern::internals::variants(device).len().to_string())),
+        ("kernels", Some(ferrokern::dynamic::raw::variants(device).len().to_string())),
     ];
     let lines: Vec<_> = rows
         .into_iter()

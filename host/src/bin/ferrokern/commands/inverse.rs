@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Convergence, Device, Float, Newton, NewtonOutcome};
+use ferrokern::Device;
+use ferrokern::dynamic::{self, Newton, Operation, Rule};
 
-use super::members::{self, Fault};
-use super::open_if_given;
-use crate::npy::{Dtype, Npy, Stored};
+use super::{members, open_if_given, types_of, upload};
+use crate::npy::Npy;
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -24,9 +24,9 @@ pub struct Inverse {
     #[arg(long, value_name = "X0.npy")]
     start: Option<PathBuf>,
     /// Take exactly this many steps
-    #[arg(long, value_name = "N", conflicts_with = "tolerance")]
+    #[arg(long, value_name = "N")]
     steps: Option<u32>,
-    /// Stop when the Frobenius norm of I - A X is this small [default: as small as rounding allows]
+    /// Converge when the Frobenius norm of I - A X is this small [default: as small as rounding allows]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
     tolerance: Option<f64>,
     /// Invert the members that do not converge directly
@@ -54,52 +54,15 @@ impl Inverse {
             ));
         }
         let (a, start) = (Npy::open(&self.a)?, open_if_given(self.start.as_ref())?);
-        let dtype = a.dtype.floating();
-        match dtype.carrier() {
-            Dtype::F32 => self.invert::<f32>(device, &a, start.as_ref(), dtype),
-            _ => self.invert::<f64>(device, &a, start.as_ref(), dtype),
-        }
-    }
-
-    fn invert<T: Float + Stored>(
-        &self,
-        device: &Device,
-        a: &Npy,
-        start: Option<&Npy>,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let (a, start) =
-            (a.upload::<T>(device)?, start.map(|start| start.upload::<T>(device)).transpose()?);
-        let mut x = device.zeros(a.shape())?;
-        // A file of a few bytes can hold any number of empty members, so those are not listed.
-        let mut faults = Vec::new();
+        let types = types_of(Rule::Solve, [&a], &[])?;
+        let inputs = upload(device, [&a].into_iter().chain(&start), &types)?;
+        let (output, own) = (&self.output, |member| member);
         if self.method == Method::Direct {
-            let report = ferrokern::Inverse::new().run(a.view(), x.view_mut())?;
-            if !a.is_empty() {
-                faults.extend(report.members()?.into_iter().map(Fault::of));
-            }
-        } else {
-            let mut newton = Newton::new().fall_back(self.fall_back);
-            newton = start.iter().fold(newton, |newton, start| newton.start(start.view()));
-            newton = self.steps.into_iter().fold(newton, Newton::steps);
-            newton = self.tolerance.into_iter().fold(newton, Newton::tolerance);
-            let report = newton.run(a.view(), x.view_mut())?;
-            if !a.is_empty() {
-                faults.extend(report.members()?.into_iter().map(iteration_fault));
-            }
+            let outcome = dynamic::Inverse.compute(device, &inputs, types.written)?;
+            return members::save(output, outcome, 2, own);
         }
-        members::save(&self.output, x, dtype, faults)
+        let &Self { steps, tolerance, fall_back, .. } = self;
+        let newton = Newton { steps, tolerance, fall_back, max_steps: None };
+        members::save(output, newton.compute(device, &inputs, types.written)?, 2, own)
     }
-}
-
-fn iteration_fault(member: NewtonOutcome) -> Option<Fault> {
-    let NewtonOutcome { residual, steps, .. } = member;
-    let fate = match (member.fallback, member.convergence) {
-        (Some(condition), _) => return Fault::of(condition),
-        (None, Convergence::Converged) => return None,
-        (None, Convergence::Diverged) => "diverged",
-        (None, _) => "did not converge",
-    };
-    let description = format!("{fate}: its residual is {residual:.3e} after {steps} steps");
-    Some(Fault { description, is_kept: false })
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Array, Device, Float};
+use ferrokern::Device;
+use ferrokern::dynamic::{self, Argument, Kind, NumpyType, Operation, Routing, Rule, Value};
 
-use super::{open_if_given, promoted};
-use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+use super::{open_if_given, types_of, upload};
+use crate::npy::{self, Npy};
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -33,47 +34,26 @@ impl Kronmult {
         let factors =
             self.factors.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
         let index = open_if_given(self.output_index.as_ref())?.as_ref().map(rows).transpose()?;
-        let dtype = promoted(&x, &factors);
-        if dtype.kind != Kind::Float {
-            require_exact_sums(dtype, &x, &factors, self.sum || index.is_some())?;
+        let common = types_of(Rule::Common, [&x].into_iter().chain(&factors), &[])?.result;
+        if !common.is_float() {
+            require_exact_sums(common, &x, &factors, self.sum || index.is_some())?;
         }
-        match dtype.carrier() {
-            Dtype::F32 => self.compute::<f32>(device, &x, &factors, index.as_deref(), dtype),
-            _ => self.compute::<f64>(device, &x, &factors, index.as_deref(), dtype),
-        }
-    }
-
-    fn compute<T: Float + Stored>(
-        &self,
-        device: &Device,
-        x: &Npy,
-        factors: &[Npy],
-        index: Option<&[usize]>,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let x = x.upload::<T>(device)?;
-        let factors =
-            factors.iter().map(|factor| factor.upload::<T>(device)).collect::<Result<Vec<_>>>()?;
-        let factors: Vec<_> = factors.iter().map(Array::view).collect();
-        let shapes: Vec<_> = factors.iter().map(|factor| factor.shape()).collect();
-        let mut shape = ferrokern::internals::kronmult_shape(&shapes, x.shape())?;
-
-        let mut call = ferrokern::Kronmult::new();
-        if self.sum || index.is_some() {
-            shape.drain(..shape.len() - 1);
-        }
-        if let Some(index) = index {
-            shape.insert(0, index.iter().max().map_or(0, |last| last.saturating_add(1)));
-            call = call.output_index(index);
-        }
-        let mut y = device.zeros(shape)?;
-        call.run(&factors, x.view(), y.view_mut())?;
-        npy::save(&self.output, &y, dtype)
+        let types = Rule::Kronmult.types(&[Argument::Array(common)])?;
+        let inputs = upload(device, factors.iter().chain([&x]), &types)?;
+        let routing = Routing { output: index, sums_all_items: self.sum, ..Routing::default() };
+        let kronmult = dynamic::Kronmult { scales: [1, 0].map(Value::Integer), routing };
+        let (y, ()) = kronmult.compute(device, &inputs, types.written)?;
+        // Whole numbers wrap in a narrow type, where floats would saturate.
+        npy::save(
+            &self.output,
+            &if common.is_float() { y } else { y.cast(dynamic::Dtype::I64)? },
+            common,
+        )
     }
 }
 
 /// Integers are multiplied in f64, which is exact while no sum passes 2⁵³.
-fn require_exact_sums(dtype: Dtype, x: &Npy, factors: &[Npy], adds_items: bool) -> Result<()> {
+fn require_exact_sums(dtype: NumpyType, x: &Npy, factors: &[Npy], adds_items: bool) -> Result<()> {
     let items = |array: &Npy, rank| if array.shape.len() > rank { array.shape[0] } else { 1 };
     let batch = factors.iter().map(|factor| items(factor, 2)).fold(items(x, 1), usize::max);
     let growth = factors
@@ -89,10 +69,11 @@ fn require_exact_sums(dtype: Dtype, x: &Npy, factors: &[Npy], adds_items: bool) 
 }
 
 fn rows(index: &Npy) -> Result<Vec<usize>> {
-    if index.shape.len() != 1 || !matches!(index.dtype.kind, Kind::Signed | Kind::Unsigned) {
+    if index.shape.len() != 1 || !matches!(index.dtype().kind, Kind::Signed | Kind::Unsigned) {
         return Err(index.refusal(format_args!(
             "an index must be a vector of integers, not {} of shape {:?}",
-            index.dtype, index.shape
+            index.dtype(),
+            index.shape
         )));
     }
     let row = |(item, value): (usize, Value)| match value {

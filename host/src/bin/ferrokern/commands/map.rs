@@ -1,16 +1,21 @@
 //! `ferrokern map`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ferrokern::{Array, Axpby, Binary, Device, Number, Unary, f16};
+use clap::builder::TypedValueParser;
+use ferrokern::Device;
+use ferrokern::dynamic::{
+    Assign, Axpby, BinaryOp, DynArray, Input, NumpyType, Operation, Rule, Section, UnaryOp, Value,
+};
 
-use super::{Precision, require_fit, with_numbers};
-use crate::npy::{self, Dtype, Kind, Npy, Stored, Value};
+use super::{Precision, carried, one_of, require_fit, types_of, upload};
+use crate::npy::{self, Npy};
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Map {
-    operation: Operation,
+    #[arg(value_parser = functions())]
+    operation: Function,
     #[arg(value_name = "A.npy")]
     a: PathBuf,
     /// For add to fill: an array that broadcasts with A, or a number
@@ -24,7 +29,7 @@ pub struct Map {
     beta: Option<Value>,
     /// For cast: NumPy's name of the type
     #[arg(long, value_name = "TYPE", required_if_eq("operation", "cast"))]
-    to: Option<Dtype>,
+    to: Option<NumpyType>,
     #[command(flatten)]
     precision: Precision,
     /// Where the result goes
@@ -32,181 +37,98 @@ pub struct Map {
     output: PathBuf,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Operation {
-    Add,
-    Sub,
-    Mul,
-    Div,
+#[derive(Clone, Copy, PartialEq)]
+enum Function {
+    Binary(BinaryOp),
     FloorDiv,
-    Min,
-    Max,
     Axpby,
     Fill,
-    Neg,
-    Abs,
-    Sqrt,
-    Exp,
-    Log,
-    Tanh,
+    Unary(UnaryOp),
     Copy,
     Cast,
 }
 
-impl Operation {
-    fn takes_two(self) -> bool {
-        use Operation::*;
-        matches!(self, Add | Sub | Mul | Div | FloorDiv | Min | Max | Axpby | Fill)
-    }
-}
-
-enum Second {
-    Array(Npy),
-    Number(Value),
+fn functions() -> impl TypedValueParser<Value = Function> {
+    use Function::*;
+    let of_two = BinaryOp::ALL.iter().map(|&op| (op.entry().name, Binary(op)));
+    let of_two = of_two.chain([("floor-div", FloorDiv), ("axpby", Axpby), ("fill", Fill)]);
+    let of_one = UnaryOp::ALL.iter().map(|&op| (op.entry().name, Unary(op)));
+    let of_one = of_one.chain([("copy", Copy), ("cast", Cast)]);
+    one_of(of_two.chain(of_one).map(|(name, function)| (name.into(), function)))
 }
 
 impl Map {
     pub fn run(&self, device: &Device) -> Result<()> {
         self.check_usage()?;
-        let (a, b) = (Npy::open(&self.a)?, self.b.as_deref().map(Second::read).transpose()?);
-        let dtype = self.precision.applied_to(self.working_type(&a, b.as_ref())?);
-        // Wrapping arithmetic gives the same bits in either sign, but comparing and dividing do not.
-        if dtype == Dtype::U64
-            && matches!(
-                self.operation,
-                Operation::Min | Operation::Max | Operation::FloorDiv | Operation::Abs
-            )
-        {
-            a.require_exact_in(Dtype::I64)?;
-            b.iter().try_for_each(|b| b.require_exact_in(Dtype::I64))?;
+        let a = self.precision.open(&self.a)?;
+        let number: Option<Value> = self.b.as_ref().and_then(|b| b.to_str()?.parse().ok());
+        let b = self.b.as_ref().filter(|_| number.is_none());
+        let b = b.map(|path| self.precision.open(path)).transpose()?;
+        let rule = match self.operation {
+            Function::Unary(op) => Rule::Unary(op),
+            Function::Binary(op) => Rule::Binary(op),
+            Function::FloorDiv => Rule::FloorDivide,
+            Function::Axpby | Function::Copy => Rule::Common,
+            Function::Cast => Rule::Cast(self.to.unwrap_or(a.dtype())),
+            Function::Fill => return self.fill(device, &a, b, number),
+        };
+        let numbers: Vec<_> = [number, self.alpha, self.beta].into_iter().flatten().collect();
+        let arrays = || [&a].into_iter().chain(&b);
+        let types = types_of(rule, arrays(), &numbers)?;
+        let mut inputs = upload(device, arrays(), &types)?;
+        let carried = |number: Option<Value>| carried(number.unwrap_or(Value::Integer(1)), &types);
+        if number.is_some() {
+            let scalar = [Input::Scalar(carried(number))];
+            inputs.push(Assign.compute(device, &scalar, types.written)?.0.into());
         }
-        self.numbers(b.as_ref()).try_for_each(|number| require_fit(number, dtype))?;
-        with_carrier!(self.precision, dtype, self.compute(device, &a, b.as_ref(), dtype))
+
+        let written = types.written;
+        let (result, ()) = match self.operation {
+            Function::Unary(op) => op.compute(device, &inputs, written),
+            Function::Binary(op) => op.compute(device, &inputs, written),
+            Function::FloorDiv => BinaryOp::Div.compute(device, &inputs, written),
+            Function::Axpby => {
+                Axpby([self.alpha, self.beta].map(carried)).compute(device, &inputs, written)
+            }
+            // A type with no kernel is converted on its way to the file.
+            _ if types.result != written.into() => {
+                Assign.compute(device, &inputs, types.work.unwrap_or(written))
+            }
+            _ => Assign.compute(device, &inputs, written),
+        }?;
+        npy::save(&self.output, &result, types.result)
     }
 
     fn check_usage(&self) -> Result<()> {
+        let takes_one =
+            matches!(self.operation, Function::Unary(_) | Function::Copy | Function::Cast);
         let cause = match self.operation {
-            operation if operation.takes_two() && self.b.is_none() => {
-                "this operation needs B.npy or a number"
-            }
-            operation if !operation.takes_two() && self.b.is_some() => {
-                "this operation takes a single array"
-            }
-            operation if operation != Operation::Axpby && self.alpha.or(self.beta).is_some() => {
+            _ if !takes_one && self.b.is_none() => "this operation needs B.npy or a number",
+            _ if takes_one && self.b.is_some() => "this operation takes a single array",
+            other if other != Function::Axpby && self.alpha.or(self.beta).is_some() => {
                 "--alpha and --beta belong to axpby"
             }
-            operation if operation != Operation::Cast && self.to.is_some() => {
-                "--to belongs to cast"
-            }
-            Operation::FloorDiv if self.precision.bfloat16 => "floor-div takes integers",
+            other if other != Function::Cast && self.to.is_some() => "--to belongs to cast",
             _ => return Ok(()),
         };
         Err(Failure::input(cause))
     }
 
-    fn numbers(&self, b: Option<&Second>) -> impl Iterator<Item = Value> {
-        let b = if let Some(Second::Number(value)) = b { Some(*value) } else { None };
-        [b, self.alpha, self.beta].into_iter().flatten()
-    }
-
-    /// The type that NumPy works in, which is that of the result unless it is cast.
-    fn working_type(&self, a: &Npy, b: Option<&Second>) -> Result<Dtype> {
-        let arrays =
-            if let Some(Second::Array(b)) = b { a.dtype.promote(b.dtype) } else { a.dtype };
-        let dtype = with_numbers(arrays, self.numbers(b));
-        Ok(match (self.operation, dtype.kind) {
-            (Operation::Sub | Operation::Neg, Kind::Bool) => {
-                return Err(Failure::input("booleans cannot be subtracted or negated"));
+    /// An array of the shape and the type of `a`, from `b` or else the `number`.
+    fn fill(&self, device: &Device, a: &Npy, b: Option<Npy>, number: Option<Value>) -> Result<()> {
+        let types = types_of(Rule::Common, [a], &[])?;
+        let source = match (b, number.unwrap_or(Value::Integer(0))) {
+            (Some(b), _) if a.dtype() == NumpyType::BOOL => {
+                b.cast(NumpyType::BOOL)?.upload(device, &types)?.into()
             }
-            (Operation::FloorDiv, Kind::Bool | Kind::Float) => {
-                return Err(Failure::input("floor-div takes integers"));
+            (Some(b), _) => b.upload(device, &types)?.into(),
+            (None, number) => {
+                require_fit(number, types.operands)?;
+                Input::Scalar(carried(number, &types))
             }
-            (Operation::Div, _) => dtype.floating(),
-            (Operation::Sqrt | Operation::Exp | Operation::Log | Operation::Tanh, _) => {
-                dtype.promote(Dtype::F16)
-            }
-            (Operation::Fill, _) => a.dtype,
-            // No kernel reads uint64, so it is converted on its way to the device.
-            (Operation::Cast, _) if dtype == Dtype::U64 => {
-                self.to.filter(|to| to.kind == Kind::Float).unwrap_or(dtype)
-            }
-            _ => dtype,
-        })
-    }
-
-    fn compute<T: Number + Stored>(
-        &self,
-        device: &Device,
-        a: &Npy,
-        b: Option<&Second>,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let number =
-            |value: Option<Value>| T::from_value(value.unwrap_or(Value::Integer(1)).cast(dtype));
-        let mut a = a.upload::<T>(device)?;
-        let b = match b {
-            Some(Second::Array(b)) if dtype.kind == Kind::Bool => {
-                b.upload_as(device, |value| value.cast(dtype))?
-            }
-            Some(Second::Array(b)) => b.upload(device)?,
-            Some(Second::Number(value)) => device.full(number(Some(*value)), [])?,
-            None => device.zeros([0])?,
         };
-        let (binary, unary) = (
-            |operation: Binary| operation.compute(a.view(), &b),
-            |operation: Unary| operation.compute(a.view()),
-        );
-        let result = match self.operation {
-            Operation::Add => binary(Binary::Add),
-            Operation::Sub => binary(Binary::Sub),
-            Operation::Mul => binary(Binary::Mul),
-            Operation::Div | Operation::FloorDiv => binary(Binary::Div),
-            Operation::Min => binary(Binary::Min),
-            Operation::Max => binary(Binary::Max),
-            Operation::Axpby => {
-                Axpby::new(number(self.alpha), number(self.beta)).compute(a.view(), b.view())
-            }
-            Operation::Fill => a.copy_from(&b).map(|()| a),
-            Operation::Neg => unary(Unary::Neg),
-            Operation::Abs => unary(Unary::Abs),
-            Operation::Sqrt => unary(Unary::Sqrt),
-            Operation::Exp => unary(Unary::Exp),
-            Operation::Log => unary(Unary::Log),
-            Operation::Tanh => unary(Unary::Tanh),
-            Operation::Copy => Ok(a),
-            Operation::Cast => return self.save_cast(&a, self.to.unwrap_or(dtype)),
-        };
-        npy::save(&self.output, &result?, dtype)
-    }
-
-    fn save_cast<T: Number + Stored>(&self, a: &Array<T>, to: Dtype) -> Result<()> {
-        match to {
-            Dtype::F16 => npy::save(&self.output, &a.cast::<f16>()?, to),
-            Dtype::F32 => npy::save(&self.output, &a.cast::<f32>()?, to),
-            Dtype::F64 => npy::save(&self.output, &a.cast::<f64>()?, to),
-            Dtype::I32 => npy::save(&self.output, &a.cast::<i32>()?, to),
-            Dtype::I64 => npy::save(&self.output, &a.cast::<i64>()?, to),
-            // The other types have no kernel, and are converted on their way to the file.
-            _ => {
-                let values = a.to_vec()?.into_iter().map(|value| value.to_value().saturated(to));
-                npy::save_values(&self.output, values, a.shape(), to)
-            }
-        }
-    }
-}
-
-impl Second {
-    fn read(argument: &Path) -> Result<Self> {
-        match argument.to_str().and_then(|text| text.parse().ok()) {
-            Some(number) => Ok(Self::Number(number)),
-            None => Npy::open(argument).map(Self::Array),
-        }
-    }
-
-    fn require_exact_in(&self, dtype: Dtype) -> Result<()> {
-        match self {
-            Self::Array(array) => array.require_exact_in(dtype),
-            Self::Number(value) => require_fit(*value, dtype),
-        }
+        let result = DynArray::new(device, types.written, &a.shape)?;
+        Assign.run(&[source], &result)?;
+        npy::save(&self.output, &result, types.result)
     }
 }

@@ -2,65 +2,55 @@
 
 use std::path::Path;
 
-use ferrokern::{Array, Condition, Float, Regularity};
+use ferrokern::Regularity;
+use ferrokern::dynamic::{DynArray, Elements, Report, Value, Verdict};
 
-use crate::npy::{self, Dtype, Stored, Value};
-use crate::{Failure, Result, note};
+use crate::{Failure, Result, note, npy};
 
-/// What is wrong with a member.
-#[derive(Clone)]
-pub struct Fault {
-    /// It follows "member 3".
-    pub description: String,
-    /// Whether the result is written as computed, instead of as NaN.
-    pub is_kept: bool,
-}
-
-impl Fault {
-    pub fn of(Condition { regularity, reciprocal, .. }: Condition) -> Option<Self> {
-        let is_kept = matches!(regularity, Regularity::NearlySingular | Regularity::Unstable);
-        let description = if regularity == Regularity::NearlySingular {
-            format!("is {regularity}: its reciprocal condition is {reciprocal:.1e}")
-        } else {
-            format!("is {regularity}")
-        };
-        (regularity != Regularity::Regular).then_some(Self { description, is_kept })
-    }
-}
-
-/// Writes `x`, which has a member for each of `faults`, and names those that failed. A member that
-/// is not finite as a `dtype` has failed too.
-pub fn save<T: Float + Stored>(
+/// Writes `x`, whose members have `core_rank` axes, and names those that failed. One that is not
+/// finite has failed too. `reported_as` gives a member's index in the report.
+pub fn save(
     path: &Path,
-    mut x: Array<T>,
-    dtype: Dtype,
-    faults: Vec<Option<Fault>>,
+    (x, report): (DynArray, impl Report),
+    core_rank: usize,
+    reported_as: impl Fn(usize) -> usize,
 ) -> Result<()> {
-    let (values, members) = (x.to_vec()?, faults.len());
-    let len = values.len() / members.max(1);
-    let is_finite = |value: &T| value.to_value().cast(dtype).to_f64().is_finite();
+    let mut elements = x.download()?;
+    // A file of a few bytes can hold any number of empty members, so those are not listed.
+    if x.bytes() == 0 {
+        return npy::save_elements(path, &elements, x.shape());
+    }
+    let (of, reports): (_, Vec<_>) = (elements.of, report.each()?.collect());
+    let nan = Value::Float(f64::NAN).to_bits(of).to_le_bytes();
+    let member_bytes = of.bytes * x.shape().iter().rev().take(core_rank).product::<usize>();
     let mut failures = 0;
-    for (index, fault) in faults.into_iter().enumerate() {
-        let fault = match fault {
-            Some(fault) if !fault.is_kept => fault,
-            _ if !values[index * len..][..len].iter().all(is_finite) => Fault {
-                description: format!("has a result that is not finite in {dtype}"),
-                is_kept: true,
-            },
-            Some(fault) => fault,
-            None => continue,
-        };
-        let written = if fault.is_kept { "as computed" } else { "as NaN" };
-        note(format_args!("member {index} {} (written {written})", fault.description));
-        if !fault.is_kept {
-            let mut member = x.view_mut().reshape([members, len])?.select(0, index)?;
-            member.fill(T::from_value(Value::Float(f64::NAN)))?;
+    for (index, bytes) in elements.bytes.to_mut().chunks_exact_mut(member_bytes).enumerate() {
+        let member = reports[reported_as(index)];
+        let result = Elements { of, bytes: (&*bytes).into() };
+        match member.verdict {
+            Verdict::Good
+            | Verdict::Irregular(Regularity::NearlySingular | Regularity::Unstable) => {
+                if !result.values().all(|value| value.to_f64().is_finite()) {
+                    let fault = format_args!("has a result that is not finite in {of}");
+                    note(format_args!("member {index} {fault} (written as computed)"));
+                } else if member.verdict != Verdict::Good {
+                    note(format_args!("member {index} {member} (written as computed)"));
+                } else {
+                    continue;
+                }
+            }
+            _ => {
+                note(format_args!("member {index} {member} (written as NaN)"));
+                bytes
+                    .chunks_exact_mut(of.bytes)
+                    .for_each(|to| to.copy_from_slice(&nan[..of.bytes]));
+            }
         }
         failures += 1;
     }
-    npy::save(path, &x, dtype)?;
-    match failures {
-        0 => Ok(()),
-        _ => Err(Failure::Numerical(format!("{failures} of {members} members failed"))),
+    npy::save_elements(path, &elements, x.shape())?;
+    match (failures, x.bytes() / member_bytes) {
+        (0, _) => Ok(()),
+        (_, members) => Err(Failure::Numerical(format!("{failures} of {members} members failed"))),
     }
 }

@@ -1,19 +1,5 @@
-//! The commands on `.npy` files. Each works out NumPy's result type, computes in a type that has
-//! kernels and holds it, and writes the result type.
-
-/// Calls a method that is generic over the element type, with the type that kernels work in for a dtype.
-macro_rules! with_carrier {
-    ($precision:expr, $dtype:expr, $receiver:ident.$function:ident($($argument:expr),*)) => {
-        match $dtype.carrier() {
-            _ if $precision.bfloat16 => $receiver.$function::<ferrokern::bf16>($($argument),*),
-            _ if $dtype == Dtype::F16 => $receiver.$function::<ferrokern::f16>($($argument),*),
-            Dtype::F32 => $receiver.$function::<f32>($($argument),*),
-            Dtype::F64 => $receiver.$function::<f64>($($argument),*),
-            Dtype::I32 => $receiver.$function::<i32>($($argument),*),
-            _ => $receiver.$function::<i64>($($argument),*),
-        }
-    };
-}
+//! The commands on `.npy` files. Each asks a rule of the run-time layer for its types, uploads its
+//! operands, runs an operation of that layer, and writes NumPy's type of the result.
 
 mod gemm;
 mod info;
@@ -26,6 +12,9 @@ mod solve;
 
 use std::path::Path;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use ferrokern::Device;
+use ferrokern::dynamic::{Argument, Input, NumpyType, Rule, Types, Value};
 pub use gemm::Gemm;
 pub use info::describe;
 pub use inverse::Inverse;
@@ -34,7 +23,7 @@ pub use map::Map;
 pub use reduce::Reduce;
 pub use solve::Solve;
 
-use crate::npy::{Dtype, Kind, Npy, Value};
+use crate::npy::Npy;
 use crate::{Failure, Result};
 
 #[derive(Clone, Copy, clap::Args)]
@@ -45,8 +34,9 @@ struct Precision {
 }
 
 impl Precision {
-    fn applied_to(self, dtype: Dtype) -> Dtype {
-        if self.bfloat16 { Dtype::F32 } else { dtype }
+    fn open(self, path: &Path) -> Result<Npy> {
+        let array = Npy::open(path)?;
+        if self.bfloat16 { array.cast(NumpyType::BF16) } else { Ok(array) }
     }
 }
 
@@ -54,27 +44,52 @@ fn open_if_given(path: Option<impl AsRef<Path>>) -> Result<Option<Npy>> {
     path.map(|path| Npy::open(path.as_ref())).transpose()
 }
 
-/// The type that NumPy gives a result of all these arrays.
-fn promoted<'a>(first: &Npy, others: impl IntoIterator<Item = &'a Npy>) -> Dtype {
-    others.into_iter().fold(first.dtype, |dtype, other| dtype.promote(other.dtype))
+/// The types of a call on these arrays and numbers. The numbers must fit them.
+fn types_of<'a>(
+    rule: Rule,
+    arrays: impl IntoIterator<Item = &'a Npy>,
+    numbers: &[Value],
+) -> Result<Types> {
+    let arrays = arrays.into_iter().map(|array| Argument::Array(array.dtype()));
+    let arguments: Vec<_> = arrays.chain(numbers.iter().map(|&number| number.into())).collect();
+    let types = rule.types(&arguments)?;
+    let work = types.work.filter(|_| types.must_not_wrap).map(NumpyType::from);
+    for bounds in [types.operands].into_iter().chain(work) {
+        numbers.iter().try_for_each(|&number| require_fit(number, bounds))?;
+    }
+    Ok(types)
 }
 
-/// Numbers are weak, as in NumPy 2: they take the arrays' type unless they are of a higher kind.
-fn with_numbers(arrays: Dtype, numbers: impl Iterator<Item = Value>) -> Dtype {
-    numbers.fold(arrays, |dtype, number| match (number, dtype.kind) {
-        (Value::Float(_), _) => dtype.floating(),
-        (_, Kind::Bool) => Dtype::I64,
-        _ => dtype,
-    })
-}
-
-/// A number may be rounded to a float, but must be a value of any other type.
-fn require_fit(number: Value, dtype: Dtype) -> Result<()> {
-    let fits = match (number, number.cast(dtype)) {
-        (_, Value::Float(_)) => true,
-        (Value::Float(value), cast) => cast.to_f64() == value,
-        (_, cast) => cast == number,
-    };
-    fits.then_some(())
+fn require_fit(number: Value, dtype: NumpyType) -> Result<()> {
+    (number.fits(dtype).then_some(()))
         .ok_or_else(|| Failure::input(format_args!("{number} is out of bounds for {dtype}")))
+}
+
+/// A number that fits the operands' type, as the device holds it: uint64 wraps in `i64`.
+fn carried(number: Value, types: &Types) -> Value {
+    if types.operands.is_float() {
+        number
+    } else {
+        number.cast(types.operands).cast(NumpyType::I64)
+    }
+}
+
+fn upload<'a>(
+    device: &Device,
+    arrays: impl IntoIterator<Item = &'a Npy>,
+    types: &Types,
+) -> Result<Vec<Input>> {
+    arrays.into_iter().map(|array| Ok(array.upload(device, types)?.into())).collect()
+}
+
+/// A parser of an operation's name. Each choice has its name and any aliases in the first part.
+fn one_of<T: Clone + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (PossibleValue, T)>,
+) -> impl TypedValueParser<Value = T> {
+    let choices: Vec<_> = choices.into_iter().collect();
+    let names = PossibleValuesParser::new(choices.iter().map(|(name, _)| name.clone()));
+    names.try_map(move |given| {
+        let found = choices.iter().find(|(name, _)| name.matches(&given, false));
+        found.map(|(_, choice)| choice.clone()).ok_or("there is no such operation")
+    })
 }

@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use ferrokern::reduce::Reduction;
-use ferrokern::{Array, Device, Dot, Number};
+use clap::builder::{PossibleValue, TypedValueParser};
+use ferrokern::Device;
+use ferrokern::dynamic::{self, DynArray, NumpyType, Operation, ReduceOp, Rule, Section, Value};
 
-use super::{Precision, open_if_given, promoted};
-use crate::npy::{self, Dtype, Kind, Npy, Stored};
+use super::{Precision, one_of, types_of, upload};
+use crate::npy::{self, Npy};
 use crate::{Failure, Result, print};
 
 #[derive(clap::Args)]
 pub struct Reduce {
-    operation: Operation,
+    #[arg(value_parser = reductions())]
+    operation: Reduction,
     #[arg(value_name = "X.npy")]
     x: PathBuf,
     /// For dot: an array that broadcasts with X
@@ -27,67 +29,38 @@ pub struct Reduce {
     output: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Operation {
-    Sum,
-    #[value(alias = "prod")]
-    Product,
-    Min,
-    Max,
-    Argmin,
-    Argmax,
-    Mean,
+#[derive(Clone, Copy, PartialEq)]
+enum Reduction {
+    OfOne(ReduceOp),
     Dot,
-    Norm,
+}
+
+fn reductions() -> impl TypedValueParser<Value = Reduction> {
+    let of_one = ReduceOp::ALL.iter().map(|&op| {
+        (PossibleValue::new(op.entry().name).alias(op.entry().numpy), Reduction::OfOne(op))
+    });
+    one_of(of_one.chain([("dot".into(), Reduction::Dot)]))
 }
 
 impl Reduce {
     pub fn run(&self, device: &Device) -> Result<()> {
-        if self.y.is_some() != (self.operation == Operation::Dot) {
-            return Err(Failure::input("dot takes two arrays, and the other reductions one"));
-        }
-        let (x, y) = (Npy::open(&self.x)?, open_if_given(self.y.as_ref())?);
-        let dtype = match (self.operation, self.precision.applied_to(promoted(&x, &y))) {
-            (Operation::Mean | Operation::Norm, dtype) => dtype.floating(),
-            (_, dtype) => dtype,
+        let (op, rule) = match (self.operation, &self.y) {
+            (Reduction::OfOne(op), None) => (op, Rule::Reduce(op)),
+            (Reduction::Dot, Some(_)) => (ReduceOp::Sum, Rule::Common),
+            _ => return Err(Failure::input("dot takes two arrays, and the other reductions one")),
         };
-        if let Operation::Min | Operation::Max | Operation::Argmin | Operation::Argmax =
-            self.operation
-            && !self.precision.bfloat16
-        {
-            x.require_exact_in(dtype.carrier())?;
-        }
-        with_carrier!(self.precision, dtype, self.compute(device, &x, y.as_ref(), dtype))
-    }
-
-    fn compute<T: Number<Total: Stored, Measure: Stored> + Stored>(
-        &self,
-        device: &Device,
-        x: &Npy,
-        y: Option<&Npy>,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let axis = self.axis_of(y.filter(|y| y.shape.len() > x.shape.len()).unwrap_or(x))?;
-        let total = match dtype.kind {
-            Kind::Float => dtype,
-            Kind::Unsigned => Dtype::U64,
-            Kind::Bool | Kind::Signed => Dtype::I64,
-        };
-        let x: Array<T> = x.upload(device)?;
-        match self.operation {
-            Operation::Sum => self.reduce(ferrokern::Reduce::sum(), axis, &x, total),
-            Operation::Product => self.reduce(ferrokern::Reduce::product(), axis, &x, total),
-            Operation::Min => self.reduce(ferrokern::Reduce::min(), axis, &x, dtype),
-            Operation::Max => self.reduce(ferrokern::Reduce::max(), axis, &x, dtype),
-            Operation::Argmin => self.reduce(ferrokern::Reduce::argmin(), axis, &x, Dtype::I64),
-            Operation::Argmax => self.reduce(ferrokern::Reduce::argmax(), axis, &x, Dtype::I64),
-            Operation::Mean => self.reduce(ferrokern::Reduce::mean(), axis, &x, dtype),
-            Operation::Norm => self.reduce(ferrokern::Reduce::norm(), axis, &x, dtype),
-            Operation::Dot => {
-                let y = y.map(|y| y.upload(device)).transpose()?;
-                let dot = axis.map_or(Dot::new(), |axis| Dot::new().axis(axis));
-                self.deliver(&dot.compute(x.view(), y.as_ref().unwrap_or(&x).view())?, dtype)
-            }
+        let x = self.precision.open(&self.x)?;
+        let y = self.y.as_ref().map(|path| self.precision.open(path)).transpose()?;
+        let arrays = || [&x].into_iter().chain(&y);
+        let types = types_of(rule, arrays(), &[])?;
+        let axis =
+            self.axis_of(y.as_ref().filter(|y| y.shape.len() > x.shape.len()).unwrap_or(&x))?;
+        let reduce = dynamic::Reduce { op, axis, keeps_axes: false };
+        let (result, ()) =
+            reduce.compute(device, &upload(device, arrays(), &types)?, types.written)?;
+        match &self.output {
+            Some(path) => npy::save(path, &result, types.result),
+            None => print_rows(&result, types.result),
         }
     }
 
@@ -100,26 +73,16 @@ impl Reduce {
             axis => Ok(axis.map(|axis| axis.rem_euclid(rank) as usize)),
         }
     }
+}
 
-    fn reduce<T: Number, Op: Reduction<T, Output: Stored>>(
-        &self,
-        reduce: ferrokern::Reduce<Op>,
-        axis: Option<usize>,
-        x: &Array<T>,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let reduce = if let Some(axis) = axis { reduce.axis(axis) } else { reduce };
-        self.deliver(&reduce.compute(x.view())?, dtype)
-    }
-
-    fn deliver<T: Stored>(&self, result: &Array<T>, dtype: Dtype) -> Result<()> {
-        if let Some(path) = &self.output {
-            return npy::save(path, result, dtype);
-        }
-        let texts: Vec<String> =
-            result.to_vec()?.into_iter().map(|value| value.to_value().text(dtype)).collect();
-        texts
-            .chunks(result.shape().last().map_or(1, |&len| len.max(1)))
-            .try_for_each(|row| print(row.join(" ")))
-    }
+/// The text reads back as the same values, with no more digits than a float32 needs if they are such.
+fn print_rows(result: &DynArray, dtype: NumpyType) -> Result<()> {
+    let text = |value: Value| match value.cast(dtype) {
+        Value::Float(value) if dtype.bytes < 8 => format!("{:?}", value as f32),
+        value => value.to_string(),
+    };
+    let texts: Vec<String> = result.download()?.values().map(text).collect();
+    texts
+        .chunks(result.shape().last().map_or(1, |&len| len.max(1)))
+        .try_for_each(|row| print(row.join(" ")))
 }

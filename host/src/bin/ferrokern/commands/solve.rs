@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use ferrokern::{Device, Float, internals};
+use ferrokern::Device;
+use ferrokern::dynamic::{self, Operation, Rule};
 
-use super::members::{self, Fault};
-
+use super::{members, types_of, upload};
 use crate::Result;
-use crate::npy::{Dtype, Npy, Stored};
+use crate::npy::Npy;
 
 #[derive(clap::Args)]
 pub struct Solve {
@@ -25,34 +25,22 @@ pub struct Solve {
 impl Solve {
     pub fn run(&self, device: &Device) -> Result<()> {
         let (a, b) = (Npy::open(&self.a)?, Npy::open(&self.b)?);
-        let dtype = a.dtype.floating().promote(b.dtype.floating());
-        match dtype.carrier() {
-            Dtype::F32 => self.solve::<f32>(device, &a, &b, dtype),
-            _ => self.solve::<f64>(device, &a, &b, dtype),
-        }
+        let types = types_of(Rule::Solve, [&a, &b], &[])?;
+        let inputs = upload(device, [&a, &b], &types)?;
+        let (x, report) = dynamic::Solve.compute(device, &inputs, types.written)?;
+        let core_rank = b.shape.len().min(2);
+        let batch = x.shape()[..x.shape().len() - core_rank].to_vec();
+        let of_a = |member| before_broadcast(member, &batch, &a.shape[..a.shape.len() - 2]);
+        members::save(&self.output, (x, report), core_rank, of_a)
     }
+}
 
-    fn solve<T: Float + Stored>(
-        &self,
-        device: &Device,
-        a: &Npy,
-        b: &Npy,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let (a, b) = (a.upload::<T>(device)?, b.upload::<T>(device)?);
-        let mut x = device.zeros(internals::solution_shape(a.shape(), b.shape())?)?;
-        let report = ferrokern::Solve::new().run(a.view(), b.view(), x.view_mut())?;
-        if x.is_empty() {
-            return members::save(&self.output, x, dtype, Vec::new());
-        }
-
-        // One member of A serves several of X where it is broadcast.
-        let of_a: Vec<_> = report.members()?.into_iter().map(Fault::of).collect();
-        let indices: Vec<i64> = (0..of_a.len() as i64).collect();
-        let indices = device.upload(&indices, &a.shape()[..a.shape().len() - 2])?;
-        let batch = &x.shape()[..x.shape().len() - b.shape().len().min(2)];
-        let indices = indices.view().broadcast(batch)?.to_vec()?;
-        let faults = indices.into_iter().map(|index| of_a[index as usize].clone()).collect();
-        members::save(&self.output, x, dtype, faults)
+/// The row-major index in `own` of the member that is broadcast to this `index` in `batch`.
+fn before_broadcast(mut index: usize, batch: &[usize], own: &[usize]) -> usize {
+    let (mut found, mut stride) = (0, 1);
+    for (&extent, &own) in batch.iter().rev().zip(own.iter().rev()) {
+        found += index % extent % own * stride;
+        (index, stride) = (index / extent, stride * own);
     }
+    found
 }

@@ -3,9 +3,8 @@
 use std::error::Error;
 use std::io::{self, Read};
 
+use ferrokern::dynamic::{Kind, NumpyType};
 use py_literal::Value as Literal;
-
-use super::{Dtype, Kind};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -35,7 +34,7 @@ const ALIASES: [(&[&str], &str); 13] = [
 ];
 
 pub struct Header {
-    pub dtype: Dtype,
+    pub dtype: NumpyType,
     pub is_big_endian: bool,
     pub is_fortran: bool,
     pub shape: Vec<usize>,
@@ -108,7 +107,7 @@ fn read_text(file: &mut dyn Read) -> Result<String, Box<dyn Error>> {
 }
 
 /// The type that `numpy.dtype` makes of `descr`, and whether it is big-endian.
-fn numeric_type(descr: &str) -> Result<(Dtype, bool), String> {
+fn numeric_type(descr: &str) -> Result<(NumpyType, bool), String> {
     let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
     let code = ALIASES.iter().find(|(names, _)| names.contains(&name)).map_or(name, |row| row.1);
     let refuse =
@@ -127,5 +126,5 @@ fn numeric_type(descr: &str) -> Result<(Dtype, bool), String> {
         ("M" | "m" | "V", _) => return refuse("dates, durations or raw bytes"),
         _ => return refuse("an unknown type"),
     };
-    Ok((Dtype { kind, bytes }, descr.starts_with('>')))
+    Ok((NumpyType { kind, bytes }, descr.starts_with('>')))
 }

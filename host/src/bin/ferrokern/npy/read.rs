@@ -5,20 +5,19 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ferrokern::{Array, Device};
+use ferrokern::Device;
+use ferrokern::dynamic::{Dtype, DynArray, Elements, NumpyType, Types, Value};
 
+use super::STANDARD_STREAM;
 use super::header::{Header, read_up_to};
-use super::{Dtype, STANDARD_STREAM, Stored, Value};
 use crate::{Failure, Result};
 
 /// An array as its file has it.
 pub struct Npy {
     path: PathBuf,
-    pub dtype: Dtype,
     pub shape: Vec<usize>,
     is_fortran: bool,
-    is_big_endian: bool,
-    data: Vec<u8>,
+    elements: Elements<'static>,
 }
 
 impl Npy {
@@ -40,25 +39,25 @@ impl Npy {
         let nonzero = nonzero.ok_or_else(|| format!("the size of shape {shape:?} overflows"))?;
         let needed = if shape.contains(&0) { 0 } else { nonzero };
 
-        let data = read_up_to(file, needed as u64)?;
+        let mut data = read_up_to(file, needed as u64)?;
         if data.len() < needed {
             let found = data.len();
             return Err(format!("it is truncated: shape {shape:?} of {dtype} needs {needed} bytes, and {found} follow the header").into());
         }
-        Ok(Self { path: PathBuf::new(), dtype, shape, is_fortran, is_big_endian, data })
+        if is_big_endian {
+            data.chunks_exact_mut(dtype.bytes).for_each(<[u8]>::reverse);
+        }
+        let elements = Elements { of: dtype, bytes: data.into() };
+        Ok(Self { path: PathBuf::new(), shape, is_fortran, elements })
+    }
+
+    pub fn dtype(&self) -> NumpyType {
+        self.elements.of
     }
 
     /// The elements, in the file's order.
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        self.data.chunks_exact(self.dtype.bytes).map(|bytes| {
-            let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
-            let bits = if self.is_big_endian {
-                bytes.iter().fold(0, append)
-            } else {
-                bytes.iter().rev().fold(0, append)
-            };
-            Value::from_bits(self.dtype, bits)
-        })
+        self.elements.values()
     }
 
     /// The greatest magnitude of an element.
@@ -66,40 +65,37 @@ impl Npy {
         self.values().fold(0.0, |largest, value| value.to_f64().abs().max(largest))
     }
 
-    /// Fails unless every element is a value of `dtype`, which the operation works in.
-    pub fn require_exact_in(&self, dtype: Dtype) -> Result<()> {
-        let survives = |value: &Value| {
-            matches!(value, Value::Float(_))
-                || value.cast(dtype).cast(self.dtype) == *value
-                    && value.cast(dtype).to_f64() == value.to_f64()
-        };
-        match self.values().find(|value| !survives(value)) {
-            Some(value) => Err(self.refusal(format_args!(
-                "this operation on {} works in {dtype}, which cannot hold {value}",
-                self.dtype
-            ))),
-            None => Ok(()),
+    /// The same array in another type.
+    pub fn cast(self, to: NumpyType) -> Result<Self> {
+        let elements =
+            Elements { of: to, bytes: self.elements.cast(to)?.bytes.into_owned().into() };
+        Ok(Self { elements, ..self })
+    }
+
+    /// A copy on the device, as an operand of a call with these types.
+    pub fn upload(&self, device: &Device, types: &Types) -> Result<DynArray> {
+        let own = self.dtype();
+        let work = types.work.or(own.dtype()).unwrap_or(own.carrier());
+        if types.must_not_wrap
+            && let Some(value) = self.values().find(|value| !value.fits(work.into()))
+        {
+            let work = NumpyType::from(work);
+            return Err(self.refusal(format_args!(
+                "this operation on {own} works in {work}, which cannot hold {value}"
+            )));
         }
+        self.upload_as(device, work)
     }
 
-    pub fn upload<T: Stored>(&self, device: &Device) -> Result<Array<T>> {
-        self.upload_as(device, |value| value)
-    }
-
-    pub fn upload_as<T: Stored>(
-        &self,
-        device: &Device,
-        convert: impl Fn(Value) -> Value,
-    ) -> Result<Array<T>> {
-        let values: Vec<T> = self.values().map(convert).map(T::from_value).collect();
+    /// A dense, row-major copy on the device.
+    pub fn upload_as(&self, device: &Device, dtype: Dtype) -> Result<DynArray> {
+        let bytes = self.elements.cast(dtype.into())?.bytes;
         let uploaded = if self.is_fortran {
             let reversed: Vec<usize> = self.shape.iter().rev().copied().collect();
-            let order: Vec<usize> = (0..reversed.len()).rev().collect();
-            device
-                .upload(&values, reversed)
-                .and_then(|array| array.view().permute(order)?.to_array())
+            DynArray::upload(device, dtype, &reversed, &bytes)
+                .and_then(|array| array.reversed().cast(dtype))
         } else {
-            device.upload(&values, &self.shape)
+            DynArray::upload(device, dtype, &self.shape, &bytes)
         };
         uploaded.map_err(|error| match error.kind() {
             ferrokern::ErrorKind::InvalidArgument => self.refusal(error),

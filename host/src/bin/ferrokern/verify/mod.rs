@@ -9,8 +9,9 @@ mod reduce;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use ferrokern::Device;
+use ferrokern::dynamic::raw;
 use ferrokern::reference::{Checked, Deviation, Expected};
-use ferrokern::{Device, internals};
 use indicatif::ProgressBar;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -131,7 +132,7 @@ impl Checker<'_> {
             return Ok(None);
         }
         let times = (0..3)
-            .map(|_| internals::time(self.device, &mut call))
+            .map(|_| raw::time(self.device, &mut call))
             .collect::<ferrokern::Result<Vec<_>>>()?;
         Ok(times.into_iter().flatten().min().map(|time| (time, work)))
     }

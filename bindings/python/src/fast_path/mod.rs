@@ -1,6 +1,6 @@
-//! A short way in for calls whose arrays are all PyTorch's, or all CuPy's.
+//! The fast path, for calls whose arrays are all PyTorch's, or all CuPy's.
 //!
-//! The package's general way would double the cost of a call. Whatever is unusual is left to it, and it
+//! The package's general path would double the cost of a call. Whatever is unusual is left to it, and it
 //! also words the errors.
 
 mod reader;
@@ -8,18 +8,19 @@ mod reader;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ferrokern_dynamic::{Dtype, Operand, Tensor, Value};
+use ferrokern::dynamic::{Description, Dtype, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyFloat, PyInt, PyTuple, PyType};
 
-use crate::call::{Call, Prepared, Target};
+use crate::call::{Call, Imported, NewArray, Prepared, Target};
 use crate::device::Device;
+use crate::types::dtype_named;
 use crate::{dlpack, gate};
 use reader::Reader;
 
 /// Prepares calls on plain arrays.
 #[pyclass(frozen, module = "ferrokern._native")]
-pub struct ShortWay {
+pub struct FastPath {
     /// The package's `Library`, which is asked whatever is not known yet.
     #[pyo3(get)]
     library: Py<PyAny>,
@@ -49,7 +50,7 @@ struct Typing {
 }
 
 #[pymethods]
-impl ShortWay {
+impl FastPath {
     #[staticmethod]
     fn of_torch(
         library: Py<PyAny>,
@@ -99,10 +100,10 @@ impl ShortWay {
         let typing = self.typings.get((rule.as_ptr() as usize, digits), || {
             let (result, work, written): (String, Option<String>, _) =
                 library.call_method1("find_types", (&rule, &operands))?.extract()?;
-            let work = work.as_deref().map(dlpack::dtype_named).transpose()?;
+            let work = work.as_deref().map(dtype_named).transpose()?;
             Ok(Typing {
                 _rule: rule.clone().unbind(),
-                result: dlpack::dtype_named(&result).ok(),
+                result: dtype_named(&result).ok(),
                 work,
                 written,
             })
@@ -114,14 +115,18 @@ impl ShortWay {
             Ok(Place { device, stream_lasts, empty })
         })?;
 
-        // SAFETY: it is a stream of that device, and the package knows which ones last.
+        // SAFETY: it is a stream of that device, and the package knows which ones last. The
+        // arrays are held until their work is over.
         let call =
             unsafe { Call::new(place.device.get(), Some(stream), place.stream_lasts, imported) };
         let work = typing.work;
         let target = match out {
             Some(out) if Some(out.dtype()) != typing.result => return Ok(None),
             Some(out) => Target::Given(out),
-            None => Target::NewArray(NewArray { place, typing, reader: self.reader.clone() }),
+            None => {
+                let reader = self.reader.clone();
+                Target::New(Box::new(move |py, shape| place.allocate(py, &reader, &typing, shape)))
+            }
         };
         Ok(Some(Prepared { call, work, target, owners, base_bytes, result: None }))
     }
@@ -134,7 +139,7 @@ struct Imports {
     gpu: Option<i32>,
 }
 
-impl ShortWay {
+impl FastPath {
     fn new(library: Py<PyAny>, types: Vec<Py<PyType>>, reader: Reader) -> Self {
         Self {
             library,
@@ -146,66 +151,58 @@ impl ShortWay {
     }
 
     /// The operand, and the digit for its type.
-    fn operand(&self, object: &Bound<'_, PyAny>, imports: &mut Imports) -> Option<(Operand, u64)> {
+    fn operand(&self, object: &Bound<'_, PyAny>, imports: &mut Imports) -> Option<(Imported, u64)> {
         if let Ok(float) = object.cast_exact::<PyFloat>() {
-            Some((Operand::Scalar(Value::Float(float.value())), 0xf))
+            Some((Imported::Scalar(Value::Float(float.value())), 0xf))
         } else if object.is_instance_of::<PyInt>() {
             // NumPy has its own verdict on an integer that may not fit.
             let value = Value::Integer(object.extract::<i32>().ok()?.into());
             Some((
-                Operand::Scalar(value),
+                Imported::Scalar(value),
                 if object.is_instance_of::<PyBool>() { 0xe } else { 0xd },
             ))
         } else {
-            let tensor = self.import(object, imports)?;
-            let digit = tensor.dtype() as u64;
-            Some((Operand::Array(tensor), digit))
+            let array = self.import(object, imports)?;
+            let digit = array.dtype() as u64;
+            Some((Imported::Array(array), digit))
         }
     }
 
-    fn import(&self, object: &Bound<'_, PyAny>, imports: &mut Imports) -> Option<Tensor> {
+    fn import(&self, object: &Bound<'_, PyAny>, imports: &mut Imports) -> Option<Description> {
         let is_known =
             self.types.iter().any(|known| known.as_ptr() == object.get_type_ptr().cast());
         if !is_known || !self.reader.is_plain(object) {
             return None;
         }
         imports.base_bytes += self.reader.base_bytes(object).ok()?;
-        // SAFETY: it is of this library, and is held until its work is over.
-        let (tensor, (kind, gpu)) = unsafe { self.reader.describe(object) }.ok()?;
+        // SAFETY: it is of this library.
+        let (array, (kind, gpu)) = unsafe { self.reader.describe(object) }.ok()?;
         imports.owners.push(object.clone().unbind());
-        (kind == dlpack::CUDA && *imports.gpu.get_or_insert(gpu) == gpu).then_some(tensor)
+        (kind == dlpack::CUDA && *imports.gpu.get_or_insert(gpu) == gpu).then_some(array)
     }
 }
 
-/// A result that the library allocates, so that it is like any other of its arrays.
-pub struct NewArray {
-    place: Arc<Place>,
-    typing: Arc<Typing>,
-    reader: Arc<Reader>,
-}
-
-impl NewArray {
-    /// # Safety
-    /// The array's memory must stay for as long as its description is in use.
-    pub unsafe fn allocate(
+impl Place {
+    /// A result that the library allocates, so that it is like any other of its arrays. The library
+    /// frees it in the order of the stream that it is made on, which is the call's.
+    fn allocate(
         &self,
         py: Python<'_>,
+        reader: &Reader,
+        typing: &Typing,
         shape: &[usize],
-    ) -> PyResult<(Py<PyAny>, Tensor)> {
+    ) -> PyResult<NewArray> {
         let stride = |axis: usize| {
             shape[axis + 1..]
                 .iter()
                 .fold(1usize, |stride, &extent| stride.saturating_mul(extent.max(1)))
         };
         let strides = PyTuple::new(py, (0..shape.len()).map(stride))?;
-        let object = self.place.empty.bind(py).call1((
-            PyTuple::new(py, shape)?,
-            strides,
-            &self.typing.written,
-        ))?;
-        // SAFETY: it is of this library, and the rest is the caller's contract.
-        let (tensor, _) = unsafe { self.reader.describe(&object) }?;
-        Ok((object.unbind(), tensor))
+        let object =
+            self.empty.bind(py).call1((PyTuple::new(py, shape)?, strides, &typing.written))?;
+        // SAFETY: it is of this library.
+        let (description, _) = unsafe { reader.describe(&object) }?;
+        Ok(NewArray { object: object.unbind(), description, owner: None })
     }
 }
 

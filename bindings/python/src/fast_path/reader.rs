@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use ferrokern_dynamic::Tensor;
+use ferrokern::dynamic::Description;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule};
@@ -64,8 +64,8 @@ impl Reader {
     }
 
     /// # Safety
-    /// It must be an array of this library, whose memory stays for as long as the result is in use.
-    pub unsafe fn describe(&self, array: &Bound<'_, PyAny>) -> PyResult<(Tensor, Location)> {
+    /// It must be an array of this library.
+    pub unsafe fn describe(&self, array: &Bound<'_, PyAny>) -> PyResult<(Description, Location)> {
         let mut tensor = DlTensor::default();
         // SAFETY: the caller's contract. The shape is copied before any Python runs again.
         unsafe {

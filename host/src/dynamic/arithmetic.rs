@@ -1,0 +1,186 @@
+//! Elementwise operations, reductions and matrix products.
+
+use arrayvec::ArrayVec;
+use ferrokern_kernels::elementwise::MapOp;
+
+use super::operation::{arrays, common_shape, common_type, exactly};
+use super::output::Output;
+use super::{BinaryOp, Dtype, DynArray, Input, Operation, ReduceOp, Shape, UnaryOp, Value};
+use crate::array::Untyped;
+use crate::elementwise::{self, Source};
+use crate::error::require;
+use crate::gemm::{self, Product};
+use crate::{Error, Result, reduce};
+
+impl Operation for UnaryOp {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        common_shape(MapOp::Unary(*self).name(), inputs)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        map(MapOp::Unary(*self), 1, inputs, out)
+    }
+}
+
+impl Operation for BinaryOp {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        common_shape(MapOp::Binary(*self).name(), inputs)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        map(MapOp::Binary(*self), 2, inputs, out)
+    }
+}
+
+/// Scalars take the type of the arrays, or else of the output.
+fn map(op: MapOp, arity: usize, inputs: &[Input], out: &DynArray) -> Result<()> {
+    let name = op.name();
+    require!(inputs.len() == arity, name, "expected {arity} operands");
+    let dtype = common_type(name, inputs, out.dtype())?;
+    let mut sources = ArrayVec::<_, 2>::new();
+    for input in inputs {
+        sources.push(match input {
+            Input::Array(array) => Source::Array(array.untyped()),
+            Input::Scalar(value) => Source::Scalar(value.raw(name, dtype)?),
+        });
+    }
+    // SAFETY: the inputs are live and of this type, and `write` vouches for the output.
+    Output::elementwise(name, inputs, out)
+        .write(dtype, |out| unsafe { elementwise::map(op, &sources, out) })
+}
+
+/// Copies an array or a scalar, broadcast and converted.
+#[derive(Clone, Copy, Debug)]
+pub struct Assign;
+
+impl Operation for Assign {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        common_shape("copy", inputs)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        // SAFETY: the input is live, and `write` vouches for the output.
+        Output::elementwise("copy", inputs, out).write(out.dtype(), |out| unsafe {
+            match inputs {
+                [Input::Scalar(value)] => elementwise::fill(value.raw("fill", out.dtype)?, out),
+                _ => elementwise::convert(exactly::<1>("copy", inputs)?[0].untyped(), out),
+            }
+        })
+    }
+}
+
+/// See [`crate::Axpby`]. It holds a and b, and takes x and y.
+#[derive(Clone, Copy, Debug)]
+pub struct Axpby(pub [Value; 2]);
+
+impl Operation for Axpby {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        common_shape(MapOp::Axpby.name(), inputs)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        let name = MapOp::Axpby.name();
+        let (arrays, dtype) = (exactly(name, inputs)?, common_type(name, inputs, out.dtype())?);
+        let coefficients = [self.0[0].raw(name, dtype)?, self.0[1].raw(name, dtype)?];
+        // SAFETY: the inputs are live and of this type, and `write` vouches for the output.
+        Output::elementwise(name, inputs, out).write(dtype, |out| unsafe {
+            elementwise::axpby(coefficients, arrays.map(DynArray::untyped), out)
+        })
+    }
+}
+
+/// See [`crate::Reduce`]. The sum of two arrays is their [dot product](crate::Dot).
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce {
+    /// Which reduction.
+    pub op: ReduceOp,
+    /// The axis to reduce, or else all.
+    pub axis: Option<usize>,
+    /// Whether the result has the reduced axes, with length 1.
+    pub keeps_axes: bool,
+}
+
+impl Reduce {
+    fn is_reduced(&self, axis: usize) -> bool {
+        self.axis.is_none_or(|reduced| reduced == axis)
+    }
+}
+
+impl Operation for Reduce {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        let shape = common_shape(reduce::name(self.op, inputs.len()), inputs)?;
+        let extent = |(axis, extent)| match self.is_reduced(axis) {
+            true => self.keeps_axes.then_some(1),
+            false => Some(extent),
+        };
+        Ok(shape.into_iter().enumerate().filter_map(extent).collect())
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        let name = reduce::name(self.op, inputs.len());
+        let terms: ArrayVec<_, 2> = arrays(inputs).take(2).map(DynArray::untyped).collect();
+        require!(terms.len() == inputs.len().max(1), name, "expected one array or two");
+        let dtype = common_type(name, inputs, out.dtype())?;
+        let result = reduce::result_type(self.op, terms.len(), dtype)
+            .ok_or_else(|| Error::unsupported(name, dtype))?;
+        let squeezed = self.keeps_axes.then(|| out.squeezed(|axis| self.is_reduced(axis)));
+        // SAFETY: the inputs are live and of one type, and `write` vouches for the output.
+        Output::new(name, inputs, squeezed.as_ref().unwrap_or(out))
+            .write(result, |out| unsafe { reduce::reduce(self.op, self.axis, &terms, out) })
+    }
+}
+
+/// See [`crate::Gemm`]. It holds α and β, and takes A and B.
+#[derive(Clone, Copy, Debug)]
+pub struct Gemm(pub [Value; 2]);
+
+impl Gemm {
+    const NAME: &str = "gemm";
+
+    /// See [`crate::Gemm::explain`].
+    pub fn explain(&self, inputs: &[Input], out: &DynArray) -> Result<String> {
+        let [_, dtype] = Self::types(inputs, out.dtype())?;
+        gemm::explain(self.describe(inputs, Untyped { dtype, ..out.untyped() })?, out.device())
+    }
+
+    /// The type of the sums, and that of the C which a kernel writes for an output of `held`.
+    fn types(inputs: &[Input], held: Dtype) -> Result<[Dtype; 2]> {
+        let [a, b] = exactly(Self::NAME, inputs)?.map(|array| array.dtype());
+        let [sum, narrow] = gemm::product_types(a, b)
+            .ok_or_else(|| Error::unsupported(Self::NAME, format_args!("{a} with {b}")))?;
+        Ok([sum, if held == narrow { narrow } else { sum }])
+    }
+
+    fn describe(&self, inputs: &[Input], c: Untyped) -> Result<Option<Product>> {
+        let ([a, b], [sum, _]) = (exactly(Self::NAME, inputs)?, Self::types(inputs, c.dtype)?);
+        let scales = [self.0[0].raw(Self::NAME, sum)?, self.0[1].raw(Self::NAME, sum)?];
+        gemm::describe(sum, scales, [a.untyped(), b.untyped(), c])
+    }
+}
+
+impl Operation for Gemm {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        let [a, b] = exactly(Self::NAME, inputs)?;
+        Ok(gemm::product_shape(a.shape(), b.shape())?.0)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        let [_, dtype] = Self::types(inputs, out.dtype())?;
+        Output::new(Self::NAME, inputs, out).read_if(self.0[1].to_f64() != 0.0).write(dtype, |c| {
+            // SAFETY: A and B are live, and `write` vouches for C.
+            self.describe(inputs, c)?.map_or(Ok(()), |product| unsafe { product.launch(c.device) })
+        })
+    }
+}

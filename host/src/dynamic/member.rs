@@ -1,0 +1,88 @@
+//! What became of each member of a batch, whichever method worked on it.
+
+use std::fmt::{self, Display};
+
+use crate::{
+    Condition, ConditionReport, Convergence, NewtonOutcome, NewtonReport, Regularity, Result,
+};
+
+/// Whether a member's result can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It is regular, or it converged.
+    Good,
+    /// An elimination found something else.
+    Irregular(Regularity),
+    /// An iteration ran out of steps, or stalled.
+    NotConverged,
+    /// An iteration diverged.
+    Diverged,
+}
+
+/// The report on one member. What was not measured is NaN, or 0 steps. Its text follows "member 3".
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    /// Whether its result can be used.
+    pub verdict: Verdict,
+    /// See [`NewtonOutcome::steps`].
+    pub steps: u32,
+    /// See [`NewtonOutcome::residual`].
+    pub residual: f64,
+    /// See [`Condition::reciprocal`].
+    pub reciprocal_condition: f64,
+}
+
+/// A report on a batch.
+pub trait Report {
+    /// Waits for the device, and gives each member in the batch's row-major order.
+    fn each(&self) -> Result<impl Iterator<Item = Member>>;
+}
+
+impl Report for ConditionReport {
+    fn each(&self) -> Result<impl Iterator<Item = Member>> {
+        Ok(self.members()?.into_iter().map(eliminated))
+    }
+}
+
+impl Report for NewtonReport {
+    fn each(&self) -> Result<impl Iterator<Item = Member>> {
+        Ok(self.members()?.into_iter().map(iterated))
+    }
+}
+
+fn eliminated(Condition { regularity, reciprocal }: Condition) -> Member {
+    let verdict = match regularity {
+        Regularity::Regular => Verdict::Good,
+        other => Verdict::Irregular(other),
+    };
+    Member { verdict, steps: 0, residual: f64::NAN, reciprocal_condition: reciprocal }
+}
+
+fn iterated(NewtonOutcome { convergence, steps, residual, fallback }: NewtonOutcome) -> Member {
+    let verdict = match convergence {
+        Convergence::Converged => Verdict::Good,
+        Convergence::NotConverged => Verdict::NotConverged,
+        Convergence::Diverged => Verdict::Diverged,
+    };
+    let own = Member { verdict, steps, residual, reciprocal_condition: f64::NAN };
+    Member { steps, residual, ..fallback.map_or(own, eliminated) }
+}
+
+impl Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { steps, residual, reciprocal_condition, .. } = self;
+        let fate = match self.verdict {
+            Verdict::Good => return f.write_str("is regular"),
+            Verdict::Irregular(how @ Regularity::NearlySingular) => {
+                return write!(
+                    f,
+                    "is {how}: its reciprocal condition is {reciprocal_condition:.1e}"
+                );
+            }
+            Verdict::Irregular(how) => return write!(f, "is {how}"),
+            Verdict::NotConverged => "did not converge",
+            Verdict::Diverged => "diverged",
+        };
+        write!(f, "{fate}: its residual is {residual:.3e} after {steps} steps")
+    }
+}

@@ -1,0 +1,35 @@
+//! The run-time layer, on which the command, C and Python are built. It is not part of the supported API.
+//!
+//! A [`DynArray`] has its type as a value. An [`Operation`] knows the shape of its result, and keeps
+//! its output apart from its inputs, which the borrow checker does for Rust callers. Its inputs must
+//! already have a type with kernels: a [`Rule`] says which, for NumPy's types.
+
+mod arithmetic;
+mod array;
+mod elements;
+mod kronmult;
+mod linalg;
+mod member;
+mod numpy;
+mod operation;
+mod output;
+pub mod raw;
+mod rules;
+mod tables;
+mod value;
+
+pub use arithmetic::{Assign, Axpby, Gemm, Reduce};
+pub use array::{Description, DynArray};
+pub use elements::Elements;
+pub use ferrokern_kernels::operations::{BinaryOp, Entry, ReduceOp, Section, UnaryOp};
+pub use ferrokern_kernels::scalar::Dtype;
+pub use kronmult::{Kronmult, KronmultPlan, Routing};
+pub use linalg::{Factors, Inverse, Kept, Newton, Solve};
+pub use member::{Member, Report, Verdict};
+pub use numpy::{Kind, NumpyType};
+pub use operation::{Input, Operation};
+pub use rules::{Argument, Rule, Types};
+pub use tables::{PointerTables, TablePlan};
+pub use value::Value;
+
+pub use crate::array::layout::Shape;
