@@ -1,0 +1,10 @@
+// Written by `cargo xtask build-ptx`.
+&[
+    ("gemm", include_bytes!("gemm.bin")),
+    ("kernel", include_bytes!("kernel.bin")),
+    ("kronmult", include_bytes!("kronmult.bin")),
+    ("lu", include_bytes!("lu.bin")),
+    ("map", include_bytes!("map.bin")),
+    ("newton", include_bytes!("newton.bin")),
+    ("reduce", include_bytes!("reduce.bin")),
+]
