@@ -1,8 +1,9 @@
 //! Matrix products, beside the faster of cuBLAS and cuBLASLt.
 
 use anyhow::{Result, bail};
+use ferrokern::internals::{self, Overrides};
 use ferrokern::reference::{self, Checked, Expected};
-use ferrokern::{Gemm, Multiply, Number};
+use ferrokern::{Gemm, Multiply, Number, View, ViewMut};
 
 use crate::cublas::Product;
 use crate::data::{Random, check, samples};
@@ -34,18 +35,23 @@ pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + 
         println!("{}", Gemm::new().explain(a, b, c.view())?);
     }
     let mut ours = || Ok(Gemm::new().run(a, b, c.view_mut())?);
-    let mut cublas = bench.cublas.as_ref().map(|cublas| || cublas.gemm(&products[0]));
+    // cuBLAS refuses bytes whose rows are not whole words.
+    let mut cublas = (bench.cublas.as_ref().map(|cublas| || cublas.gemm(&products[0])))
+        .filter(|call| size_of::<T>() > 1 || call().is_ok());
     let mut lt = bench
         .cublas
         .as_ref()
         .and_then(|cublas| cublas.prepare_lt(&products[1]).ok())
         .filter(|call| call().is_ok());
+    let runs = [true, cublas.is_some(), lt.is_some()];
     let mut calls: Vec<Call> = vec![&mut ours];
     calls.extend(cublas.as_mut().map(|call| call as Call));
     calls.extend(lt.as_mut().map(|call| call as Call));
     let times = bench.timer.medians(&mut calls)?;
 
     let contestants = [("Ferrokern", &c), ("cuBLAS", &of_cublas), ("cuBLASLt", &of_lt)];
+    let contestants: Vec<_> =
+        contestants.into_iter().zip(runs).filter(|of| of.1).map(|of| of.0).collect();
     for member in samples(batch) {
         for (row, column) in samples(m)
             .into_iter()
@@ -60,7 +66,7 @@ pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + 
             let is_narrow = size_of::<T::Output>() < size_of::<S>();
             let slack = if is_narrow { T::Output::ROUNDOFF * (k as f64).sqrt() } else { 0.0 };
             let theirs = Expected { allowed: ours.allowed + slack, ..ours };
-            for (name, c) in &contestants[..times.len()] {
+            for (name, c) in &contestants {
                 check(
                     name,
                     c.view().select(0, member)?.select(0, row)?.select(0, column)?,
@@ -70,9 +76,31 @@ pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + 
         }
     }
     let peers = contestants.iter().zip(&times).skip(1).map(|((name, _), &time)| (*name, time));
-    Ok(Row {
-        microseconds: times[0],
-        work: Work::Operations(2 * batch * m * n * k),
-        peer: peers.min_by(|a, b| a.1.total_cmp(&b.1)),
-    })
+    let peer = peers.min_by(|a, b| a.1.total_cmp(&b.1));
+    bench.timed_plans.replace(time_plans(bench, [a, b], c.view_mut())?);
+    Ok(Row { microseconds: times[0], work: Work::Operations(2 * batch * m * n * k), peer })
+}
+
+/// The description and the time of each plan, in the planner's order.
+fn time_plans<T: Multiply<T>>(
+    bench: &Bench,
+    [a, b]: [View<'_, T>; 2],
+    c: ViewMut<'_, T::Output>,
+) -> Result<Vec<(String, f64)>> {
+    let (mut plans, mut best) = (Vec::new(), f64::INFINITY);
+    for plan_rank in 0..bench.plans {
+        // A product is planned for the device of its C.
+        let device =
+            internals::with_overrides(&bench.device, Overrides { plan_rank, ..bench.overrides });
+        // SAFETY: it is C itself, which is borrowed exclusively, on the same stream.
+        let mut c = unsafe {
+            ViewMut::<T::Output>::from_raw_parts(&device, c.address(), c.shape(), c.strides())
+        }?;
+        let Ok(description) = Gemm::new().explain(a, b, c.view()) else { break };
+        let mut call = || Ok(Gemm::new().run(a, b, c.view_mut())?);
+        let time = bench.timer.quickly(&mut call, 1.5 * best + 5.0)?;
+        best = best.min(time);
+        plans.push((description, time));
+    }
+    Ok(plans)
 }

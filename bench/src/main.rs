@@ -4,14 +4,17 @@ mod chart;
 mod cublas;
 mod data;
 mod direct;
+mod draw;
 mod gemm;
 mod kronmult;
 mod lapack;
 mod memory_bound;
 mod newton;
 mod results;
+mod summary;
 mod timer;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -48,6 +51,18 @@ struct Arguments {
     /// Take the cases from a sweep of kronmult over n = 2…10 and d = 1…6 instead
     #[arg(long)]
     kronmult_sizes: bool,
+    /// Draw the cases at random instead. The filters are then families: gemm, batched, inverse, kronmult or memory
+    #[arg(long, value_name = "SEED")]
+    draw: Option<u64>,
+    /// How many to draw of each family
+    #[arg(long, default_value_t = 100, requires = "draw")]
+    count: usize,
+    /// Also time every legal plan of each GEMM, or the N that the planner thinks cheapest
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1000000", require_equals = true)]
+    plans: Option<usize>,
+    /// The most times to repeat a case
+    #[arg(long, default_value_t = 41, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
     /// Use this kernel variant wherever it is legal
     #[arg(long)]
     variant: Option<String>,
@@ -71,6 +86,11 @@ struct Bench {
     timer: Timer,
     cublas: Option<Cublas>,
     explains: bool,
+    overrides: Overrides,
+    /// How many plans of a GEMM to time.
+    plans: usize,
+    /// Those of the last case, as [`Timing::plans`] has them.
+    timed_plans: RefCell<Vec<(String, f64)>>,
 }
 
 /// What a case did in one call.
@@ -95,6 +115,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let cases = select(arguments);
+    ensure!(!cases.is_empty(), "there are no such cases");
     if arguments.list {
         println!("{}", cases.join("\n"));
         return Ok(());
@@ -103,6 +124,10 @@ fn run(arguments: &Arguments) -> Result<()> {
         Some(path) => Results::load(path)?,
         None => measure_all(arguments, &cases)?,
     };
+    if arguments.draw.is_some() {
+        summary::print_families(&results);
+    }
+    summary::print_choices(&results);
     if let Some(path) = &arguments.json {
         results.save(path)?;
     }
@@ -131,7 +156,15 @@ fn measure_all(arguments: &Arguments, cases: &[String]) -> Result<Results> {
             Ok(row) => {
                 progress.suspend(|| println!("{case:<48}{}", row.columns(copy_gbps)));
                 let (peer, peer_us) = row.peer.map(|(name, us)| (name.into(), us)).unzip();
-                rows.push(Timing { case: case.clone(), us: row.microseconds, peer, peer_us });
+                let (case, plans) = (case.clone(), bench.timed_plans.take());
+                let timing =
+                    rows.push_mut(Timing { case, us: row.microseconds, peer, peer_us, plans });
+                if let Some(((best, us), excess)) = timing.best().zip(timing.excess()) {
+                    let (count, excess) = (timing.plans.len(), 100.0 * excess);
+                    progress.suspend(|| {
+                        println!("  {excess:.0}% over the best of {count}, {us:.1} µs: {best}")
+                    });
+                }
             }
             Err(error) => progress.suspend(|| println!("{case:<48}FAILED: {error:#}")),
         }
@@ -143,6 +176,9 @@ fn measure_all(arguments: &Arguments, cases: &[String]) -> Result<Results> {
 }
 
 fn select(arguments: &Arguments) -> Vec<String> {
+    if let Some(seed) = arguments.draw {
+        return draw::cases(seed, arguments.count, &arguments.filters);
+    }
     let listed = if arguments.kronmult_sizes {
         kronmult::size_sweep()
     } else {
@@ -181,10 +217,21 @@ impl Bench {
                 .with_context(|| format!("this card has no variant {name}"))
         };
         let variant = arguments.variant.as_ref().map(known).transpose()?;
-        let device =
-            internals::with_overrides(&device, Overrides { variant, ..Overrides::default() });
-        let cublas = (!arguments.no_peer).then(|| Cublas::new(&device)).transpose()?;
-        Ok(Self { timer: Timer::new(&device)?, device, cublas, explains: arguments.explain })
+        let overrides = Overrides { variant, ..Overrides::default() };
+        let device = internals::with_overrides(&device, overrides);
+        if arguments.plans.is_some() {
+            internals::compile(&device, "gemm_");
+            internals::compile(&device, "map_copy");
+        }
+        Ok(Self {
+            cublas: (!arguments.no_peer).then(|| Cublas::new(&device)).transpose()?,
+            timer: Timer::new(&device, arguments.rounds.into())?,
+            device,
+            explains: arguments.explain,
+            overrides,
+            plans: arguments.plans.unwrap_or(0),
+            timed_plans: RefCell::default(),
+        })
     }
 
     fn measure(&self, case: &str) -> Result<Row> {

@@ -1,13 +1,16 @@
 //! Reductions and elementwise operations, which are measured against the copy rate.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ferrokern::reference::{self, Checked, Expected};
 use ferrokern::{Binary, Number, Reduce, View};
 
 use crate::data::{PERIOD, Random, check, samples};
 use crate::{Bench, Row, Work, numbers};
 
-/// `LEN`, or `ROWSxCOLUMNS/axisK`.
+/// Elements between the rows of a padded matrix.
+const PADDING: usize = 64;
+
+/// `LEN`, or `ROWSxCOLUMNS` and then `axisK`, or `transposed` or `padded` for all elements.
 pub fn reduce<T: Number<Total = T> + Checked>(
     bench: &Bench,
     operation: &str,
@@ -17,6 +20,9 @@ pub fn reduce<T: Number<Total = T> + Checked>(
         (Some(shape), None) if shape.len() == 1 => (vec![1, shape[0]], 1),
         (Some(shape), Some(&"axis0")) if shape.len() == 2 => (shape, 0),
         (Some(shape), Some(&"axis1")) if shape.len() == 2 => (shape, 1),
+        (Some(shape), Some(&twist @ ("transposed" | "padded"))) if shape.len() == 2 => {
+            return sum_of_view::<T>(bench, operation, [shape[0], shape[1]], twist == "padded");
+        }
         _ => bail!("no such case"),
     };
     // Half of the factors are the reciprocals of the others, which keeps a product of 2²⁸ of them in
@@ -87,6 +93,23 @@ pub fn reduce<T: Number<Total = T> + Checked>(
     })
 }
 
+/// The sum of a matrix that is padded, or else transposed. It must have the bits of its copy's.
+fn sum_of_view<T: Number<Total = T> + Checked>(
+    bench: &Bench,
+    operation: &str,
+    [rows, columns]: [usize; 2],
+    is_padded: bool,
+) -> Result<Row> {
+    ensure!(operation == "sum", "no such case");
+    let stored = if is_padded { [rows, columns + PADDING] } else { [columns, rows] };
+    let data = Random::<T>::mapped(&bench.device, &stored, |value| value / 4096.0)?;
+    let x = if is_padded { data.view()?.slice(1, ..columns)? } else { data.view()?.t() };
+    let mut out = bench.device.zeros::<T>([])?;
+    let times = bench.timer.medians(&mut [&mut || Ok(Reduce::sum().run(x, out.view_mut())?)])?;
+    check("Ferrokern", out.view(), &[Expected::exactly(x.to_array()?.sum()?.widen())])?;
+    Ok(Row { microseconds: times[0], work: Work::Bytes(x.len() * size_of::<T>()), peer: None })
+}
+
 /// `LEN` or `ROWSxCOLUMNS`, then perhaps `misaligned`, `broadcast-row` or `transposed`.
 pub fn map<T: Number + Checked>(bench: &Bench, operation: &str, case: &[&str]) -> Result<Row> {
     let shape = match case.first().map(|shape| numbers(shape)).as_deref() {
@@ -105,7 +128,7 @@ pub fn map<T: Number + Checked>(bench: &Bench, operation: &str, case: &[&str]) -
     let b = if twist == Some("broadcast-row") {
         operand(1)?.select(0, 0)?.broadcast(shape)?
     } else {
-        operand(1)?
+        operand(1)?.reshape(a.shape())?
     };
     let (arrays, exact): (usize, fn(f64, f64) -> f64) = match operation {
         "add" => (if twist == Some("broadcast-row") { 2 } else { 3 }, |a, b| a + b),
@@ -123,14 +146,16 @@ pub fn map<T: Number + Checked>(bench: &Bench, operation: &str, case: &[&str]) -
         }?)
     }])?;
 
-    for column in samples(a.shape()[1]) {
-        let (a, b) = (data[0].values(a.select(1, column)?), data[1].values(b.select(1, column)?));
+    // A few of the short lines, which together reach both ends of the long ones.
+    let axis = usize::from(a.shape()[1] >= a.shape()[0]);
+    for line in samples(a.shape()[axis]) {
+        let (a, b) = (data[0].values(a.select(axis, line)?), data[1].values(b.select(axis, line)?));
         let expected: Vec<_> = a
             .into_iter()
             .zip(b)
             .map(|(a, b)| Expected::exactly(T::narrow(exact(a, b)).widen()))
             .collect();
-        check("Ferrokern", out.view().select(1, column)?, &expected)?;
+        check("Ferrokern", out.view().select(axis, line)?, &expected)?;
     }
     Ok(Row { microseconds: times[0], work: Work::Bytes(arrays * len * size_of::<T>()), peer: None })
 }

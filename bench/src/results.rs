@@ -21,6 +21,21 @@ pub struct Timing {
     pub us: f64,
     pub peer: Option<String>,
     pub peer_us: Option<f64>,
+    /// Each plan's description and time, from the one that the planner chose on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plans: Vec<(String, f64)>,
+}
+
+impl Timing {
+    /// The fastest plan.
+    pub fn best(&self) -> Option<&(String, f64)> {
+        self.plans.iter().min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// How much slower than that the chosen plan is: 0.1 for 10%.
+    pub fn excess(&self) -> Option<f64> {
+        Some(self.plans.first()?.1 / self.best()?.1 - 1.0)
+    }
 }
 
 impl Results {

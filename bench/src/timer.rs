@@ -12,7 +12,6 @@ use ferrokern::{Array, Device, Reduce, internals};
 const FLUSH_BYTES: usize = 512 << 20;
 
 const LEAST_ROUNDS: usize = 7;
-const MOST_ROUNDS: usize = 41;
 const TIME_PER_CASE: Duration = Duration::from_millis(200);
 
 /// Queues one call.
@@ -22,13 +21,14 @@ pub struct Timer {
     device: Device,
     filler: Array<f32>,
     sink: RefCell<Array<f32>>,
+    most_rounds: usize,
 }
 
 impl Timer {
-    pub fn new(device: &Device) -> Result<Self> {
+    pub fn new(device: &Device, most_rounds: usize) -> Result<Self> {
         let (filler, sink) =
             (device.full(1.0, [FLUSH_BYTES / size_of::<f32>()])?, device.zeros([])?);
-        Ok(Self { device: device.clone(), filler, sink: sink.into() })
+        Ok(Self { device: device.clone(), filler, sink: sink.into(), most_rounds })
     }
 
     /// The median time of each call, in microseconds. The calls take turns, after one untimed round.
@@ -45,7 +45,7 @@ impl Timer {
         prepare()?;
         calls.iter_mut().try_for_each(|call| self.once(*call).map(drop))?;
         let (mut times, start) = (vec![Vec::new(); calls.len()], Instant::now());
-        for round in 0..MOST_ROUNDS {
+        for round in 0..self.most_rounds {
             if round >= LEAST_ROUNDS && start.elapsed() > TIME_PER_CASE {
                 break;
             }
@@ -59,6 +59,17 @@ impl Timer {
             times[times.len() / 2].as_secs_f64() * 1e6
         };
         Ok(times.into_iter().map(median).collect())
+    }
+
+    /// The median of three times of a call, or its first if that is over `hopeless` microseconds.
+    pub fn quickly(&self, call: Call, hopeless: f64) -> Result<f64> {
+        let mut once = || anyhow::Ok(self.once(call)?.as_secs_f64() * 1e6);
+        let first = once()?;
+        if first > hopeless {
+            return Ok(first);
+        }
+        let (second, third) = (once()?, once()?);
+        Ok(first.clamp(second.min(third), second.max(third)))
     }
 
     /// The rate of the driver's own copy of 1 GiB, bytes read plus written.

@@ -15,6 +15,8 @@ use crate::{Device, Result};
 pub struct Overrides {
     /// A variant to choose wherever it is legal, whatever it costs.
     pub variant: Option<&'static str>,
+    /// How many cheaper plans of a GEMM to pass over. If no plan is left, the call is refused.
+    pub plan_rank: usize,
     /// A lower limit on scratch memory, so that small batches are split as large ones are.
     pub scratch_bytes: Option<usize>,
     /// A lower limit on the blocks of one launch.
@@ -24,7 +26,7 @@ pub struct Overrides {
 /// The same device, for arrays whose operations are planned with `overrides`.
 pub fn with_overrides(device: &Device, overrides: Overrides) -> Device {
     device.with_card(|card| {
-        card.forced = overrides.variant;
+        (card.forced, card.plan_rank) = (overrides.variant, overrides.plan_rank);
         card.scratch_bytes = overrides.scratch_bytes.unwrap_or(card.scratch_bytes);
         card.blocks_per_launch = overrides.blocks_per_launch.unwrap_or(card.blocks_per_launch);
     })
@@ -41,6 +43,11 @@ pub fn simulator(architecture: u32, seed: u64) -> Result<Device> {
 #[cfg(feature = "simulator")]
 pub fn posing_as(card: &Datasheet) -> Device {
     Device::simulating(card, 0)
+}
+
+/// Has the driver compile, side by side, every variant whose name starts with `prefix`.
+pub fn compile(device: &Device, prefix: &str) {
+    device.compile_all(variants(device).into_iter().filter(|name| name.starts_with(prefix)));
 }
 
 /// How often each variant has been launched since the last call.

@@ -8,6 +8,59 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The values of a `ferrokern_reduction`.
+
+// The sum.
+#define FERROKERN_SUM 0
+// The product.
+#define FERROKERN_PRODUCT 1
+// The least element.
+#define FERROKERN_MIN 2
+// The greatest element.
+#define FERROKERN_MAX 3
+// The index of the first least element.
+#define FERROKERN_ARGMIN 4
+// The index of the first greatest element.
+#define FERROKERN_ARGMAX 5
+// The mean.
+#define FERROKERN_MEAN 6
+// The 2-norm.
+#define FERROKERN_NORM 7
+
+// The values of a `ferrokern_unary_operation`.
+
+// The negative. The least integer stays as it is.
+#define FERROKERN_NEG 0
+// The absolute value. The least integer stays as it is.
+#define FERROKERN_ABS 1
+// The square root of floats, correctly rounded.
+#define FERROKERN_SQRT 2
+// The exponential of floats.
+#define FERROKERN_EXP 3
+// The natural logarithm of floats.
+#define FERROKERN_LOG 4
+// The hyperbolic tangent of floats.
+#define FERROKERN_TANH 5
+// The sine of floats, in radians.
+#define FERROKERN_SIN 6
+// The cosine of floats, in radians.
+#define FERROKERN_COS 7
+
+// The values of a `ferrokern_binary_operation`.
+
+// a + b.
+#define FERROKERN_ADD 0
+// a - b.
+#define FERROKERN_SUB 1
+// a * b.
+#define FERROKERN_MUL 2
+// a / b. Integers round down and give 0 for b = 0, like NumPy's floor_divide.
+#define FERROKERN_DIV 3
+// The lesser, or NaN if either is NaN. -0 is below +0.
+#define FERROKERN_MINIMUM 4
+// The greater, or NaN if either is NaN. -0 is below +0.
+#define FERROKERN_MAXIMUM 5
+
 // The most axes that an array has.
 #define FERROKERN_MAX_RANK 8
 
@@ -153,66 +206,6 @@ typedef struct {
 
 // `uint8_t`.
 #define FERROKERN_U8 7
-
-// The sum.
-#define FERROKERN_SUM 0
-
-// The product.
-#define FERROKERN_PRODUCT 1
-
-// The least element.
-#define FERROKERN_MIN 2
-
-// The greatest element.
-#define FERROKERN_MAX 3
-
-// The index of the first least element.
-#define FERROKERN_ARGMIN 4
-
-// The index of the first greatest element.
-#define FERROKERN_ARGMAX 5
-
-// The mean.
-#define FERROKERN_MEAN 6
-
-// The 2-norm.
-#define FERROKERN_NORM 7
-
-// -x.
-#define FERROKERN_NEG 0
-
-// |x|.
-#define FERROKERN_ABS 1
-
-// The square root.
-#define FERROKERN_SQRT 2
-
-// e to the x.
-#define FERROKERN_EXP 3
-
-// The natural logarithm.
-#define FERROKERN_LOG 4
-
-// The hyperbolic tangent.
-#define FERROKERN_TANH 5
-
-// a + b.
-#define FERROKERN_ADD 0
-
-// a - b.
-#define FERROKERN_SUB 1
-
-// a * b.
-#define FERROKERN_MUL 2
-
-// a / b. Integers round down, and give 0 for b = 0.
-#define FERROKERN_DIV 3
-
-// The lesser, or NaN if either is.
-#define FERROKERN_MINIMUM 4
-
-// The greater, or NaN if either is.
-#define FERROKERN_MAXIMUM 5
 
 // It is regular, or it converged.
 #define FERROKERN_GOOD 0

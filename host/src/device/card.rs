@@ -42,6 +42,8 @@ pub(crate) struct Card {
     pub scratch_bytes: usize,
     /// The one variant that a [search](Self::search) tries before all others.
     pub forced: Option<&'static str>,
+    /// How many cheaper plans GEMM's planner passes over.
+    pub plan_rank: usize,
 }
 
 /// Shared memory that the driver keeps for each resident block.
@@ -61,6 +63,7 @@ impl Card {
             blocks_per_launch,
             scratch_bytes,
             forced: None,
+            plan_rank: 0,
         }
     }
 

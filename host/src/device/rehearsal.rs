@@ -24,6 +24,14 @@ impl Drop for Guard {
 }
 
 impl Device {
+    pub(crate) fn compile_all(&self, names: impl Iterator<Item = &'static str>) {
+        match &self.state.backend {
+            Backend::Gpu(gpu) => gpu.compile_all(names.collect()),
+            #[cfg(feature = "simulator")]
+            Backend::Simulated(_) => {}
+        }
+    }
+
     /// Runs `operation`, perhaps twice. So it must read nothing back, and overwrite none of its inputs.
     pub(crate) fn rehearsing<R>(&self, mut operation: impl FnMut() -> Result<R>) -> Result<R> {
         match &self.state.backend {

@@ -66,20 +66,23 @@ pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
 }
 
 fn search(card: &Card, product: &Product) -> Option<GemmPlan> {
-    let plans = [false, true].into_iter().flat_map(|is_transposed| {
+    let mut plans = Vec::new();
+    for is_transposed in [false, true] {
         let product = if is_transposed { product.transposed() } else { *product };
         let bytes: f64 = (0..2).map(|side| product.operand(side).bytes()).sum();
         let memory_cycles = card.memory_cycles(bytes) / READING_SHARE;
         let planner = Planner { card, product: &product, is_transposed, memory_cycles };
-        let covering = card.cheapest(|variant: &'static Variant<GemmParams>| {
-            planner.cheapest_split(Kernel::Covering(variant), variant, &variant.spec)
-        });
-        let warp_specialized = card.cheapest(|variant: &'static Variant<WarpSpecializedParams>| {
-            planner.cheapest_split(Kernel::WarpSpecialized(variant), variant, &variant.spec.common)
-        });
-        covering.into_iter().chain(warp_specialized)
-    });
-    plans.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+        for variant in card.candidates::<GemmParams>() {
+            plans.extend(planner.splits(Kernel::Covering(variant), variant, &variant.spec));
+        }
+        for variant in card.candidates::<WarpSpecializedParams>() {
+            let spec = &variant.spec.common;
+            plans.extend(planner.splits(Kernel::WarpSpecialized(variant), variant, spec));
+        }
+    }
+    let mut plans = plans.concat();
+    plans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    plans.get(card.plan_rank).map(|&(_, plan)| plan)
 }
 
 struct Planner<'a> {
@@ -91,12 +94,12 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn cheapest_split<P: Params>(
+    fn splits<P: Params>(
         &self,
         kernel: Kernel,
         variant: &Variant<P>,
         spec: &'static GemmSpec,
-    ) -> Option<(f64, GemmPlan)> {
+    ) -> Option<Vec<(f64, GemmPlan)>> {
         let repacks = self
             .repacks_if_legal(kernel, spec)
             .filter(|_| variant.cluster <= self.card.multiprocessors)?;
@@ -111,9 +114,12 @@ impl Planner<'_> {
             u64::from(self.card.multiprocessors / variant.cluster * spec.jobs_per_block);
 
         let rounds = 0..=if self.product.may_use_scratch { u64::from(resident) } else { 0 };
-        let plans = rounds.map(|rounds| {
-            let wanted = (rounds * jobs_per_round / unsplit).max(1);
-            let split_depth = k.div_ceil(wanted).max(1).next_multiple_of(tile_k);
+        let mut depths: Vec<_> = rounds
+            .map(|rounds| (rounds * jobs_per_round / unsplit).max(1))
+            .map(|wanted| k.div_ceil(wanted).max(1).next_multiple_of(tile_k))
+            .collect();
+        depths.dedup();
+        let plans = depths.into_iter().map(|split_depth| {
             let splits = k.div_ceil(split_depth).max(1);
             let (is_transposed, jobs) = (self.is_transposed, unsplit * splits);
             let plan =
@@ -124,7 +130,7 @@ impl Planner<'_> {
             let overlapped = in_kernel.max(in_memory) + UNHIDDEN_SHARE * in_kernel.min(in_memory);
             (overlapped + self.other_cycles(&plan), plan)
         });
-        plans.min_by(|a, b| a.0.total_cmp(&b.0))
+        Some(plans.collect())
     }
 
     /// Which operands the kernel needs repacked, or `None` if it cannot take the product.
