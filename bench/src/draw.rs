@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 /// The families, each with the way to draw one case.
-pub const FAMILIES: [(&str, fn(&mut Dice) -> String); 5] = [
+const FAMILIES: [(&str, Draw); 5] = [
     ("gemm", gemm),
     ("batched", batched),
     ("inverse", inverse),
@@ -15,7 +15,9 @@ pub const FAMILIES: [(&str, fn(&mut Dice) -> String); 5] = [
     ("memory", memory),
 ];
 
-pub struct Dice(SmallRng);
+type Draw = fn(&mut Dice) -> String;
+
+struct Dice(SmallRng);
 
 /// `count` cases of each of the `families`, or of all if none is named. A family's cases do not depend
 /// on which others are drawn.

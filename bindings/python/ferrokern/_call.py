@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _array, _devices, _native
 from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of
-from ._libraries import OWN, Library, export, library_of, fast_paths
+from ._libraries import OWN, Library, export, fast_paths, library_of
 from ._native import Device, Request
 from ._operands import NUMBERS, Array, require_no_mask
 

@@ -38,8 +38,12 @@ def floor_divide(a: Array, b: Array, *, out: Array | None = None) -> Array:
 def axpby(a: float, x: Array, b: float, y: Array, *, out: Array | None = None) -> Array:
     """a * x + b * y for numbers a and b, in one pass over memory."""
     x, y = as_array(x), as_array(y)
-    rule = _axpby_rule(getattr(a, "dtype", type(a)), x.dtype, getattr(b, "dtype", type(b)), y.dtype)
+    rule = _axpby_rule(_type_of(a), x.dtype, _type_of(b), y.dtype)
     return call(_native.axpby, rule, (x, y), out, a, b)[0]
+
+
+def _type_of(number: Any) -> Any:
+    return getattr(number, "dtype", type(number))
 
 
 @lru_cache(None, typed=True)

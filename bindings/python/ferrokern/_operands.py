@@ -6,7 +6,7 @@ import numpy as np
 
 from ._array import Host
 from ._dtypes import require_real
-from ._libraries import library_of, fast_paths
+from ._libraries import fast_paths, library_of
 
 Array = Any
 """A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""

@@ -220,7 +220,9 @@ def test_types_are_numpys():
                 getattr(fk, name)(*operands)
             continue
         are_bytes = name == "matmul" and [x.dtype.char for x in operands] == ["b", "B"]
-        assert_agrees(getattr(fk, name)(*operands), expected.astype("i4") if are_bytes else expected)
+        assert_agrees(
+            getattr(fk, name)(*operands), expected.astype("i4") if are_bytes else expected
+        )
 
 
 def test_uint64_wraps_but_is_never_misordered():
