@@ -3,6 +3,7 @@
 //! A clock ticks at every barrier, and each 4-byte word remembers who last wrote it, who has read
 //! it and when. Two threads may touch a word, one of them writing, only if a barrier that holds
 //! both lies between. So a missing barrier is found whatever order the threads happen to run in.
+//! Only writes to different bytes of a word need none.
 
 use std::ops::Range;
 
@@ -23,6 +24,8 @@ struct Access {
 #[derive(Clone, Copy, Default)]
 struct History {
     write: Access,
+    /// The bytes of that write, as bits.
+    written: u8,
     read: Access,
     copy_in_flight: bool,
 }
@@ -41,6 +44,16 @@ impl Observer {
         access.time < self.block_barrier
             || (access.warp == self.now.warp
                 && (access.lane == self.now.lane || access.time < self.warp_barrier))
+    }
+
+    /// The record of this access together with an `earlier` one.
+    #[inline]
+    fn beside(&self, earlier: Access) -> Access {
+        match earlier {
+            _ if self.comes_after(earlier) => self.now,
+            _ if earlier.warp == self.now.warp => Access { lane: SEVERAL, ..self.now },
+            _ => Access { warp: SEVERAL, ..self.now },
+        }
     }
 }
 
@@ -92,11 +105,7 @@ impl SharedMemory {
         let (me, range) = (self.observer(thread), self.range(offset, len)?);
         for word in &mut self.history[words(&range)] {
             check_settled(word, &me, offset)?;
-            word.read = match word.read {
-                earlier if me.comes_after(earlier) => me.now,
-                earlier if earlier.warp == me.now.warp => Access { lane: SEVERAL, ..me.now },
-                _ => Access { warp: SEVERAL, ..me.now },
-            };
+            word.read = me.beside(word.read);
         }
         Ok(&self.bytes[range])
     }
@@ -109,12 +118,17 @@ impl SharedMemory {
         len: usize,
     ) -> Result<&mut [u8], FaultKind> {
         let (me, range) = (self.observer(thread), self.range(offset, len)?);
+        let bytes = if len < WORD { ((1 << len) - 1) << (range.start % WORD) } else { u8::MAX };
         for word in &mut self.history[words(&range)] {
-            check_settled(word, &me, offset)?;
+            if word.copy_in_flight || word.written & bytes != 0 {
+                check_settled(word, &me, offset)?;
+            }
             if !me.comes_after(word.read) {
                 return Err(FaultKind::Race { offset, other: "read" });
             }
-            word.write = me.now;
+            let is_forgotten = word.write.time < me.block_barrier;
+            word.written = if is_forgotten { bytes } else { word.written | bytes };
+            word.write = me.beside(word.write);
         }
         Ok(&mut self.bytes[range])
     }

@@ -69,6 +69,14 @@ fn a_missing_barrier_before_an_overwrite() {
 }
 
 #[test]
+fn two_writes_to_one_half_of_a_word() {
+    // SAFETY: the offsets are aligned, and within shared memory.
+    let halves = |sharers| run(|me, _| unsafe { thread::store_shared(me / sharers * 2, 7u16) });
+    assert!(halves(1).is_ok());
+    assert!(matches!(halves(2), Err(FaultKind::Race { .. })));
+}
+
+#[test]
 fn a_barrier_that_not_all_threads_reach() {
     for stragglers in [1, 32] {
         let outcome = run(|me, _| {
