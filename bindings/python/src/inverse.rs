@@ -12,12 +12,14 @@ type Failures = Vec<(usize, String, bool)>;
 
 /// Waits for the report, if the call `checks` it.
 fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
-    let failure = |(index, member): (usize, Member)| match member.verdict {
-        Verdict::Good => None,
-        Verdict::Irregular(how) => Some((index, member.to_string(), how == Regularity::Singular)),
-        Verdict::NotConverged | Verdict::Diverged => Some((index, member.to_string(), true)),
+    let failure = |(index, member): (usize, Member)| {
+        let has_no_result = match member.verdict {
+            Verdict::Irregular(how) => how == Regularity::Singular,
+            _ => true,
+        };
+        (index, member.to_string(), has_no_result)
     };
-    Ok(if checks { report.each()?.enumerate().filter_map(failure).collect() } else { Vec::new() })
+    Ok(if checks { report.bad()?.into_iter().map(failure).collect() } else { Vec::new() })
 }
 
 #[pyfunction]

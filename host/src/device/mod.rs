@@ -179,6 +179,11 @@ impl Device {
         device
     }
 
+    /// Whether work is the same on either.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.shares_memory_with(other) && self.stream == other.stream && self.card == other.card
+    }
+
     /// Fails unless all of `others` are this device.
     pub(crate) fn check_same<'a>(
         &self,

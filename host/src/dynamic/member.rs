@@ -36,17 +36,32 @@ pub struct Member {
 pub trait Report {
     /// Waits for the device, and gives each member in the batch's row-major order.
     fn each(&self) -> Result<impl Iterator<Item = Member>>;
+
+    /// The same for only the members that are not good, with their indices.
+    fn bad(&self) -> Result<Vec<(usize, Member)>>;
 }
 
 impl Report for ConditionReport {
     fn each(&self) -> Result<impl Iterator<Item = Member>> {
         Ok(self.members()?.into_iter().map(eliminated))
     }
+
+    fn bad(&self) -> Result<Vec<(usize, Member)>> {
+        Ok(self.irregular()?.map(|(index, condition)| (index, eliminated(condition))).collect())
+    }
 }
 
 impl Report for NewtonReport {
     fn each(&self) -> Result<impl Iterator<Item = Member>> {
         Ok(self.members()?.into_iter().map(iterated))
+    }
+
+    fn bad(&self) -> Result<Vec<(usize, Member)>> {
+        let outcomes = self.members()?.into_iter().enumerate();
+        let doubtful =
+            outcomes.filter(|(_, outcome)| outcome.convergence != Convergence::Converged);
+        let members = doubtful.map(|(index, outcome)| (index, iterated(outcome)));
+        Ok(members.filter(|(_, member)| member.verdict != Verdict::Good).collect())
     }
 }
 

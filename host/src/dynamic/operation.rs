@@ -106,6 +106,9 @@ pub(super) fn run_at_home<R>(
     work: impl FnOnce(&[Input], &DynArray) -> Result<R>,
 ) -> Result<R> {
     out.device().check_same(operation, arrays(inputs).map(DynArray::device))?;
+    if home.is_same(out.device()) {
+        return work(inputs, out);
+    }
     // SAFETY: `on_home_stream` orders the work with the one stream that they all belong to.
     let lend = |array: &DynArray| unsafe { array.lent_to(home) };
     on_home_stream(operation, [home, out.device()], || {

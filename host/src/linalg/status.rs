@@ -61,21 +61,11 @@ impl std::fmt::Display for Regularity {
 impl ConditionReport {
     /// Waits for the device, and returns each member's condition in the batch's row-major order.
     pub fn members(&self) -> Result<Vec<Condition>> {
-        let reciprocals = match &self.conditions {
-            Some(conditions) => conditions.to_vec()?,
-            None => host_vec("download", 1.0, self.len)?,
-        };
-        let judge = |reciprocal: f64| {
-            let regularity = match reciprocal {
-                0.0 => Regularity::Singular,
-                _ if reciprocal.is_nan() => Regularity::NotFinite,
-                ..0.0 => Regularity::Unstable,
-                _ if reciprocal < self.epsilon => Regularity::NearlySingular,
-                _ => Regularity::Regular,
-            };
-            Condition { regularity, reciprocal: reciprocal.abs() }
-        };
-        Ok(reciprocals.into_iter().map(judge).collect())
+        Ok(self
+            .reciprocals()?
+            .into_iter()
+            .map(|reciprocal| judge(reciprocal, self.epsilon))
+            .collect())
     }
 
     /// Waits for the device, and returns the indices of the members that are not regular.
@@ -115,8 +105,31 @@ impl ConditionReport {
         Err(Error::new(ErrorKind::Singular, message))
     }
 
-    fn irregular(&self) -> Result<impl Iterator<Item = (usize, Condition)>> {
-        let members = self.members()?.into_iter().enumerate();
-        Ok(members.filter(|(_, member)| member.regularity != Regularity::Regular))
+    /// Waits for the device, and gives the members that are not regular, with their indices.
+    pub(crate) fn irregular(&self) -> Result<impl Iterator<Item = (usize, Condition)>> {
+        let epsilon = self.epsilon;
+        let members = self.reciprocals()?.into_iter().enumerate();
+        let members =
+            members.filter(move |&(_, reciprocal)| reciprocal < epsilon || reciprocal.is_nan());
+        Ok(members.map(move |(index, reciprocal)| (index, judge(reciprocal, epsilon))))
     }
+
+    fn reciprocals(&self) -> Result<Vec<f64>> {
+        match &self.conditions {
+            Some(conditions) => conditions.to_vec(),
+            None => host_vec("download", 1.0, self.len),
+        }
+    }
+}
+
+/// What a kernel means by the `reciprocal` that it wrote.
+fn judge(reciprocal: f64, epsilon: f64) -> Condition {
+    let regularity = match reciprocal {
+        0.0 => Regularity::Singular,
+        _ if reciprocal.is_nan() => Regularity::NotFinite,
+        ..0.0 => Regularity::Unstable,
+        _ if reciprocal < epsilon => Regularity::NearlySingular,
+        _ => Regularity::Regular,
+    };
+    Condition { regularity, reciprocal: reciprocal.abs() }
 }
