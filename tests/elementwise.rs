@@ -6,11 +6,14 @@ use proptest::prelude::*;
 
 use crate::support::*;
 
-/// One run with a ragged end, rows of whole vectors, long rows that are not, and any strides.
-const CASES: [(&[usize], [Placing; 3]); 4] = [
+/// One run with a ragged end, rows of whole vectors, long rows that are not, short rows, a
+/// transposed input, and any strides.
+const CASES: [(&[usize], [Placing; 3]); 6] = [
     (&[37, 131], [Placing::Dense; 3]),
     (&[9, 48], [Placing::Padded, Placing::Dense, Placing::Padded]),
     (&[3, 1201], [Placing::Misaligned, Placing::Padded, Placing::Dense]),
+    (&[67, 3], [Placing::Padded, Placing::Dense, Placing::Dense]),
+    (&[66, 35], [Placing::Transposed, Placing::Dense, Placing::Dense]),
     (&[17, 31], [Placing::Misaligned, Placing::Scattered, Placing::Transposed]),
 ];
 
@@ -169,6 +172,19 @@ proptest! {
         Binary::Sub.run(a.view(), b.view(), out.view_mut()).unwrap();
         let (a, b) = (a.broadcast_values(&shape), b.broadcast_values(&shape));
         assert_eq!(out.read(), a.iter().zip(b).map(|(a, b)| a - b).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn transposed_copies_of_every_shape() {
+    let device = device();
+    for shape in [&[2, 9001][..], &[9001, 3], &[64, 300], &[257, 129], &[700, 5, 7], &[3, 70, 90]] {
+        let case = (shape, [Placing::Transposed, Placing::Dense, Placing::Dense]);
+        check_copy::<f16>(&device, case);
+        check_copy::<f64>(&device, case);
+        let x = Placed::<f32>::random(&device, &mut rng(7), shape, Placing::Dense);
+        let turned = x.view().t().to_array().unwrap();
+        assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
     }
 }
 

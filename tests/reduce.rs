@@ -160,7 +160,9 @@ fn the_bits_do_not_depend_on_where_the_array_lies() {
     for placing in Placing::ALL {
         assert_pairwise(&device, &[300_001], None, placing);
         for axis in [None, Some(0), Some(1)] {
-            assert_pairwise(&device, &[2100, 33], axis, placing);
+            for shape in [[2100, 33], [19, 1024], [7, 9001]] {
+                assert_pairwise(&device, &shape, axis, placing);
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use crate::arch::{Global, upper_product};
+use crate::arch::{Global, narrow_upper_product, upper_product};
 
 /// The most axes that an array has.
 pub const MAX_RANK: usize = 8;
@@ -94,8 +94,8 @@ impl Divisor {
     }
 
     /// The quotient and the remainder.
-    pub const fn div_rem(self, dividend: u32) -> (u32, u32) {
-        let quotient = (((2 * dividend) as u64 * self.reciprocal as u64) >> 32) as u32;
+    pub fn div_rem(self, dividend: u32) -> (u32, u32) {
+        let quotient = narrow_upper_product(2 * dividend, self.reciprocal);
         (quotient, dividend - quotient * self.value)
     }
 }
@@ -146,6 +146,49 @@ impl WideDivisor {
         let upper = (u64::from(dividend) * u64::from(self.narrow_reciprocal)) >> u32::BITS;
         let quotient = (upper as u32 + dividend) >> self.shift;
         (quotient, dividend - quotient * self.value as u32)
+    }
+}
+
+/// The tiles of a matrix. They go down a band of a few rows before they move right, so that those which
+/// run together share in L2 what their rows or their columns have in common.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct Tiles {
+    /// How many there are.
+    pub count: WideDivisor,
+    per_band: WideDivisor,
+    whole_bands: u64,
+    last_band_rows: WideDivisor,
+}
+
+impl Tiles {
+    /// A single tile.
+    pub const ONE: Self = Self::new([1, 1]);
+
+    const BAND_ROWS: u64 = 8;
+
+    /// This many tiles down and across.
+    pub const fn new([down, across]: [u64; 2]) -> Self {
+        Self {
+            count: WideDivisor::new(down * across),
+            per_band: WideDivisor::new(Self::BAND_ROWS * across),
+            whole_bands: down / Self::BAND_ROWS,
+            last_band_rows: WideDivisor::new(down % Self::BAND_ROWS),
+        }
+    }
+
+    /// How far down and across a tile lies.
+    pub fn place(&self, tile: u64, divide: impl Fn(u64, WideDivisor) -> (u64, u64)) -> (u64, u64) {
+        if self.count.get() == 1 {
+            return (0, 0);
+        }
+        let (band, within) = divide(tile, self.per_band);
+        let (across, down) = if band < self.whole_bands {
+            div_rem(within, Self::BAND_ROWS)
+        } else {
+            divide(within, self.last_band_rows)
+        };
+        (band * Self::BAND_ROWS + down, across)
     }
 }
 

@@ -108,7 +108,7 @@ macro_rules! sections {
         types [$($type:ident),+];
     )*}) => {
         #[$about]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $section {
             $(#[doc = $doc] $variant = $code,)*
         }

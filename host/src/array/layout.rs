@@ -200,3 +200,13 @@ pub fn merge_axes_as_stored<const N: usize>(leader: &Layout, layouts: [&Layout; 
     });
     merge_axes(ordered.each_ref())
 }
+
+/// The size of equal parts of `total` that is nearest to `wanted`, in whole warps if there are several.
+pub fn even_share(total: u64, wanted: u64) -> u64 {
+    let wanted = wanted.max(1);
+    match (total + wanted / 2) / wanted {
+        0 | 1 => total,
+        parts if wanted >= 32 => total.div_ceil(parts).next_multiple_of(32),
+        parts => total.div_ceil(parts),
+    }
+}

@@ -92,12 +92,15 @@ impl Card {
 
     /// The variants that are worth running on this card.
     pub fn candidates<P: Listed>(&self) -> impl Iterator<Item = &'static Variant<P>> {
-        let is_wanted = |variant: &Variant<P>| match self.forced {
-            Some(name) => variant.name == name,
-            None => !variant.widens_to_f64 || self.rates.has_fast_f64(),
-        };
-        (P::variants().iter())
-            .filter(move |variant| variant.target.runs_on(self.architecture) && is_wanted(variant))
+        P::variants().iter().filter(|variant| self.is_candidate(variant))
+    }
+
+    fn is_candidate<P: Listed>(&self, variant: &Variant<P>) -> bool {
+        variant.target.runs_on(self.architecture)
+            && match self.forced {
+                Some(name) => variant.name == name,
+                None => !variant.widens_to_f64 || self.rates.has_fast_f64(),
+            }
     }
 
     /// The cheapest plan. `plan` gives a candidate's cost and plan, or `None` if it is not legal.
@@ -123,18 +126,26 @@ impl Card {
         self.find_least(|spec| fits(spec).then_some(0))
     }
 
-    /// The variant whose spec has the least `key`. Of equals, the fastest is the one for the newest
-    /// architecture, and then one that widens to f64.
+    /// The variant whose spec has the least `key`.
     pub fn find_least<P: Listed>(
         &self,
         key: impl Fn(&P::Spec) -> Option<u32>,
     ) -> Option<&'static Variant<P>> {
+        self.search(|card| card.least_candidate(&key))
+    }
+
+    /// The same within a [search](Self::search). Of equals, the fastest is the one for the newest
+    /// architecture, and then one that widens to f64.
+    pub fn least_candidate<P: Listed>(
+        &self,
+        key: impl Fn(&P::Spec) -> Option<u32>,
+    ) -> Option<&'static Variant<P>> {
         let rank = |variant: &'static Variant<P>| {
-            let speed = Reverse((variant.target as u32, variant.widens_to_f64));
-            Some(((key(&variant.spec)?, speed), variant))
+            // The key rules out nearly all, so it goes first.
+            let key = key(&variant.spec).filter(|_| self.is_candidate(variant))?;
+            Some(((key, Reverse((variant.target as u32, variant.widens_to_f64))), variant))
         };
-        let best = self.search(|card| card.candidates().filter_map(rank).min_by_key(|of| of.0));
-        best.map(|(_, variant)| variant)
+        P::variants().iter().filter_map(rank).min_by_key(|of| of.0).map(|(_, variant)| variant)
     }
 }
 

@@ -1,15 +1,12 @@
 //! Fills, casts, and copies between any two layouts.
 
-use ferrokern_kernels::elementwise::{
-    CopyTilesParams, Input, MapOp, MapSpec, TILE_EDGE, TILE_SHARED_BYTES,
-};
-use ferrokern_kernels::index::{Axes, Strides};
+use ferrokern_kernels::elementwise::{Input, MapOp, MapSpec};
 use ferrokern_kernels::scalar::{Dtype, Raw};
 
 use super::launch::{Map, Source};
+use super::tiles;
 use crate::array::Untyped;
 use crate::array::layout::Layout;
-use crate::device::Grid;
 use crate::storage::{Storage, Writable};
 use crate::{Array, Device, Element, Number, Result, Strided, View};
 
@@ -95,38 +92,6 @@ pub(crate) unsafe fn copy(
     let inputs = [Input { address: source.0, value: Raw::ZERO }, Input::default()];
     let layouts = [source.1, source.1.repeating_one()];
     let map = Map::of_layouts(copy_spec(dtype), inputs, layouts, (target.0, &target.1));
-    let Some((params, blocks)) = plan_tiles(&map) else {
-        // SAFETY: the caller's contract.
-        return unsafe { map.launch(device) };
-    };
-    let variant = device.card().variant(OPERATION, dtype, map.spec.dtypes[0])?;
-    let shared_bytes = if params.turns { TILE_SHARED_BYTES } else { 0 };
     // SAFETY: the caller's contract.
-    unsafe { device.launch(variant, Grid::full(variant, blocks, shared_bytes), &params) }
-}
-
-/// The same copy by tiles, and their number, if it cannot move by vectors and two axes are long enough
-/// to fill a fair part of a tile.
-fn plan_tiles(copy: &Map) -> Option<(CopyTilesParams, u64)> {
-    let (axes, edge) = (copy.axes, u64::from(TILE_EDGE));
-    let (extents, strides) =
-        (axes.extents.map(|extent| extent.get()), axes.strides.map(|[from, _, to]| [to, from]));
-    let pace = |axis: usize| {
-        Some(strides[axis][1].unsigned_abs()).filter(|&pace| pace > 0).unwrap_or(u64::MAX)
-    };
-    let down = (1..axes.rank as usize).min_by_key(|&axis| pace(axis))?;
-    let is_sparse = extents[0].min(edge) * extents[down].min(edge) < edge * edge / 8;
-    if axes.count() == 0 || is_sparse || copy.moves_by_vectors() {
-        return None;
-    }
-    let others = (1..axes.rank as usize).filter(|&axis| axis != down);
-    let params = CopyTilesParams {
-        addresses: [copy.output, copy.inputs[0].address],
-        strides: [0, 1].map(|side| Strides { row: strides[down][side], column: strides[0][side] }),
-        extents: [extents[down], extents[0]],
-        batch: Axes::new(others.map(|axis| (extents[axis], strides[axis]))),
-        turns: pace(down) < pace(0),
-    };
-    let tiles = params.extents.map(|extent| extent.div_ceil(edge));
-    Some((params, tiles[0] * tiles[1] * params.batch.count()))
+    unsafe { tiles::launch(device, &map).unwrap_or_else(|| map.launch(device)) }
 }

@@ -1,13 +1,22 @@
 //! Plans and queues an elementwise kernel.
 
+use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::elementwise::{Input, MapOp, MapParams, MapSpec};
-use ferrokern_kernels::index::Axes;
+use ferrokern_kernels::index::{Axes, Tiles};
+use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
 use crate::array::Untyped;
 use crate::array::layout::{Layout, merge_axes_as_stored};
-use crate::device::Grid;
-use crate::{Device, Result};
+use crate::device::{Card, Grid};
+use crate::memo::Memo;
+use crate::{Device, Error, Result};
+
+/// What memory moves at a time.
+const SECTOR_BYTES: u64 = 32;
+
+/// A row is long if it has work for this many warps.
+const LONG_ROW_WARPS: u64 = 8;
 
 /// An [`Operand`](super::Operand) of any type.
 #[derive(Clone, Copy)]
@@ -73,34 +82,77 @@ impl Map {
     /// nor itself in any other way.
     pub unsafe fn launch(&self, device: &Device) -> Result<()> {
         let Self { spec, inputs, coefficients, output, axes } = *self;
-        let variant = device.card().variant(spec.op.name(), spec.dtypes[0], spec)?;
+        // There are hundreds to look through.
+        static KNOWN: Memo<(Card, MapSpec), Option<&Variant<MapParams>>> = Memo::new();
+        let variant = KNOWN
+            .get((*device.card(), spec), |(card, spec)| card.find(|own| own == spec))
+            .ok_or_else(|| Error::unsupported(spec.op.name(), spec.dtypes[0]))?;
+        let (is_gathered, per_thread) = (self.gathered(), spec.per_thread() as u64);
+        let row_levels = is_gathered.filter(|&of| of != [false; 2]).and_then(|_| self.tile_rows());
+        let (len, row_len) = (axes.count(), axes.extents[0].get());
+        let tiles = row_levels.map_or(
+            [1, len.div_ceil(u64::from(variant.threads) * per_thread)],
+            |[_, of_block]| {
+                let across = u64::from(variant.threads >> of_block) * per_thread;
+                [(len / row_len).div_ceil(1 << of_block), row_len.div_ceil(across)]
+            },
+        );
         let params = MapParams {
             output,
             inputs,
             coefficients,
-            len: axes.count(),
-            by_vectors: self.moves_by_vectors(),
+            len,
+            by_vectors: is_gathered.is_some(),
+            is_gathered: is_gathered.unwrap_or_default(),
+            is_tiled: row_levels.is_some(),
+            row_levels: row_levels.unwrap_or_default(),
+            tiles: if row_levels.is_some() { Tiles::new(tiles) } else { Tiles::ONE },
             axes,
         };
-        let blocks = params.len.div_ceil(u64::from(variant.threads) * spec.per_thread() as u64);
         // SAFETY: the caller's contract.
-        unsafe { device.launch(variant, Grid::full(variant, blocks, 0), &params) }
+        unsafe { device.launch(variant, Grid::full(variant, tiles[0] * tiles[1], 0), &params) }
     }
 
+    /// Whether every array moves by vectors.
     pub fn moves_by_vectors(&self) -> bool {
-        let ([input, output], axes) = (self.spec.dtypes, &self.axes);
-        let arrays = [
-            (self.inputs[0].address, input),
-            (self.inputs[1].address, input),
-            (self.output, output),
-        ];
-        let suits = |(array, (address, dtype)): (usize, (u64, Dtype))| {
+        self.gathered() == Some([false; 2])
+    }
+
+    /// Which inputs are gathered, if the output moves by vectors.
+    fn gathered(&self) -> Option<[bool; 2]> {
+        let (axes, [input, output]) = (&self.axes, self.spec.dtypes);
+        let (row_len, per_thread) = (axes.extents[0].get(), self.spec.per_thread() as u64);
+        let rows_are_whole = axes.rank == 1 || row_len.is_multiple_of(per_thread);
+        let suits = |array: usize, address: u64, dtype: Dtype| {
             let lanes = (VECTOR_BYTES / dtype.size()) as i64;
-            let is_aligned = address.is_multiple_of(VECTOR_BYTES as u64)
-                && axes.iter().skip(1).all(|(_, strides)| strides[array] % lanes == 0);
-            axes.strides[0][array] == 0 || (axes.strides[0][array] == 1 && is_aligned)
+            let [along, across] = [0, 1].map(|axis| axes.strides[axis][array]);
+            let rows_fit = if rows_are_whole {
+                axes.iter().skip(1).all(|(_, strides)| along == 0 || strides[array] % lanes == 0)
+            } else {
+                axes.rank == 2 && across == along * row_len as i64
+            };
+            rows_fit && (along == 0 || (along == 1 && address.is_multiple_of(VECTOR_BYTES as u64)))
         };
-        let rows_are_whole = axes.extents[0].get().is_multiple_of(self.spec.per_thread() as u64);
-        (axes.rank == 1 || rows_are_whole) && arrays.into_iter().enumerate().all(suits)
+        let is_gathered = [0, 1].map(|side| !suits(side, self.inputs[side].address, input));
+        let has_vectors = (0..2).any(|side| !is_gathered[side] && axes.strides[0][side] == 1);
+        // Elements that are a warp apart do as well as a gather, in rows that seldom end.
+        let pays = is_gathered == [false; 2]
+            || has_vectors
+            || row_len < LONG_ROW_WARPS * u64::from(WARP_SIZE) * per_thread
+            || self.tile_rows().is_some();
+        (suits(2, self.output, output) && pays).then_some(is_gathered)
+    }
+
+    /// See [`MapParams::row_levels`]. Tiles serve an input that is transposed.
+    fn tile_rows(&self) -> Option<[u32; 2]> {
+        let (axes, size) = (&self.axes, self.spec.dtypes[0].size() as u64);
+        let (row_len, per_thread) = (axes.extents[0].get(), self.spec.per_thread() as u64);
+        let paces = [0, 1].map(|side| [0, 1].map(|axis| axes.strides[axis][side].unsigned_abs()));
+        let of_warp = (SECTOR_BYTES / size).ilog2().min(4);
+        let of_block = of_warp + 2;
+        let fills_tiles = axes.extents[1].get() >> of_block > 0
+            && row_len >= per_thread * (u64::from(WARP_SIZE) << 3 >> of_block);
+        let is_transposed = paces.iter().any(|&[along, across]| (1..along).contains(&across));
+        (fills_tiles && is_transposed).then_some([of_warp, of_block])
     }
 }

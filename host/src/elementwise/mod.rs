@@ -4,6 +4,7 @@ mod axpby;
 mod binary;
 mod copy;
 mod launch;
+mod tiles;
 mod unary;
 
 pub use axpby::Axpby;

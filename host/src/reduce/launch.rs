@@ -1,10 +1,14 @@
 //! Checks a reduction, and queues its launches.
 
+use ferrokern_kernels::index::Axes;
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::operations::{ReduceOp, Section};
-use ferrokern_kernels::reduce::{ReduceParams, ReduceSpec, SHORT_RUN, Schedule, Source};
+use ferrokern_kernels::reduce::{
+    ReduceBoxesParams, ReduceParams, ReduceSpec, SHORT_RUN, Schedule, Source,
+};
 use ferrokern_kernels::scalar::Dtype;
 
+use super::boxes::{self, BoxPlan};
 use super::plan::{Lines, plan};
 use crate::array::Untyped;
 use crate::array::layout::{Layout, broadcast_together, merge_axes, merge_axes_as_stored};
@@ -69,28 +73,112 @@ pub unsafe fn reduce(
     if out.is_empty() {
         return Ok(());
     }
-    let wanted = (op, inputs.len(), [x.dtype, out.dtype]);
-    let variant =
-        device.card().find(|spec: &ReduceSpec| (spec.op, spec.inputs, spec.dtypes) == wanted);
-    let variant = variant.ok_or_else(|| Error::unsupported(operation, x.dtype))?;
-
     let (len, elements) = (x_line.len() as u64, merge_axes([&x_line, &y_line]));
-    let is_long = elements.rank == 1 && len > SHORT_RUN as u64;
     let params = ReduceParams {
-        source: if is_long { Source::Stride } else { Source::Axes },
+        source: Source::Axes,
         inputs: [x.address, y.address],
         output: out.address,
         line_count: out.layout.len() as u64,
         len,
         total_len: len,
+        row_len: 0,
         lines: merge_axes_as_stored(&x_lines, [&x_lines, &y_lines, &out.layout]),
         elements,
         is_partial: false,
         schedule: Schedule::default(),
         parts: 0,
     };
+    let wanted = (op, inputs.len(), [x.dtype, out.dtype]);
+    let fits = |spec: &ReduceSpec| ((spec.op, spec.inputs, spec.dtypes) == wanted).then_some(0);
+    let kernels = device.card().search(|card| {
+        let direct = card.least_candidate::<ReduceParams>(fits);
+        let by_boxes = || {
+            let variant = card.least_candidate::<ReduceBoxesParams>(fits)?;
+            let plan = boxes::plan(&variant.spec, &params)?;
+            // Only a kernel with the same arithmetic can join the parts of another.
+            let joining = ReduceParams::variants().iter().find(|own| own.spec == variant.spec)?;
+            Some((joining, Some((variant, plan))))
+        };
+        // One line has no rows to straddle, and is faster straight into registers.
+        let tries_boxes = params.line_count > 1 || direct.is_none();
+        tries_boxes.then(by_boxes).flatten().or(direct.map(|direct| (direct, None)))
+    });
+    let (direct, by_boxes) = kernels.ok_or_else(|| Error::unsupported(operation, x.dtype))?;
+
+    let row = elements.extents[0].get();
+    let is_long =
+        row >= direct.spec.long_run.into() || (elements.rank == 1 && len > SHORT_RUN as u64);
+    let params =
+        ReduceParams { source: if is_long { Source::Stride } else { Source::Axes }, ..params };
+    let [along, across] = [0, 1].map(|axis| elements.strides[axis][0].unsigned_abs());
     // SAFETY: the caller's contract.
-    unsafe { launch(device, variant, params) }
+    unsafe {
+        match by_boxes {
+            Some((variant, plan)) => launch_boxes(device, (variant, direct), plan, params),
+            None if is_long && params.line_count == 1 && (1..along).contains(&across) => {
+                launch_by_rows(device, direct, params)
+            }
+            None => launch(device, direct, params),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`launch`], and the plan must be for `whole`.
+unsafe fn launch_boxes(
+    device: &Device,
+    (variant, joining): (&Variant<ReduceBoxesParams>, &Variant<ReduceParams>),
+    BoxPlan { params, parts, blocks, shared_bytes }: BoxPlan,
+    whole: ReduceParams,
+) -> Result<()> {
+    let grid = Grid::full(variant, blocks, shared_bytes);
+    // SAFETY: the caller's contract, and the partial results are as many as the boxes write.
+    unsafe {
+        match parts {
+            1 => device.launch(variant, grid, &params),
+            _ => in_parts(device, joining, whole, parts, |output| {
+                device.launch(variant, grid, &ReduceBoxesParams { output, ..params })
+            }),
+        }
+    }
+}
+
+/// Reduces all of an array whose rows lie closer than the elements of one, as a transposed matrix's do.
+///
+/// # Safety
+/// As for [`launch`], with one line of long runs.
+unsafe fn launch_by_rows(
+    device: &Device,
+    variant: &Variant<ReduceParams>,
+    whole: ReduceParams,
+) -> Result<()> {
+    let (spec, row_len) = (&variant.spec, whole.elements.extents[0].get());
+    let (count, run) = (whole.len / row_len, u64::from(spec.long_run));
+    let lines = Lines {
+        count,
+        runs: row_len.div_ceil(run),
+        element_bytes: spec.dtypes[0].size() as u32,
+        partial_bytes: spec.partial_bytes,
+        are_columns: true,
+        // Longer parts would start at different places in neighbouring rows.
+        most_along: row_len.trailing_zeros().saturating_sub(run.ilog2()),
+    };
+    let plan = plan(device.card(), lines);
+    let rows = ReduceParams {
+        schedule: plan.schedule,
+        parts: plan.parts,
+        line_count: count,
+        lines: Axes::new([(count, [0; 3])]),
+        row_len,
+        ..whole
+    };
+    let parts = whole.len.div_ceil(run << plan.schedule.along);
+    // SAFETY: the caller's contract, and each part starts in one row.
+    unsafe {
+        in_parts(device, variant, whole, parts, |output| {
+            device.launch(variant, plan.grid(), &ReduceParams { output, ..rows })
+        })
+    }
 }
 
 /// Fills in the schedule and the parts of a launch, and queues it with those that join its parts.
@@ -113,35 +201,43 @@ unsafe fn launch(
         element_bytes: if is_join { spec.partial_bytes } else { spec.dtypes[0].size() as u32 },
         partial_bytes: spec.partial_bytes,
         are_columns: is_join || (1..within).contains(&between),
+        most_along: u32::MAX,
     };
     let plan = plan(device.card(), lines);
-    let grid = Grid {
-        blocks: plan.blocks,
-        threads: plan.schedule.threads,
-        shared_bytes: plan.shared_bytes,
-    };
     let planned = ReduceParams { schedule: plan.schedule, parts: plan.parts, ..params };
-    if plan.parts == 1 {
-        // SAFETY: the caller's contract.
-        return unsafe { device.launch(variant, grid, &planned) };
-    }
-
-    let partials =
-        Buffer::new(device, (plan.parts * count) as usize * spec.partial_bytes as usize)?;
-    let address = partials.address();
-    // SAFETY: the caller's contract, and the first launch fills the buffer that the others read.
+    // SAFETY: the caller's contract, and the partial results are as many as the plan writes.
     unsafe {
-        device.launch(
+        match plan.parts {
+            1 => device.launch(variant, plan.grid(), &planned),
+            parts => in_parts(device, variant, params, parts, |output| {
+                let partial = ReduceParams { is_partial: true, output, ..planned };
+                device.launch(variant, plan.grid(), &partial)
+            }),
+        }
+    }
+}
+
+/// Has `write` queue this many partial results for each line, at an address, and joins them.
+///
+/// # Safety
+/// As for [`launch`], and `write` must write them all.
+unsafe fn in_parts(
+    device: &Device,
+    variant: &Variant<ReduceParams>,
+    whole: ReduceParams,
+    parts: u64,
+    write: impl FnOnce(u64) -> Result<()>,
+) -> Result<()> {
+    let bytes = (parts * whole.line_count) as usize * variant.spec.partial_bytes as usize;
+    let partials = Buffer::new(device, bytes)?;
+    write(partials.address())?;
+    let inputs = [partials.address(), 0];
+    // SAFETY: the caller's contract.
+    unsafe {
+        launch(
+            device,
             variant,
-            grid,
-            &ReduceParams { is_partial: true, output: address, ..planned },
-        )?;
-        let join = ReduceParams {
-            source: Source::Partials,
-            inputs: [address, 0],
-            len: plan.parts,
-            ..params
-        };
-        launch(device, variant, join)
+            ReduceParams { source: Source::Partials, inputs, len: parts, ..whole },
+        )
     }
 }

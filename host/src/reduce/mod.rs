@@ -1,5 +1,6 @@
 //! Reductions over a whole array or along one axis.
 
+mod boxes;
 mod launch;
 mod plan;
 

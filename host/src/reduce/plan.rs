@@ -9,7 +9,7 @@
 use ferrokern_kernels::index::WideDivisor;
 use ferrokern_kernels::reduce::Schedule;
 
-use crate::device::Card;
+use crate::device::{Card, Grid};
 
 /// Four such blocks share a multiprocessor, so one that ends leaves the others at work.
 const THREADS: u64 = 256;
@@ -39,6 +39,8 @@ pub struct Lines {
     pub partial_bytes: u32,
     /// Whether neighbouring lines lie closer than the elements of one.
     pub are_columns: bool,
+    /// The base-2 logarithm of the most runs in a part.
+    pub most_along: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,13 +52,23 @@ pub struct ReducePlan {
     pub shared_bytes: u32,
 }
 
+impl ReducePlan {
+    pub fn grid(&self) -> Grid {
+        Grid {
+            blocks: self.blocks,
+            threads: self.schedule.threads,
+            shared_bytes: self.shared_bytes,
+        }
+    }
+}
+
 pub fn plan(card: &Card, lines: Lines) -> ReducePlan {
     let levels = |count: u64| count.next_power_of_two().ilog2();
     let widest = ACROSS_BYTES / u64::from(lines.element_bytes);
     let across = if lines.are_columns { levels(lines.count.min(widest)) } else { 0 };
     let plan = |threads: u64, rounds: u64| {
         let block_levels = levels(rounds * threads);
-        let along = levels(lines.runs).min(block_levels - across);
+        let along = levels(lines.runs).min(block_levels - across).min(lines.most_along);
         let (groups, parts) =
             (lines.count.div_ceil(1 << across), lines.runs.div_ceil(1 << along).max(1));
         let (threads, rounds) = (threads as u32, rounds as u32);
@@ -95,8 +107,14 @@ mod tests {
             (1 << 14, 1 << 14, true),
             (3, 1 << 26, true),
         ] {
-            let lines =
-                Lines { count, runs: len / 16, element_bytes: 4, partial_bytes: 4, are_columns };
+            let lines = Lines {
+                count,
+                runs: len / 16,
+                element_bytes: 4,
+                partial_bytes: 4,
+                are_columns,
+                most_along: u32::MAX,
+            };
             let plan = plan(&card, lines);
             assert!(plan.blocks >= 132 * LEAST_BLOCKS_PER_SM, "{lines:?}: {plan:?}");
             assert!(plan.parts == 1 || plan.parts * 256 <= len, "{lines:?}: {plan:?}");

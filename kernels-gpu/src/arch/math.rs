@@ -159,6 +159,36 @@ macro_rules! half_instructions {
 
 half_instructions!(f16, bf16);
 
+/// The word that starts `bytes`, at most 3, into `low` and goes on into `high`.
+pub fn funnel_shift(low: u32, high: u32, bytes: u32) -> u32 {
+    backend! {
+        // SAFETY: arithmetic in registers.
+        gpu: unsafe {
+            let word;
+            core::arch::asm!("shf.r.wrap.b32 {}, {}, {}, {};", out(reg32) word, in(reg32) low,
+                in(reg32) high, in(reg32) 8 * bytes, options(pure, nomem, nostack));
+            word
+        },
+        simulator: ((u64::from(high) << u32::BITS | u64::from(low)) >> (8 * bytes)) as u32,
+    }
+}
+
+/// The upper half of the 64-bit product. NVVM would widen what is derived from it.
+pub fn narrow_upper_product(a: u32, b: u32) -> u32 {
+    core::cfg_select! {
+        target_os = "cuda" => {
+            // SAFETY: arithmetic in registers.
+            unsafe {
+                let upper;
+                core::arch::asm!("mul.hi.u32 {}, {}, {};", out(reg32) upper, in(reg32) a, in(reg32) b,
+                    options(pure, nomem, nostack));
+                upper
+            }
+        }
+        _ => { ((u64::from(a) * u64::from(b)) >> u32::BITS) as u32 }
+    }
+}
+
 /// The upper half of the 128-bit product.
 pub fn upper_product(a: u64, b: u64) -> u64 {
     core::cfg_select! {

@@ -107,6 +107,12 @@ impl<T: Copy> Shared<T> {
         Shared { offset: self.offset, is_address: self.is_address, element: PhantomData }
     }
 
+    /// The `U` that holds this place, and how many of its bytes come first.
+    pub const fn within<U: Copy>(self) -> (Shared<U>, u32) {
+        let before = self.offset % size_of::<U>() as u32;
+        (Shared { offset: self.offset - before, ..self.cast() }, before)
+    }
+
     /// The same pointer, [`in_register`](super::in_register).
     ///
     /// # Safety

@@ -37,7 +37,9 @@ pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
 pub use copy::{commit_copies, copy_async, copy_async_if, copy_async_prefix, wait_for_copies};
 pub use lanes::{ballot, in_register, shuffle, shuffle_xor, warp_max};
 pub(crate) use math::libdevice;
-pub use math::{FloatInstructions, HalfInstructions, sqrt, upper_product};
+pub use math::{
+    FloatInstructions, HalfInstructions, funnel_shift, narrow_upper_product, sqrt, upper_product,
+};
 pub use memory::{Global, Shared};
 pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};
 pub use thread::*;

@@ -61,6 +61,13 @@ pub fn grid_dependency_wait() {
     backend!(gpu: unsafe { asm!("griddepcontrol.wait;", options(nostack)) }, simulator: {})
 }
 
+/// Lets the next kernel start, if it is a programmatic dependent launch. It still waits for this one
+/// before it touches memory.
+pub fn launch_dependents() {
+    // SAFETY: only a hint.
+    backend!(gpu: unsafe { asm!("griddepcontrol.launch_dependents;", options(nostack)) }, simulator: {})
+}
+
 /// Returns `value`, hidden from the optimiser. A loop with this bound stays a loop, and what is
 /// derived from it is not computed early and kept in registers.
 pub fn opaque(value: u32) -> u32 {

@@ -9,7 +9,7 @@ use crate::operator::Operator;
 use crate::scalar::{Number, Ordered, Scalar, Widen};
 
 /// A [`Function`], as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "named after the functions")]
 pub enum MapOp {
     Unary(UnaryOp),

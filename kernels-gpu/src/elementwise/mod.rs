@@ -1,12 +1,13 @@
 //! out = f(a, b) for each element, where a and b are arrays or scalars.
 //!
-//! A thread takes as many elements as fill a vector of the narrower type. Where the rows of all arrays
-//! allow it, they are neighbours and move as vectors. Else they are a warp apart, so that a warp's
-//! accesses are still side by side. Either way only the first has to be located, unless a row ends
-//! among them.
+//! A thread takes as many elements as fill a vector of the narrower type. Where the output allows it,
+//! they are neighbours, also across the end of a row. Each input then moves as vectors if it can, and is
+//! gathered if not. Else the elements are a warp apart, so that a warp's accesses are still side by side.
+//! Either way only the first has to be located.
 
 pub mod functions;
 mod tiles;
+mod transpose;
 
 use core::marker::PhantomData;
 
@@ -15,9 +16,10 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use functions::Function;
 pub use functions::MapOp;
 pub use tiles::{CopyTiles, CopyTilesParams, TILE_EDGE, TILE_SHARED_BYTES};
+pub use transpose::{Transpose, TransposeParams};
 
 use crate::arch::{Global, WARP_SIZE, lane_index, warp_index};
-use crate::index::{Axes, array_of};
+use crate::index::{Axes, Tiles, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Raw, Run, Scalar, VECTOR_BYTES, Vector};
 
@@ -33,7 +35,7 @@ pub struct Input {
     pub value: Raw,
 }
 
-/// Launch with a thread for each [`MapSpec::per_thread`] elements, in full blocks. An input may be the
+/// Launch with a thread for each [`MapSpec::per_thread`] elements, or for each tile, in full blocks. An input may be the
 /// output itself, but may not overlap it in any other way.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
@@ -46,15 +48,24 @@ pub struct MapParams {
     pub coefficients: [Raw; 2],
     /// Elements in the output.
     pub len: u64,
-    /// Whether a thread's elements start on a vector in each array, and are neighbours there. In an
-    /// input they may also be all the same.
+    /// Whether a thread's elements are neighbours in the output, and start on a vector. If they can
+    /// cross the end of a row, there are two axes at most.
     pub by_vectors: bool,
+    /// For each input of such a launch, whether they are loaded one by one. Else they lie as in the
+    /// output, or are all the same.
+    pub is_gathered: [bool; 2],
+    /// Whether the blocks of such a launch take `tiles`, instead of following each other.
+    pub is_tiled: bool,
+    /// The base-2 logarithms of the rows that a warp and a block take of a tile.
+    pub row_levels: [u32; 2],
+    /// The tiles, over the fastest axis and all the others. A row has the vectors that start in it.
+    pub tiles: Tiles,
     /// The strides of a, of b and of the output.
     pub axes: Axes<3>,
 }
 
 /// What tells the elementwise kernels apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MapSpec {
     /// The types of the inputs and of the output.
     pub dtypes: [Dtype; 2],
@@ -87,20 +98,26 @@ impl<T: Scalar, F: Function<T>> Kernel for Map<T, F> {
         let len = Self::LEN as u32;
         let (place, step) =
             if params.by_vectors { (lane_index() * len, 1) } else { (lane_index(), WARP_SIZE) };
-        let first =
+        let row = params.axes.extents[0];
+        let mut first =
             block * u64::from(THREADS * len) + u64::from(warp_index() * WARP_SIZE * len + place);
+        if params.is_tiled {
+            first = Self::place_in_tile(params, block).unwrap_or(params.len);
+        }
         if first >= params.len {
             return;
         }
-        let row = params.axes.extents[0];
-        if row.div_rem(first).1 + u64::from((len - 1) * step) >= row.get() {
+        let in_row = row.get() - row.div_rem(first).1;
+        if u64::from((len - 1) * step)
+            >= if params.by_vectors { params.len - first } else { in_row }
+        {
             let mut index = first;
             while index < params.len.min(first + u64::from(len * step)) {
                 Self::map_elements(params, params.axes.offsets(index), 1);
                 index += u64::from(step);
             }
         } else if params.by_vectors {
-            Self::map_vectors(params, params.axes.offsets(first));
+            Self::map_vectors(params, params.axes.offsets(first), in_row);
         } else {
             Self::map_elements(params, params.axes.offsets(first), Self::LEN);
         }
@@ -110,27 +127,68 @@ impl<T: Scalar, F: Function<T>> Kernel for Map<T, F> {
 impl<T: Scalar, F: Function<T>> Map<T, F> {
     const LEN: usize = Self::SPEC.per_thread();
 
+    /// The index of this thread's first element, if its row reaches that far.
+    fn place_in_tile(params: &MapParams, tile: u64) -> Option<u64> {
+        let (down, across) =
+            params.tiles.place(tile, |index, count: WideDivisor| count.div_rem(index));
+        let [of_warp, of_block] = params.row_levels;
+        let split = |index: u32, levels: u32| (index & ((1 << levels) - 1), index >> levels);
+        let (lane, warp) = (split(lane_index(), of_warp), split(warp_index(), of_block - of_warp));
+        let row = down << of_block | u64::from(warp.0 << of_warp | lane.0);
+        let vector = across * u64::from(THREADS >> of_block)
+            + u64::from(warp.1 * (WARP_SIZE >> of_warp) + lane.1);
+        let (row_len, len) = (params.axes.extents[0].get(), Self::LEN as u64);
+        let first = ((row * row_len).div_ceil(len) + vector) * len;
+        (first < (row + 1) * row_len).then_some(first)
+    }
+
+    /// Loads this thread's elements of an input one by one, from `next` on. Its row has `in_row` left.
+    ///
+    /// # Safety
+    /// As for [`Self::map_vectors`].
+    unsafe fn gather(
+        params: &MapParams,
+        side: usize,
+        mut next: Global<T>,
+        in_row: u64,
+    ) -> [Vector<T>; 4] {
+        let (row_len, strides) = (params.axes.extents[0].get(), &params.axes.strides);
+        let to_next_row = strides[1][side] - (row_len - 1) as i64 * strides[0][side];
+        let few = |count: u64| count.min(Self::LEN as u64) as u32;
+        let (mut vectors, mut left) = ([Vector::zero(); 4], few(in_row));
+        for place in 0..Self::LEN {
+            vectors[place / T::LANES][place % T::LANES] = next.load();
+            next = next.offset(if left == 1 { to_next_row } else { strides[0][side] });
+            left = if left == 1 { few(row_len) } else { left - 1 };
+        }
+        vectors
+    }
+
     /// # Safety
     /// The launch must be by vectors, and this thread's must lie at `offsets`.
-    unsafe fn map_vectors(params: &MapParams, offsets: [i64; 3]) {
+    unsafe fn map_vectors(params: &MapParams, offsets: [i64; 3], in_row: u64) {
         // Room for the vectors of the widest type that match one of the narrowest.
-        let mut vectors = [[Vector::<T>::zero(); 2]; 4];
-        for index in 0..Self::LEN / T::LANES * F::INPUTS {
-            let (vector, side) = (index / F::INPUTS, index % F::INPUTS);
+        let load = |side: usize| {
             let first = Global::<T>::new(params.inputs[side].address).offset(offsets[side]);
-            vectors[vector][side] = match params.inputs[side] {
-                Input { address: 0, value } => T::from_raw(value).splat(),
-                _ if params.axes.strides[0][side] == 0 => first.load().splat(),
-                _ => first.cast().offset(vector as i64).load(),
-            };
-        }
+            match params.inputs[side] {
+                _ if side >= F::INPUTS => [Vector::zero(); 4],
+                Input { address: 0, value } => [T::from_raw(value).splat(); 4],
+                _ if params.is_gathered[side] => Self::gather(params, side, first, in_row),
+                _ if params.axes.strides[0][side] == 0 => [first.load().splat(); 4],
+                _ => array_of(|vector| match vector < Self::LEN / T::LANES {
+                    true => first.cast().offset(vector as i64).load(),
+                    false => Vector::zero(),
+                }),
+            }
+        };
+        let vectors = [load(0), load(1)];
         let output = Global::<F::Output>::new(params.output).offset(offsets[2]).cast();
         for vector in 0..Self::LEN / F::Output::LANES {
             output.offset(vector as i64).store(Vector::from_fn(|lane| {
                 let place = vector * F::Output::LANES + lane;
                 Self::apply(
                     params,
-                    array_of(|side| vectors[place / T::LANES][side][place % T::LANES]),
+                    array_of(|side| vectors[side][place / T::LANES][place % T::LANES]),
                 )
             }));
         }

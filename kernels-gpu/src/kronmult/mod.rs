@@ -56,7 +56,7 @@ pub struct RowMap {
 
 impl RowMap {
     /// The place of `index`.
-    pub const fn place(self, index: u32) -> u32 {
+    pub fn place(self, index: u32) -> u32 {
         index + self.len.div_rem(index).0 * self.gap
     }
 }

@@ -8,7 +8,11 @@
 //! 2. a warp joins its runs by shuffles;
 //! 3. a block joins its warps and its rounds in shared memory;
 //! 4. if a line is longer than a block's part of it, another launch joins the parts in the same way.
+//!
+//! [`Reduce`] loads straight into registers, and takes any layout. [`ReduceBoxes`] goes through shared
+//! memory, which suits short and misaligned rows.
 
+mod boxes;
 mod norm;
 mod reductions;
 
@@ -16,10 +20,13 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use boxes::{BOX_RUNS, ReduceBoxes, ReduceBoxesParams, slots};
 pub use norm::{Norm, ScaledNorm};
-pub use reductions::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction};
+use reductions::tree;
+pub use reductions::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction, RunShape};
 
-use crate::arch::{Global, Shared, WARP_SIZE, block_size, sync_block, thread_index};
+use crate::arch::{Global, Shared, WARP_SIZE, sync_block, thread_index};
+use crate::block::for_each_index;
 use crate::index::{Axes, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::operations::ReduceOp;
@@ -73,7 +80,7 @@ impl Schedule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
 #[repr(u32)]
 pub enum Source {
-    /// Elements along a single axis, in runs of [`ReduceSpec::long_run`].
+    /// Elements in runs of [`ReduceSpec::long_run`], which cross the end of their fastest axis once at most.
     Stride,
     /// Elements along any axes.
     Axes,
@@ -103,6 +110,9 @@ pub struct ReduceParams {
     pub len: u64,
     /// Elements that a result stands for.
     pub total_len: u64,
+    /// If this is not zero there is really one line, whose rows of this many elements are dealt out as
+    /// lines are. A row has the parts that start in it, and their partial results keep their order.
+    pub row_len: u64,
     /// Where each line starts in the inputs, and where its result goes.
     pub lines: Axes<3>,
     /// Where each element lies in its line.
@@ -110,7 +120,7 @@ pub struct ReduceParams {
 }
 
 /// What a planner knows of a reduction.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReduceSpec {
     /// The operation.
     pub op: ReduceOp,
@@ -222,14 +232,14 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
     /// The inputs must be as `params` describes them.
     unsafe fn join_run(params: &ReduceParams, line: u64, run: u64) -> R::Partial {
         let len = if params.source == Source::Stride { Self::LONG_RUN } else { SHORT_RUN } as u64;
-        let first = run * len;
+        let first = Self::first_part(params, line) * (len << params.schedule.along) + run * len;
         if line >= params.line_count || first >= params.len {
             return R::IDENTITY;
         }
         let exists = (params.len - first).min(len) as u32;
         if params.source == Source::Partials {
             let partials = Global::<R::Partial>::new(params.inputs[0]);
-            return Self::tree(SHORT_RUN, |place| {
+            return tree::<T, R>(SHORT_RUN, |place| {
                 let at =
                     partials.offset(((first + place as u64) * params.line_count + line) as i64);
                 if (place as u32) < exists { at.load() } else { R::IDENTITY }
@@ -240,27 +250,40 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
         let input = |side: usize, offset: i64| {
             Global::<T>::new(params.inputs[side]).offset(starts[side] + offset)
         };
-        let lift = |place: usize, values| R::lift(values, first | place as u64);
         if params.source == Source::Axes {
-            return Self::guarded_tree(SHORT_RUN, exists, lift, |side, place| {
+            return Self::join_guarded(SHORT_RUN, exists, first, |side, place| {
                 input(side, params.elements.offsets(first + u64::from(place))[side])
             });
         }
 
-        let strides = params.elements.strides[0];
-        let runs: [_; 2] = array_of(|side| input(side, first as i64 * strides[side]));
-        let is_dense = |side: usize| strides[side] == 1 && runs[side].is_aligned_for::<Vector<T>>();
-        if exists < len as u32 || !is_dense(0) || !is_dense(R::INPUTS - 1) {
-            return Self::guarded_tree(Self::LONG_RUN, exists, lift, |side, place| {
-                runs[side].offset(i64::from(place) * strides[side])
+        let (row, strides) = (params.elements.extents[0], params.elements.strides[0]);
+        let in_row = if params.elements.rank == 1 { len } else { row.get() - row.div_rem(first).1 };
+        let offsets = params.elements.offsets(first);
+        let runs: [_; 2] = array_of(|side| input(side, offsets[side]));
+        let whole = RunShape { len: Self::LONG_RUN, exists: None, first, key: 0 };
+        if in_row < len || exists < len as u32 {
+            let next = params.elements.offsets((first + in_row).min(params.len - 1));
+            let in_row = in_row.min(len) as u32;
+            return Self::join_guarded(Self::LONG_RUN, exists, first, |side, place| {
+                let (row, along) = if place < in_row {
+                    (runs[side], place)
+                } else {
+                    (input(side, next[side]), place - in_row)
+                };
+                row.offset(i64::from(along) * strides[side])
             });
+        }
+        let is_dense = |side: usize| strides[side] == 1 && runs[side].is_aligned_for::<Vector<T>>();
+        if !is_dense(0) || !is_dense(R::INPUTS - 1) {
+            let at = |side: usize, place: usize| runs[side].offset(place as i64 * strides[side]);
+            return R::join_run(whole, |place| array_of(|side| at(side % R::INPUTS, place).load()));
         }
         let vectors: [Vector<T>; VECTORS] = array_of(|index| {
             runs[index % R::INPUTS].cast().offset((index / R::INPUTS) as i64).load()
         });
-        Self::tree(Self::LONG_RUN, |place| {
+        R::join_run(whole, |place| {
             let vector = place / T::LANES * R::INPUTS;
-            lift(place, array_of(|side| vectors[vector + side % R::INPUTS][place % T::LANES]))
+            array_of(|side| vectors[vector + side % R::INPUTS][place % T::LANES])
         })
     }
 
@@ -268,41 +291,33 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
     ///
     /// # Safety
     /// `at` must give a live element for each input and each place that exists.
-    unsafe fn guarded_tree(
+    unsafe fn join_guarded(
         len: usize,
         exists: u32,
-        lift: impl Fn(usize, [T; 2]) -> R::Partial,
+        first: u64,
         at: impl Fn(usize, u32) -> Global<T>,
     ) -> R::Partial {
         // A place that does not exist repeats the last. Behind branches the loads would wait for each other.
-        Self::tree(len, |place| {
-            let last = (place as u32).min(exists - 1);
-            let partial = lift(place, array_of(|side| at(side % R::INPUTS, last).load()));
-            if (place as u32) < exists { partial } else { R::IDENTITY }
+        R::join_run(RunShape { len, exists: Some(exists), first, key: 0 }, |place| {
+            array_of(|side| at(side % R::INPUTS, (place as u32).min(exists - 1)).load())
         })
     }
 
-    /// The join of `len` leaves, a power of two.
-    fn tree(len: usize, leaf: impl Fn(usize) -> R::Partial) -> R::Partial {
-        // The left halves that wait for their right, one on each level.
-        let mut waiting = [R::IDENTITY; LONGEST_RUN.ilog2() as usize + 1];
-        for place in 0..len {
-            let (mut partial, levels) = (leaf(place), place.trailing_ones() as usize);
-            for level in 0..waiting.len() {
-                if level < levels {
-                    partial = R::join(waiting[level], partial);
-                } else if level == levels {
-                    waiting[level] = partial;
-                }
-            }
-        }
-        waiting[len.ilog2() as usize]
+    /// How many parts start before this line, if it is a [row](ReduceParams::row_len).
+    fn first_part(params: &ReduceParams, line: u64) -> u64 {
+        let levels = params.schedule.along + Self::LONG_RUN.ilog2();
+        (line * params.row_len + (1 << levels) - 1) >> levels
     }
 
     /// # Safety
     /// The line and its part must exist.
     unsafe fn write(params: &ReduceParams, line: u64, part: u64, partial: R::Partial) {
-        if params.is_partial {
+        if params.row_len > 0 {
+            let part = Self::first_part(params, line) + part;
+            if part < Self::first_part(params, line + 1) {
+                Global::new(params.output).offset(part as i64).store(partial);
+            }
+        } else if params.is_partial {
             Global::new(params.output)
                 .offset((part * params.line_count + line) as i64)
                 .store(partial);
@@ -310,17 +325,5 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
             let result = R::finish(partial, params.total_len);
             Global::new(params.output).offset(params.lines.offsets(line)[2]).store(result);
         }
-    }
-}
-
-/// The run of the narrowest type.
-const LONGEST_RUN: usize = VECTORS * half::f16::LANES;
-
-/// Deals the indices below `count` out to the block.
-fn for_each_index(count: u32, visit: impl Fn(u32)) {
-    let mut index = thread_index();
-    while index < count {
-        visit(index);
-        index += block_size();
     }
 }

@@ -29,6 +29,64 @@ pub trait Reduction<T> {
     fn join(left: Self::Partial, right: Self::Partial) -> Self::Partial;
     /// The result for `len` elements.
     fn finish(whole: Self::Partial, len: u64) -> Self::Output;
+
+    /// What is known of a run, where `leaf` gives the elements of each turn.
+    ///
+    /// Any key gives the same tree, with some branches swapped. So the join must commute, unless
+    /// this is overridden.
+    fn join_run(run: RunShape, leaf: impl Fn(usize) -> [T; 2]) -> Self::Partial {
+        tree::<T, Self>(run.len, |turn| {
+            let partial = Self::lift(leaf(turn), run.first | u64::from(run.place(turn)));
+            if run.has(turn) { partial } else { Self::IDENTITY }
+        })
+    }
+}
+
+/// A run of elements, which one thread joins.
+#[derive(Clone, Copy)]
+pub struct RunShape {
+    /// Its places: a constant power of two.
+    pub len: usize,
+    /// How many of them have elements, unless all are known to.
+    pub exists: Option<u32>,
+    /// The index of its first element.
+    pub first: u64,
+    /// The thread visits its places in the order of `turn ^ key`.
+    pub key: u32,
+}
+
+impl RunShape {
+    /// The place that is visited at this turn.
+    pub fn place(self, turn: usize) -> u32 {
+        turn as u32 ^ self.key
+    }
+
+    fn has(self, turn: usize) -> bool {
+        self.exists.is_none_or(|exists| self.place(turn) < exists)
+    }
+}
+
+/// The most places in a run.
+pub const LONGEST_RUN: usize = 32;
+
+/// The join of `len` leaves, a power of two.
+pub fn tree<T, R: Reduction<T> + ?Sized>(
+    len: usize,
+    leaf: impl Fn(usize) -> R::Partial,
+) -> R::Partial {
+    // The left halves that wait for their right, one on each level.
+    let mut waiting = [R::IDENTITY; LONGEST_RUN.ilog2() as usize + 1];
+    for place in 0..len {
+        let (mut partial, levels) = (leaf(place), place.trailing_ones() as usize);
+        for level in 0..waiting.len() {
+            if level < levels {
+                partial = R::join(waiting[level], partial);
+            } else if level == levels {
+                waiting[level] = partial;
+            }
+        }
+    }
+    waiting[len.ilog2() as usize]
 }
 
 /// The types that the arithmetic of a reduction works in.
@@ -182,5 +240,23 @@ impl<T: Widen<Sum: Ordered>, const IS_MAX: bool> Reduction<T> for Arg<IS_MAX> {
 
     fn finish(whole: Self::Partial, _: u64) -> i64 {
         whole.index
+    }
+
+    // Finding the extreme first, and then its place, takes half the instructions of a tree.
+    fn join_run(run: RunShape, leaf: impl Fn(usize) -> [T; 2]) -> Self::Partial {
+        let worst = <Self as Reduction<T>>::IDENTITY.value;
+        let (mut values, mut value) = ([worst; LONGEST_RUN], worst);
+        for turn in 0..run.len {
+            let element = leaf(turn)[0].widen();
+            values[turn] = if run.has(turn) { element } else { worst };
+            value = if IS_MAX { value.greatest(values[turn]) } else { value.least(values[turn]) };
+        }
+        let mut place = LONGEST_RUN as u32;
+        for turn in 0..run.len {
+            if (values[turn] == value) | values[turn].is_nan() {
+                place = place.min(run.place(turn));
+            }
+        }
+        Found { value, index: (run.first | u64::from(place)) as i64 }
     }
 }

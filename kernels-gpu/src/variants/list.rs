@@ -9,6 +9,7 @@ macro_rules! variants {
             #[inline(never)]
             fn variants() -> &'static [Variant<Self>] {
                 static LIST: &[Variant<$params>] = &[$($({
+                #[allow(dead_code, reason = "a kernel that moves bytes has no use for its type")]
                 type $each = $choice;
 
                 /// # Safety

@@ -12,9 +12,9 @@ mod named;
 use half::{bf16, f16};
 
 use self::pairs::*;
-use crate::arch::{F64Sm80, F64Sm90, Half};
+use crate::arch::{F64Sm80, F64Sm90, Half, Int8};
 use crate::elementwise::functions::*;
-use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams};
+use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams, Transpose, TransposeParams};
 use crate::empty::{Empty, EmptyParams};
 use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
@@ -68,6 +68,21 @@ crate::operations! {
         reduce_norm<T in f32, f16, bf16, i32, i64> = Reduce<T, Norm>;
         reduce_norm<T in f64> = Reduce<T, ScaledNorm>;
         reduce_norm_single<T in f32, f16, bf16> = Reduce<T, ScaledNorm>;
+    }
+    ReduceBoxesParams {
+        reduce_sum_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, Fold<Add>>;
+        reduce_product_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, Fold<Mul>>;
+        reduce_min_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, Fold<Min>>;
+        reduce_max_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, Fold<Max>>;
+        reduce_argmin_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, ArgMin>;
+        reduce_argmax_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, ArgMax>;
+        reduce_mean_boxes<T in f64, f32, f16, bf16, i32, i64> = ReduceBoxes<T, Mean>;
+        reduce_norm_boxes<T in f32, f16, bf16, i32, i64> = ReduceBoxes<T, Norm>;
+        reduce_norm_boxes<T in f64> = ReduceBoxes<T, ScaledNorm>;
+        reduce_norm_boxes_single<T in f32, f16, bf16> = ReduceBoxes<T, ScaledNorm>;
+    }
+    TransposeParams {
+        map_copy_boxes<T in u8, f16, i32, i64> = Transpose<T>;
     }
     CopyTilesParams {
         map_copy_tiles<T in u8, f16, i32, i64> = CopyTiles<T>;
