@@ -89,7 +89,7 @@ fn a_norm_in_f32_overflows_only_if_its_result_does() {
 fn blackwell_gets_what_sm_90_has_but_not_what_sm_90a_has() {
     assert!(plan::<f16>(&H100, 2048).contains("streamed"));
     for card in [&B200, &RTX_5090] {
-        assert!(plan::<f16>(card, 2048).starts_with("gemm_large_"), "{card:?}");
+        assert!(!plan::<f16>(card, 2048).contains("streamed"), "{card:?}");
         let launched = launches(card, |device| {
             let long = device.full(1f32, [8, 20_000]).unwrap();
             long.matmul(long.view().t()).unwrap();
@@ -102,6 +102,11 @@ fn blackwell_gets_what_sm_90_has_but_not_what_sm_90a_has() {
 
 #[test]
 fn k_is_split_to_fill_the_card_at_hand() {
-    let splits = |card| plan::<f32>(card, 512).contains("split");
+    let splits = |card| {
+        let device = internals::posing_as(card);
+        let (a, c) =
+            (device.zeros::<f32>([256, 4096]).unwrap(), device.zeros::<f32>([256, 256]).unwrap());
+        Gemm::new().explain(a.view(), a.view().t(), c.view()).unwrap().contains("split")
+    };
     assert!(splits(&B200) && !splits(&Datasheet { multiprocessors: 4, ..B200 }));
 }

@@ -1,5 +1,6 @@
 //! Matrix products.
 
+use ferrokern::internals::Overrides;
 use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
@@ -102,6 +103,22 @@ pub fn check_variant(device: &Device, name: &str) {
             (3, [size, size - 1, 2 * size + 3], [Scattered, Transposed, Misaligned], [2.0, -3.0]),
             (1, [3, 2, 900], [a, b, Padded], [1.0, 1.0]),
         ]
+    } else if name.contains("flexible") {
+        vec![
+            (70, [5, 7, 3], [Dense; 3], [1.0, 0.0]),
+            (9, [33, 18, 21], [Misaligned, Transposed, Misaligned], [2.0, -3.0]),
+            (1, [131, 70, 19], [Transposed, Misaligned, Transposed], [2.0, 0.0]),
+            (2, [35, 41, 700], [Transposed, Transposed, Padded], [1.0, 1.0]),
+            (1, [9, 5, 3001], [Dense, Misaligned, Dense], [1.0, 0.0]),
+        ]
+    } else if name.contains("gathered") {
+        vec![
+            (1, [131, 70, 19], [Misaligned, Transposed, Misaligned], [2.0, 0.0]),
+            (2, [35, 67, 259], [Transposed, Misaligned, Dense], [1.0, -3.0]),
+            (1, [17, 9, 1301], [Scattered, Scattered, Scattered], [1.0, 1.0]),
+        ]
+    } else if name.contains("realign") {
+        vec![(2, [300, 270, 131], [Misaligned, Dense, Dense], [1.0, 0.0])]
     } else if name.contains("dots") {
         vec![
             (3, [70, 1, 301], [a, b, Misaligned], [2.0, -3.0]),
@@ -113,8 +130,17 @@ pub fn check_variant(device: &Device, name: &str) {
             (1, [261, 136, 83], [a, b, Padded], [2.0, 0.0]),
             (5, [5, 67, 3], [a, b, Misaligned], [1.0, -3.0]),
             (1, [17, 9, 700], [Scattered, Misaligned, Scattered], [1.0, 1.0]),
+            // A persistent block has several jobs, which follow each other closely.
+            (
+                if name.contains("streamed") { 9 } else { 0 },
+                [40, 192, 8],
+                [a, b, Padded],
+                [1.0, 0.0],
+            ),
         ]
     };
+    // Mixed bytes have no other kernel for misaligned operands.
+    let name = if name.contains("realign") { "u8_i8" } else { name };
     for (batch, sizes, placings, scales) in cases {
         check_named(device, name, Case { batch, sizes, placings, scales });
     }
@@ -234,6 +260,26 @@ proptest! {
         scales in prop::array::uniform2(prop::sample::select(&[0.0, 1.0, 2.7][..])),
     ) {
         check_named(&device(), name, Case { batch, sizes, placings, scales });
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    /// The cheapest plan is only one of the geometries that a flexible kernel can be given.
+    #[test]
+    fn any_plan(
+        name in prop::sample::select(&["f64", "f32", "bf16", "i8"][..]),
+        batch in prop::sample::select(&[1, 2, 7, 40][..]),
+        sizes in prop::array::uniform3(prop_oneof![1..9usize, 1..50usize]),
+        is_deep: bool,
+        placings in prop::array::uniform3(prop::sample::select(&Placing::ALL[..4])),
+        beta in prop::sample::select(&[0.0, 2.0][..]),
+        plan_rank in 0..150usize,
+    ) {
+        let sizes = [sizes[0], sizes[1], sizes[2] * if is_deep && batch < 7 { 11 } else { 1 }];
+        let device = internals::with_overrides(&device(), Overrides { plan_rank, ..Overrides::default() });
+        check_named(&device, name, Case { batch, sizes, placings, scales: [3.0, beta] });
     }
 }
 

@@ -8,6 +8,7 @@ use ferrokern_kernels::kernel::Listed;
 pub use crate::device::Datasheet;
 use crate::device::Grid;
 pub use crate::dynamic::raw::{time, variants};
+pub use crate::gemm::calibration::{CostedPlan, DenseProduct, GEMM_COSTS};
 use crate::{Device, Result};
 
 /// Changes to what a device's planners see.
@@ -15,7 +16,7 @@ use crate::{Device, Result};
 pub struct Overrides {
     /// A variant to choose wherever it is legal, whatever it costs.
     pub variant: Option<&'static str>,
-    /// How many cheaper plans of a GEMM to pass over. If no plan is left, the call is refused.
+    /// How many cheaper plans of a GEMM to pass over. If that leaves none, it takes the dearest.
     pub plan_rank: usize,
     /// A lower limit on scratch memory, so that small batches are split as large ones are.
     pub scratch_bytes: Option<usize>,

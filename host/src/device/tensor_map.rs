@@ -23,7 +23,7 @@ pub(crate) struct TensorLayout {
 
 const NO_INTERLEAVE: u32 = 0;
 const SWIZZLE_128_BYTES: u32 = 3;
-const PROMOTE_256_BYTES: u32 = 3;
+const PROMOTE_128_BYTES: u32 = 2;
 const FILL_WITH_ZEROS: u32 = 0;
 
 impl TensorLayout {
@@ -45,7 +45,7 @@ impl TensorLayout {
                 [1; 3].as_ptr(),
                 NO_INTERLEAVE,
                 if self.is_swizzled { SWIZZLE_128_BYTES } else { 0 },
-                PROMOTE_256_BYTES,
+                PROMOTE_128_BYTES,
                 FILL_WITH_ZEROS,
             )
         };

@@ -1,8 +1,12 @@
 //! Matrix products.
 
+pub(crate) mod calibration;
+mod cost;
+mod flexible;
 mod operands;
 mod plan;
 mod product;
+mod rates;
 mod stack;
 
 use ferrokern_kernels::scalar::Dtype;

@@ -1,40 +1,25 @@
-//! Chooses a kernel, the operands to repack for it and a split of k, by a model of the cycles that
-//! the busiest multiprocessor spends. It is a pure function of the product and the card.
+//! Chooses a kernel, its tile, the operands to repack for it and a split of k. It lists the legal
+//! plans and takes the one of least [cost](super::cost): a pure function of the product and the card.
 
 use std::fmt::{self, Display};
 
-use ferrokern_kernels::gemm::{FEW_JOBS, Fetch, GemmParams, GemmSpec, WarpSpecializedParams};
-use ferrokern_kernels::kernel::{Params, Variant};
+use ferrokern_kernels::gemm::{
+    FEW_JOBS, Fetch, FlexibleParams, GemmParams, GemmSpec, WarpSpecializedParams,
+};
+use ferrokern_kernels::kernel::Variant;
 
 use super::Product;
+use super::flexible::{self, Layout};
+use super::rates::{H100, Model};
+use super::stack::CACHE_LINE_BYTES;
 use crate::device::Card;
 use crate::memo::Memo;
 
-/// Filling the pipeline and writing the tile, which other resident blocks can hide.
-const CYCLES_PER_BLOCK: f64 = 4000.0;
-/// Writing the tile, in a block that has already loaded for its next job.
-const CYCLES_PER_PERSISTENT_JOB: f64 = 1500.0;
-/// A launch for a split-K reduction or a repacking.
-const CYCLES_PER_LAUNCH: f64 = 5000.0;
-/// Partial products are written to L2 and read back, at this share of the peak bandwidth of memory.
-const PARTIALS_SHARE: f64 = 0.4725;
-/// A repacked operand is read from memory and written back.
-const REPACKING_SHARE: f64 = 0.3545;
-/// A repacking that transposes goes through shared memory.
-const TURNING_SLOWDOWN: f64 = 1.05;
-/// What a product can draw from memory.
-const READING_SHARE: f64 = 0.886;
-/// Of the arithmetic and the wait for memory, the shorter hides behind the longer but for this much.
-const UNHIDDEN_SHARE: f64 = 0.1;
-/// What one multiprocessor can draw from L2.
-const TILE_BYTES_PER_CYCLE: f64 = 40.0;
-/// Copies of single elements at run-time strides take instructions from the arithmetic.
-const ANY_STRIDES_SLOWDOWN: f64 = 1.15;
-/// Rows of C that are not contiguous are written element by element, a sector each.
-const SCATTERED_ELEMENTS_PER_CYCLE: f64 = 0.5;
-
 /// Older drivers cannot compile a `wgmma` of `i8` with `u8`.
 const CUDA_WITH_MIXED_WARPGROUPS: (u32, u32) = (12, 4);
+
+/// An operand that a kernel can take as it is, is only repacked if this many tiles read each element.
+const LEAST_REUSES: u64 = 6;
 
 #[derive(Clone, Copy)]
 pub enum Kernel {
@@ -42,16 +27,19 @@ pub enum Kernel {
     Covering(&'static Variant<GemmParams>),
     /// A grid that fills the card, and works through them.
     WarpSpecialized(&'static Variant<WarpSpecializedParams>),
+    /// A grid that covers jobs of a shape that the plan chooses.
+    Flexible(&'static Variant<FlexibleParams>, Layout),
 }
 
 #[derive(Clone, Copy)]
 pub struct GemmPlan {
     pub kernel: Kernel,
-    pub spec: &'static GemmSpec,
     /// Whether it computes Cᵀ = Bᵀ·Aᵀ. All below is about the product that it computes.
     pub is_transposed: bool,
-    /// Whether A and B are first copied into the layout that the kernel fetches.
-    pub repacks: [bool; 2],
+    /// What A and B must first be copied to suit, if anything.
+    pub repacks: [Option<Fetch>; 2],
+    /// The m and n of a job's tile, and how far a stage goes along k.
+    pub tile: [u32; 3],
     pub tiles: [u64; 2],
     pub splits: u64,
     pub split_depth: u64,
@@ -61,147 +49,128 @@ pub struct GemmPlan {
 pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
     static KNOWN: Memo<(Card, Product), Option<GemmPlan>> = Memo::new();
     KNOWN.get((*card, product.outline()), |(card, outline)| {
-        card.search(|card| search(card, outline))
+        card.search(|card| cheapest(card, outline, &H100))
     })
 }
 
-fn search(card: &Card, product: &Product) -> Option<GemmPlan> {
-    let mut plans = Vec::new();
+/// The cheapest plan, after those that the card says to pass over. If that leaves none, the dearest.
+fn cheapest(card: &Card, product: &Product, model: &Model) -> Option<GemmPlan> {
+    let mut cheapest: Vec<(f64, GemmPlan)> = Vec::new();
+    for_each_plan(card, product, &mut |product, plan| {
+        let cost = model.cycles(card, product, &plan);
+        let rank = cheapest.partition_point(|&(other, _)| other <= cost);
+        if rank <= card.plan_rank {
+            cheapest.truncate(card.plan_rank);
+            cheapest.insert(rank, (cost, plan));
+        }
+    });
+    cheapest.last().map(|&(_, plan)| plan)
+}
+
+/// Visits every legal plan, with the product that it computes.
+pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Product, GemmPlan)) {
     for is_transposed in [false, true] {
-        let product = if is_transposed { product.transposed() } else { *product };
-        let bytes: f64 = (0..2).map(|side| product.operand(side).bytes()).sum();
-        let memory_cycles = card.memory_cycles(bytes) / READING_SHARE;
-        let planner = Planner { card, product: &product, is_transposed, memory_cycles };
+        let product = &if is_transposed { product.transposed() } else { *product };
+        let mut visit = |plan| visit(product, GemmPlan { is_transposed, ..plan });
         for variant in card.candidates::<GemmParams>() {
-            plans.extend(planner.splits(Kernel::Covering(variant), variant, &variant.spec));
+            let resident =
+                variant.blocks_per_sm.min(card.blocks_fitting(variant.spec.shared_bytes));
+            let kernel = (Kernel::Covering(variant), &variant.spec);
+            with_fixed_tile(card, product, kernel, [card.multiprocessors, resident], &mut visit);
         }
         for variant in card.candidates::<WarpSpecializedParams>() {
-            let spec = &variant.spec.common;
-            plans.extend(planner.splits(Kernel::WarpSpecialized(variant), variant, spec));
+            let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
+            let clusters = card.multiprocessors / variant.cluster;
+            with_fixed_tile(card, product, kernel, [clusters, 1], &mut visit);
+        }
+        for variant in card.candidates::<FlexibleParams>() {
+            flexible::for_each_plan(card, product, (variant, is_transposed), &mut visit);
         }
     }
-    let mut plans = plans.concat();
-    plans.sort_by(|a, b| a.0.total_cmp(&b.0));
-    plans.get(card.plan_rank).map(|&(_, plan)| plan)
 }
 
-struct Planner<'a> {
-    card: &'a Card,
-    product: &'a Product,
-    is_transposed: bool,
-    /// The time to read A and B once.
-    memory_cycles: f64,
-}
-
-impl Planner<'_> {
-    fn splits<P: Params>(
-        &self,
-        kernel: Kernel,
-        variant: &Variant<P>,
-        spec: &'static GemmSpec,
-    ) -> Option<Vec<(f64, GemmPlan)>> {
-        let repacks = self
-            .repacks_if_legal(kernel, spec)
-            .filter(|_| variant.cluster <= self.card.multiprocessors)?;
-        let ([m, n, k], [tile_m, tile_n, tile_k]) = (self.product.sizes, spec.tile.map(u64::from));
-        let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
-        let unsplit = self.product.matrices() * tiles[0] * tiles[1];
-        if matches!(kernel, Kernel::WarpSpecialized(_)) && unsplit > FEW_JOBS {
-            return None;
-        }
-        let resident = variant.blocks_per_sm.min(self.card.blocks_fitting(spec.shared_bytes));
-        let jobs_per_round =
-            u64::from(self.card.multiprocessors / variant.cluster * spec.jobs_per_block);
-
-        let rounds = 0..=if self.product.may_use_scratch { u64::from(resident) } else { 0 };
-        let mut depths: Vec<_> = rounds
-            .map(|rounds| (rounds * jobs_per_round / unsplit).max(1))
-            .map(|wanted| k.div_ceil(wanted).max(1).next_multiple_of(tile_k))
-            .collect();
-        depths.dedup();
-        let plans = depths.into_iter().map(|split_depth| {
-            let splits = k.div_ceil(split_depth).max(1);
-            let (is_transposed, jobs) = (self.is_transposed, unsplit * splits);
-            let plan =
-                GemmPlan { kernel, spec, is_transposed, repacks, tiles, splits, split_depth, jobs };
-            let in_kernel =
-                self.kernel_cycles(&plan, jobs.div_ceil(jobs_per_round), resident, variant.cluster);
-            let in_memory = self.memory_cycles;
-            let overlapped = in_kernel.max(in_memory) + UNHIDDEN_SHARE * in_kernel.min(in_memory);
-            (overlapped + self.other_cycles(&plan), plan)
-        });
-        Some(plans.collect())
+/// Visits the plans of a kernel that runs in this many `places`, with `resident` blocks in each.
+fn with_fixed_tile(
+    card: &Card,
+    product: &Product,
+    (kernel, spec): (Kernel, &GemmSpec),
+    [places, resident]: [u32; 2],
+    visit: &mut impl FnMut(GemmPlan),
+) {
+    let uses_tma = matches!(kernel, Kernel::WarpSpecialized(_));
+    let [a, b, _] = product.dtypes;
+    let is_legal = product.has_types(spec.dtypes)
+        && places > 0
+        && spec.shared_bytes <= card.shared_bytes
+        && (0..2).all(|side| product.sizes[side] <= spec.most_extents[side])
+        && (!uses_tma || product.is_one_stack())
+        && (!uses_tma || a == b || card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
+    if !is_legal {
+        return;
     }
-
-    /// Which operands the kernel needs repacked, or `None` if it cannot take the product.
-    fn repacks_if_legal(&self, kernel: Kernel, spec: &GemmSpec) -> Option<[bool; 2]> {
-        let (product, uses_tma) = (self.product, matches!(kernel, Kernel::WarpSpecialized(_)));
-        let [a, b, c] = product.dtypes;
-        let is_legal = spec.dtypes == [a, b, product.sum_dtype()]
-            && (c == a || c == spec.dtypes[2])
-            && spec.shared_bytes <= self.card.shared_bytes
-            && (0..2).all(|side| product.sizes[side] <= spec.most_extents[side])
-            && (!uses_tma || product.is_one_stack())
-            && (!uses_tma || a == b || self.card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
-        if !is_legal {
-            return None;
-        }
-        let repacks = [0, 1].map(|side| match spec.fetches[side] {
+    let repacks = [0, 1].map(|side| {
+        Some(spec.fetches[side]).filter(|&fetch| match fetch {
             Fetch::Vectors(major) if uses_tma => product.operand(side).tensor(major).is_none(),
             fetch => product.sizes[2] > 0 && !product.operand(side).suits(fetch),
-        });
-        (product.may_use_scratch || repacks == [false; 2]).then_some(repacks)
+        })
+    });
+    let tiles = product.tiles(spec.tile);
+    let unsplit = product.matrices() * tiles[0] * tiles[1];
+    if (!product.may_use_scratch && repacks != [None; 2]) || (uses_tma && unsplit > FEW_JOBS) {
+        return;
     }
-
-    /// The time of a multiprocessor that gets `blocks`, of which `resident` fit on it at once.
-    fn kernel_cycles(&self, plan: &GemmPlan, blocks: u64, resident: u32, cluster: u32) -> f64 {
-        let (spec, blocks, resident) = (plan.spec, blocks as f64, f64::from(resident));
-        let (tile, jobs) =
-            (spec.tile.map(f64::from), f64::from(spec.jobs_per_block) / f64::from(cluster));
-        let [rows, columns] = [0, 1].map(|side| tile[side].min(self.product.sizes[side] as f64));
-        let slowdown =
-            if spec.fetches.contains(&Fetch::AnyStrides) { ANY_STRIDES_SLOWDOWN } else { 1.0 };
-        let rate = spec.rate.min(self.card.rates.multiply_adds(spec.dtypes[0]));
-        let arithmetic = tile[0] * tile[1] / f64::from(rate) * slowdown;
-        let lines = match plan.kernel {
-            // A vector stays in L1.
-            Kernel::Covering(_) => rows + if columns > 1.0 { columns } else { 0.0 },
-            // TMA takes twice as long over a line that does not exist.
-            Kernel::WarpSpecialized(_) => 2.0 * (tile[0] + tile[1]) - rows - columns,
-        };
-        let traffic = lines * spec.dtypes[0].size() as f64 / TILE_BYTES_PER_CYCLE;
-        let is_scattered = plan.splits == 1 && self.product.c.strides.column != 1 && columns > 1.0;
-        let scatter =
-            if is_scattered { rows * columns / SCATTERED_ELEMENTS_PER_CYCLE } else { 0.0 };
-        let per_block = jobs * (arithmetic.max(traffic) * plan.split_depth as f64 + scatter);
-        match plan.kernel {
-            Kernel::WarpSpecialized(_) => {
-                CYCLES_PER_BLOCK + blocks * (per_block + CYCLES_PER_PERSISTENT_JOB)
-            }
-            // A multiprocessor with few warps cannot hide its latencies.
-            Kernel::Covering(_) => {
-                let waits = if spec.is_pipelined { 1.0 } else { plan.split_depth as f64 / tile[2] };
-                blocks.max(0.5 + resident / 4.0) * per_block
-                    + (blocks / resident).ceil() * waits * CYCLES_PER_BLOCK
-            }
+    // Lines that straddle cache lines are slow to fetch, which a copy may repay if many tiles do so.
+    let choices = [0, 1].map(|side| {
+        let (operand, fetch) = (product.operand(side), spec.fetches[side]);
+        let may_pay = product.may_use_scratch
+            && repacks[side].is_none()
+            && tiles[1 - side] >= LEAST_REUSES
+            && matches!(fetch, Fetch::Vectors(_))
+            && operand.straddling(CACHE_LINE_BYTES, 2 * CACHE_LINE_BYTES) > 0.0;
+        [repacks[side]].into_iter().chain(may_pay.then_some(Some(fetch)))
+    });
+    let per_round = u64::from(places * spec.jobs_per_block);
+    for repacks in choices[0].clone().flat_map(|a| choices[1].clone().map(move |b| [a, b])) {
+        for (splits, split_depth) in product.splits(unsplit, per_round, resident, spec.tile[2]) {
+            let (tile, jobs, is_transposed) = (spec.tile, unsplit * splits, false);
+            visit(GemmPlan {
+                kernel,
+                is_transposed,
+                repacks,
+                tile,
+                tiles,
+                splits,
+                split_depth,
+                jobs,
+            });
         }
     }
+}
 
-    fn other_cycles(&self, plan: &GemmPlan) -> f64 {
-        let (product, [m, n, _]) = (self.product, self.product.sizes);
-        let repacking = (0..2).filter(|&side| plan.repacks[side]).map(|side| {
-            let operand = product.operand(side);
-            let turns =
-                plan.spec.fetches[side].major().is_some_and(|major| !operand.is_contiguous(major));
-            CYCLES_PER_LAUNCH
-                + self.card.memory_cycles(operand.bytes()) / REPACKING_SHARE
-                    * if turns { TURNING_SLOWDOWN } else { 1.0 }
-        });
-        let partials = plan.splits as f64 * (product.matrices() * m * n) as f64;
-        let reduction = CYCLES_PER_LAUNCH
-            + self.card.memory_cycles(partials * product.sum_dtype().size() as f64)
-                / PARTIALS_SHARE;
-        repacking.sum::<f64>() + if plan.splits > 1 { reduction } else { 0.0 }
+impl Product {
+    /// The tiles down and across C.
+    pub(super) fn tiles(&self, tile: [u32; 3]) -> [u64; 2] {
+        [0, 1].map(|side| self.sizes[side].div_ceil(tile[side].into()))
+    }
+
+    /// The splits of k that are worth trying, each with its depth: none, and those that fill half a
+    /// round of the card, or up to as many rounds as are `resident`.
+    pub(super) fn splits(
+        &self,
+        jobs: u64,
+        per_round: u64,
+        resident: u32,
+        grain: u32,
+    ) -> impl Iterator<Item = (u64, u64)> {
+        let (k, mut last) = (self.sizes[2], 0);
+        let most = if self.may_use_scratch { 2 * u64::from(resident) } else { 0 };
+        let halves = [0, 1, 2, 4, 6, 8].into_iter().filter(move |&halves| halves <= most);
+        halves.filter_map(move |halves| {
+            let wanted = (halves * per_round / 2 / jobs).max(1);
+            let depth = k.div_ceil(wanted).max(1).next_multiple_of(grain.into());
+            let splits = k.div_ceil(depth).max(1);
+            (std::mem::replace(&mut last, splits) != splits).then_some((splits, depth))
+        })
     }
 }
 
@@ -210,18 +179,25 @@ impl Display for GemmPlan {
         let name = match self.kernel {
             Kernel::Covering(variant) => variant.name,
             Kernel::WarpSpecialized(variant) => variant.name,
+            Kernel::Flexible(variant, _) => variant.name,
         };
-        let [rows, columns, _] = self.spec.tile;
+        let [rows, columns, depth] = self.tile;
         write!(f, "{name} on {} tiles of {rows}x{columns}", self.jobs / self.splits)?;
         if self.is_transposed {
             write!(f, " of the transposed product")?;
+        }
+        if let Kernel::Flexible(_, Layout { geometry, threads, .. }) = self.kernel {
+            write!(f, ", {threads} threads for {} matrices", geometry.group)?;
+            if u64::from(depth) < self.split_depth {
+                write!(f, ", {} stages of {depth}", geometry.ahead + 1)?;
+            }
         }
         if self.splits > 1 {
             write!(f, ", with k split {} ways", self.splits)?;
         }
         let names = if self.is_transposed { ["B", "A"] } else { ["A", "B"] };
         (0..2)
-            .filter(|&side| self.repacks[side])
+            .filter(|&side| self.repacks[side].is_some())
             .try_for_each(|side| write!(f, ", {} repacked", names[side]))
     }
 }

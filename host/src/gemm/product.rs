@@ -3,14 +3,16 @@
 use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::{
-    GemmParams, Matrices, RESULT_BOX_ROWS, SplitKParams, Tiles, WarpSpecializedParams,
+    Fetch, FlexibleParams, GemmParams, Matrices, RESULT_BOX_ROWS, RealignParams, Realignment,
+    SplitKParams, WarpSpecializedParams,
 };
-use ferrokern_kernels::index::{Axes, Items, Strides, WideDivisor};
+use ferrokern_kernels::index::{Axes, Items, Strides, Tiles, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
 
 use super::OPERATION;
+use super::flexible::Layout;
 use super::plan::{GemmPlan, Kernel, plan};
 use super::stack::Stack;
 use crate::device::{Buffer, Grid, TensorLayout};
@@ -42,13 +44,25 @@ impl Product {
     pub unsafe fn launch(self, device: &Device) -> Result<()> {
         let plan = self.plan(device)?;
         let mut product = if plan.is_transposed { self.transposed() } else { self };
-        let mut repacked = [None, None];
-        for side in (0..2).filter(|&side| plan.repacks[side]) {
+        let (mut repacked, mut realignments) = ([None, None], [Realignment::default(); 2]);
+        for (side, fetch) in plan.repacks.into_iter().enumerate() {
+            let Some(fetch) = fetch else { continue };
             // SAFETY: the caller's contract.
             let (buffer, matrices, batch) =
-                unsafe { product.operand(side).repack(device, plan.spec.fetches[side]) }?;
+                unsafe { product.operand(side).repack(device, fetch, &mut realignments[side]) }?;
             *[&mut product.a, &mut product.b_transposed][side] = matrices;
             (repacked[side], product.batch) = (Some(buffer), batch);
+        }
+        if let blocks @ 1.. = realignments[0].blocks() + realignments[1].blocks() {
+            let variant = device.card().variant(OPERATION, Dtype::U8, ())?;
+            let launches_product = match plan.kernel {
+                Kernel::Covering(variant) => variant.blocks_per_sm == 1,
+                _ => true,
+            };
+            let params = RealignParams { copies: realignments, launches_product };
+            let grid = Grid::full(variant, blocks.into(), 0);
+            // SAFETY: the caller's contract, and the buffers were made for the copies.
+            unsafe { device.launch(variant, grid, &params) }?;
         }
         // SAFETY: the caller's contract, and the operands now suit the plan.
         unsafe {
@@ -104,6 +118,18 @@ impl Product {
         self.items * self.batch.count()
     }
 
+    /// Whether a kernel with these types of A, B and the accumulators computes it.
+    pub(super) fn has_types(&self, dtypes: [Dtype; 3]) -> bool {
+        let [a, b, c] = self.dtypes;
+        dtypes == [a, b, self.sum_dtype()] && (c == a || c == dtypes[2])
+    }
+
+    /// Whether TMA can write C. It would write all of a vector that a row ends in.
+    pub(super) fn may_stage_result(&self) -> bool {
+        (self.sizes[1] as usize * self.dtypes[2].size()).is_multiple_of(VECTOR_BYTES)
+            && self.operand(2).suits(Fetch::Vectors(Major::K))
+    }
+
     /// Whether each operand is a stack of matrices that TMA can index.
     pub(super) fn is_one_stack(&self) -> bool {
         let mut extents = self.sizes.into_iter().chain([self.matrices()]);
@@ -141,7 +167,7 @@ impl Product {
     /// As for [`Self::multiply_split_k`], with a dense copy of C for each split.
     unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
-        let GemmPlan { spec, tiles, splits, split_depth, jobs, .. } = *plan;
+        let GemmPlan { tiles, splits, split_depth, jobs, .. } = *plan;
         let params = GemmParams {
             a,
             b_transposed,
@@ -161,7 +187,23 @@ impl Product {
             narrows: self.dtypes[2] != self.sum_dtype(),
         };
         match plan.kernel {
+            Kernel::Flexible(variant, Layout { geometry, threads, shared_bytes, .. }) => {
+                let (matrices, group) = (batch.count(), geometry.group);
+                let mut product = params;
+                if group > 1 {
+                    let strides = batch.strides[0].map(|stride| stride * i64::from(group));
+                    product.batch = Axes::new([(matrices.div_ceil(group.into()), strides)]);
+                    product.matrices_per_item = product.batch.extents[0];
+                }
+                let spans = [0, 1].map(|side| self.operand(side).span(self.items));
+                let params = FlexibleParams { geometry, spans, matrices: matrices as u32, product };
+                // SAFETY: the caller's contract, and the geometry was made for these strides.
+                unsafe {
+                    device.launch(variant, Grid { blocks: jobs, threads, shared_bytes }, &params)
+                }
+            }
             Kernel::Covering(variant) => {
+                let spec = &variant.spec;
                 let grid = Grid::full(
                     variant,
                     jobs.div_ceil(spec.jobs_per_block.into()),
@@ -175,7 +217,7 @@ impl Product {
                 let grid = Grid::full(
                     variant,
                     (params.clusters * variant.cluster).into(),
-                    spec.shared_bytes,
+                    variant.spec.common.shared_bytes,
                 );
                 // SAFETY: the caller's contract, and the maps describe the same operands.
                 unsafe { device.launch(variant, grid, &params) }
@@ -199,11 +241,8 @@ impl Product {
                 ..tensor
             })
         };
-        // TMA would write all of a vector that a row ends in.
-        let is_whole =
-            (self.sizes[1] as usize * self.dtypes[2].size()).is_multiple_of(VECTOR_BYTES);
-        let may_stage = is_whole
-            && variant.spec.stages_result
+        let may_stage = self.may_stage_result()
+            && variant.spec.common.stages_result
             && self.beta == Raw::ZERO
             && product.splits.get() == 1;
         let result = self.operand(2).tensor(Major::K).filter(|_| may_stage).map(|tensor| {
@@ -221,7 +260,7 @@ impl Product {
     }
 
     /// The plain product A·B, written densely at `address`.
-    fn into_partials(mut self, address: u64) -> Self {
+    pub(super) fn into_partials(mut self, address: u64) -> Self {
         let [m, n, _] = self.sizes.map(|size| size as i64);
         self.c = Matrices {
             items: Items { address, ..Items::default() },

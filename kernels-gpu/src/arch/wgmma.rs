@@ -78,7 +78,7 @@ macro_rules! wgmma {
 }
 
 /// Starts to add A·B to `accumulators`. The types are those of `M`, and
-/// there are 8, 16 or 32 `TILES` of eight columns.
+/// there are 8, 16, 24 or 32 `TILES` of eight columns.
 ///
 /// # Safety
 /// Every thread of the warpgroup must reach this same call, after [`wgmma_fence`]. The operands
@@ -88,7 +88,7 @@ pub unsafe fn wgmma_async<M: Mma, L: Transposes, const TILES: usize>(
     b: Descriptor,
     accumulators: &mut [[[M::Sum; 2]; 2]; TILES],
 ) {
-    const { assert!(matches!(TILES, 8 | 16 | 32) && size_of::<M::Sum>() == 4) }
+    const { assert!(matches!(TILES, 8 | 16 | 24 | 32) && size_of::<M::Sum>() == 4) }
     const {
         assert!(
             matches!(M::A::DTYPE, Dtype::F16 | Dtype::Bf16)
@@ -101,6 +101,8 @@ pub unsafe fn wgmma_async<M: Mma, L: Transposes, const TILES: usize>(
             match TILES {
                 8 => wgmma!(words, a, b, "64": 0 1 2 3 4 5 6; 7),
                 16 => wgmma!(words, a, b, "128": 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14; 15),
+                24 => wgmma!(words, a, b, "192": 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+                    16 17 18 19 20 21 22; 23),
                 _ => wgmma!(words, a, b, "256": 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
                     16 17 18 19 20 21 22 23 24 25 26 27 28 29 30; 31),
             }

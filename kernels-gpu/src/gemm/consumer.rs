@@ -1,4 +1,4 @@
-//! What the eight consumer warps of a [`WarpSpecialized`](super::WarpSpecialized) block do with a stage.
+//! What the consumer warps of a [`WarpSpecialized`](super::WarpSpecialized) block do with a stage.
 
 use core::marker::PhantomData;
 
@@ -9,9 +9,6 @@ use crate::arch::{
 };
 use crate::scalar::{Scalar, Widen};
 use crate::warp::{Accumulator, Major, MmaTile, Panel, Tile};
-
-/// Warps that multiply.
-pub(super) const CONSUMER_WARPS: u32 = 8;
 
 /// How an operand's part of a stage is cut into TMA's boxes.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +59,8 @@ pub trait Consumer {
     /// What each thread holds.
     type Accumulator: Accumulator<Sum = <Self::A as Widen>::Sum>;
 
+    /// Warps that multiply: one warpgroup or two.
+    const WARPS: u32;
     /// The m, n and k of a block's stage.
     const TILE: [u32; 3];
     /// The boxes of A and of B.
@@ -75,6 +74,8 @@ pub trait Consumer {
     const STAGES_RESULT: bool;
     /// See [`GemmSpec::rate`](super::GemmSpec::rate).
     const RATE: u32;
+    /// See [`Kernel::WIDENS_TO_F64`](crate::kernel::Kernel::WIDENS_TO_F64).
+    const WIDENS_TO_F64: bool = false;
 
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
@@ -82,7 +83,7 @@ pub trait Consumer {
     /// Adds the product of a stage to `accumulators`.
     ///
     /// # Safety
-    /// All eight warps must reach this same call, with a stage that has arrived.
+    /// All its warps must reach this same call, with a stage that has arrived.
     unsafe fn multiply(
         accumulators: &mut Self::Accumulator,
         warp: u32,
@@ -93,7 +94,7 @@ pub trait Consumer {
     /// Waits until `accumulators` are complete.
     ///
     /// # Safety
-    /// All eight warps must reach this same call.
+    /// All its warps must reach this same call.
     unsafe fn finish(_sums: &mut Self::Accumulator) {}
 }
 
@@ -132,13 +133,15 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Con
     type B = W::B;
     type Accumulator = W;
 
-    const TILE: [u32; 3] = [DOWN * W::ROWS, CONSUMER_WARPS / DOWN * W::COLUMNS, DEPTH];
+    const WARPS: u32 = 8;
+    const TILE: [u32; 3] = [DOWN * W::ROWS, Self::WARPS / DOWN * W::COLUMNS, DEPTH];
     const BOXES: [BoxShape; 2] =
         [Self::one_box(major(L::A), Self::TILE[0]), Self::one_box(major(L::B), Self::TILE[1])];
     const CLUSTER: u32 = 1;
     const IS_ASYNCHRONOUS: bool = false;
     const STAGES_RESULT: bool = false;
     const RATE: u32 = RATE;
+    const WIDENS_TO_F64: bool = W::WIDENS_TO_F64;
 
     fn corner(warp: u32) -> (u32, u32) {
         (warp % DOWN * W::ROWS, warp / DOWN * W::COLUMNS)
@@ -162,10 +165,14 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Con
     }
 }
 
-/// Two warpgroups above each other, each with 64 × 8·`TILES` accumulators of the types of `M`.
-pub struct Wgmma<M, L, const TILES: usize, const CLUSTER: u32>(PhantomData<(M, L)>);
+/// `GROUPS` warpgroups above each other, each with 64 × 8·`TILES` accumulators of the types of `M`.
+pub struct Wgmma<M, L, const GROUPS: u32, const TILES: usize, const CLUSTER: u32>(
+    PhantomData<(M, L)>,
+);
 
-impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Wgmma<M, L, TILES, CLUSTER> {
+impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u32>
+    Wgmma<M, L, GROUPS, TILES, CLUSTER>
+{
     /// Elements in a swizzled line.
     const LINE: u32 = SWIZZLE_BYTES / size_of::<M::A>() as u32;
 
@@ -183,14 +190,15 @@ impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Wgmma<M, L, TILE
     }
 }
 
-impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Consumer
-    for Wgmma<M, L, TILES, CLUSTER>
+impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u32> Consumer
+    for Wgmma<M, L, GROUPS, TILES, CLUSTER>
 {
     type A = M::A;
     type B = M::B;
     type Accumulator = MmaTile<M, 1, TILES>;
 
-    const TILE: [u32; 3] = [2 * WARPGROUP_ROWS, 8 * TILES as u32, Self::LINE];
+    const WARPS: u32 = 4 * GROUPS;
+    const TILE: [u32; 3] = [GROUPS * WARPGROUP_ROWS, 8 * TILES as u32, Self::LINE];
     const BOXES: [BoxShape; 2] = [
         Self::boxes(major(L::A), Self::TILE[0], 1),
         Self::boxes(major(L::B), Self::TILE[1], CLUSTER),
@@ -230,8 +238,8 @@ impl<M: Mma, L: Layout, const TILES: usize, const CLUSTER: u32> Consumer
     }
 }
 
-impl<M, L: Layout, const TILES: usize, const CLUSTER: u32> Transposes
-    for Wgmma<M, L, TILES, CLUSTER>
+impl<M, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u32> Transposes
+    for Wgmma<M, L, GROUPS, TILES, CLUSTER>
 {
     const A_IS_MN_MAJOR: bool = matches!(L::A, Some(Major::Mn));
     const B_IS_MN_MAJOR: bool = matches!(L::B, Some(Major::Mn));

@@ -35,6 +35,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
         jobs_per_block: Self::TEAM.per_block(),
         most_extents: [u64::MAX, 1],
         is_pipelined: true,
+        stages_result: false,
         fetches: [Fetch::Vectors(Major::K); 2],
         shared_bytes: 0,
         rate: 64 / size_of::<A>() as u32,

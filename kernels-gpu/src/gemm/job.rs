@@ -1,55 +1,14 @@
 //! One tile of one split of one matrix: what a block, a cluster or a team works on at a time.
 
-use cust_derive::DeviceCopyCore as DeviceCopy;
-
 use super::epilogue::Destination;
 use super::{GemmParams, Matrices};
-use crate::index::{WideDivisor, div_rem};
+use crate::index::WideDivisor;
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
 use crate::warp::Accumulator;
 
 /// Up to this many jobs, and bands of them, can be counted in 31 bits.
 pub const FEW_JOBS: u64 = (1 << 28) - 1;
-
-/// The tiles of one C. They go down a band of a few rows before they move right, so that those which
-/// run together share their strips of A and B in L2.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
-#[repr(C)]
-pub struct Tiles {
-    count: WideDivisor,
-    per_band: WideDivisor,
-    whole_bands: u64,
-    last_band_rows: WideDivisor,
-}
-
-impl Tiles {
-    const BAND_ROWS: u64 = 8;
-
-    /// This many tiles down and across.
-    pub const fn new([down, across]: [u64; 2]) -> Self {
-        Self {
-            count: WideDivisor::new(down * across),
-            per_band: WideDivisor::new(Self::BAND_ROWS * across),
-            whole_bands: down / Self::BAND_ROWS,
-            last_band_rows: WideDivisor::new(down % Self::BAND_ROWS),
-        }
-    }
-
-    /// How far down and across a tile lies.
-    fn place(&self, tile: u64, divide: impl Fn(u64, WideDivisor) -> (u64, u64)) -> (u64, u64) {
-        if self.count.get() == 1 {
-            return (0, 0);
-        }
-        let (band, within) = divide(tile, self.per_band);
-        let (across, down) = if band < self.whole_bands {
-            div_rem(within, Self::BAND_ROWS)
-        } else {
-            divide(within, self.last_band_rows)
-        };
-        (band * Self::BAND_ROWS + down, across)
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
@@ -127,6 +86,14 @@ impl<'a> Job<'a> {
         self.locate(&self.params.b_transposed, 1, 0).skip(self.corner[1], self.corner[2])
     }
 
+    /// Its tile of C.
+    ///
+    /// # Safety
+    /// The job must exist.
+    pub unsafe fn c<T: Scalar>(&self) -> Matrix<T> {
+        self.whole_c().skip(self.corner[0], self.corner[1])
+    }
+
     /// C = α·`accumulators` + β·C, for the accumulators of products of `A` that start at `corner` of the tile.
     ///
     /// # Safety
@@ -153,12 +120,18 @@ impl<'a> Job<'a> {
     /// # Safety
     /// The job must exist.
     unsafe fn destination<T: Scalar>(&self, (row, column): (u32, u32)) -> Destination<T> {
-        let c = self.locate(&self.params.c, 2, self.split as i64 * self.params.split_stride);
+        let c = self.whole_c();
         // Hidden, or the offset of every sum would be worked out early, and kept in a register.
         let matrix =
             c.hidden().skip(self.corner[0] + u64::from(row), self.corner[1] + u64::from(column));
         let (rows, columns) = (self.rows.saturating_sub(row), self.columns.saturating_sub(column));
         Destination { matrix, rows, columns }
+    }
+
+    /// # Safety
+    /// The job must exist.
+    unsafe fn whole_c<T: Scalar>(&self) -> Matrix<T> {
+        self.locate(&self.params.c, 2, self.split as i64 * self.params.split_stride)
     }
 
     /// # Safety

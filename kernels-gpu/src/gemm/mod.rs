@@ -4,37 +4,53 @@
 //! |---|---|---|
 //! | [`WarpSpecialized`] | large products on Hopper | TMA, issued by a producer warp |
 //! | [`Gemm`] | the same on any card, and small or skinny ones | multistage `cp.async` in every thread |
+//! | [`Flexible`] | batches, odd sizes and misaligned operands | `cp.async` of boxes of any shape |
+//! | [`Gathered`] | misaligned 16-bit operands with a short k | plain loads of single elements |
 //! | [`Tiny`] | batches of small matrices | the team of each |
 //! | [`Gemv`] | matrix times vector | plain loads |
 //!
 //! Each is written once for all types. A long thin product uses split-K: each split of k gives a
-//! partial product, and [`SplitKReduction`] adds these in a fixed order.
+//! partial product, and [`SplitKReduction`] adds these in a fixed order. [`Realign`] copies operands
+//! whose lines do not start on vectors.
 
+mod blocking;
 mod consumer;
 mod epilogue;
 mod fetch;
+mod flexible;
+mod gathered;
 mod gemv;
 mod job;
 mod pipeline;
+mod realign;
 mod split_k;
 mod staging;
+mod task;
 mod tiny;
 pub mod tuning;
 mod warp_specialized;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use blocking::Blocking;
 pub use consumer::{BoxShape, Consumer, InRegisters, Wgmma};
 pub use fetch::{Fetch, Layout, layouts};
+pub use flexible::{Flexible, FlexibleParams, FlexibleSpec, Geometry};
+pub use gathered::Gathered;
 pub use gemv::Gemv;
-pub use job::{FEW_JOBS, Tiles};
-pub use pipeline::{Blocking, Gemm};
+pub use job::FEW_JOBS;
+pub use pipeline::Gemm;
+pub use realign::{Realign, RealignParams, Realignment};
 pub use split_k::{SplitKParams, SplitKReduction};
 pub use staging::RESULT_BOX_ROWS;
+pub use task::{Part, Task, ThreadTask, WarpTask};
 pub use tiny::Tiny;
-pub use warp_specialized::{WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec};
+pub use warp_specialized::{
+    MOST_PLAIN_WIDTH, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
+};
 
-use crate::index::{Axes, Items, Strides, WideDivisor};
+use crate::arch::launch_dependents;
+use crate::index::{Axes, Items, Strides, Tiles, WideDivisor};
 use crate::kernel::Params;
 use crate::scalar::{Dtype, Raw};
 
@@ -87,6 +103,16 @@ pub struct GemmParams {
     pub narrows: bool,
 }
 
+impl GemmParams {
+    /// Lets a split-K reduction start early. Any other kernel must wait: its blocks would pile up on the
+    /// multiprocessors that have room now, and run there at a fraction of their speed.
+    fn launch_reduction(&self) {
+        if self.splits.get() > 1 {
+            launch_dependents();
+        }
+    }
+}
+
 /// What a planner knows of a GEMM kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct GemmSpec {
@@ -100,6 +126,8 @@ pub struct GemmSpec {
     pub most_extents: [u64; 2],
     /// Whether it fetches the next stages while it multiplies.
     pub is_pipelined: bool,
+    /// Whether C leaves through shared memory, so that a warp writes along one row at a time.
+    pub stages_result: bool,
     /// How A and B are fetched.
     pub fetches: [Fetch; 2],
     /// Shared memory for a block.

@@ -11,43 +11,19 @@
 
 use core::marker::PhantomData;
 
-use super::epilogue::Column;
+use super::blocking::{A, Blocking, Bt, Sum, Warps};
 use super::fetch::{Fetch, Layout, Share, Strip, TileShape};
 use super::job::{FEW_JOBS, Job};
 use super::{GemmParams, GemmSpec};
 use crate::arch::{
-    Shared, Target, WARP_SIZE, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
-    warp_index,
+    Shared, Target, commit_copies, grid_dependency_wait, opaque, sync_block, wait_for_copies,
 };
-use crate::index::array_of;
 use crate::kernel::Kernel;
-use crate::scalar::{Number, Scalar};
+use crate::scalar::Scalar;
 use crate::warp::{Accumulator, Major, Panel, Tile};
-
-/// How a block divides its work.
-pub trait Blocking {
-    /// What each warp holds.
-    type Tile: Tile;
-    /// Warps down and across.
-    const WARPS: (u32, u32);
-    /// K slices, each of that many warps.
-    const K_SLICES: u32 = 1;
-    /// How far a stage goes along k.
-    const DEPTH: u32;
-    /// Stages in the ring.
-    const STAGES: u32;
-    /// See [`Kernel::BLOCKS_PER_SM`].
-    const BLOCKS_PER_SM: u32;
-    /// See [`GemmSpec::rate`].
-    const RATE: u32;
-}
 
 /// The accumulators that a thread takes from the slices to C.
 const ROWS_FROM_SLICES: usize = 8;
-
-type Sum<B> = <<B as Blocking>::Tile as Accumulator>::Sum;
-type A<B> = <<B as Blocking>::Tile as Tile>::A;
-type Bt<B> = <<B as Blocking>::Tile as Tile>::B;
 
 /// The product with blocking `B`, on operands in layout `L`.
 pub struct Gemm<B, L>(PhantomData<(B, L)>);
@@ -60,15 +36,22 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
         jobs_per_block: 1,
         most_extents: [u64::MAX; 2],
         is_pipelined: true,
+        stages_result: B::K_SLICES > 1,
         fetches: [Self::A.fetch, Self::B.fetch],
         shared_bytes: B::STAGES * Self::STAGE_BYTES,
         rate: B::RATE,
     };
-    const THREADS: u32 = B::K_SLICES * Self::SLICE_THREADS;
+    const THREADS: u32 = Warps::<B>::THREADS;
     const BLOCKS_PER_SM: u32 = B::BLOCKS_PER_SM;
     const TARGET: Target = B::Tile::TARGET;
+    const DEPENDENT_LAUNCH: bool = !matches!(Self::TARGET, Target::Sm80);
+    const WIDENS_TO_F64: bool = B::Tile::WIDENS_TO_F64;
 
     unsafe fn run(params: &GemmParams, block: u64) {
+        if Self::DEPENDENT_LAUNCH {
+            grid_dependency_wait();
+            params.launch_reduction();
+        }
         let tile = (Self::A.outer, Self::B.outer);
         let job = if params.jobs <= FEW_JOBS {
             Job::among_few(params, block as u32, tile)
@@ -78,20 +61,24 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
         let (a, b) = (Strip::new(job.a(), job.rows), Strip::new(job.b_transposed(), job.columns));
         let accumulators = Self::multiply(a, b, job.depth);
         if B::K_SLICES == 1 {
-            job.update::<A<B>, _>(accumulators, Self::warp_corner());
+            job.update::<A<B>, _>(accumulators, Warps::<B>::corner());
         } else {
-            Self::update_from_slices(&job, accumulators);
+            const {
+                let is_dealt = Warps::<B>::ROWS_OF_THREAD == ROWS_FROM_SLICES;
+                assert!(
+                    B::K_SLICES == 1
+                        || (is_dealt && Warps::<B>::SUM_BYTES <= Self::SPEC.shared_bytes)
+                );
+            }
+            Warps::<B>::update_through_shared::<ROWS_FROM_SLICES>(&job, accumulators);
         }
     }
 }
 
 impl<B: Blocking, L: Layout> Gemm<B, L> {
-    const A: TileShape = Self::shape(B::WARPS.0 * B::Tile::ROWS, L::A);
-    const B: TileShape = Self::shape(B::WARPS.1 * B::Tile::COLUMNS, L::B);
+    const A: TileShape = Self::shape(Warps::<B>::TILE[0], L::A);
+    const B: TileShape = Self::shape(Warps::<B>::TILE[1], L::B);
     const STAGE_BYTES: u32 = Self::panel_bytes(Self::A) + Self::panel_bytes(Self::B);
-    const SLICE_THREADS: u32 = B::WARPS.0 * B::WARPS.1 * WARP_SIZE;
-    /// A row of a slice's accumulators. The padding keeps the runs of neighbouring rows in different banks.
-    const SUM_PITCH: u32 = Self::B.outer + 8;
     /// Steps that a warp takes in each stage.
     const STEPS: u32 = B::DEPTH / B::K_SLICES / B::Tile::STEP;
 
@@ -122,10 +109,10 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
                 commit_copies();
             }
         };
-        let (warp_row, warp_column) = Self::warp_corner();
+        let (warp_row, warp_column) = Warps::<B>::corner();
         let load = |stage: u32, step: u32| {
             let ((a, b), k) =
-                (Self::panels(stage), (Self::slice() * Self::STEPS + step) * B::Tile::STEP);
+                (Self::panels(stage), (Warps::<B>::slice() * Self::STEPS + step) * B::Tile::STEP);
             B::Tile::load(a.skip(warp_row, k), b.skip(warp_column, k))
         };
 
@@ -153,45 +140,6 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
             }
         }
         accumulators
-    }
-
-    /// Adds up the slices in their order, through shared memory. Every thread takes a few rows of a
-    /// column to C, since one slice alone would be slow to.
-    ///
-    /// # Safety
-    /// Every thread of the block must reach this same call, once no copy is in flight.
-    unsafe fn update_from_slices(job: &Job, mut accumulators: B::Tile) {
-        const {
-            let bytes = B::K_SLICES * Self::A.outer * Self::SUM_PITCH * size_of::<Sum<B>>() as u32;
-            let is_dealt = Self::A.outer * Self::B.outer == Self::THREADS * ROWS_FROM_SLICES as u32;
-            assert!(B::K_SLICES == 1 || (is_dealt && bytes <= Self::SPEC.shared_bytes));
-        }
-        let place = |slice: u32, row: u32, column: u32| {
-            Shared::<Sum<B>>::START.offset((slice * Self::A.outer + row) * Self::SUM_PITCH + column)
-        };
-        let (warp_row, warp_column) = Self::warp_corner();
-        sync_block();
-        accumulators.for_each_run(|row, column, run| {
-            place(Self::slice(), warp_row + row, warp_column + column).cast().store(*run);
-        });
-        sync_block();
-
-        let (band, column) = (thread_index() / Self::B.outer, thread_index() % Self::B.outer);
-        let row = band * ROWS_FROM_SLICES as u32;
-        let totals: [_; ROWS_FROM_SLICES] = array_of(|down| {
-            let term = |slice| place(slice, row + down as u32, column).load();
-            (1..B::K_SLICES).fold(term(0), |total, slice| total.plus(term(slice)))
-        });
-        job.update::<A<B>, _>(Column(totals), (row, column));
-    }
-
-    fn slice() -> u32 {
-        if B::K_SLICES == 1 { 0 } else { thread_index() / Self::SLICE_THREADS }
-    }
-
-    fn warp_corner() -> (u32, u32) {
-        let warp = warp_index() - Self::slice() * B::WARPS.0 * B::WARPS.1;
-        (warp / B::WARPS.1 * B::Tile::ROWS, warp % B::WARPS.1 * B::Tile::COLUMNS)
     }
 
     fn panels(stage: u32) -> (Panel<A<B>>, Panel<Bt<B>>) {

@@ -3,9 +3,11 @@
 use super::epilogue::Column;
 use super::job::Job;
 use crate::arch::{
-    SWIZZLE_BYTES, Shared, Tma, fence_proxy_async, lane_index, swizzle, sync_warp, wait_for_stores,
+    SWIZZLE_BYTES, Shared, Tma, WARP_SIZE, fence_proxy_async, lane_index, opaque, swizzle,
+    sync_warp, wait_for_stores,
 };
 use crate::index::array_of;
+use crate::matrix::Matrix;
 use crate::scalar::{Number, Run, Widen};
 use crate::warp::Accumulator;
 
@@ -28,7 +30,7 @@ pub(super) struct Staging<'a> {
 }
 
 impl Staging<'_> {
-    /// C = α·`accumulators`, by TMA. It may still be at work when this returns.
+    /// C = α·`accumulators`. If TMA can write that `result`, it may still be at work when this returns.
     ///
     /// # Safety
     /// Every lane must reach this same call, and `result` must be C.
@@ -36,21 +38,62 @@ impl Staging<'_> {
         &self,
         accumulators: W,
         alpha: A::Sum,
-        result: Tma,
+        result: Option<Tma>,
     ) {
-        let send = |left: u32, buffer| {
-            if lane_index() == 0 {
+        if self.job.narrows::<A>() {
+            self.store_as(accumulators, |sum| A::Narrow::narrow(sum.times(alpha)), result);
+        } else {
+            self.store_as(accumulators, |sum| sum.times(alpha), result);
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::store`], and C must have the type that `convert` gives.
+    unsafe fn store_as<T: Widen, W: Accumulator>(
+        &self,
+        accumulators: W,
+        convert: impl Fn(W::Sum) -> T,
+        result: Option<Tma>,
+    ) {
+        let c = self.job.c::<T>();
+        self.for_each_box(accumulators, convert, |left, buffer| match result {
+            Some(result) if lane_index() == 0 => {
                 let [row, column, _] = self.job.corner;
                 result.store(
                     [column as u32 + left, row as u32 + self.top, self.job.matrix as u32],
                     buffer,
                 );
             }
-        };
-        if self.job.narrows::<A>() {
-            self.for_each_box(accumulators, |sum| A::Narrow::narrow(sum.times(alpha)), send);
-        } else {
-            self.for_each_box(accumulators, |sum| sum.times(alpha), send);
+            Some(_) => {}
+            None => self.write_box(c, left, buffer),
+        });
+    }
+
+    /// Copies a box to the job's tile `c`, with the lanes side by side along a row.
+    ///
+    /// # Safety
+    /// The box must be settled.
+    unsafe fn write_box<T: Widen>(&self, c: Matrix<T>, left: u32, buffer: Shared<u8>) {
+        const ROWS: u32 = 4;
+        let (bands, stretches) =
+            (RESULT_BOX_ROWS / ROWS, SWIZZLE_BYTES / size_of::<T>() as u32 / WARP_SIZE);
+        // Every box has its own copy of this loop. Unrolled, they would take the driver seconds to compile.
+        let mut turn = 0;
+        while turn < bands * stretches {
+            let (first, column) =
+                (turn / stretches * ROWS, turn % stretches * WARP_SIZE + lane_index());
+            let values: [T; ROWS as usize] =
+                array_of(|row| Self::at(buffer, first + row as u32, column).load());
+            let (top, column) = (self.top + first, left + column);
+            let rows =
+                if column < self.job.columns { self.job.rows.saturating_sub(top) } else { 0 };
+            let target = c.skip(top, column);
+            for row in 0..ROWS {
+                if row < rows {
+                    target.at(row, 0u32).store(values[row as usize]);
+                }
+            }
+            turn = opaque(turn + 1);
         }
     }
 
@@ -83,7 +126,8 @@ impl Staging<'_> {
         let len = SWIZZLE_BYTES / size_of::<T>() as u32;
         for index in 0..self.width / len {
             let buffer = self.buffers.offset(index % 2 * BOX_BYTES);
-            if self.width > len {
+            // After an odd number of boxes, the last job's last one is in this same buffer.
+            if index > 0 || (self.width / len).is_multiple_of(2) {
                 wait_for_stores::<1>()
             } else {
                 wait_for_stores::<0>()

@@ -36,6 +36,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const
         jobs_per_block: Self::TEAM.per_block(),
         most_extents: [Self::SIZE as u64; 2],
         is_pipelined: false,
+        stages_result: false,
         fetches: [Fetch::AnyStrides; 2],
         shared_bytes: Self::TEAM.shared_bytes(Self::BYTES),
         rate: 280 / size_of::<A::Sum>() as u32,

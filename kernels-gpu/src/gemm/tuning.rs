@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 
 use super::{Blocking, InRegisters};
 use crate::arch::{F64Sm80, F64Sm90, Mma};
-use crate::warp::{FmaTile, MmaTile};
+use crate::warp::{FmaTile, MmaTile, WidenedTile};
 
 macro_rules! blockings {
     ($($(#[$doc:meta])* $name:ident = $tile:ty, warps $warps:expr, $(slices $slices:expr,)? depth $depth:expr, stages $stages:expr,
@@ -33,10 +33,16 @@ blockings! {
     F64Large = MmaTile<F64Sm90, 4, 4>, warps (2, 4), depth 16, stages 4, blocks 1, rate 108;
     /// 64 × 64.
     F64Small = MmaTile<F64Sm90, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 102;
+    /// 32 × 128, for an extent that would leave much of a taller tile empty.
+    F64Low = MmaTile<F64Sm90, 2, 4>, warps (1, 4), depth 16, stages 4, blocks 2, rate 96;
     /// 32 × 32, for products that are too small to fill the card with any other.
     F64SlicedK = MmaTile<F64Sm90, 2, 4>, warps (1, 1), slices 4, depth 32, stages 5, blocks 1, rate 62;
     /// 64 × 64, for cards without the `m16` instruction.
     F64Portable = MmaTile<F64Sm80, 2, 4>, warps (2, 2), depth 16, stages 3, blocks 3, rate 62;
+    /// 64 × 64.
+    F32Widened = WidenedTile<2, 4>, warps (2, 2), depth 32, stages 3, blocks 3, rate 102;
+    /// 32 × 32, for products that are too small to fill the card with any other.
+    F32SlicedK = WidenedTile<2, 4>, warps (1, 1), slices 4, depth 64, stages 4, blocks 2, rate 62;
     /// 16 × 128, for few rows.
     F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
     /// 128 × 128, with 8 × 8 accumulators in a thread.
@@ -74,8 +80,27 @@ impl<M: Mma> Blocking for Skinny<M> {
     const RATE: u32 = 408 / size_of::<M::A>() as u32;
 }
 
+/// Eight warps, `DOWN` above each other, of 16·`ROWS` × 8·`COLUMNS` each, with one stage of `DEPTH`.
+pub struct OneStage<M, const DOWN: u32, const ROWS: usize, const COLUMNS: usize, const DEPTH: u32>(
+    PhantomData<M>,
+);
+
+impl<M: Mma, const DOWN: u32, const ROWS: usize, const COLUMNS: usize, const DEPTH: u32> Blocking
+    for OneStage<M, DOWN, ROWS, COLUMNS, DEPTH>
+{
+    type Tile = MmaTile<M, ROWS, COLUMNS>;
+    const WARPS: (u32, u32) = (DOWN, 8 / DOWN);
+    const DEPTH: u32 = DEPTH;
+    const STAGES: u32 = 1;
+    const BLOCKS_PER_SM: u32 = 3;
+    const RATE: u32 = 800;
+}
+
 /// 128 × 128 by TMA.
 pub type F64Consumer<L> = InRegisters<MmaTile<F64Sm90, 4, 4>, L, 2, 32, 112>;
 
 /// 256 × 128 by TMA, with 16 × 8 accumulators in a thread.
 pub type F32Consumer<L> = InRegisters<FmaTile<f32, 4, 2>, L, 4, 32, 105>;
+
+/// 128 × 128 by TMA.
+pub type WidenedConsumer<L> = InRegisters<WidenedTile<4, 4>, L, 2, 32, 112>;

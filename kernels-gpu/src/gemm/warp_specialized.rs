@@ -1,7 +1,7 @@
 //! Hopper's warp-specialised, persistent GEMM, for every type.
 //!
 //! A block stays for many jobs. Its producer warp has TMA fill a ring of stages, and runs ahead into
-//! the next job while the eight [`Consumer`] warps are still in the epilogue of the last. Each stage
+//! the next job while the [`Consumer`] warps are still in the epilogue of the last. Each stage
 //! has a full barrier and an empty barrier. The two blocks of a cluster each load half of B, and
 //! multicast it.
 
@@ -10,14 +10,14 @@ use core::mem::offset_of;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::consumer::{BoxShape, CONSUMER_WARPS, Consumer};
+use super::consumer::{BoxShape, Consumer};
 use super::job::Job;
 use super::staging::{STAGING_BYTES, Staging};
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{
-    Barrier, Shared, Target, TensorMap, Tma, WARP_SIZE, fence_proxy_async, lane_index, opaque,
-    setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, sync_warp, thread_index,
-    wait_for_stores, warp_index,
+    Barrier, Shared, Target, TensorMap, Tma, WARP_SIZE, fence_proxy_async, grid_dependency_wait,
+    lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, sync_warp,
+    thread_index, wait_for_stores, warp_index,
 };
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Scalar, Widen};
@@ -29,6 +29,10 @@ const PRODUCER_WARPS: u32 = 4;
 /// What a block can have on Hopper, less its barriers.
 const SHARED_BYTES: u32 = (227 << 10) - 2 * 8 * MOST_STAGES;
 const MOST_STAGES: u32 = 8;
+
+/// Tiles up to this width have a quick way to a C that TMA cannot write, if β = 0. In wider ones it would
+/// take the driver seconds to compile.
+pub const MOST_PLAIN_WIDTH: u32 = 128;
 
 /// Launch with at most a full block for each multiprocessor, and the shared memory of the spec.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -53,8 +57,6 @@ pub struct WarpSpecializedSpec {
     pub common: GemmSpec,
     /// The boxes of A and of B.
     pub boxes: [BoxShape; 2],
-    /// Whether it can stage C.
-    pub stages_result: bool,
 }
 
 impl Params for WarpSpecializedParams {
@@ -75,23 +77,25 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             jobs_per_block: 1,
             most_extents: [u64::MAX; 2],
             is_pipelined: true,
+            stages_result: C::STAGES_RESULT,
             fetches: [Fetch::Vectors(C::BOXES[0].major), Fetch::Vectors(C::BOXES[1].major)],
             shared_bytes: Self::BARRIERS + 2 * 8 * Self::STAGES,
             rate: C::RATE,
         },
         boxes: C::BOXES,
-        stages_result: C::STAGES_RESULT,
     };
-    const THREADS: u32 = (PRODUCER_WARPS + CONSUMER_WARPS) * WARP_SIZE;
+    const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = 1;
     const CLUSTER: u32 = C::CLUSTER;
     const TARGET: Target = Target::Sm90a;
+    const DEPENDENT_LAUNCH: bool = true;
+    const WIDENS_TO_F64: bool = C::WIDENS_TO_F64;
 
     unsafe fn run(params: &WarpSpecializedParams, block: u64) {
         if thread_index() < Self::STAGES {
             let stage = PipelineState::<C>::new(thread_index());
             stage.full().init(1);
-            stage.empty().init(CONSUMER_WARPS * C::CLUSTER);
+            stage.empty().init(C::WARPS * C::CLUSTER);
         }
         if warp_index() == 1 {
             (0..2).for_each(|side| Self::operand(params, side).prefetch());
@@ -100,15 +104,23 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             }
         }
         sync_cluster();
+        grid_dependency_wait();
+        params.product.launch_reduction();
         // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
         let warp = shuffle(warp_index() as i32, 0) as u32;
+        // One warpgroup has all the registers that it can use from the start.
+        let trades_registers = C::WARPS > PRODUCER_WARPS;
         if warp < PRODUCER_WARPS {
-            setmaxnreg_dec::<40>();
+            if trades_registers {
+                setmaxnreg_dec::<40>();
+            }
             if warp == 0 {
                 Self::produce(params, block);
             }
         } else {
-            setmaxnreg_inc::<232>();
+            if trades_registers {
+                setmaxnreg_inc::<232>();
+            }
             Self::consume(params, block, warp - PRODUCER_WARPS);
         }
     }
@@ -116,7 +128,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
 
 impl<C: Consumer> WarpSpecialized<C> {
     const STAGE_BYTES: u32 = C::BOXES[0].total_bytes() + C::BOXES[1].total_bytes();
-    const STAGING_BYTES: u32 = if C::STAGES_RESULT { CONSUMER_WARPS * STAGING_BYTES } else { 0 };
+    const STAGING_BYTES: u32 = if C::STAGES_RESULT { C::WARPS * STAGING_BYTES } else { 0 };
     const STAGES: u32 = match (SHARED_BYTES - Self::STAGING_BYTES) / Self::STAGE_BYTES {
         fitting @ ..MOST_STAGES => fitting,
         _ => MOST_STAGES,
@@ -205,7 +217,7 @@ impl<C: Consumer> WarpSpecialized<C> {
     }
 
     /// # Safety
-    /// All eight warps must call this.
+    /// All consumer warps must call this.
     unsafe fn consume(params: &WarpSpecializedParams, block: u64, warp: u32) {
         let (row, column) = C::corner(warp);
         let corner = (block as u32 % C::CLUSTER * C::TILE[0] + row, column);
@@ -237,15 +249,15 @@ impl<C: Consumer> WarpSpecialized<C> {
             }
             let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
             let staging = Staging { job, buffers, top: corner.0, width: C::TILE[1] };
+            let is_plain = C::TILE[1] <= MOST_PLAIN_WIDTH
+                && Sum::<C>::from_raw(params.product.beta) == Scalar::ZERO;
             // Tested this way, the usual path comes right after the loop in the machine code.
-            if opaque(params.is_staged.into()) == 0 {
+            if opaque((params.is_staged || is_plain).into()) == 0 {
                 return staging.update::<C::A, _>(accumulators);
             }
-            staging.store::<C::A, _>(
-                accumulators,
-                Scalar::from_raw(params.product.alpha),
-                Self::result(params),
-            );
+            let by_tma = params.is_staged || C::TILE[1] > MOST_PLAIN_WIDTH;
+            let result = by_tma.then(|| Self::result(params));
+            staging.store::<C::A, _>(accumulators, Scalar::from_raw(params.product.alpha), result);
         });
         wait_for_stores::<0>();
     }

@@ -90,17 +90,23 @@ crate::operations! {
     GemmParams {
         gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
         gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
+        gemm_f64_low<L in NN, NT, TN, TT, Strided> = Gemm<F64Low, L>;
         gemm_f64_layered<L in NN, NT, TN, TT, Strided> = Gemm<F64SlicedK, L>;
         gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
+        gemm_f32_widened<L in NN, NT, TN, TT> = Gemm<F32Widened, L>;
+        gemm_f32_layered<L in NN, NT, TN, TT> = Gemm<F32SlicedK, L>;
         gemm_i32<L in Strided> = Gemm<I32Small, L>;
         gemm_i64<L in Strided> = Gemm<I64Small, L>;
         gemm_f64_skinny<L in NN, NT, Strided> = Gemm<Skinny<F64Sm90>, L>;
-        gemm_f32_skinny<L in NN, NT, Strided> = Gemm<F32Skinny, L>;
+        gemm_f32_skinny<L in NN, NT> = Gemm<F32Skinny, L>;
         gemm_skinny<M in f16_f16, bf16_bf16, i8_i8> = Gemm<Skinny<M>, NT>;
         gemm_small<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<packed!(M, tiles 2), NT>;
         gemm_large<M in f16_f16, bf16_bf16, i8_i8, i8_u8, u8_i8, u8_u8> = Gemm<packed!(M, tiles 4), NT>;
+        gemm_gathered_128<T in f16, bf16> = gathered!(Half<T>, down 4, tiles (2, 4), depth 32);
+        gemm_gathered_64<T in f16, bf16> = gathered!(Half<T>, down 4, tiles (1, 4), depth 64);
+        gemm_gathered_32<T in f16, bf16> = gathered!(Half<T>, down 2, tiles (1, 2), depth 128);
         gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = gemv!(T, T, lanes 8);
         gemm_dots_long<T in f64, f32, f16, bf16> = gemv!(T, T, lanes 32);
         gemm_dots_i8<B in u8> = gemv!(i8, B, lanes 8);
@@ -119,14 +125,40 @@ crate::operations! {
     WarpSpecializedParams {
         gemm_f64_streamed<L in NN, NT, TN, TT> = WarpSpecialized<F64Consumer<L>>;
         gemm_f32_streamed<L in TN> = WarpSpecialized<F32Consumer<L>>;
-        gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 32, cluster 2);
-        gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 16, cluster 1);
-        gemm_f16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, tiles 8, cluster 1);
-        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 32, cluster 2);
-        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 16, cluster 1);
-        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, tiles 8, cluster 1);
-        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, tiles 32, cluster 2);
-        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, tiles 8, cluster 1);
+        gemm_f32_streamed_widened<L in NN, NT, TN, TT> = WarpSpecialized<WidenedConsumer<L>>;
+        gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
+        gemm_f16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 24, cluster 1);
+        gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 1);
+        gemm_f16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 8, cluster 1);
+        gemm_f16_streamed_low_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 1, tiles 16, cluster 1);
+        gemm_f16_streamed_low_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 1, tiles 8, cluster 1);
+        gemm_bf16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 32, cluster 2);
+        gemm_bf16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 24, cluster 1);
+        gemm_bf16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 16, cluster 1);
+        gemm_bf16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 8, cluster 1);
+        gemm_bf16_streamed_low_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 1, tiles 16, cluster 1);
+        gemm_bf16_streamed_low_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 1, tiles 8, cluster 1);
+        gemm_streamed_256<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, groups 2, tiles 32, cluster 2);
+        gemm_streamed_128<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, groups 2, tiles 16, cluster 1);
+        gemm_streamed_64<M in i8_i8, i8_u8, u8_i8, u8_u8> = wgmma!(M, NT, groups 2, tiles 8, cluster 1);
+        gemm_streamed_low_64<M in i8_i8, u8_u8> = wgmma!(M, NT, groups 1, tiles 8, cluster 1);
+    }
+    FlexibleParams {
+        gemm_flexible_4x4<T in f32, f16, bf16> = thread_task!(T, registers 64);
+        gemm_flexible_4x4<T in f64> = thread_task!(T, registers 96);
+        gemm_flexible_16x16<T in f64, f32> = warp_task!(T, F64Sm90, down 1, across 2, registers 64);
+        gemm_flexible_16x24<T in f64, f32> = warp_task!(T, F64Sm90, down 1, across 3, registers 80);
+        gemm_flexible_32x32<T in f64, f32> = warp_task!(T, F64Sm90, down 2, across 4, registers 128);
+        gemm_flexible_portable<T in f64> = warp_task!(T, F64Sm80, down 2, across 3, registers 128);
+        gemm_flexible_16x16<T in f16, bf16> = warp_task!(T, Half<T>, down 1, across 2, registers 64);
+        gemm_flexible_16x48<T in f16, bf16> = warp_task!(T, Half<T>, down 1, across 6, registers 96);
+        gemm_flexible_32x32<T in f16, bf16> = warp_task!(T, Half<T>, down 2, across 4, registers 96);
+        gemm_flexible_16x16<T in i8, u8> = warp_task!(T, Int8<T, T>, down 1, across 2, registers 80);
+        gemm_flexible_32x32<T in i8, u8> = warp_task!(T, Int8<T, T>, down 2, across 4, registers 128);
+    }
+    RealignParams {
+        gemm_realign<T in u8> = realign!(launches_dependents false);
+        gemm_realign_early<T in u8> = realign!(launches_dependents true);
     }
     SplitKParams {
         gemm_join<T in f32, f64, i64, i32, f16, bf16> = split_k!(T, dependent_launch false);

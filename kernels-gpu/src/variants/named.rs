@@ -13,7 +13,23 @@ macro_rules! packed {
 }
 
 macro_rules! wgmma {
-    ($m:ty, $l:ty, tiles $tiles:literal, cluster $cluster:literal) => { WarpSpecialized<Wgmma<$m, $l, $tiles, $cluster>> };
+    ($m:ty, $l:ty, groups $groups:literal, tiles $tiles:literal, cluster $cluster:literal) => { WarpSpecialized<Wgmma<$m, $l, $groups, $tiles, $cluster>> };
+}
+
+macro_rules! gathered {
+    ($m:ty, down $down:literal, tiles ($rows:literal, $columns:literal), depth $depth:literal) => { Gathered<OneStage<$m, $down, $rows, $columns, $depth>, { 4 * $rows * $columns }> };
+}
+
+macro_rules! warp_task {
+    ($t:ty, $m:ty, down $down:literal, across $across:literal, registers $registers:literal) => { Flexible<WarpTask<$t, $m, $down, $across>, $registers> };
+}
+
+macro_rules! thread_task {
+    ($t:ty, registers $registers:literal) => { Flexible<ThreadTask<$t>, $registers> };
+}
+
+macro_rules! realign {
+    (launches_dependents $launches_dependents:literal) => { Realign<$launches_dependents> };
 }
 
 macro_rules! patches {

@@ -3,10 +3,12 @@
 mod fma_tile;
 mod mma_tile;
 mod tile;
+mod widened_tile;
 
 pub use fma_tile::FmaTile;
 pub use mma_tile::MmaTile;
 pub use tile::{Accumulator, Major, Panel, Tile};
+pub use widened_tile::WidenedTile;
 
 use crate::arch::shuffle_xor;
 use crate::index::array_of;

@@ -102,6 +102,8 @@ pub trait Tile: Accumulator {
     const PANEL_MAJOR: Option<Major>;
     /// Where the instructions exist.
     const TARGET: Target;
+    /// See [`Kernel::WIDENS_TO_F64`](crate::kernel::Kernel::WIDENS_TO_F64).
+    const WIDENS_TO_F64: bool = false;
 
     /// Reads the first step of the panels.
     ///

@@ -29,8 +29,11 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_f64_streamed_", 8),
     ("gemm_large_", 660),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
-    ("kronmult_8_paired_f64", 108),
+    ("kronmult_8_paired_f64", 116),
     ("kronmult_", 64),
+    ("gemm_flexible_", 128),
+    ("gemm_gathered_", 32),
+    ("reduce_dot_", 8),
     ("newton_32_f32", 56),
     ("lu_factor_56_f64", 8),
     ("lu_invert_16_f64", 8),

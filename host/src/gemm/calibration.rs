@@ -1,0 +1,69 @@
+//! The plans of a product, for the bench to fit the cost model to their times.
+
+use ferrokern_kernels::gemm::Matrices;
+use ferrokern_kernels::index::{Axes, Items, Strides};
+use ferrokern_kernels::scalar::{Dtype, Raw};
+
+use super::Product;
+use super::plan::{GemmPlan, for_each_plan};
+pub use super::rates::COSTS as GEMM_COSTS;
+use super::rates::Model;
+use crate::device::{Card, Datasheet};
+
+/// A batch of products of dense matrices.
+#[derive(Clone, Copy, Debug)]
+pub struct DenseProduct {
+    /// The types of A, B and C.
+    pub dtypes: [Dtype; 3],
+    /// m, n, k and the batch.
+    pub sizes: [u64; 4],
+    /// Whether A and B are stored as their transposes.
+    pub transposed: [bool; 2],
+}
+
+/// A plan, and all that its cost depends on.
+pub struct CostedPlan {
+    card: Card,
+    product: Product,
+    plan: GemmPlan,
+}
+
+impl DenseProduct {
+    /// Every legal plan, on a card whose blocks can have this much shared memory.
+    pub fn plans(&self, sheet: &Datasheet, shared_bytes: u32) -> Vec<CostedPlan> {
+        let [m, n, k, batch] = self.sizes.map(|size| size as i64);
+        let matrices = |[rows, columns]: [i64; 2], by_columns| {
+            let [row, column] = if by_columns { [1, rows] } else { [columns, 1] };
+            Matrices { items: Items::default(), strides: Strides { row, column } }
+        };
+        let product = Product {
+            dtypes: self.dtypes,
+            a: matrices([m, k], self.transposed[0]),
+            b_transposed: matrices([n, k], !self.transposed[1]),
+            c: matrices([m, n], false),
+            sizes: [m, n, k].map(|size| size as u64),
+            items: 1,
+            batch: Axes::new((batch > 1).then_some((batch as u64, [m * k, n * k, m * n]))),
+            alpha: Raw::ZERO,
+            beta: Raw::ZERO,
+            may_use_scratch: true,
+        };
+        let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());
+        for_each_plan(&card, &product, &mut |&product, plan| {
+            plans.push(CostedPlan { card, product, plan })
+        });
+        plans
+    }
+}
+
+impl CostedPlan {
+    /// What [`Gemm::explain`](crate::Gemm::explain) says of it.
+    pub fn description(&self) -> String {
+        self.plan.to_string()
+    }
+
+    /// The cycles that it takes, with these values of the [`GEMM_COSTS`].
+    pub fn cycles(&self, costs: &[f64; GEMM_COSTS.len()]) -> f64 {
+        Model::new(costs).cycles(&self.card, &self.product, &self.plan)
+    }
+}
