@@ -96,7 +96,10 @@ fn time_plans<T: Multiply<T>>(
         let mut c = unsafe {
             ViewMut::<T::Output>::from_raw_parts(&device, c.address(), c.shape(), c.strides())
         }?;
-        let Ok(description) = Gemm::new().explain(a, b, c.view()) else { break };
+        let description = Gemm::new().explain(a, b, c.view())?;
+        if plans.last().is_some_and(|(last, _)| *last == description) {
+            break;
+        }
         let mut call = || Ok(Gemm::new().run(a, b, c.view_mut())?);
         let time = bench.timer.quickly(&mut call, 1.5 * best + 5.0)?;
         best = best.min(time);

@@ -5,6 +5,7 @@ mod cublas;
 mod data;
 mod direct;
 mod draw;
+mod fit;
 mod gemm;
 mod kronmult;
 mod lapack;
@@ -60,6 +61,9 @@ struct Arguments {
     /// Also time every legal plan of each GEMM, or the N that the planner thinks cheapest
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1000000", require_equals = true)]
     plans: Option<usize>,
+    /// Measure nothing, and fit GEMM's cost model to the plans in these files
+    #[arg(long, value_name = "JSON", num_args = 1.., exclusive = true)]
+    fit: Vec<PathBuf>,
     /// The most times to repeat a case
     #[arg(long, default_value_t = 41, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -114,6 +118,9 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
+    if !arguments.fit.is_empty() {
+        return fit::print(&arguments.fit);
+    }
     let cases = select(arguments);
     ensure!(!cases.is_empty(), "there are no such cases");
     if arguments.list {

@@ -1,0 +1,183 @@
+//! Fits GEMM's cost model to the times of plans, by Levenberg and Marquardt's least squares.
+//!
+//! The unknowns are the logarithms of the costs, and the residuals those of predicted over measured times.
+//! A planner only has to rank the fast plans of one case. So those weigh most, an error that all plans of a
+//! case share weighs little, and the time that the predicted choice would lose is a residual too.
+
+use std::array;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use ferrokern::dynamic::Dtype;
+use ferrokern::internals::{CostedPlan, Datasheet, DenseProduct, GEMM_COSTS};
+
+use crate::numbers;
+use crate::results::Results;
+
+const CARD: Datasheet = Datasheet {
+    name: "NVIDIA H100 80GB HBM3",
+    architecture: 90,
+    multiprocessors: 132,
+    megahertz: 1980,
+    gigabytes_per_second: 3352,
+    f64_slowdown: 2,
+};
+const SHARED_BYTES: u32 = 227 << 10;
+const LAUNCH_MICROSECONDS: f64 = 2.9;
+
+const TYPES: [Dtype; 5] = [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::I8];
+
+const STEPS: usize = 8;
+/// The share that is forgiven of an error that all plans of a case have.
+const FORGIVEN: f64 = 0.6;
+/// Plans whose predictions differ by this share count as likely choices, which keeps the loss smooth.
+const SOFTNESS: f64 = 0.025;
+/// The weights of the lost time, and of a cost's distance from its present value.
+const LOSS_WEIGHT: f64 = 1.2;
+const CHANGE_WEIGHT: f64 = 0.03;
+
+const N: usize = GEMM_COSTS.len();
+type Logarithms = [f64; N];
+
+struct Sample {
+    plan: CostedPlan,
+    microseconds: f64,
+    /// The logarithm of its time over the best of its case.
+    loss: f64,
+    /// Those of a case add up to 1.
+    weight: f64,
+}
+
+/// Prints the fitted costs, as `host/src/gemm/rates.rs` has them.
+pub fn print(files: &[PathBuf]) -> Result<()> {
+    let mut times = BTreeMap::<String, HashMap<String, f64>>::new();
+    for file in files {
+        let results = Results::load(file)?;
+        ensure!(results.device == CARD.name, "{} is not from an {}", file.display(), CARD.name);
+        for row in results.rows.into_iter().filter(|row| !row.plans.is_empty()) {
+            times.entry(row.case).or_default().extend(row.plans);
+        }
+    }
+    let cases: Vec<_> = times.iter().filter_map(|(case, times)| samples(case, times)).collect();
+    ensure!(!cases.is_empty(), "no plan was timed: run the bench with --plans");
+
+    let present = array::from_fn(|index| GEMM_COSTS[index].1.ln());
+    let fitted = least_squares(present, |logarithms| {
+        let (costs, mut residuals) = (logarithms.map(f64::exp), Vec::new());
+        cases.iter().for_each(|case| push_residuals(case, &costs, &mut residuals));
+        residuals
+            .extend(logarithms.iter().zip(present).map(|(new, old)| CHANGE_WEIGHT * (new - old)));
+        residuals
+    });
+    let costs = fitted.map(f64::exp);
+    for ((name, _), cost) in GEMM_COSTS.iter().zip(costs) {
+        println!("{name} = {:?};", format!("{cost:.2e}").parse::<f64>()?);
+    }
+    let loss = |case: &Vec<Sample>| {
+        let chosen =
+            case.iter().min_by(|a, b| a.plan.cycles(&costs).total_cmp(&b.plan.cycles(&costs)));
+        chosen.map_or(0.0, |chosen| chosen.loss.exp_m1())
+    };
+    let mean = 100.0 * cases.iter().map(loss).sum::<f64>() / cases.len() as f64;
+    println!(
+        "On these {} cases, its choice is {mean:.1}% slower than the best on average",
+        cases.len()
+    );
+    Ok(())
+}
+
+/// The plans of a case that still exist and were timed, if there are any.
+fn samples(case: &str, times: &HashMap<String, f64>) -> Option<Vec<Sample>> {
+    let (dtype, shape) = case.strip_prefix("gemm/")?.split_once('/')?;
+    let dtype = TYPES.into_iter().find(|own| own.to_string() == dtype)?;
+    let (sizes, layout) = (numbers(shape), shape.rsplit('/').next()?);
+    let product = DenseProduct {
+        dtypes: [dtype, dtype, if dtype == Dtype::I8 { Dtype::I32 } else { dtype }],
+        sizes: array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64)),
+        transposed: [layout.starts_with('t'), layout.ends_with('t')],
+    };
+    let plans = product.plans(&CARD, SHARED_BYTES).into_iter();
+    let timed: Vec<_> =
+        plans.filter_map(|plan| Some((*times.get(&plan.description())?, plan))).collect();
+    let best = timed.iter().map(|(time, _)| *time).min_by(f64::total_cmp)?;
+
+    // A kernel with hundreds of plans must not drown one with few.
+    let kernel = |plan: &CostedPlan| plan.description().split(' ').take(1).collect::<String>();
+    let mut counts = HashMap::<String, f64>::new();
+    timed.iter().for_each(|(_, plan)| *counts.entry(kernel(plan)).or_default() += 1.0);
+    let sample = |(microseconds, plan): (f64, CostedPlan)| {
+        let weight = (best / microseconds).powi(2) / counts[&kernel(&plan)].powf(0.7);
+        Sample { plan, microseconds, loss: (microseconds / best).ln(), weight }
+    };
+    let mut samples: Vec<_> = timed.into_iter().map(sample).collect();
+    let total: f64 = samples.iter().map(|sample| sample.weight).sum();
+    samples.iter_mut().for_each(|sample| sample.weight /= total);
+    Some(samples)
+}
+
+fn push_residuals(case: &[Sample], costs: &[f64; N], residuals: &mut Vec<f64>) {
+    let error = |sample: &Sample| {
+        let predicted = LAUNCH_MICROSECONDS + sample.plan.cycles(costs) / f64::from(CARD.megahertz);
+        (predicted / sample.microseconds).ln()
+    };
+    let errors: Vec<_> = case.iter().map(|sample| (sample, error(sample))).collect();
+    let common: f64 = errors.iter().map(|(sample, error)| sample.weight * error).sum();
+    residuals.extend(
+        errors.iter().map(|(sample, error)| sample.weight.sqrt() * (error - FORGIVEN * common)),
+    );
+
+    let least = errors.iter().map(|(sample, error)| sample.loss + error).fold(f64::MAX, f64::min);
+    let (mut likelihoods, mut losses) = (0.0, 0.0);
+    for (sample, error) in errors {
+        let likelihood = ((least - sample.loss - error) / SOFTNESS).exp();
+        (likelihoods, losses) = (likelihoods + likelihood, losses + likelihood * sample.loss);
+    }
+    // Squared, this counts small losses nearly in proportion, and large ones more.
+    let loss = losses / likelihoods;
+    residuals.push(LOSS_WEIGHT * (loss * loss + 0.08 * loss + 1e-4).sqrt());
+}
+
+fn least_squares(mut x: Logarithms, residuals: impl Fn(&Logarithms) -> Vec<f64>) -> Logarithms {
+    const NUDGE: f64 = 1e-4;
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let mut damping = 0.05;
+    for _ in 0..STEPS {
+        let here = residuals(&x);
+        let slopes: [Vec<f64>; N] = array::from_fn(|index| {
+            let mut nudged = x;
+            nudged[index] += NUDGE;
+            residuals(&nudged)
+                .iter()
+                .zip(&here)
+                .map(|(there, here)| (there - here) / NUDGE)
+                .collect()
+        });
+        let normal = slopes.each_ref().map(|a| slopes.each_ref().map(|b| dot(a, b)));
+        let downhill = slopes.each_ref().map(|slope| -dot(slope, &here));
+        for _ in 0..STEPS {
+            let step = solve_damped(normal, damping, downhill);
+            let next = array::from_fn(|index| x[index] + step[index].clamp(-1.0, 1.0));
+            let there = residuals(&next);
+            if dot(&there, &there) < dot(&here, &here) {
+                (x, damping) = (next, damping / 3.0);
+                break;
+            }
+            damping *= 5.0;
+        }
+    }
+    x
+}
+
+/// Solves (A + `damping`·I)·x = b. The matrix is positive definite, so it needs no pivoting.
+fn solve_damped(mut a: [[f64; N]; N], damping: f64, mut b: [f64; N]) -> [f64; N] {
+    (0..N).for_each(|index| a[index][index] += damping);
+    for pivot in 0..N {
+        for row in (0..N).filter(|&row| row != pivot) {
+            let factor = a[row][pivot] / a[pivot][pivot];
+            a[row] = array::from_fn(|column| a[row][column] - factor * a[pivot][column]);
+            b[row] -= factor * b[pivot];
+        }
+    }
+    array::from_fn(|index| b[index] / a[index][index])
+}
