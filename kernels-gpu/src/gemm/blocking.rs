@@ -21,9 +21,9 @@ pub trait Blocking {
     const DEPTH: u32;
     /// Stages in the ring.
     const STAGES: u32;
-    /// See [`Kernel::BLOCKS_PER_SM`].
+    /// See [`Kernel::BLOCKS_PER_SM`](crate::kernel::Kernel::BLOCKS_PER_SM).
     const BLOCKS_PER_SM: u32;
-    /// See [`GemmSpec::rate`].
+    /// See [`GemmSpec::rate`](super::GemmSpec::rate).
     const RATE: u32;
 }
 

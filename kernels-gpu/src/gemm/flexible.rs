@@ -40,7 +40,7 @@ pub struct Geometry {
     pub lies_by_rows: [bool; 3],
     /// Whether A and B are the same for the whole group, so that their boxes have one matrix.
     pub is_common: [bool; 2],
-    /// Stages that are fetched ahead of the arithmetic, from 1 to 4. The ring has one more.
+    /// Stages that are fetched ahead of the arithmetic, at least 1. The ring has one more.
     pub ahead: u32,
     /// Where B starts in a stage, and its size. Each box is followed by the room that tasks need.
     pub stage: [u32; 2],
