@@ -73,6 +73,7 @@ impl Model {
             let [m, n, _] = product.sizes;
             let len = plan.splits as f64 * (product.matrices() * m * n) as f64;
             cycles += self.reduction
+                + plan.splits as f64 * self.reduction_split
                 + card.memory_cycles(len * product.sum_dtype().size() as f64) * self.partials;
             if product.c.strides.column != 1 && n > 1 {
                 let elements = len / plan.splits as f64 / f64::from(card.multiprocessors);
