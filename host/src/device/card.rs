@@ -46,6 +46,9 @@ pub(crate) struct Card {
     pub plan_rank: usize,
 }
 
+/// What L2 and memory move at a time.
+pub(crate) const SECTOR_BYTES: u32 = 32;
+
 /// Shared memory that the driver keeps for each resident block.
 const RESERVED_SHARED_BYTES: u32 = 1024;
 /// A block's shared memory is allotted in multiples of this.
@@ -76,6 +79,11 @@ impl Card {
     pub fn blocks_fitting(&self, shared_bytes: u32) -> u32 {
         (self.shared_bytes + RESERVED_SHARED_BYTES)
             / (shared_bytes.next_multiple_of(SHARED_GRAIN_BYTES) + RESERVED_SHARED_BYTES)
+    }
+
+    /// How many full blocks of a variant, with this much shared memory, are resident on one.
+    pub fn blocks_resident<P: Listed>(&self, variant: &Variant<P>, shared_bytes: u32) -> u32 {
+        variant.blocks_per_sm.min(self.blocks_fitting(shared_bytes))
     }
 
     /// The most shared memory that each of this many blocks on a multiprocessor can have.

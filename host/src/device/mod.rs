@@ -28,10 +28,10 @@ use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 
 pub(crate) use buffer::Buffer;
-pub(crate) use card::Card;
 pub use card::DeviceInfo;
 #[cfg(feature = "simulator")]
 pub(crate) use card::check_architecture;
+pub(crate) use card::{Card, SECTOR_BYTES};
 pub use choice::DeviceChoice;
 use gpu::Gpu;
 pub use interrupt::interruptible;

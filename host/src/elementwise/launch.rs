@@ -8,12 +8,9 @@ use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
 use crate::array::Untyped;
 use crate::array::layout::{Layout, merge_axes_as_stored};
-use crate::device::{Card, Grid};
+use crate::device::{Card, Grid, SECTOR_BYTES};
 use crate::memo::Memo;
 use crate::{Device, Error, Result};
-
-/// What memory moves at a time.
-const SECTOR_BYTES: u64 = 32;
 
 /// A row is long if it has work for this many warps.
 const LONG_ROW_WARPS: u64 = 8;
@@ -148,7 +145,7 @@ impl Map {
         let (axes, size) = (&self.axes, self.spec.dtypes[0].size() as u64);
         let (row_len, per_thread) = (axes.extents[0].get(), self.spec.per_thread() as u64);
         let paces = [0, 1].map(|side| [0, 1].map(|axis| axes.strides[axis][side].unsigned_abs()));
-        let of_warp = (SECTOR_BYTES / size).ilog2().min(4);
+        let of_warp = (u64::from(SECTOR_BYTES) / size).ilog2().min(4);
         let of_block = of_warp + 2;
         let fills_tiles = axes.extents[1].get() >> of_block > 0
             && row_len >= per_thread * (u64::from(WARP_SIZE) << 3 >> of_block);

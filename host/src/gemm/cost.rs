@@ -15,10 +15,7 @@ use super::flexible::Layout;
 use super::plan::{GemmPlan, Kernel};
 use super::rates::Model;
 use super::stack::CACHE_LINE_BYTES;
-use crate::device::Card;
-
-/// What L2 moves at a time.
-const SECTOR_BYTES: u64 = 32;
+use crate::device::{Card, SECTOR_BYTES};
 
 /// What a kernel asks of the busiest multiprocessor, and of memory.
 struct Demand {
@@ -100,7 +97,8 @@ impl Model {
             };
             let bytes = |axis: usize| u64::from(plan.tile[axis]) * operand.dtype.size() as u64;
             let len = if by_rows { bytes(2) } else { bytes(side).min(most) };
-            let shares = [CACHE_LINE_BYTES, SECTOR_BYTES].map(|unit| operand.straddling(unit, len));
+            let shares =
+                [CACHE_LINE_BYTES, SECTOR_BYTES.into()].map(|unit| operand.straddling(unit, len));
             1.0 + (shares[0] * wastes[0] + shares[1] * wastes[1]) / len as f64
         })
     }
@@ -127,10 +125,10 @@ impl Model {
         if spec.stages_result { self.staged_scattered } else { self.scattered_element }
     }
 
-    /// The [waste](Demand::waste) of a kernel that writes C straight from its registers.
+    /// The [waste](Demand::waste) of a kernel with a fixed tile.
     fn waste(&self, product: &Product, plan: &GemmPlan) -> [f64; 2] {
         let piece = u64::from(plan.tile[1]) * product.dtypes[2].size() as u64;
-        [1.0, 1.0 + self.ragged_writing * product.operand(2).straddling(SECTOR_BYTES, piece)]
+        [1.0, 1.0 + self.ragged_writing * product.operand(2).straddling(SECTOR_BYTES.into(), piece)]
     }
 
     fn gathered(
@@ -169,7 +167,7 @@ impl Model {
         let (spec, [rows, columns, stages]) = (&variant.spec, Self::extents(product, plan));
         let (tile, jobs) = (spec.tile.map(f64::from), f64::from(spec.jobs_per_block));
         let blocks = plan.jobs.div_ceil(u64::from(card.multiprocessors * spec.jobs_per_block));
-        let resident = variant.blocks_per_sm.min(card.blocks_fitting(spec.shared_bytes));
+        let resident = card.blocks_resident(variant, spec.shared_bytes);
         let size = spec.dtypes[0].size() as f64;
         let rate = spec.rate.min(card.rates.multiply_adds(spec.dtypes[0]));
         let slowdown = if spec.stages_result { self.sliced_rate } else { self.pipeline_rate };

@@ -10,7 +10,7 @@ use ferrokern_kernels::kernel::Variant;
 
 use super::Product;
 use super::flexible::{self, Layout};
-use super::rates::{H100, Model};
+use super::rates::H100;
 use super::stack::CACHE_LINE_BYTES;
 use crate::device::Card;
 use crate::memo::Memo;
@@ -49,15 +49,15 @@ pub struct GemmPlan {
 pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
     static KNOWN: Memo<(Card, Product), Option<GemmPlan>> = Memo::new();
     KNOWN.get((*card, product.outline()), |(card, outline)| {
-        card.search(|card| cheapest(card, outline, &H100))
+        card.search(|card| cheapest(card, outline))
     })
 }
 
 /// The cheapest plan, after those that the card says to pass over. If that leaves none, the dearest.
-fn cheapest(card: &Card, product: &Product, model: &Model) -> Option<GemmPlan> {
+fn cheapest(card: &Card, product: &Product) -> Option<GemmPlan> {
     let mut cheapest: Vec<(f64, GemmPlan)> = Vec::new();
     for_each_plan(card, product, &mut |product, plan| {
-        let cost = model.cycles(card, product, &plan);
+        let cost = H100.cycles(card, product, &plan);
         let rank = cheapest.partition_point(|&(other, _)| other <= cost);
         if rank <= card.plan_rank {
             cheapest.truncate(card.plan_rank);
@@ -73,8 +73,7 @@ pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Prod
         let product = &if is_transposed { product.transposed() } else { *product };
         let mut visit = |plan| visit(product, GemmPlan { is_transposed, ..plan });
         for variant in card.candidates::<GemmParams>() {
-            let resident =
-                variant.blocks_per_sm.min(card.blocks_fitting(variant.spec.shared_bytes));
+            let resident = card.blocks_resident(variant, variant.spec.shared_bytes);
             let kernel = (Kernel::Covering(variant), &variant.spec);
             with_fixed_tile(card, product, kernel, [card.multiprocessors, resident], &mut visit);
         }

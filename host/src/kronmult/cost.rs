@@ -1,7 +1,7 @@
 //! A model of the cycles that a stage takes, good enough to compare ways of doing it.
 
-use super::tiling::{SECTOR_BYTES, Task, Tiling};
-use crate::device::Card;
+use super::tiling::{Task, Tiling};
+use crate::device::{Card, SECTOR_BYTES};
 
 /// The share of the peak bandwidth of memory that a stage gets.
 const MEMORY_SHARE: f64 = 0.975;

@@ -15,7 +15,7 @@ use ferrokern_kernels::kronmult::{
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
 use super::cost;
-use crate::device::Card;
+use crate::device::{Card, SECTOR_BYTES};
 
 /// A factor, as far as planning goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,9 +66,6 @@ const MOST_SUMMED: usize = 16;
 const LEAST_SHIFTED: u32 = 1024;
 /// Bytes in a row of all banks, and in a line of the caches.
 const LINE_BYTES: u32 = 128;
-/// The least that is worth moving to or from memory at once.
-pub const SECTOR_BYTES: u32 = 32;
-
 /// The best tiling and the cycles it takes, if any kernel can do the task.
 pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     let largest =
