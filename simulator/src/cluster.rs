@@ -57,13 +57,27 @@ pub struct PendingCopy {
     pub len: usize,
 }
 
+impl PendingCopy {
+    /// Fills `target` with what it brings.
+    pub fn bring(&self, card: &mut Simulator, target: &mut [u8]) -> Result<(), FaultKind> {
+        target.fill(0);
+        if self.valid > 0 {
+            target[..self.valid].copy_from_slice(card.bytes(self.source, self.valid)?);
+        }
+        Ok(())
+    }
+}
+
 /// An `mbarrier`.
+#[derive(Default)]
 pub struct Barrier {
     pub count: u32,
     pub arrivals: u32,
     pub expected_bytes: usize,
     /// Where each copy that reports here goes, and what it brings.
     pub copies: Vec<(u32, Vec<u8>)>,
+    /// The copies of threads that have arrived once those are done.
+    pub thread_copies: Vec<PendingCopy>,
     pub phase: u32,
 }
 

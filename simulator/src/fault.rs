@@ -42,6 +42,10 @@ pub enum FaultKind {
     ProductInFlight { offset: u32 },
     #[error("TMA overwrites shared memory at offset {offset} with no fence since a read")]
     Unfenced { offset: u32 },
+    #[error(
+        "a `wgmma` or TMA reads shared memory at offset {offset} with no fence since a `cp.async`"
+    )]
+    UnfencedCopy { offset: u32 },
     #[error("the kernel panicked")]
     Panic,
     #[error("the host has no room for the stacks of a block's threads")]

@@ -27,8 +27,31 @@ impl Cluster<'_> {
         let bytes: usize = barrier.copies.iter().map(|(_, bytes)| bytes.len()).sum();
         if barrier.arrivals == barrier.count && bytes == barrier.expected_bytes {
             (barrier.arrivals, barrier.expected_bytes, barrier.phase) = (0, 0, barrier.phase ^ 1);
+            let thread_copies = std::mem::take(&mut barrier.thread_copies);
             for (target, bytes) in std::mem::take(&mut barrier.copies) {
                 self.shared[rank].land_bulk_copy(target, &bytes)?;
+            }
+            for copy in thread_copies {
+                let bytes = &mut [0; 16][..copy.len];
+                copy.bring(self.card, bytes)?;
+                self.shared[rank].land_reported_copy(copy.target, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a `wgmma` of block `rank` may still read any of the `targets`.
+    fn check_unread(
+        &self,
+        rank: usize,
+        targets: impl Iterator<Item = Range<u32>> + Clone,
+    ) -> Result<(), FaultKind> {
+        let size = self.grid.threads as usize;
+        let warps = self.threads[rank * size..][..size].iter().step_by(crate::WARP_SIZE);
+        for read in warps.flat_map(|leader| leader.products.iter().flatten()) {
+            let overlaps = |target: &Range<u32>| read.start < target.end && target.start < read.end;
+            if let Some(target) = targets.clone().find(overlaps) {
+                return Err(FaultKind::ProductInFlight { offset: target.start });
             }
         }
         Ok(())
@@ -42,7 +65,7 @@ pub fn sync_cluster() {
     suspend(Stop::ClusterBarrier(Location::caller()));
 }
 
-/// Orders earlier reads of shared memory before later copies into it.
+/// Orders what threads did to shared memory before what TMA and `wgmma` do later.
 pub fn fence_proxy_async() {
     with_cluster(|cluster| cluster.shared[cluster.place.0].pass_proxy_fence());
 }
@@ -54,9 +77,7 @@ pub fn init_barrier(offset: u32, count: u32) {
         let (rank, thread) = cluster.place;
         check_alignment(offset.into(), 8)?;
         cluster.shared[rank].write(thread, offset, 8)?;
-        let barrier =
-            Barrier { count, arrivals: 0, expected_bytes: 0, copies: Vec::new(), phase: 0 };
-        cluster.barriers.insert((rank, offset), barrier);
+        cluster.barriers.insert((rank, offset), Barrier { count, ..Barrier::default() });
         Ok(())
     });
 }
@@ -72,6 +93,19 @@ pub fn arrive(offset: u32, rank: Option<u32>, bytes: u32) {
         }
         barrier.arrivals += 1;
         barrier.expected_bytes += bytes as usize;
+        Ok(())
+    });
+}
+
+/// Arrives at a barrier of this block once this thread's copies are done. They land when its phase ends.
+pub fn arrive_after_copies(offset: u32) {
+    arrive(offset, None, 0);
+    execute(|cluster| {
+        let (rank, copies) =
+            (cluster.place.0, std::mem::take(&mut cluster.threads[cluster.running].copies));
+        let targets = copies.iter().map(|copy| copy.target..copy.target + copy.len as u32);
+        cluster.check_unread(rank, targets)?;
+        cluster.barrier(rank, offset)?.thread_copies.extend(copies);
         Ok(())
     });
 }
@@ -102,13 +136,9 @@ pub fn load_box(tensor: &TensorLayout, corner: [u32; 3], target: u32, barrier: u
         for (address, range) in tensor.pieces(corner) {
             bytes[range.clone()].copy_from_slice(cluster.card.bytes(address, range.len())?);
         }
-        let (own, size) = (cluster.place.0, cluster.grid.threads as usize);
+        let own = cluster.place.0;
         for rank in if to_all { 0..cluster.shared.len() } else { own..own + 1 } {
-            let threads = &cluster.threads[rank * size..][..size];
-            let mut in_use = threads.iter().flat_map(|thread| thread.products.iter().flatten());
-            if in_use.any(|read| read.start < target + bytes.len() as u32 && target < read.end) {
-                return Err(FaultKind::ProductInFlight { offset: target });
-            }
+            cluster.check_unread(rank, std::iter::once(target..target + bytes.len() as u32))?;
             cluster.shared[rank].start_bulk_copy(target, bytes.len())?;
             cluster.barrier(rank, barrier)?.copies.push((target, bytes.clone()));
         }

@@ -28,6 +28,8 @@ struct History {
     written: u8,
     read: Access,
     copy_in_flight: bool,
+    /// When an `mbarrier` last reported a thread's copy to it.
+    reported: u32,
 }
 
 /// A thread, and the times of the last barriers it passed.
@@ -96,7 +98,12 @@ impl SharedMemory {
     /// Like [`Self::read`], for TMA and the tensor cores, which need no fence after it.
     pub fn read_in_bulk(&self, thread: usize, offset: u32, len: usize) -> Result<&[u8], FaultKind> {
         let (me, range) = (self.observer(thread), self.range(offset, len)?);
-        self.history[words(&range)].iter().try_for_each(|word| check_settled(word, &me, offset))?;
+        for word in &self.history[words(&range)] {
+            check_settled(word, &me, offset)?;
+            if word.reported >= self.proxy_fence {
+                return Err(FaultKind::UnfencedCopy { offset });
+            }
+        }
         Ok(&self.bytes[range])
     }
 
@@ -165,6 +172,14 @@ impl SharedMemory {
         let range = self.range(offset, bytes.len())?;
         self.bytes[range].copy_from_slice(bytes);
         self.mark_in_flight(offset, bytes.len(), false)
+    }
+
+    /// Ends a thread's copy that an `mbarrier` reports. Unlike TMA's, it needs a fence before a bulk read.
+    pub fn land_reported_copy(&mut self, offset: u32, bytes: &[u8]) -> Result<(), FaultKind> {
+        let range = self.range(offset, bytes.len())?;
+        self.history[words(&range)].fill(History { reported: self.time, ..History::default() });
+        self.bytes[range].copy_from_slice(bytes);
+        Ok(())
     }
 
     /// All of it, unchecked.

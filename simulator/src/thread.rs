@@ -138,10 +138,7 @@ pub fn wait_for_copies(pending: u32) {
                 copy.target,
                 copy.len,
             )?;
-            target.fill(0);
-            if copy.valid > 0 {
-                target[..copy.valid].copy_from_slice(cluster.card.bytes(copy.source, copy.valid)?);
-            }
+            copy.bring(cluster.card, target)?;
         }
         Ok(())
     });

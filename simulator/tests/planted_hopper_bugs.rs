@@ -90,3 +90,38 @@ fn each_missing_part_is_caught() {
     assert!(matches!(run(Bug::NoFenceAfterARead), Err(FaultKind::Unfenced { .. })));
     assert_ne!(run(Bug::NoWaitForTheStore), Ok(counting()));
 }
+
+/// A warp copies a word a lane, has a barrier report the copies, and multiplies them.
+fn multiply_copied_words(waits: bool, fences: bool) -> Result<(), FaultKind> {
+    let mut card = Simulator::new(90, 1);
+    let input = card.allocate(LINE_BYTES as usize).unwrap();
+    card.bytes(input, LINE_BYTES as usize)?.fill(7);
+    let kernel = || {
+        let lane = thread::index();
+        if lane == 0 {
+            hopper::init_barrier(FULL, 32);
+        }
+        hopper::sync_cluster();
+        thread::copy_async(4 * lane, input + u64::from(4 * lane), 4, 4);
+        hopper::arrive_after_copies(FULL);
+        thread::sync_warp();
+        if waits {
+            hopper::wait(FULL, 0);
+        }
+        if fences {
+            hopper::fence_proxy_async();
+        }
+        let check = |memory: &[u8]| assert_eq!(memory[..LINE_BYTES as usize], [7; 128]);
+        // SAFETY: the product only reads.
+        unsafe { hopper::wgmma_async([0..LINE_BYTES, 0..0], check) };
+    };
+    let grid = Grid { blocks: 1, threads: 32, shared_bytes: FULL + 8, cluster: 1 };
+    card.launch(grid, &kernel).map_err(|fault| fault.kind)
+}
+
+#[test]
+fn copies_by_threads_need_a_wait_and_a_fence_before_a_product() {
+    assert_eq!(multiply_copied_words(true, true), Ok(()));
+    assert!(matches!(multiply_copied_words(false, true), Err(FaultKind::CopyInFlight { .. })));
+    assert!(matches!(multiply_copied_words(true, false), Err(FaultKind::UnfencedCopy { .. })));
+}
