@@ -88,6 +88,19 @@ fn native_placings(name: &str) -> [Placing; 2] {
     }
 }
 
+/// Operands whose lines are whole words and not whole vectors: both, and then each by itself.
+fn check_lines_of_words(device: &Device, name: &str) {
+    let [a, b] = native_placings(name);
+    let [words_a, words_b] = [a, b].map(|of| Placing::OnWords { is_transposed: of == Transposed });
+    for (batch, sizes, placings) in [
+        (5, [70, 134, 68], [words_a, words_b, Dense]),
+        (1, [138, 10, 604], [words_a, b, Dense]),
+        (1, [6, 74, 12], [a, words_b, Dense]),
+    ] {
+        check_named(device, name, Case { batch, sizes, placings, scales: [2.0, 0.0] });
+    }
+}
+
 /// On ragged shapes.
 pub fn check_variant(device: &Device, name: &str) {
     let [a, b] = native_placings(name);
@@ -139,6 +152,12 @@ pub fn check_variant(device: &Device, name: &str) {
             ),
         ]
     };
+    if name.contains("streamed")
+        && (name.contains("_64") || name.contains("_1"))
+        && !name.contains("paired")
+    {
+        check_lines_of_words(device, name);
+    }
     // Mixed bytes have no other kernel for misaligned operands.
     let name = if name.contains("realign") { "u8_i8" } else { name };
     for (batch, sizes, placings, scales) in cases {
@@ -226,6 +245,14 @@ fn the_plan_says_what_it_chose() {
     ] {
         assert!(explain(sizes).contains(words), "{sizes:?}: {}", explain(sizes));
     }
+}
+
+#[test]
+fn lines_of_words_need_no_repacking() {
+    let device = internals::simulator(90, 0).unwrap();
+    let [a, b, c] = [(); 3].map(|()| device.zeros::<bf16>([50, 126, 126]).unwrap());
+    let plan = Gemm::new().explain(a.view(), b.view(), c.view()).unwrap();
+    assert!(plan.contains("streamed") && !plan.contains("repacked"), "{plan}");
 }
 
 #[test]

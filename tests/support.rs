@@ -131,6 +131,10 @@ pub enum Placing {
     Padded,
     /// The same, with the last two axes swapped.
     Transposed,
+    /// Rows, or columns, whose pitch is four elements more than a whole number of vectors.
+    OnWords {
+        is_transposed: bool,
+    },
     /// Rows that start one element into their buffer, at an odd pitch.
     Misaligned,
     /// Every second element, backwards.
@@ -151,7 +155,7 @@ impl Placing {
     fn axes(self, shape: &[usize]) -> Vec<(usize, Spacing)> {
         let (mut axes, last): (Vec<_>, _) =
             ((0..shape.len()).map(|axis| (axis, Spacing::DENSE)).collect(), shape.len() - 1);
-        if self == Self::Transposed && last > 0 {
+        if matches!(self, Self::Transposed | Self::OnWords { is_transposed: true }) && last > 0 {
             axes.swap(last - 1, last);
         }
         let used = shape[axes[last].0];
@@ -159,6 +163,9 @@ impl Placing {
             Self::Dense | Self::Seeded(_) => Spacing::DENSE,
             Self::Padded | Self::Transposed => {
                 Spacing { after: (used + 1).next_multiple_of(16) - used, ..Spacing::DENSE }
+            }
+            Self::OnWords { .. } => {
+                Spacing { after: used.next_multiple_of(16) + 4 - used, ..Spacing::DENSE }
             }
             Self::Misaligned => Spacing { before: 1, step: 1, after: used % 2 },
             Self::Scattered => Spacing { step: -2, ..Spacing::DENSE },

@@ -228,18 +228,31 @@ impl Model {
         let rate = spec.rate.min(card.rates.multiply_adds(spec.dtypes[0]));
         let arithmetic = tile[0] * tile[1] * tile[2] / f64::from(rate) * slowdown;
         let line_bytes = tile[2] * spec.dtypes[0].size() as f64;
-        let missing = tile[0] + tile[1] - rows - columns;
         let most = if spec.stages_result { CACHE_LINE_BYTES } else { u64::MAX };
         let wastes = [self.tma_straddled_line, self.tma_straddled_sector];
-        let [of_a, of_b] = Self::straddling(product, plan, most, wastes);
-        let lines = rows * of_a + columns * of_b;
-        let fetching = line_bytes * (lines * self.tma_byte + missing * self.missing_byte);
-        let stage = overlapped([arithmetic / cluster, fetching / cluster, self.persistent_stage]);
+        let straddling = Self::straddling(product, plan, most, wastes);
+        let by_words = [0, 1]
+            .map(|side| plan.repacks[side].is_none() && plan.kernel.copies_words(product, side));
+        let fetching = |side: usize| {
+            let lines = [rows, columns][side];
+            if by_words[side] {
+                self.word_stage + line_bytes * lines * self.word_byte
+            } else {
+                let missing = (tile[side] - lines) * self.missing_byte;
+                line_bytes * (lines * straddling[side] * self.tma_byte + missing)
+            }
+        };
+        let fetching = fetching(0) + fetching(1);
+        let least =
+            self.persistent_stage + self.stage_byte * line_bytes * (rows / cluster + columns);
+        let stage = overlapped([arithmetic / cluster, fetching / cluster, least]);
         let size =
             if plan.splits > 1 { product.sum_dtype() } else { product.dtypes[2] }.size() as f64;
         let elements = match spec.stages_result {
             true if plan.splits == 1 && product.may_stage_result() => [size * self.staged_byte; 2],
-            true if plan.tile[1] <= MOST_PLAIN_WIDTH => [self.plain_element; 2],
+            true if plan.tile[1] <= MOST_PLAIN_WIDTH => {
+                [self.plain_byte * size, self.plain_element]
+            }
             true => [self.staged_element; 2],
             false => [size * self.unstaged_byte, size * self.ragged_byte],
         };

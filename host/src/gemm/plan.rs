@@ -31,6 +31,17 @@ pub enum Kernel {
     Flexible(&'static Variant<FlexibleParams>, Layout),
 }
 
+impl Kernel {
+    /// Whether it would take an operand as it lies, by words in place of TMA.
+    pub fn copies_words(&self, product: &Product, side: usize) -> bool {
+        let Self::WarpSpecialized(variant) = self else { return false };
+        let (operand, major) = (product.operand(side), variant.spec.boxes[side].major);
+        variant.spec.copies_words
+            && operand.has_lines_of_words(major)
+            && operand.tensor(major).is_none()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct GemmPlan {
     pub kernel: Kernel,
@@ -107,26 +118,24 @@ fn with_fixed_tile(
     if !is_legal {
         return;
     }
-    let repacks = [0, 1].map(|side| {
-        Some(spec.fetches[side]).filter(|&fetch| match fetch {
-            Fetch::Vectors(major) if uses_tma => product.operand(side).tensor(major).is_none(),
-            fetch => product.sizes[2] > 0 && !product.operand(side).suits(fetch),
-        })
-    });
     let tiles = product.tiles(spec.tile);
     let unsplit = product.matrices() * tiles[0] * tiles[1];
-    if (!product.may_use_scratch && repacks != [None; 2]) || (uses_tma && unsplit > FEW_JOBS) {
+    if uses_tma && unsplit > FEW_JOBS {
         return;
     }
-    // Lines that straddle cache lines are slow to fetch, which a copy may repay if many tiles do so.
     let choices = [0, 1].map(|side| {
         let (operand, fetch) = (product.operand(side), spec.fetches[side]);
-        let may_pay = product.may_use_scratch
-            && repacks[side].is_none()
-            && tiles[1 - side] >= LEAST_REUSES
+        let suits = match fetch {
+            Fetch::Vectors(major) if uses_tma => operand.tensor(major).is_some(),
+            fetch => product.sizes[2] == 0 || operand.suits(fetch),
+        };
+        // Lines that straddle cache lines are slow to fetch, which a copy may repay if many tiles do so.
+        let may_pay = tiles[1 - side] >= LEAST_REUSES
             && matches!(fetch, Fetch::Vectors(_))
             && operand.straddling(CACHE_LINE_BYTES, 2 * CACHE_LINE_BYTES) > 0.0;
-        [repacks[side]].into_iter().chain(may_pay.then_some(Some(fetch)))
+        let as_it_lies = suits || kernel.copies_words(product, side);
+        let repacked = product.may_use_scratch && (!suits || may_pay);
+        as_it_lies.then_some(None).into_iter().chain(repacked.then_some(Some(fetch)))
     });
     let per_round = u64::from(places * spec.jobs_per_block);
     for repacks in choices[0].clone().flat_map(|a| choices[1].clone().map(move |b| [a, b])) {

@@ -228,10 +228,14 @@ impl Product {
     fn warp_specialized_params(
         &self,
         device: &Device,
-        variant: &Variant<WarpSpecializedParams>,
+        variant: &'static Variant<WarpSpecializedParams>,
         product: GemmParams,
     ) -> Result<WarpSpecializedParams> {
+        let by_words = [0, 1].map(|side| Kernel::WarpSpecialized(variant).copies_words(self, side));
         let map = |side: usize| {
+            if by_words[side] {
+                return Ok(TensorMap::default());
+            }
             let shape = variant.spec.boxes[side];
             let tensor = (self.operand(side).tensor(shape.major))
                 .ok_or_else(|| Error::invalid(OPERATION, "an operand is too large for TMA"))?;
@@ -252,6 +256,7 @@ impl Product {
         Ok(WarpSpecializedParams {
             operands: [map(0)?, map(1)?],
             is_staged: result.is_some(),
+            by_words,
             result: result.unwrap_or(Ok(TensorMap::default()))?,
             product,
             clusters: product.jobs.min((device.card().multiprocessors / variant.cluster).into())

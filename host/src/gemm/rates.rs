@@ -116,7 +116,9 @@ model! {
     /// The same for `wgmma`.
     wgmma_rate = 0.73;
     /// The least for one of its stages.
-    persistent_stage = 477.0;
+    persistent_stage = 250.0;
+    /// What that grows by for each byte of the stage, since fewer are then in flight.
+    stage_byte = 0.008;
     /// A byte that TMA fetches.
     tma_byte = 0.0136;
     /// What one takes besides if it does not exist.
@@ -125,11 +127,17 @@ model! {
     tma_straddled_line = 117.0;
     /// Those that it wastes besides if it straddles a sector.
     tma_straddled_sector = 97.5;
+    /// An operand of a stage that comes by words.
+    word_stage = 100.0;
+    /// A byte of it.
+    word_byte = 0.025;
     /// A job, apart from its stages and its elements.
     persistent_job = 195.0;
     /// A byte of C that leaves by TMA.
     staged_byte = 0.0325;
-    /// An element that is staged, but must leave by plain stores.
+    /// One that is staged, but must leave by plain stores of words.
+    plain_byte = 0.05;
+    /// An element that must leave by itself.
     plain_element = 0.18;
     /// The same in a wide tile.
     staged_element = 0.322;

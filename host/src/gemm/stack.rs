@@ -1,6 +1,6 @@
 //! One operand of a product: how it lies in memory, and what that lets a kernel do with it.
 
-use ferrokern_kernels::gemm::{Fetch, Matrices, Realignment};
+use ferrokern_kernels::gemm::{Fetch, Matrices, Realignment, WORD_BYTES};
 use ferrokern_kernels::index::{Axes, Items, Strides, WideDivisor};
 use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
@@ -34,16 +34,24 @@ impl Stack<'_> {
         match fetch {
             Fetch::AnyStrides => true,
             Fetch::Elements(major) => self.is_contiguous(major),
-            Fetch::Vectors(major) => {
-                let (lanes, items) =
-                    ((VECTOR_BYTES / self.dtype.size()) as i64, self.matrices.items);
-                let mut axes = self.batch_axes().chain([self.along_and_across(major)[1]]);
-                self.is_contiguous(major)
-                    && items.address.is_multiple_of(VECTOR_BYTES as u64)
-                    && items.stride % lanes == 0
-                    && axes.all(|(_, stride)| stride % lanes == 0)
-            }
+            Fetch::Vectors(major) => self.has_lines_on(major, VECTOR_BYTES),
         }
+    }
+
+    /// Whether its lines along `major` are whole words.
+    pub fn has_lines_of_words(&self, major: Major) -> bool {
+        let bytes = self.along_and_across(major)[0].0 * self.dtype.size() as u64;
+        bytes.is_multiple_of(WORD_BYTES.into()) && self.has_lines_on(major, WORD_BYTES as usize)
+    }
+
+    /// Whether it has lines along `major` that all start on a multiple of `bytes`.
+    fn has_lines_on(&self, major: Major, bytes: usize) -> bool {
+        let (lanes, items) = (bytes.div_ceil(self.dtype.size()) as i64, self.matrices.items);
+        let mut axes = self.batch_axes().chain([self.along_and_across(major)[1]]);
+        self.is_contiguous(major)
+            && items.address.is_multiple_of(bytes as u64)
+            && items.stride % lanes == 0
+            && axes.all(|(_, stride)| stride % lanes == 0)
     }
 
     /// It as lines along `major`, with no box yet, if TMA can take it. The batch must have

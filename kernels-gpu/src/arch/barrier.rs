@@ -37,6 +37,18 @@ impl Barrier {
         }
     }
 
+    /// Arrives once this thread's `cp.async` copies are done, and does not wait for that.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival.
+    pub unsafe fn arrive_after_copies(self) {
+        backend! {
+            gpu: asm!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];",
+                in(reg32) self.0.address(), options(nostack)),
+            simulator: simulated::arrive_after_copies(self.0.address()),
+        }
+    }
+
     /// Arrives at the barrier in the same place of the cluster's block number `rank`.
     ///
     /// # Safety

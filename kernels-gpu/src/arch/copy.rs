@@ -47,6 +47,22 @@ pub unsafe fn copy_async_prefix<T: Copy>(target: Shared<T>, source: Global<T>, b
     }
 }
 
+/// Like [`copy_async`], but fills the target with zeros unless the source `exists`.
+///
+/// # Safety
+/// As for [`copy_async`], except that a source that does not exist need not be in bounds.
+pub unsafe fn copy_async_or_zero<T: Copy>(target: Shared<T>, source: Global<T>, exists: bool) {
+    let (target, source) = (target.address(), source.address());
+    backend! {
+        gpu: cp_async!(T, "{{ .reg .pred p; setp.eq.u32 p, {}, 0; ", "[{}], [{}], {}, p; }}",
+            in(reg32) u32::from(exists), in(reg32) target, in(reg64) source, const size_of::<T>(),
+            options(nostack)),
+        simulator: {
+            simulated::copy_async(target, source, size_of::<T>(), size_of::<T>() * usize::from(exists));
+        },
+    }
+}
+
 /// Does [`copy_async`], or [`copy_async_prefix`] if there is a `prefix`, under a predicate. A branch
 /// would keep the instructions around it from being scheduled together.
 ///

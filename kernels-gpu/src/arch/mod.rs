@@ -34,7 +34,10 @@ mod wgmma;
 use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
 pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
-pub use copy::{commit_copies, copy_async, copy_async_if, copy_async_prefix, wait_for_copies};
+pub use copy::{
+    commit_copies, copy_async, copy_async_if, copy_async_or_zero, copy_async_prefix,
+    wait_for_copies,
+};
 pub use lanes::{ballot, in_register, shuffle, shuffle_xor, warp_max};
 pub(crate) use math::libdevice;
 pub use math::{

@@ -113,7 +113,7 @@ impl Tma {
     }
 }
 
-/// Orders this thread's reads and writes of shared memory before what TMA does later.
+/// Orders this thread's reads and writes of shared memory before what TMA and `wgmma` do later.
 pub fn fence_proxy_async() {
     backend! {
         // SAFETY: only orders accesses.

@@ -2,7 +2,7 @@
 //!
 //! | kernel | for | operands arrive by |
 //! |---|---|---|
-//! | [`WarpSpecialized`] | large products on Hopper | TMA, issued by a producer warp |
+//! | [`WarpSpecialized`] | large products on Hopper | TMA or `cp.async`, issued by a producer |
 //! | [`Gemm`] | the same on any card, and small or skinny ones | multistage `cp.async` in every thread |
 //! | [`Flexible`] | batches, odd sizes and misaligned operands | `cp.async` of boxes of any shape |
 //! | [`Gathered`] | misaligned 16-bit operands with a short k | plain loads of single elements |
@@ -29,6 +29,7 @@ mod task;
 mod tiny;
 pub mod tuning;
 mod warp_specialized;
+mod words;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
@@ -48,6 +49,7 @@ pub use tiny::Tiny;
 pub use warp_specialized::{
     MOST_PLAIN_WIDTH, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
 };
+pub use words::WORD_BYTES;
 
 use crate::arch::launch_dependents;
 use crate::index::{Axes, Items, Strides, Tiles, WideDivisor};

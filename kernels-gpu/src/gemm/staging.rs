@@ -6,7 +6,7 @@ use crate::arch::{
     SWIZZLE_BYTES, Shared, Tma, WARP_SIZE, fence_proxy_async, lane_index, opaque, swizzle,
     sync_warp, wait_for_stores,
 };
-use crate::index::array_of;
+use crate::index::{Strides, array_of};
 use crate::matrix::Matrix;
 use crate::scalar::{Number, Run, Widen};
 use crate::warp::Accumulator;
@@ -55,9 +55,16 @@ impl Staging<'_> {
         convert: impl Fn(W::Sum) -> T,
         result: Option<Tma>,
     ) {
-        let c = self.job.c::<T>();
+        let (c, columns) = (self.job.c::<T>(), self.job.columns);
+        let Strides { row, column } = c.strides;
+        let goes_in_pairs = size_of::<T>() == 2
+            && column == 1
+            && c.corner.is_aligned_for::<i32>()
+            && (row | i64::from(columns)) % 2 == 0;
+        let pairs =
+            Matrix { corner: c.corner.cast::<i32>(), strides: Strides { row: row / 2, column: 1 } };
         self.for_each_box(accumulators, convert, |left, buffer| match result {
-            Some(result) if lane_index() == 0 => {
+            Some(result) if lane_index() == 0 && self.job.rows > 0 => {
                 let [row, column, _] = self.job.corner;
                 result.store(
                     [column as u32 + left, row as u32 + self.top, self.job.matrix as u32],
@@ -65,15 +72,21 @@ impl Staging<'_> {
                 );
             }
             Some(_) => {}
-            None => self.write_box(c, left, buffer),
+            None if goes_in_pairs => self.write_box(pairs, [left / 2, columns / 2], buffer),
+            None => self.write_box(c, [left, columns], buffer),
         });
     }
 
-    /// Copies a box to the job's tile `c`, with the lanes side by side along a row.
+    /// Copies a box to the job's tile `c`, from column `left` of its `columns` on. Lanes lie along a row.
     ///
     /// # Safety
     /// The box must be settled.
-    unsafe fn write_box<T: Widen>(&self, c: Matrix<T>, left: u32, buffer: Shared<u8>) {
+    unsafe fn write_box<T: Widen>(
+        &self,
+        c: Matrix<T>,
+        [left, columns]: [u32; 2],
+        buffer: Shared<u8>,
+    ) {
         const ROWS: u32 = 4;
         let (bands, stretches) =
             (RESULT_BOX_ROWS / ROWS, SWIZZLE_BYTES / size_of::<T>() as u32 / WARP_SIZE);
@@ -85,8 +98,7 @@ impl Staging<'_> {
             let values: [T; ROWS as usize] =
                 array_of(|row| Self::at(buffer, first + row as u32, column).load());
             let (top, column) = (self.top + first, left + column);
-            let rows =
-                if column < self.job.columns { self.job.rows.saturating_sub(top) } else { 0 };
+            let rows = if column < columns { self.job.rows.saturating_sub(top) } else { 0 };
             let target = c.skip(top, column);
             for row in 0..ROWS {
                 if row < rows {

@@ -3,7 +3,8 @@
 //! A block stays for many jobs. Its producer warp has TMA fill a ring of stages, and runs ahead into
 //! the next job while the [`Consumer`] warps are still in the epilogue of the last. Each stage
 //! has a full barrier and an empty barrier. The two blocks of a cluster each load half of B, and
-//! multicast it.
+//! multicast it. An operand whose lines start only on words is copied by all four warps of the
+//! producer's warpgroup instead.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -13,18 +14,17 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::consumer::{BoxShape, Consumer};
 use super::job::Job;
 use super::staging::{STAGING_BYTES, Staging};
+use super::words::{PRODUCER_WARPS, copy_words};
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{
-    Barrier, Shared, Target, TensorMap, Tma, WARP_SIZE, fence_proxy_async, grid_dependency_wait,
-    lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, sync_warp,
-    thread_index, wait_for_stores, warp_index,
+    Barrier, Global, Shared, Target, TensorMap, Tma, WARP_SIZE, commit_copies, fence_proxy_async,
+    grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc, shuffle,
+    sync_cluster, sync_warp, thread_index, wait_for_copies, wait_for_stores, warp_index,
 };
 use crate::kernel::{Kernel, Params};
+use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
 use crate::warp::{Accumulator, Major};
-
-/// Registers change hands between whole warpgroups, so the producer has three idle warps beside it.
-const PRODUCER_WARPS: u32 = 4;
 
 /// What a block can have on Hopper, less its barriers.
 const SHARED_BYTES: u32 = (227 << 10) - 2 * 8 * MOST_STAGES;
@@ -38,7 +38,7 @@ pub const MOST_PLAIN_WIDTH: u32 = 128;
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct WarpSpecializedParams {
-    /// A and Bᵀ, with the spec's boxes and the batch as the third axis.
+    /// A and Bᵀ, with the spec's boxes and the batch as the third axis, unless they come `by_words`.
     pub operands: [TensorMap; 2],
     /// C, if it `is_staged`.
     pub result: TensorMap,
@@ -48,6 +48,8 @@ pub struct WarpSpecializedParams {
     pub clusters: u32,
     /// Whether C is written by TMA, which takes β = 0 and rows of whole vectors.
     pub is_staged: bool,
+    /// Whether threads copy A and B, if the spec allows it. Their lines must be whole [words](super::WORD_BYTES).
+    pub by_words: [bool; 2],
 }
 
 /// What a planner knows of such a kernel.
@@ -57,6 +59,8 @@ pub struct WarpSpecializedSpec {
     pub common: GemmSpec,
     /// The boxes of A and of B.
     pub boxes: [BoxShape; 2],
+    /// Whether operands may come [by words](WarpSpecializedParams::by_words).
+    pub copies_words: bool,
 }
 
 impl Params for WarpSpecializedParams {
@@ -83,6 +87,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             rate: C::RATE,
         },
         boxes: C::BOXES,
+        copies_words: C::BOXES[0].is_swizzled && C::CLUSTER == 1,
     };
     const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = 1;
@@ -92,13 +97,15 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
     const WIDENS_TO_F64: bool = C::WIDENS_TO_F64;
 
     unsafe fn run(params: &WarpSpecializedParams, block: u64) {
+        let copiers = if Self::copies_words(params) { PRODUCER_WARPS * WARP_SIZE } else { 0 };
         if thread_index() < Self::STAGES {
             let stage = PipelineState::<C>::new(thread_index());
-            stage.full().init(1);
+            stage.full().init(1 + copiers);
             stage.empty().init(C::WARPS * C::CLUSTER);
         }
         if warp_index() == 1 {
-            (0..2).for_each(|side| Self::operand(params, side).prefetch());
+            let by_tma = (0..2).filter(|&side| !Self::by_words(params, side));
+            by_tma.for_each(|side| Self::operand(params, side).prefetch());
             if params.is_staged {
                 Self::result(params).prefetch();
             }
@@ -114,8 +121,8 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             if trades_registers {
                 setmaxnreg_dec::<40>();
             }
-            if warp == 0 {
-                Self::produce(params, block);
+            if warp == 0 || copiers > 0 {
+                Self::produce(params, block, warp);
             }
         } else {
             if trades_registers {
@@ -151,30 +158,45 @@ impl<C: Consumer> WarpSpecialized<C> {
         Tma::in_params(params, offset_of!(WarpSpecializedParams, result))
     }
 
+    fn by_words(params: &WarpSpecializedParams, side: usize) -> bool {
+        Self::SPEC.copies_words && params.by_words[side]
+    }
+
+    fn copies_words(params: &WarpSpecializedParams) -> bool {
+        Self::by_words(params, 0) | Self::by_words(params, 1)
+    }
+
     fn job(params: &WarpSpecializedParams, index: u32) -> Job<'_> {
         let [height, width, _] = Self::SPEC.common.tile;
         Job::among_few(&params.product, index, (height, width))
     }
 
-    /// Visits the jobs of this block's cluster, each with its index and its number of stages.
+    /// Visits the jobs of this block's cluster, each with its index and its number of stages. A
+    /// `dry_run` comes first: a job with no rows and no stages.
     fn for_each_job(
         params: &WarpSpecializedParams,
         block: u64,
+        mut dry_run: bool,
         mut visit: impl FnMut(u32, &Job, u32),
     ) {
         let mut index = block as u32 / C::CLUSTER;
         while index < params.product.jobs as u32 {
-            let job = Self::job(params, index);
+            let mut job = Self::job(params, index);
+            if dry_run {
+                (job.rows, job.depth) = (0, 0);
+            }
             visit(index, &job, (job.depth as u32).div_ceil(C::TILE[2]));
-            index += params.clusters;
+            index += if dry_run { 0 } else { params.clusters };
+            // Hidden, or the compiler would give the dry run code of its own.
+            dry_run = dry_run && opaque(0) != 0;
         }
     }
 
     /// # Safety
-    /// One whole warp must call this.
-    unsafe fn produce(params: &WarpSpecializedParams, block: u64) {
+    /// Warp 0 must call this, and if any words are copied, the rest of its warpgroup too.
+    unsafe fn produce(params: &WarpSpecializedParams, block: u64, warp: u32) {
         let (rank, mut stage) = (block as u32 % C::CLUSTER, PipelineState::<C>::new(0));
-        Self::for_each_job(params, block, |_, job, stages| {
+        Self::for_each_job(params, block, false, |_, job, stages| {
             let [row, column, first_k] =
                 [job.corner[0] as u32, job.corner[1] as u32, job.corner[2] as u32];
             let load_box = |stage: PipelineState<C>,
@@ -198,21 +220,58 @@ impl<C: Consumer> WarpSpecialized<C> {
                 stage.empty().wait(stage.parity ^ 1);
                 // A lane that fell a round behind would miss its phase.
                 sync_warp();
-                if lane_index() == 0 {
-                    stage.full().arrive_expecting(Self::STAGE_BYTES);
-                    let share = C::BOXES[1].count / C::CLUSTER;
-                    (0..C::BOXES[0].count)
-                        .for_each(|index| load_box(stage, 0, row + rank * C::TILE[0], index, k));
-                    (0..share)
-                        .for_each(|index| load_box(stage, 1, column, rank * share + index, k));
+                if warp == 0 && lane_index() == 0 {
+                    let shares = [C::BOXES[0].count, C::BOXES[1].count / C::CLUSTER];
+                    let by_tma = [0, 1].map(|side| !Self::by_words(params, side));
+                    let bytes =
+                        |side: usize| u32::from(by_tma[side]) * C::BOXES[side].total_bytes();
+                    stage.full().arrive_expecting(bytes(0) + bytes(1));
+                    for index in (0..shares[0]).filter(|_| by_tma[0]) {
+                        load_box(stage, 0, row + rank * C::TILE[0], index, k);
+                    }
+                    for index in (0..shares[1]).filter(|_| by_tma[1]) {
+                        load_box(stage, 1, column, rank * shares[1] + index, k);
+                    }
+                }
+                if Self::copies_words(params) {
+                    Self::copy_words::<C::A>(params, (job, k), (stage, 0), warp);
+                    Self::copy_words::<C::B>(params, (job, k), (stage, 1), warp);
+                    stage.full().arrive_after_copies();
                 }
                 stage = stage.next();
             }
         });
+        if Self::copies_words(params) {
+            // A thread must not end with copies in flight.
+            commit_copies();
+            wait_for_copies(0);
+        }
         // The block must not end while the other's warps may still arrive at its barriers.
         for _ in 0..if C::CLUSTER > 1 { Self::STAGES } else { 0 } {
             stage.empty().wait(stage.parity ^ 1);
             stage = stage.next();
+        }
+    }
+
+    /// Starts this warp's share of an operand's stage that begins at `k`, if that comes by words.
+    ///
+    /// # Safety
+    /// The job must exist, and the stage must be empty.
+    unsafe fn copy_words<T: Scalar>(
+        params: &WarpSpecializedParams,
+        (job, k): (&Job, u32),
+        (stage, side): (PipelineState<C>, usize),
+        warp: u32,
+    ) {
+        if Self::by_words(params, side) {
+            let product = &params.product;
+            let matrices = [&product.a, &product.b_transposed][side];
+            let skipped = job.matrix as i64 * product.batch.strides[0][side];
+            let corner = Global::<T>::new(matrices.items.address).offset(skipped);
+            let operand =
+                Matrix { corner, strides: matrices.strides }.skip(job.corner[side] as u32, k);
+            let extents = [[job.rows, job.columns][side], (product.k as u32 - k).min(C::TILE[2])];
+            copy_words((C::BOXES[side], stage.operand(side)), operand, extents, warp);
         }
     }
 
@@ -222,12 +281,17 @@ impl<C: Consumer> WarpSpecialized<C> {
         let (row, column) = C::corner(warp);
         let corner = (block as u32 % C::CLUSTER * C::TILE[0] + row, column);
         let mut stage = PipelineState::<C>::new(0);
-        Self::for_each_job(params, block, |index, job, stages| {
+        // While the first stage is on its way, this brings the epilogue into the instruction cache.
+        let dry_run = C::STAGES_RESULT;
+        Self::for_each_job(params, block, dry_run, |index, job, stages| {
             let (mut accumulators, mut last) = (C::Accumulator::zero(), stage);
             // Counting up, ptxas would work the bound out anew between any two stages.
             let (mut left, mut is_first) = (stages, true);
             while left > 0 {
                 stage.full().wait(stage.parity);
+                if Self::copies_words(params) {
+                    fence_proxy_async();
+                }
                 C::multiply(&mut accumulators, warp, stage.operand(0), stage.operand(1));
                 if !C::IS_ASYNCHRONOUS {
                     stage.release();
@@ -238,7 +302,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 (left, is_first) = (opaque(left - 1), false);
             }
             C::finish(&mut accumulators);
-            if C::IS_ASYNCHRONOUS {
+            if C::IS_ASYNCHRONOUS && stages > 0 {
                 last.release();
             }
 
