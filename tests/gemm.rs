@@ -152,10 +152,7 @@ pub fn check_variant(device: &Device, name: &str) {
             ),
         ]
     };
-    if name.contains("streamed")
-        && (name.contains("_64") || name.contains("_1"))
-        && !name.contains("paired")
-    {
+    if name.contains("streamed") && (name.contains("_64") || name.contains("_1")) {
         check_lines_of_words(device, name);
     }
     // Mixed bytes have no other kernel for misaligned operands.

@@ -24,6 +24,7 @@ pub(crate) struct TensorLayout {
 const NO_INTERLEAVE: u32 = 0;
 const SWIZZLE_128_BYTES: u32 = 3;
 const PROMOTE_128_BYTES: u32 = 2;
+const PROMOTE_256_BYTES: u32 = 3;
 const FILL_WITH_ZEROS: u32 = 0;
 
 impl TensorLayout {
@@ -32,6 +33,9 @@ impl TensorLayout {
         // Copies only move bits, so the unsigned integer of the same size stands for any type.
         let dtype = if self.element_bytes == 8 { 4 } else { self.element_bytes.ilog2() };
         let (mut map, [along, lines]) = (TensorMap::default(), self.box_extents);
+        // A miss then also brings the next stage's line. Lines that straddle would bring too much.
+        let is_aligned = (self.address | self.strides[0]).is_multiple_of(128);
+        let promotion = if is_aligned { PROMOTE_256_BYTES } else { PROMOTE_128_BYTES };
         // SAFETY: each array has as many entries as three axes need. The address is not read.
         let status = unsafe {
             cuTensorMapEncodeTiled(
@@ -45,7 +49,7 @@ impl TensorLayout {
                 [1; 3].as_ptr(),
                 NO_INTERLEAVE,
                 if self.is_swizzled { SWIZZLE_128_BYTES } else { 0 },
-                PROMOTE_128_BYTES,
+                promotion,
                 FILL_WITH_ZEROS,
             )
         };

@@ -53,6 +53,26 @@ pub unsafe fn in_register(value: u32) -> u32 {
     shuffle_xor(value as i32, 0) as u32
 }
 
+/// Whether this is the one lane that the warp elects, which is always the same. Unlike a test of the lane's
+/// index, it tells ptxas that no other takes the branch. It needs sm_90.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+pub unsafe fn elect_one() -> bool {
+    backend! {
+        gpu: {
+            let is_elected: u32;
+            asm!("{{ .reg .pred p; elect.sync _|p, -1; selp.u32 {}, 1, 0, p; }}",
+                out(reg32) is_elected, options(nomem, nostack));
+            is_elected != 0
+        },
+        simulator: {
+            simulated::require_architecture(90);
+            super::lane_index() == 0
+        },
+    }
+}
+
 /// Every lane's `vote`, as the bits of a word.
 ///
 /// # Safety

@@ -38,7 +38,7 @@ pub use copy::{
     commit_copies, copy_async, copy_async_if, copy_async_or_zero, copy_async_prefix,
     wait_for_copies,
 };
-pub use lanes::{ballot, in_register, shuffle, shuffle_xor, warp_max};
+pub use lanes::{ballot, elect_one, in_register, shuffle, shuffle_xor, warp_max};
 pub(crate) use math::libdevice;
 pub use math::{
     FloatInstructions, HalfInstructions, funnel_shift, narrow_upper_product, sqrt, upper_product,

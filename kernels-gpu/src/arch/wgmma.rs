@@ -22,8 +22,10 @@ const ATOM_BYTES: u32 = 8 * SWIZZLE_BYTES;
 /// outer axis, which only 16-bit types allow, each stretch of that axis is a box of its own.
 #[derive(Clone, Copy)]
 pub struct Descriptor {
-    /// Where element (0, 0) would lie with no swizzle.
-    pub start: Shared<u8>,
+    /// Where its stage starts.
+    pub stage: Shared<u8>,
+    /// Bytes from there to where element (0, 0) would lie with no swizzle: a multiple of 16.
+    pub offset: u32,
     /// Bytes from one such box to the next.
     pub box_bytes: u32,
 }
@@ -32,7 +34,9 @@ impl Descriptor {
     #[cfg(target_os = "cuda")]
     fn bits(self) -> u64 {
         const SWIZZLE_128: u32 = 1 << 30;
-        let low = (self.start.address() & 0x3ffff) >> 4 | (self.box_bytes >> 4) << 16;
+        // A stage's instructions share this shift and mask, which would take longer than a narrow one does.
+        let stage = (self.stage.address() & 0x3ffff) >> 4;
+        let low = stage + (self.offset >> 4) + (self.box_bytes >> 4 << 16);
         u64::from(ATOM_BYTES >> 4 | SWIZZLE_128) << 32 | u64::from(low)
     }
 }
@@ -153,7 +157,8 @@ fn simulate<M: Mma, const TILES: usize>(
     let (depth, line) = (WARPGROUP_STEP_BYTES / size, SWIZZLE_BYTES / size);
     let place = |side: usize, outer: u32, k: u32| {
         let (descriptor, is_mn_major) = operands[side];
-        descriptor.start.address()
+        descriptor.stage.address()
+            + descriptor.offset
             + if is_mn_major {
                 outer / line * descriptor.box_bytes + k * SWIZZLE_BYTES + outer % line * size
             } else {

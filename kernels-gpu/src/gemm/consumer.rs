@@ -182,11 +182,11 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
     }
 
     /// Step `step` of an operand, from index `outer` on.
-    fn descriptor(side: usize, start: Shared<u8>, outer: u32, step: u32) -> Descriptor {
+    fn descriptor(side: usize, stage: Shared<u8>, outer: u32, step: u32) -> Descriptor {
         let BoxShape { major, bytes, .. } = Self::BOXES[side];
         let along = if major == Major::K { 1 } else { Self::LINE };
-        let start = start.offset(outer * SWIZZLE_BYTES + step * WARPGROUP_STEP_BYTES * along);
-        Descriptor { start, box_bytes: if major == Major::K { 16 } else { bytes } }
+        let offset = outer * SWIZZLE_BYTES + step * WARPGROUP_STEP_BYTES * along;
+        Descriptor { stage, offset, box_bytes: if major == Major::K { 16 } else { bytes } }
     }
 }
 

@@ -64,7 +64,7 @@ impl Staging<'_> {
         let pairs =
             Matrix { corner: c.corner.cast::<i32>(), strides: Strides { row: row / 2, column: 1 } };
         self.for_each_box(accumulators, convert, |left, buffer| match result {
-            Some(result) if lane_index() == 0 && self.job.rows > 0 => {
+            Some(result) if lane_index() == 0 => {
                 let [row, column, _] = self.job.corner;
                 result.store(
                     [column as u32 + left, row as u32 + self.top, self.job.matrix as u32],

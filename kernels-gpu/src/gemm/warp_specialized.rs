@@ -17,9 +17,9 @@ use super::staging::{STAGING_BYTES, Staging};
 use super::words::{PRODUCER_WARPS, copy_words};
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{
-    Barrier, Global, Shared, Target, TensorMap, Tma, WARP_SIZE, commit_copies, fence_proxy_async,
-    grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc, shuffle,
-    sync_cluster, sync_warp, thread_index, wait_for_copies, wait_for_stores, warp_index,
+    Barrier, Global, Shared, Target, TensorMap, Tma, WARP_SIZE, commit_copies, elect_one,
+    fence_proxy_async, grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc,
+    shuffle, sync_cluster, sync_warp, wait_for_copies, wait_for_stores, warp_index,
 };
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
@@ -97,24 +97,24 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
     const WIDENS_TO_F64: bool = C::WIDENS_TO_F64;
 
     unsafe fn run(params: &WarpSpecializedParams, block: u64) {
+        const { assert!(Self::STAGES >= 3 && Self::STAGES <= PRODUCER_WARPS + C::WARPS) }
+        // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
+        let warp = shuffle(warp_index() as i32, 0) as u32;
+        let first = PipelineState::<C>::first();
         let copiers = if Self::copies_words(params) { PRODUCER_WARPS * WARP_SIZE } else { 0 };
-        if thread_index() < Self::STAGES {
-            let stage = PipelineState::<C>::new(thread_index());
+        if warp < Self::STAGES && elect_one() {
+            let stage = PipelineState { index: warp, ..first };
             stage.full().init(1 + copiers);
             stage.empty().init(C::WARPS * C::CLUSTER);
-        }
-        if warp_index() == 1 {
-            let by_tma = (0..2).filter(|&side| !Self::by_words(params, side));
-            by_tma.for_each(|side| Self::operand(params, side).prefetch());
-            if params.is_staged {
+            if warp < 2 && !Self::by_words(params, warp as usize) {
+                Self::operand(params, warp as usize).prefetch();
+            } else if warp == 2 && params.is_staged {
                 Self::result(params).prefetch();
             }
         }
         sync_cluster();
         grid_dependency_wait();
         params.product.launch_reduction();
-        // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
-        let warp = shuffle(warp_index() as i32, 0) as u32;
         // One warpgroup has all the registers that it can use from the start.
         let trades_registers = C::WARPS > PRODUCER_WARPS;
         if warp < PRODUCER_WARPS {
@@ -122,13 +122,13 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
                 setmaxnreg_dec::<40>();
             }
             if warp == 0 || copiers > 0 {
-                Self::produce(params, block, warp);
+                Self::produce(params, block, warp, first);
             }
         } else {
             if trades_registers {
                 setmaxnreg_inc::<232>();
             }
-            Self::consume(params, block, warp - PRODUCER_WARPS);
+            Self::consume(params, block, warp - PRODUCER_WARPS, first);
         }
     }
 }
@@ -159,7 +159,7 @@ impl<C: Consumer> WarpSpecialized<C> {
     }
 
     fn by_words(params: &WarpSpecializedParams, side: usize) -> bool {
-        Self::SPEC.copies_words && params.by_words[side]
+        Self::SPEC.copies_words && params.by_words[side % 2]
     }
 
     fn copies_words(params: &WarpSpecializedParams) -> bool {
@@ -171,32 +171,30 @@ impl<C: Consumer> WarpSpecialized<C> {
         Job::among_few(&params.product, index, (height, width))
     }
 
-    /// Visits the jobs of this block's cluster, each with its index and its number of stages. A
-    /// `dry_run` comes first: a job with no rows and no stages.
+    /// Visits the jobs of this block's cluster, each with its index and its number of stages.
     fn for_each_job(
         params: &WarpSpecializedParams,
         block: u64,
-        mut dry_run: bool,
         mut visit: impl FnMut(u32, &Job, u32),
     ) {
         let mut index = block as u32 / C::CLUSTER;
         while index < params.product.jobs as u32 {
-            let mut job = Self::job(params, index);
-            if dry_run {
-                (job.rows, job.depth) = (0, 0);
-            }
+            let job = Self::job(params, index);
             visit(index, &job, (job.depth as u32).div_ceil(C::TILE[2]));
-            index += if dry_run { 0 } else { params.clusters };
-            // Hidden, or the compiler would give the dry run code of its own.
-            dry_run = dry_run && opaque(0) != 0;
+            index += params.clusters;
         }
     }
 
     /// # Safety
     /// Warp 0 must call this, and if any words are copied, the rest of its warpgroup too.
-    unsafe fn produce(params: &WarpSpecializedParams, block: u64, warp: u32) {
-        let (rank, mut stage) = (block as u32 % C::CLUSTER, PipelineState::<C>::new(0));
-        Self::for_each_job(params, block, false, |_, job, stages| {
+    unsafe fn produce(
+        params: &WarpSpecializedParams,
+        block: u64,
+        warp: u32,
+        mut stage: PipelineState<C>,
+    ) {
+        let rank = block as u32 % C::CLUSTER;
+        Self::for_each_job(params, block, |_, job, stages| {
             let [row, column, first_k] =
                 [job.corner[0] as u32, job.corner[1] as u32, job.corner[2] as u32];
             let load_box = |stage: PipelineState<C>,
@@ -220,17 +218,20 @@ impl<C: Consumer> WarpSpecialized<C> {
                 stage.empty().wait(stage.parity ^ 1);
                 // A lane that fell a round behind would miss its phase.
                 sync_warp();
-                if warp == 0 && lane_index() == 0 {
+                if warp == 0 && elect_one() {
                     let shares = [C::BOXES[0].count, C::BOXES[1].count / C::CLUSTER];
                     let by_tma = [0, 1].map(|side| !Self::by_words(params, side));
                     let bytes =
                         |side: usize| u32::from(by_tma[side]) * C::BOXES[side].total_bytes();
                     stage.full().arrive_expecting(bytes(0) + bytes(1));
-                    for index in (0..shares[0]).filter(|_| by_tma[0]) {
-                        load_box(stage, 0, row + rank * C::TILE[0], index, k);
+                    if by_tma[0] {
+                        let row = row + rank * C::TILE[0];
+                        (0..shares[0]).for_each(|index| load_box(stage, 0, row, index, k));
                     }
-                    for index in (0..shares[1]).filter(|_| by_tma[1]) {
-                        load_box(stage, 1, column, rank * shares[1] + index, k);
+                    if by_tma[1] {
+                        let first = rank * shares[1];
+                        (0..shares[1])
+                            .for_each(|index| load_box(stage, 1, column, first + index, k));
                     }
                 }
                 if Self::copies_words(params) {
@@ -277,13 +278,15 @@ impl<C: Consumer> WarpSpecialized<C> {
 
     /// # Safety
     /// All consumer warps must call this.
-    unsafe fn consume(params: &WarpSpecializedParams, block: u64, warp: u32) {
+    unsafe fn consume(
+        params: &WarpSpecializedParams,
+        block: u64,
+        warp: u32,
+        mut stage: PipelineState<C>,
+    ) {
         let (row, column) = C::corner(warp);
         let corner = (block as u32 % C::CLUSTER * C::TILE[0] + row, column);
-        let mut stage = PipelineState::<C>::new(0);
-        // While the first stage is on its way, this brings the epilogue into the instruction cache.
-        let dry_run = C::STAGES_RESULT;
-        Self::for_each_job(params, block, dry_run, |index, job, stages| {
+        Self::for_each_job(params, block, |index, job, stages| {
             let (mut accumulators, mut last) = (C::Accumulator::zero(), stage);
             // Counting up, ptxas would work the bound out anew between any two stages.
             let (mut left, mut is_first) = (stages, true);
@@ -292,7 +295,9 @@ impl<C: Consumer> WarpSpecialized<C> {
                 if Self::copies_words(params) {
                     fence_proxy_async();
                 }
-                C::multiply(&mut accumulators, warp, stage.operand(0), stage.operand(1));
+                // Taken from the ring's register, descriptors would not be in uniform ones.
+                let plain = PipelineState { ring: Shared::START, ..stage };
+                C::multiply(&mut accumulators, warp, plain.operand(0), plain.operand(1));
                 if !C::IS_ASYNCHRONOUS {
                     stage.release();
                 } else if !is_first {
@@ -302,7 +307,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 (left, is_first) = (opaque(left - 1), false);
             }
             C::finish(&mut accumulators);
-            if C::IS_ASYNCHRONOUS && stages > 0 {
+            if C::IS_ASYNCHRONOUS {
                 last.release();
             }
 
@@ -329,6 +334,7 @@ impl<C: Consumer> WarpSpecialized<C> {
 
 /// A stage of the ring, and the parity of its barriers' phase.
 struct PipelineState<C> {
+    ring: Shared<u8>,
     index: u32,
     parity: u32,
     consumer: PhantomData<C>,
@@ -343,8 +349,12 @@ impl<C> Clone for PipelineState<C> {
 }
 
 impl<C: Consumer> PipelineState<C> {
-    fn new(index: u32) -> Self {
-        Self { index, parity: 0, consumer: PhantomData }
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    unsafe fn first() -> Self {
+        // Finding it anew takes longer than a narrow `wgmma`. Other consumers have no register to spare.
+        let ring = if C::IS_ASYNCHRONOUS { Shared::START.in_register() } else { Shared::START };
+        Self { ring, index: 0, parity: 0, consumer: PhantomData }
     }
 
     fn next(self) -> Self {
@@ -358,16 +368,11 @@ impl<C: Consumer> PipelineState<C> {
 
     fn operand(self, side: usize) -> Shared<u8> {
         let start = self.index * WarpSpecialized::<C>::STAGE_BYTES;
-        Shared::START.offset(start + side as u32 * C::BOXES[0].total_bytes())
+        self.ring.offset(start + side as u32 * C::BOXES[0].total_bytes())
     }
 
     fn full(self) -> Barrier {
-        Barrier(
-            Shared::<u8>::START
-                .offset(WarpSpecialized::<C>::BARRIERS)
-                .cast()
-                .offset(2 * self.index),
-        )
+        Barrier(self.ring.offset(WarpSpecialized::<C>::BARRIERS).cast().offset(2 * self.index))
     }
 
     fn empty(self) -> Barrier {

@@ -129,16 +129,12 @@ crate::operations! {
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
         gemm_f16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 24, cluster 1);
         gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 1);
-        gemm_f16_streamed_128_paired<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 2);
-        gemm_f16_streamed_low_128_paired<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 1, tiles 16, cluster 2);
         gemm_f16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 8, cluster 1);
         gemm_f16_streamed_low_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 1, tiles 16, cluster 1);
         gemm_f16_streamed_low_64<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 1, tiles 8, cluster 1);
         gemm_bf16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 32, cluster 2);
         gemm_bf16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 24, cluster 1);
         gemm_bf16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 16, cluster 1);
-        gemm_bf16_streamed_128_paired<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 16, cluster 2);
-        gemm_bf16_streamed_low_128_paired<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 1, tiles 16, cluster 2);
         gemm_bf16_streamed_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 2, tiles 8, cluster 1);
         gemm_bf16_streamed_low_128<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 1, tiles 16, cluster 1);
         gemm_bf16_streamed_low_64<L in NN, NT, TN, TT> = wgmma!(Half<bf16>, L, groups 1, tiles 8, cluster 1);
