@@ -20,6 +20,9 @@ const BOX_BYTES: u64 = 32 << 10;
 const BOX_EDGE: u64 = 32;
 const BOX_EDGE_BYTES: u64 = 64;
 
+/// With both axes this long, few tiles are ragged, and they are a little faster than boxes.
+const LONG_AXIS: u64 = 256;
+
 /// Queues the copy, if it is better done by tiles than element by element.
 ///
 /// # Safety
@@ -30,13 +33,16 @@ pub unsafe fn launch(device: &Device, copy: &Map) -> Option<Result<()>> {
     }
     let fits = |dtype: &Dtype| (*dtype == copy.spec.dtypes[0]).then_some(0);
     device.card().search(|card| {
-        let boxes = card.least_candidate(fits).zip(plan_boxes(copy));
+        let tiles = card.least_candidate(fits).zip(plan_tiles(copy));
+        let are_whole = tiles
+            .is_some_and(|(_, (params, _))| params.extents.iter().all(|&len| len >= LONG_AXIS));
+        let boxes = card.least_candidate(fits).filter(|_| !are_whole).zip(plan_boxes(copy));
         if let Some((variant, (params, blocks))) = boxes {
             let grid = Grid::full(variant, blocks, params.copy.bytes);
             // SAFETY: the caller's contract.
             return Some(unsafe { device.launch(variant, grid, &params) });
         }
-        let (variant, (params, blocks)) = card.least_candidate(fits).zip(plan_tiles(copy))?;
+        let (variant, (params, blocks)) = tiles?;
         let grid = Grid::full(variant, blocks, if params.turns { TILE_SHARED_BYTES } else { 0 });
         // SAFETY: the caller's contract.
         Some(unsafe { device.launch(variant, grid, &params) })

@@ -13,6 +13,9 @@ const BOX_BYTES: [u64; 2] = [16 << 10, 24 << 10];
 /// How far a box of long columns goes across them.
 const ACROSS_BYTES: u64 = 256;
 
+/// From this length of both axes on, the ragged ends of lines cost nothing to speak of.
+const LONG_AXIS: u64 = 2048;
+
 /// A launch, whose output is still that of the whole reduction.
 pub struct BoxPlan {
     pub params: ReduceBoxesParams,
@@ -20,6 +23,14 @@ pub struct BoxPlan {
     pub parts: u64,
     pub blocks: u64,
     pub shared_bytes: u32,
+}
+
+/// Whether boxes beat loads straight into registers, for elements of `size`. They do not for one line, which has
+/// no rows to straddle, nor for many long columns, of which a warp already reads whole cache lines.
+pub fn pay(whole: &ReduceParams, size: usize) -> bool {
+    let are_columns = whole.lines.strides[0][0] == 1;
+    whole.line_count > 1
+        && !(are_columns && size >= 4 && whole.line_count.min(whole.len) >= LONG_AXIS)
 }
 
 /// The plan for the reduction that `whole` describes, if that is of a matrix with a contiguous axis.

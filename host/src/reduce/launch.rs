@@ -99,8 +99,7 @@ pub unsafe fn reduce(
             let joining = ReduceParams::variants().iter().find(|own| own.spec == variant.spec)?;
             Some((joining, Some((variant, plan))))
         };
-        // One line has no rows to straddle, and is faster straight into registers.
-        let tries_boxes = params.line_count > 1 || direct.is_none();
+        let tries_boxes = direct.is_none() || boxes::pay(&params, x.dtype.size());
         tries_boxes.then(by_boxes).flatten().or(direct.map(|direct| (direct, None)))
     });
     let (direct, by_boxes) = kernels.ok_or_else(|| Error::unsupported(operation, x.dtype))?;
