@@ -36,6 +36,8 @@ pub enum FaultKind {
     ClusterSize { cluster: u32, blocks: u32 },
     #[error("no thread can ever end the wait at {place}")]
     Deadlock { place: String },
+    #[error("the wait for the counter at {address:#x} needs a block that has not started")]
+    WaitsForLaterBlock { address: u64 },
     #[error("the mbarrier at offset {offset} {misuse}")]
     Barrier { offset: u32, misuse: &'static str },
     #[error("shared memory at offset {offset} is overwritten while a `wgmma` reads it")]

@@ -89,6 +89,25 @@ pub unsafe fn store_global<T: Copy>(address: u64, value: T) {
     unsafe { bytes.cast::<T>().write_unaligned(value) }
 }
 
+/// Adds one to the counter at `address`, and returns what it held before.
+pub fn count(address: u64) -> u32 {
+    // SAFETY: a `u32` has no padding, and takes every bit pattern.
+    unsafe {
+        let before = load_global::<u32>(address);
+        store_global(address, before.wrapping_add(1));
+        before
+    }
+}
+
+/// Waits until other blocks have brought the counter at `address` to `count`. Those that started earlier
+/// have ended by now, as on a card with room for one block. So to wait at all is a fault.
+pub fn wait_for_count(address: u64, count: u32) {
+    // SAFETY: every bit pattern is a `u32`.
+    if unsafe { load_global::<u32>(address) } < count {
+        halt(FaultKind::WaitsForLaterBlock { address });
+    }
+}
+
 /// Reads shared memory.
 ///
 /// # Safety

@@ -169,3 +169,22 @@ fn the_order_of_threads_follows_the_seed() {
     assert_ne!(order(1), order(2));
     assert!(!order(1).is_sorted());
 }
+
+#[test]
+fn a_wait_for_a_block_that_may_never_start() {
+    let wait_for = |later_blocks: u32| {
+        let mut card = Simulator::new(80, 1);
+        let tickets = card.allocate(8).unwrap();
+        card.bytes(tickets, 8)?.fill(0);
+        let (finished, grid) = (tickets + 4, Grid { blocks: 5, ..GRID });
+        let kernel = || {
+            if thread::index() == 0 {
+                thread::wait_for_count(finished, thread::count(tickets) + later_blocks);
+                thread::count(finished);
+            }
+        };
+        card.launch(grid, &kernel).map_err(|fault| fault.kind)
+    };
+    assert!(wait_for(0).is_ok());
+    assert!(matches!(wait_for(1), Err(FaultKind::WaitsForLaterBlock { .. })));
+}
