@@ -44,6 +44,11 @@ impl<T: Copy> Global<T> {
         Global::new(self.address)
     }
 
+    /// The same pointer, [computed here](super::computed_here).
+    pub fn computed_here(self) -> Self {
+        Self::new(super::computed_here(self.address as i64) as u64)
+    }
+
     /// Whether a `U` may be accessed here.
     pub const fn is_aligned_for<U>(self) -> bool {
         self.address.is_multiple_of(align_of::<U>() as u64)
@@ -119,6 +124,11 @@ impl<T: Copy> Shared<T> {
     /// As for that.
     pub unsafe fn in_register(self) -> Self {
         Self { offset: super::in_register(self.address()), is_address: true, ..self }
+    }
+
+    /// The same pointer, [computed here](super::computed_here).
+    pub fn computed_here(self) -> Self {
+        Self { offset: super::opaque(self.offset), ..self }
     }
 
     /// What an instruction takes as this pointer.

@@ -43,6 +43,26 @@ pub trait Mma {
 /// f64 as two `m8n8k4`, which run at half the rate of [`F64Sm90`] on Hopper.
 pub struct F64Sm80;
 
+impl F64Sm80 {
+    /// One of the two: the upper eight rows of A and of the accumulators.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    pub unsafe fn multiply_add_half(a: f64, b: f64, accumulators: &mut [f64; 2]) {
+        backend! {
+            gpu: asm!("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 \
+                       {{{0}, {1}}}, {{{2}}}, {{{3}}}, {{{0}, {1}}};",
+                inout(reg64) accumulators[0], inout(reg64) accumulators[1], in(reg64) a, in(reg64) b,
+                options(nomem, nostack)),
+            simulator: {
+                let mut both = [*accumulators; 2];
+                simulate([a; 2], b, &mut both, Self::step);
+                *accumulators = both[0];
+            },
+        }
+    }
+}
+
 impl Mma for F64Sm80 {
     type A = f64;
     type B = f64;
@@ -58,11 +78,7 @@ impl Mma for F64Sm80 {
     unsafe fn multiply_add(a: [f64; 2], b: f64, accumulators: &mut [[f64; 2]; 2]) {
         backend! {
             gpu: for half in 0..2 {
-                asm!("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 \
-                      {{{0}, {1}}}, {{{2}}}, {{{3}}}, {{{0}, {1}}};",
-                    inout(reg64) accumulators[half][0], inout(reg64) accumulators[half][1],
-                    in(reg64) a[half], in(reg64) b,
-                    options(nomem, nostack));
+                Self::multiply_add_half(a[half], b, &mut accumulators[half]);
             },
             simulator: simulate(a, b, accumulators, Self::step),
         }

@@ -22,6 +22,8 @@ macro_rules! backend {
 
 mod barrier;
 mod copy;
+mod counter;
+mod eviction;
 mod lanes;
 mod math;
 mod memory;
@@ -38,6 +40,8 @@ pub use copy::{
     commit_copies, copy_async, copy_async_if, copy_async_or_zero, copy_async_prefix,
     wait_for_copies,
 };
+pub use counter::Counter;
+pub use eviction::Eviction;
 pub use lanes::{ballot, elect_one, in_register, shuffle, shuffle_xor, warp_max};
 pub(crate) use math::libdevice;
 pub use math::{
