@@ -29,6 +29,7 @@
 struct Manual;
 
 mod array;
+mod cost;
 mod device;
 #[doc(hidden)]
 pub mod dynamic;

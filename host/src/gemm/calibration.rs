@@ -5,9 +5,10 @@ use ferrokern_kernels::index::{Axes, Items, Strides};
 use ferrokern_kernels::scalar::{Dtype, Raw};
 
 use super::Product;
-use super::plan::{GemmPlan, for_each_plan};
-pub use super::rates::COSTS as GEMM_COSTS;
-use super::rates::Model;
+pub use super::model::COSTS as GEMM_COSTS;
+use super::model::Model;
+use super::plan::for_each_plan;
+use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
 /// A batch of products of dense matrices.
@@ -19,13 +20,6 @@ pub struct DenseProduct {
     pub sizes: [u64; 4],
     /// Whether A and B are stored as their transposes.
     pub transposed: [bool; 2],
-}
-
-/// A plan, and all that its cost depends on.
-pub struct CostedPlan {
-    card: Card,
-    product: Product,
-    plan: GemmPlan,
 }
 
 impl DenseProduct {
@@ -50,20 +44,10 @@ impl DenseProduct {
         };
         let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());
         for_each_plan(&card, &product, &mut |&product, plan| {
-            plans.push(CostedPlan { card, product, plan })
+            let description = plan.to_string();
+            let cycles = move |costs: &[f64]| Model::new(costs).cycles(&card, &product, &plan);
+            plans.push(CostedPlan { description, cycles: Box::new(cycles) });
         });
         plans
-    }
-}
-
-impl CostedPlan {
-    /// What [`Gemm::explain`](crate::Gemm::explain) says of it.
-    pub fn description(&self) -> String {
-        self.plan.to_string()
-    }
-
-    /// The cycles that it takes, with these values of the [`GEMM_COSTS`].
-    pub fn cycles(&self, costs: &[f64; GEMM_COSTS.len()]) -> f64 {
-        Model::new(costs).cycles(&self.card, &self.product, &self.plan)
     }
 }

@@ -12,9 +12,10 @@ use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
 use super::Product;
 use super::flexible::Layout;
+use super::model::Model;
 use super::plan::{GemmPlan, Kernel};
-use super::rates::Model;
 use super::stack::CACHE_LINE_BYTES;
+use crate::cost::overlapped;
 use crate::device::{Card, SECTOR_BYTES};
 
 /// What a kernel asks of the busiest multiprocessor, and of memory.
@@ -27,11 +28,6 @@ struct Demand {
     latency: f64,
     /// How many times their size A and B, and C, take of memory.
     waste: [f64; 2],
-}
-
-/// The time of things that mostly hide behind each other.
-fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
-    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }
 
 impl Model {

@@ -3,10 +3,10 @@
 pub(crate) mod calibration;
 mod cost;
 mod flexible;
+mod model;
 mod operands;
 mod plan;
 mod product;
-mod rates;
 mod stack;
 
 use ferrokern_kernels::scalar::Dtype;

@@ -10,7 +10,7 @@ use ferrokern_kernels::kernel::Variant;
 
 use super::Product;
 use super::flexible::{self, Layout};
-use super::rates::H100;
+use super::model::H100;
 use super::stack::CACHE_LINE_BYTES;
 use crate::device::Card;
 use crate::memo::Memo;
