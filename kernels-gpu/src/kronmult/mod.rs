@@ -25,16 +25,28 @@
 //! Items of one block are summed there. A block that continues another's output writes a partial sum
 //! instead, and [`Join`] adds these. If all items share one output every block does, so that none
 //! has to wait for y.
+//!
+//! The [`mma`] pass does the same on the tensor cores, and [`Short`] for short vectors. [`Scale`] applies
+//! diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
 
+mod diagonal;
 mod join;
+pub mod mma;
 mod pass;
+mod short;
+mod sort;
 mod step;
+mod tables;
 mod transfer;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use diagonal::{Batch, Diagonal, Scale, ScaleParams};
 pub use join::{Join, JoinParams};
 pub use pass::Pass;
+pub use short::{Short, ShortParams, ShortStep, Staging};
+pub use sort::{Sort, SortParams};
+pub use tables::{Entry, Table, TableParams};
 
 use crate::arch::{Global, Shared};
 use crate::index::{Divisor, Items};

@@ -20,7 +20,11 @@ use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
 use crate::gemm::*;
 use crate::kernel::{Listed, Variant};
-use crate::kronmult::{Join, JoinParams, Pass, PassParams};
+use crate::kronmult::mma::{MmaPass, MmaPassParams};
+use crate::kronmult::{
+    Join, JoinParams, Pass, PassParams, Scale, ScaleParams, Short, ShortParams, Sort, SortParams,
+    Table, TableParams,
+};
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
 use crate::linalg::triangular::*;
@@ -275,7 +279,12 @@ crate::operations! {
         kronmult_6_paired<T in f32, f64> = pass!(T, size 6, planes 1, lines 6, threads 512);
         kronmult_7_paired<T in f32, f64> = pass!(T, size 7, planes 1, lines 7, threads 384);
         kronmult_8_paired<T in f32, f64> = pass!(T, size 8, planes 1, lines 8, threads 384);
+        kronmult_9_paired<T in f32> = pass!(T, size 9, planes 1, lines 9, threads 512);
+        kronmult_10_paired<T in f32> = pass!(T, size 10, planes 1, lines 10, threads 384);
+        kronmult_3_wide<T in f32> = pass!(T, size 3, planes 3, lines 9, threads 896);
+        kronmult_3_wide<T in f64> = pass!(T, size 3, planes 3, lines 9, threads 512);
         kronmult_4_wide<T in f32, f64> = pass!(T, size 4, planes 2, lines 8, threads 512);
+        kronmult_5_wide<T in f32> = pass!(T, size 5, planes 2, lines 10, threads 640);
         kronmult_2_line<T in f32, f64> = pass!(T, size 2, planes 0, lines 1, threads 1024);
         kronmult_4_line<T in f32, f64> = pass!(T, size 4, planes 0, lines 1, threads 1024);
         kronmult_6_line<T in f32, f64> = pass!(T, size 6, planes 0, lines 1, threads 1024);
@@ -284,6 +293,36 @@ crate::operations! {
         kronmult_10_line<T in f32, f64> = pass!(T, size 10, planes 0, lines 1, threads 1024);
         kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
         kronmult_16_lines<T in f32, f64> = pass!(T, size 16, planes 0, lines 2, threads 512);
+    }
+    MmaPassParams {
+        kronmult_mma_8<T in f32, f64> = mma_pass!(T, down 2, across 1, registers 80);
+        kronmult_mma_16<T in f32, f64> = mma_pass!(T, down 2, across 2, registers 80);
+        kronmult_mma_24<T in f32, f64> = mma_pass!(T, down 2, across 3, registers 96);
+        kronmult_mma_32<T in f32, f64> = mma_pass!(T, down 2, across 4, registers 128);
+        kronmult_mma_40<T in f32, f64> = mma_pass!(T, down 2, across 5, registers 168);
+        kronmult_mma_48<T in f32, f64> = mma_pass!(T, down 2, across 6, registers 168);
+        kronmult_mma_64<T in f32, f64> = mma_pass!(T, down 2, across 8, registers 255);
+        kronmult_mma_16_low<T in f32, f64> = mma_pass!(T, down 1, across 2, registers 72);
+        kronmult_mma_24_low<T in f32, f64> = mma_pass!(T, down 1, across 3, registers 80);
+        kronmult_mma_32_low<T in f32, f64> = mma_pass!(T, down 1, across 4, registers 80);
+        kronmult_mma_40_low<T in f32, f64> = mma_pass!(T, down 1, across 5, registers 96);
+        kronmult_mma_48_low<T in f32, f64> = mma_pass!(T, down 1, across 6, registers 96);
+        kronmult_mma_56_low<T in f32, f64> = mma_pass!(T, down 1, across 7, registers 128);
+        kronmult_mma_64_low<T in f32, f64> = mma_pass!(T, down 1, across 8, registers 128);
+        kronmult_mma_96_low<T in f32, f64> = mma_pass!(T, down 1, across 12, registers 168);
+        kronmult_mma_128_low<T in f32, f64> = mma_pass!(T, down 1, across 16, registers 255);
+    }
+    ShortParams {
+        kronmult_short<T in f32, f64> = Short<T>;
+    }
+    ScaleParams {
+        kronmult_diagonal<T in f32, f64> = Scale<T>;
+    }
+    SortParams {
+        kronmult_index<K in Sort> = K;
+    }
+    TableParams {
+        kronmult_index<K in Table> = K;
     }
     JoinParams {
         kronmult_join<T in f32, f64> = join!(T, dependent_launch false);

@@ -56,6 +56,10 @@ macro_rules! pass {
     ($t:ty, size $size:literal, planes $planes:literal, lines $lines:literal, threads $threads:literal) => { Pass<$t, $size, $planes, $lines, $threads> };
 }
 
+macro_rules! mma_pass {
+    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers> };
+}
+
 macro_rules! split_k {
     ($t:ty, dependent_launch $dependent_launch:literal) => { SplitKReduction<$t, $dependent_launch> };
 }
