@@ -14,7 +14,7 @@ const fn card(name: &str, architecture: u32, figures: [u32; 4]) -> Datasheet<'_>
 
 const A100: Datasheet = card("NVIDIA A100-SXM4-80GB", 80, [108, 1410, 2039, 2]);
 const RTX_4090: Datasheet = card("NVIDIA GeForce RTX 4090", 89, [128, 2520, 1008, 64]);
-const H100: Datasheet = card("NVIDIA H100 80GB HBM3", 90, [132, 1980, 3352, 2]);
+pub const H100: Datasheet = card("NVIDIA H100 80GB HBM3", 90, [132, 1980, 3352, 2]);
 /// Only its name need tell that it has few f64 units.
 const H20: Datasheet = card("NVIDIA H20", 90, [78, 1980, 4022, 2]);
 const B200: Datasheet = card("NVIDIA B200", 100, [148, 1965, 8000, 2]);

@@ -1,12 +1,13 @@
 //! Kronecker products.
 
-use ferrokern::internals::{self, Overrides};
+use ferrokern::internals::{self, Datasheet, Overrides};
 use ferrokern::reference::{self, Checked, Expected, Kronecker, Matrix};
-use ferrokern::{Device, Float, Kronmult};
+use ferrokern::{Array, Device, Float, Kronmult};
 use proptest::prelude::*;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use crate::cards::H100;
 use crate::support::{self, Placed, Placing, assert_close, assert_refused, device, gpu, seeded};
 
 /// How items reach an operand.
@@ -19,9 +20,20 @@ enum Reach {
 
 use Reach::{Common, Own, Table};
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Dense,
+    Diagonal,
+    Identity,
+}
+
 #[derive(Clone, Debug)]
 struct Case {
     factors: Vec<([usize; 2], Reach)>,
+    /// Those of the first factors. Any but a dense one has as many columns as rows.
+    kinds: Vec<Kind>,
+    is_kronecker_sum: bool,
+    indices_on_device: bool,
     x: Reach,
     y: Reach,
     batch: usize,
@@ -34,12 +46,24 @@ impl Case {
     fn new(shapes: &[[usize; 2]], batch: usize, y: Reach) -> Self {
         Self {
             factors: shapes.iter().map(|&shape| (shape, Own)).collect(),
+            kinds: Vec::new(),
+            is_kronecker_sum: false,
+            indices_on_device: false,
             x: Own,
             y,
             batch,
             scales: [0.7, 1.3],
             seed: 0,
         }
+    }
+
+    fn kind(&self, factor: usize) -> Kind {
+        self.kinds.get(factor).copied().unwrap_or(Kind::Dense)
+    }
+
+    fn shape(&self, factor: usize) -> [usize; 2] {
+        let shape @ [rows, _] = self.factors[factor].0;
+        if self.kind(factor) == Kind::Dense && !self.is_kronecker_sum { shape } else { [rows; 2] }
     }
 }
 
@@ -49,6 +73,8 @@ struct Reached<T: Checked> {
     wide: Vec<f64>,
     /// Each item's row.
     rows: Vec<usize>,
+    is_table: bool,
+    on_device: Option<Array<i64>>,
     row_len: usize,
 }
 
@@ -61,7 +87,7 @@ impl<T: Checked> Reached<T> {
         reach: Reach,
         scale: T,
     ) -> Self {
-        let (leading, rows) = match reach {
+        let (leading, rows): (_, Vec<usize>) = match reach {
             Common => (None, vec![0; case.batch]),
             Own => (Some(case.batch), (0..case.batch).collect()),
             Table(len) => (Some(len), (0..case.batch).map(|_| rng.random_range(0..len)).collect()),
@@ -69,7 +95,18 @@ impl<T: Checked> Reached<T> {
         let full: Vec<_> = leading.into_iter().chain(shape.iter().copied()).collect();
         let placing = if case.seed == 0 { Placing::Dense } else { Placing::any(rng) };
         let placed = Placed::output(device, rng, &full, placing, scale);
-        Self { wide: placed.wide(), placed, rows, row_len: shape.iter().product() }
+        let is_table = matches!(reach, Table(_));
+        let signed: Vec<_> = rows.iter().map(|&row| row as i64).collect();
+        let on_device = (is_table && case.indices_on_device)
+            .then(|| device.upload(&signed, [case.batch]).unwrap());
+        Self {
+            wide: placed.wide(),
+            placed,
+            rows,
+            is_table,
+            on_device,
+            row_len: shape.iter().product(),
+        }
     }
 
     fn row(&self, row: usize) -> &[f64] {
@@ -97,26 +134,54 @@ fn add_explicitly(sum: &mut Kronecker, alpha: f64, factors: &[Matrix], x: &[f64]
 fn check_against<T: Float + Checked>(device: &Device, case: &Case, add: Adder) {
     let (rng, [alpha, beta], one) =
         (&mut support::rng(case.seed), case.scales.map(T::narrow), T::narrow(1.0));
-    let len = |side: usize| case.factors.iter().map(|(shape, _)| shape[side]).product::<usize>();
-    let factors: Vec<_> = case
-        .factors
-        .iter()
-        .map(|(shape, reach)| Reached::new(device, rng, case, shape, *reach, one))
-        .collect();
+    let positions = || 0..case.factors.len();
+    let len = |side: usize| positions().map(|factor| case.shape(factor)[side]).product::<usize>();
+    let operand = |factor: usize| {
+        let rank = match case.kind(factor) {
+            Kind::Dense => 2,
+            Kind::Diagonal => 1,
+            Kind::Identity => return None,
+        };
+        Some(Reached::new(
+            device,
+            rng,
+            case,
+            &case.shape(factor)[..rank],
+            case.factors[factor].1,
+            one,
+        ))
+    };
+    let factors: Vec<_> = positions().map(operand).collect();
     let x = Reached::new(device, rng, case, &[len(1)], case.x, one);
     let mut y = Reached::new(device, rng, case, &[len(0)], case.y, beta);
 
     let mut call = Kronmult::new().alpha(alpha).beta(beta);
-    for (index, (_, reach)) in case.factors.iter().enumerate() {
-        call = if let Table(_) = reach {
-            call.factor_index(index, &factors[index].rows)
-        } else {
-            call
+    call = if case.is_kronecker_sum { call.kronecker_sum() } else { call };
+    for (position, factor) in factors.iter().enumerate() {
+        call = match case.kind(position) {
+            Kind::Dense => call,
+            Kind::Diagonal => call.diagonal(position),
+            Kind::Identity => call.identity(position, case.shape(position)[0]),
+        };
+        call = match factor {
+            Some(Reached { on_device: Some(rows), .. }) => {
+                call.factor_index_on_device(position, rows.view())
+            }
+            Some(Reached { is_table: true, rows, .. }) => call.factor_index(position, rows),
+            _ => call,
         };
     }
-    call = if let Table(_) = case.x { call.input_index(&x.rows) } else { call };
-    call = if let Table(_) = case.y { call.output_index(&y.rows) } else { call };
-    let views: Vec<_> = factors.iter().map(|factor| factor.placed.view()).collect();
+    call = match &x.on_device {
+        Some(rows) => call.input_index_on_device(rows.view()),
+        None if x.is_table => call.input_index(&x.rows),
+        None => call,
+    };
+    call = match &y.on_device {
+        Some(rows) => call.output_index_on_device(rows.view()),
+        None if y.is_table => call.output_index(&y.rows),
+        None => call,
+    };
+    let views: Vec<_> = factors.iter().flatten().map(|factor| factor.placed.view()).collect();
     let mut plan = call.plan(&views, x.placed.view(), y.placed.view()).unwrap();
     plan.run(&views, x.placed.view(), y.placed.view_mut())
         .unwrap_or_else(|error| panic!("{case:?} {plan:?}: {error}"));
@@ -125,16 +190,27 @@ fn check_against<T: Float + Checked>(device: &Device, case: &Case, add: Adder) {
     let mut sums: Vec<_> =
         (0..outputs).map(|row| Kronecker::new(beta.widen(), y.row(row))).collect();
     for item in (0..case.batch).filter(|_| outputs > 0) {
-        let matrices = factors
-            .iter()
-            .zip(&case.factors)
-            .map(|(factor, &(shape, _))| Matrix { values: factor.row(factor.rows[item]), shape });
-        add(
-            &mut sums[y.rows[item]],
-            alpha.widen(),
-            &matrices.collect::<Vec<_>>(),
-            x.row(x.rows[item]),
-        );
+        for term in 0..if case.is_kronecker_sum { factors.len() } else { 1 } {
+            let values = |position: usize| {
+                let factor = factors[position]
+                    .as_ref()
+                    .filter(|_| !case.is_kronecker_sum || position == term);
+                let (own, [n, _]) =
+                    (factor.map(|factor| factor.row(factor.rows[item])), case.shape(position));
+                let on_diagonal = |at: usize| own.map_or(1.0, |own| own[at / n]);
+                match own {
+                    Some(own) if case.kind(position) == Kind::Dense => own.to_vec(),
+                    _ => (0..n * n)
+                        .map(|at| if at % (n + 1) == 0 { on_diagonal(at) } else { 0.0 })
+                        .collect(),
+                }
+            };
+            let values: Vec<Vec<f64>> = positions().map(values).collect();
+            let matrices: Vec<_> = positions()
+                .map(|at| Matrix { values: &values[at], shape: case.shape(at) })
+                .collect();
+            add(&mut sums[y.rows[item]], alpha.widen(), &matrices, x.row(x.rows[item]));
+        }
     }
     let expected: Vec<Expected> = sums.iter().flat_map(Kronecker::expected::<T>).collect();
     assert_close(&y.placed.read(), &expected, (case, plan));
@@ -145,15 +221,62 @@ fn check<T: Float + Checked>(device: &Device, case: &Case) {
     check_against::<T>(device, case, Kronecker::add);
 }
 
+/// Each case has another of the planner's good plans, so that they differ in tile, threads and buffers.
+fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, &Case)) {
+    let variant = internals::variants(device).into_iter().find(|known| *known == name);
+    let common = |case: Case| Case {
+        factors: case.factors.iter().map(|&(shape, _)| (shape, Common)).collect(),
+        ..case
+    };
+    let cases = [
+        Case::new(&[[n, n], [5, 6]], 9, Own),
+        Case { seed: 1, ..Case::new(&[[3, 2], [n - 1, 7], [2, 5]], 7, Own) },
+        Case { seed: 2, ..Case::new(&[[n - 3, n]], 40, Table(5)) },
+        Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, 4]], 30, Common) },
+        common(Case::new(&[[n, n - 2]], 150, Own)),
+        // A factor that is too large for this kernel gives the other an inner axis.
+        Case::new(&[[n, 3], [130, 2]], 3, Table(2)),
+    ];
+    for (plan_rank, case) in (n..).zip(cases) {
+        let overrides = Overrides { variant, plan_rank, ..Overrides::default() };
+        check(&internals::with_overrides(device, overrides), &case);
+    }
+}
+
+fn check_short_vectors(device: &Device, check: fn(&Device, &Case)) {
+    for (seed, y) in [(0, Own), (0, Common), (1, Own), (2, Common)] {
+        for (shapes, batch) in [
+            (&[[2, 2]; 4][..], 1500),
+            (&[[3, 5], [7, 2], [1, 3]], 90),
+            (&[[37, 41]], 11),
+            (&[[3, 3]], 2),
+        ] {
+            let mut case = Case { seed, ..Case::new(shapes, batch, y) };
+            case.factors[0].1 = if seed == 2 { Common } else { Own };
+            check(device, &Case { scales: [0.7, seed as f64], ..case });
+        }
+    }
+}
+
 /// On exact and ragged factors.
 pub fn check_variant(device: &Device, name: &str) {
     let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
     let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
+    if name.contains("mma") {
+        return check_tensor_cores(device, name, n, check);
+    } else if name.contains("short") {
+        return check_short_vectors(device, check);
+    } else if name.contains("diagonal") || name.contains("index") {
+        let mut case =
+            Case { indices_on_device: true, ..Case::new(&[[3, 3], [4, 2], [5, 5]], 70, Table(9)) };
+        case.kinds = vec![Kind::Diagonal, Kind::Dense, Kind::Diagonal];
+        return check(device, &case);
+    }
     check(device, &Case::new(&[[n, n]; 3], 3, Own));
     check(device, &Case { seed: 1, ..Case::new(&[[n, n - 1], [1, n], [n - 1, 2]], 7, Own) });
     check(device, &Case { seed: 2, ..Case::new(&[[n, n]], 300, Table(5)) });
     check(device, &Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, n]], 150, Common) });
-    // A factor that goes through GEMM gives the others an inner axis.
+    // A factor that is too large for this kernel gives the others an inner axis.
     check(device, &Case::new(&[[n, n], [n, 2], [19, 18]], 5, Table(2)));
 }
 
@@ -179,7 +302,7 @@ fn cases(
                 .map(|(_, reach)| reach)
                 .chain([&x, &y])
                 .any(|reach| *reach != Common);
-            Case { factors, x, y, batch: if is_batch { batch } else { 1 }, scales, seed }
+            Case { factors, x, scales, seed, ..Case::new(&[], if is_batch { batch } else { 1 }, y) }
         },
     )
 }
@@ -200,6 +323,20 @@ proptest! {
     ) {
         let overrides = Overrides { scratch_bytes: Some(scratch_bytes), ..Overrides::default() };
         check::<f64>(&internals::with_overrides(&device(), overrides), &case);
+    }
+
+    #[test]
+    fn factors_of_any_kind_in_any_good_plan(
+        mut case in cases(prop_oneof![2 => 1..7usize, 1 => 7..30usize], 5, 3000),
+        kinds in prop::collection::vec(prop::sample::select(&[Kind::Dense, Kind::Dense, Kind::Diagonal, Kind::Identity][..]), 5),
+        (is_kronecker_sum, indices_on_device) in (prop::bool::weighted(0.2), any::<bool>()),
+        plan_rank in 0..100usize,
+    ) {
+        // An identity cannot say how many items there are.
+        case.x = if case.x == Common { Table(1) } else { case.x };
+        let case = Case { kinds, is_kronecker_sum, indices_on_device, ..case };
+        let overrides = Overrides { plan_rank, ..Overrides::default() };
+        check::<f32>(&internals::with_overrides(&device(), overrides), &case);
     }
 }
 
@@ -366,4 +503,149 @@ fn padding_does_not_turn_an_infinity_into_nan() {
     let y =
         device.full(1.0, [6]).unwrap().kronmult(&factors.each_ref().map(|factor| factor.view()));
     assert_eq!(y.unwrap().to_vec().unwrap(), [f64::INFINITY; 6]);
+}
+
+#[test]
+fn small_factors_in_pairs_on_the_tensor_cores() {
+    support::for_each_variant(&["kronmult_mma_8"], |device, name| {
+        let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
+        for (seed, shapes) in
+            [(0, &[[8, 8]; 4][..]), (1, &[[7, 5], [3, 6], [8, 7]]), (2, &[[2, 3], [5, 8], [6, 6]])]
+        {
+            check(device, &Case { seed, ..Case::new(shapes, 5, Own) });
+        }
+        let factor = device.full(f64::INFINITY, [7, 7]).unwrap();
+        let (x, factors) = (device.full(1.0, [9, 2401]).unwrap(), [factor.view(); 4]);
+        let plan = Kronmult::new().plan(&factors, x.view(), x.view()).unwrap();
+        assert!(name.ends_with("f32") || format!("{plan:?}").contains("in pairs"), "{plan:?}");
+        assert_eq!(x.kronmult(&factors).unwrap().min().unwrap(), f64::INFINITY);
+    });
+}
+
+#[test]
+fn nor_does_it_on_the_tensor_cores() {
+    support::for_each_variant(&["kronmult_mma_16", "kronmult_mma_24_f64"], |device, name| {
+        fn run<T: Float + Checked>(device: &Device, infinite: usize) {
+            let value = |operand| T::narrow(if operand == infinite { f64::INFINITY } else { 1.0 });
+            let [a, b] = [(0, [9, 5]), (1, [3, 11])]
+                .map(|(at, shape)| device.full(value(at), shape).unwrap());
+            let y =
+                device.full(value(2), [4, 55]).unwrap().kronmult(&[a.view(), b.view()]).unwrap();
+            assert_eq!(reference::widen(&y.to_vec().unwrap()), [f64::INFINITY; 4 * 27]);
+        }
+        (0..3).for_each(|at| {
+            if name.ends_with("f32") { run::<f32>(device, at) } else { run::<f64>(device, at) }
+        });
+    });
+}
+
+/// The simulator faults if a block waits for one that has not started.
+#[test]
+fn two_passes_share_a_launch() {
+    let cases = [
+        Case::new(&[[12, 12], [9, 10], [13, 11], [16, 16], [4, 4]], 7, Own),
+        Case { x: Table(3), seed: 1, scales: [1.0, 0.0], ..Case::new(&[[33, 33]; 3], 19, Own) },
+    ];
+    // On so small a card, the ring between the passes is short enough to be overwritten.
+    let small = Datasheet { multiprocessors: 1, ..H100 };
+    let (device, scale) = match device().info().is_simulator {
+        true => (internals::posing_as(&small), 1),
+        false => (device(), 30),
+    };
+    for case in cases {
+        let case = Case { batch: scale * case.batch, ..case };
+        let shares_a_launch = |plan_rank: usize| {
+            let device =
+                internals::with_overrides(&device, Overrides { plan_rank, ..Overrides::default() });
+            internals::take_launches(&device);
+            check::<f64>(&device, &case);
+            let launches = internals::take_launches(&device);
+            launches.iter().filter(|of| of.0.starts_with("kronmult")).map(|of| of.1).sum::<u64>()
+                == 1
+        };
+        assert!((0..20).any(shares_a_launch), "{case:?}");
+    }
+}
+
+#[test]
+fn batches_of_several_axes_are_broadcast() {
+    let (device, rng) = (device(), &mut support::rng(3));
+    let batches: [[&[usize]; 3]; 5] = [
+        [&[2, 3, 4], &[2, 3, 4], &[2, 3, 4]],
+        [&[2, 1, 4], &[3, 1], &[1]],
+        [&[], &[1, 1], &[2, 3, 4]],
+        [&[4], &[2, 1, 1], &[3, 4]],
+        [&[1], &[1], &[2, 3, 4]],
+    ];
+    for (batch, n) in batches.into_iter().flat_map(|batch| [(batch, 3), (batch, 19)]) {
+        let placing = Placing::Seeded(rng.random());
+        let mut draw = |batch: &[usize], own: &[usize]| {
+            Placed::<f64>::random(&device, rng, &[batch, own].concat(), placing)
+        };
+        let (a, b, x) =
+            (draw(batch[0], &[2, n]), draw(batch[1], &[n, 5]), draw(batch[2], &[5 * n]));
+        let (mut y, mut total) = (draw(&[2, 3, 4], &[2 * n]), draw(&[], &[2 * n]));
+        for y in [&mut y, &mut total] {
+            Kronmult::new().run(&[a.view(), b.view()], x.view(), y.view_mut()).unwrap();
+        }
+
+        let spread = |placed: &Placed<f64>, own: &[usize]| {
+            placed.view().broadcast([&[2, 3, 4], own].concat()).unwrap().to_vec().unwrap()
+        };
+        let (a, b, x) = (spread(&a, &[2, n]), spread(&b, &[n, 5]), spread(&x, &[5 * n]));
+        let (mut each, mut all) = (Vec::new(), Kronecker::new(0.0, &vec![0.0; 2 * n]));
+        for ((a, b), x) in a.chunks(2 * n).zip(b.chunks(5 * n)).zip(x.chunks(5 * n)) {
+            let factors =
+                [Matrix { values: a, shape: [2, n] }, Matrix { values: b, shape: [n, 5] }];
+            let mut own = Kronecker::new(0.0, &vec![0.0; 2 * n]);
+            [&mut own, &mut all].into_iter().for_each(|sum| sum.add(1.0, &factors, x));
+            each.extend(own.expected::<f64>());
+        }
+        assert_close(&y.read(), &each, batch);
+        assert_close(&total.read(), &all.expected::<f64>(), batch);
+    }
+}
+
+#[test]
+fn an_index_on_the_device_gives_the_bits_of_one_on_the_host() {
+    let (device, rng) = (device(), &mut support::rng(4));
+    let items = if device.info().is_simulator { 2500 } else { 1_000_003 };
+    for rows in [1, 200, 70_000] {
+        let index: Vec<usize> = (0..items).map(|_| rng.random_range(0..rows)).collect();
+        let backwards: Vec<_> = index.iter().rev().map(|&row| row as i64).collect();
+        let on_device = device.upload(&backwards, [items]).unwrap();
+        let on_device = on_device.view().step_by(0, -1).unwrap();
+        let [a, x] = [&[2, 2][..], &[items, 2]]
+            .map(|shape| Placed::<f32>::random(&device, rng, shape, Placing::Dense));
+        let calls = [
+            Kronmult::new().output_index(&index),
+            Kronmult::new().output_index_on_device(on_device),
+        ];
+        let [expected, found] = calls.map(|call| {
+            let mut y = device.full(f32::NAN, [rows, 2]).unwrap();
+            call.run(&[a.view()], x.view(), y.view_mut()).unwrap();
+            y.to_vec().unwrap()
+        });
+        assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn bad_structures_and_batches_are_named() {
+    let device = device();
+    let one = device.full(1.0, []).unwrap();
+    let of = |shape: &[usize]| one.view().broadcast(shape).unwrap();
+    let (a, x, new) = (of(&[2, 2]), of(&[3, 4]), Kronmult::<f64>::new);
+    assert_refused(new().identity(2, 2).plan(&[a], x, x), &["factor 2", "only 2 factors"]);
+    assert_refused(new().diagonal(0).plan(&[of(&[]), a], x, x), &["factor 0", "vector"]);
+    assert_refused(new().identity(0, 2).factor_index(0, &[0; 3]).plan(&[a], x, x), &["identity"]);
+    assert_refused(new().kronecker_sum().plan(&[of(&[1, 2]), of(&[4, 2])], x, x), &["square"]);
+    assert_refused(new().plan(&[a, a], x, of(&[1, 4])), &["x is for 3 items", "y is for 1"]);
+    assert_refused(new().plan(&[a, of(&[2, 1, 2, 2])], x, x), &["2 × 1 items", "y is for 3"]);
+    assert_refused(new().input_index(&[0]).plan(&[a, a], x, x), &["x is for 1"]);
+    let rows = device.upload(&[0, -1, 3], [3]).unwrap();
+    let with = |rows| new().input_index_on_device(rows).plan(&[a, a], x, of(&[4]));
+    assert_refused(with(rows.view()), &["item 1", "row -1 of x"]);
+    assert_refused(with(rows.view().slice(0, 2..).unwrap()), &["item 0", "row 3 of x"]);
+    assert_refused(with(rows.view().reshape([1, 3]).unwrap()), &["[1, 3]", "no vector"]);
 }

@@ -5,18 +5,21 @@ use std::collections::BTreeMap;
 use ferrokern_kernels::empty::EmptyParams;
 use ferrokern_kernels::kernel::Listed;
 
+pub use crate::cost::CostedPlan;
 pub use crate::device::Datasheet;
 use crate::device::Grid;
 pub use crate::dynamic::raw::{time, variants};
-pub use crate::gemm::calibration::{CostedPlan, DenseProduct, GEMM_COSTS};
-use crate::{Device, Result};
+pub use crate::gemm::calibration::{DenseProduct, GEMM_COSTS};
+pub use crate::kronmult::calibration::{DenseKronmult, KRONMULT_COSTS};
+use crate::{Device, KronmultPlan, Result};
 
 /// Changes to what a device's planners see.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Overrides {
     /// A variant to choose wherever it is legal, whatever it costs.
     pub variant: Option<&'static str>,
-    /// How many cheaper plans of a GEMM to pass over. If that leaves none, it takes the dearest.
+    /// How many cheaper plans of a GEMM to pass over. If that leaves none, it takes the dearest. For
+    /// kronmult it is the seed of another good plan.
     pub plan_rank: usize,
     /// A lower limit on scratch memory, so that small batches are split as large ones are.
     pub scratch_bytes: Option<usize>,
@@ -71,4 +74,9 @@ pub fn launch_empty(device: &Device) -> Result<()> {
     let variant = &EmptyParams::variants()[0];
     // SAFETY: it touches no memory.
     unsafe { device.launch(variant, Grid::full(variant, 1, 0), &EmptyParams(0)) }
+}
+
+/// The stages of a plan, as a [`CostedPlan`] describes them.
+pub fn describe_plan<T>(plan: &KronmultPlan<T>) -> String {
+    plan.stages()
 }

@@ -1,9 +1,11 @@
 //! What users and planners know of a device.
 
 use std::cmp::Reverse;
+use std::hash::{BuildHasher, Hash};
 
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::scalar::Dtype;
+use foldhash::quality::FixedState;
 
 use super::rates::{Datasheet, Rates};
 use crate::{Error, ErrorKind, Result};
@@ -42,7 +44,8 @@ pub(crate) struct Card {
     pub scratch_bytes: usize,
     /// The one variant that a [search](Self::search) tries before all others.
     pub forced: Option<&'static str>,
-    /// How many cheaper plans GEMM's planner passes over.
+    /// Which plan to take in place of the cheapest. GEMM's planner passes over this many. Kronmult's, whose
+    /// choices multiply, [scatters](Self::scatter) their costs with it as the seed.
     pub plan_rank: usize,
 }
 
@@ -90,6 +93,15 @@ impl Card {
     pub fn shared_bytes_for(&self, blocks: u32) -> u32 {
         let share = (self.shared_bytes + RESERVED_SHARED_BYTES) / blocks;
         share / SHARED_GRAIN_BYTES * SHARED_GRAIN_BYTES - RESERVED_SHARED_BYTES
+    }
+
+    /// What to multiply the cost of a `choice` by: 1, unless a test or the bench wants other plans.
+    pub fn scatter(&self, choice: impl Hash) -> f64 {
+        if self.plan_rank == 0 {
+            return 1.0;
+        }
+        let hash = FixedState::with_seed(self.plan_rank as u64).hash_one(choice);
+        0.8 + 0.4 * hash as f64 / u64::MAX as f64
     }
 
     /// Has a `planner` choose among the [candidates](Self::candidates). If a variant is forced, that is

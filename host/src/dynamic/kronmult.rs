@@ -1,54 +1,141 @@
 //! Kronecker products. Their inputs are the factors, and then x.
 
+use std::borrow::Cow;
 use std::sync::Mutex;
 
-use super::operation::{arrays, common_type, run_at_home};
+use super::operation::{arrays, common_type, on_home_stream, run_at_home};
 use super::output::Output;
 use super::{Dtype, DynArray, Input, Operation, Shape, Value};
 use crate::device::lock;
-use crate::kronmult::{Indices, UntypedPlan, result_shape};
-use crate::{Device, Error, Result};
+use crate::kronmult::{Index, Indices, Problem, Structure, UntypedPlan};
+use crate::{Device, Error, Result, View};
 
 const NAME: &str = "kronmult";
 
-/// Which rows the items read and write. An operand with an index is a table.
+/// A row for each item.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    /// In the host's memory.
+    OnHost(Vec<usize>),
+    /// An array of `i64`, on any stream of any device.
+    OnDevice(Box<DynArray>),
+}
+
+impl Rows {
+    fn view(array: &DynArray) -> Result<View<'_, i64>> {
+        if array.dtype() != Dtype::I64 {
+            return Err(Error::unsupported(NAME, format_args!("an index of {}", array.dtype())));
+        }
+        // SAFETY: it has that type, and is live.
+        Ok(unsafe { array.untyped().typed() })
+    }
+
+    /// The length of a table that has them all.
+    fn table_len(&self) -> Result<usize> {
+        Ok(match self {
+            Self::OnHost(rows) => rows.iter().max().map_or(0, |last| last.saturating_add(1)),
+            Self::OnDevice(rows) if rows.bytes() == 0 => 0,
+            Self::OnDevice(rows) => {
+                usize::try_from(Self::view(rows)?.max()?).map_or(0, |last| last + 1)
+            }
+        })
+    }
+
+    /// The same where a plan on `device` can read them.
+    fn within_reach(&self, device: &Device) -> Result<Cow<'_, Self>> {
+        let moved = match self {
+            Self::OnDevice(rows) if !device.shares_memory_with(rows.device()) => {
+                device.upload(&Self::view(rows)?.to_vec()?, rows.shape())?.into()
+            }
+            Self::OnDevice(rows) if !device.is_same(rows.device()) => {
+                // SAFETY: `on_home_stream` orders the copy with the array's own stream.
+                let copy = || unsafe { rows.lent_to(device) }.cast(rows.dtype());
+                on_home_stream(NAME, [device, rows.device()], copy)?
+            }
+            _ => return Ok(Cow::Borrowed(self)),
+        };
+        Ok(Cow::Owned(Self::OnDevice(Box::new(moved))))
+    }
+
+    fn index(&self) -> Result<Index<'_>> {
+        match self {
+            Self::OnHost(rows) => Ok(Index::OnHost(rows)),
+            Self::OnDevice(rows) => Self::view(rows).map(Index::OnDevice),
+        }
+    }
+}
+
+/// How the inputs make up the operator, and which rows the items read and write. An operand with an index
+/// is a table.
 #[derive(Clone, Debug, Default)]
 pub struct Routing {
+    /// The kinds of the factors.
+    pub structure: Structure,
     /// The indices of the first factors, or of all.
-    pub factors: Vec<Option<Vec<usize>>>,
+    pub factors: Vec<Option<Rows>>,
     /// That of x.
-    pub input: Option<Vec<usize>>,
+    pub input: Option<Rows>,
     /// That of y.
-    pub output: Option<Vec<usize>>,
+    pub output: Option<Rows>,
     /// Whether a new y is one vector, the sum of all items.
     pub sums_all_items: bool,
 }
 
 impl Routing {
-    fn plan(&self, device: &Device, inputs: &[Input], y: &[usize]) -> Result<(UntypedPlan, Dtype)> {
-        let indexed = self.factors.iter().enumerate();
-        let indices = Indices {
-            factors: indexed.filter_map(|(at, index)| Some((at, index.as_deref()?))).collect(),
-            input: self.input.as_deref(),
-            output: self.output.as_deref(),
-        };
+    /// Those of x, of y and of the factors.
+    fn rows(&self) -> impl Iterator<Item = Option<&Rows>> {
+        [&self.input, &self.output].into_iter().chain(&self.factors).map(Option::as_ref)
+    }
+
+    fn plan(
+        &self,
+        device: &Device,
+        inputs: &[Input],
+        y: &[usize],
+        reads_y: bool,
+    ) -> Result<(UntypedPlan, Dtype)> {
+        let rows = self.rows().map(|rows| rows.map(|rows| rows.within_reach(device)).transpose());
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        let indices = indices(rows.iter().map(Option::as_deref))?;
         let (factors, x) = shapes(inputs)?;
         let dtype = common_type(NAME, inputs, Dtype::F64)?;
-        Ok((UntypedPlan::new(device, dtype, &factors, [x, y], &indices)?, dtype))
+        Ok((
+            UntypedPlan::new(
+                device,
+                dtype,
+                (&factors, &self.structure),
+                [x, y],
+                &indices,
+                reads_y,
+            )?,
+            dtype,
+        ))
     }
 
     fn result_shape(&self, inputs: &[Input]) -> Result<Shape> {
         let (factors, x) = shapes(inputs)?;
-        let mut own = result_shape(&factors, x)?;
-        let vector = own.pop();
-        let rows = match (&self.output, self.factors.iter().flatten().chain(&self.input).next()) {
+        let problem = Problem::new((&factors, &self.structure), (x, None), &indices(self.rows())?)?;
+        let rows = match &self.output {
             _ if self.sums_all_items => None,
-            (Some(output), _) => Some(output.iter().max().map_or(0, |last| last.saturating_add(1))),
-            (None, Some(index)) => Some(index.len()),
-            (None, None) => own.pop(),
+            Some(output) => Some(output.table_len()?),
+            None => return Ok(problem.result_shape()),
         };
-        Ok(rows.into_iter().chain(vector).collect())
+        Ok(rows.into_iter().chain([problem.lens[1]]).collect())
     }
+}
+
+/// From rows in the order of [`Routing::rows`].
+fn indices<'a>(rows: impl Iterator<Item = Option<&'a Rows>>) -> Result<Indices<'a>> {
+    let mut indices = Indices::default();
+    for (position, rows) in rows.enumerate() {
+        let Some(index) = rows.map(Rows::index).transpose()? else { continue };
+        match position {
+            0 => indices.input = Some(index),
+            1 => indices.output = Some(index),
+            _ => _ = indices.factors.insert(position - 2, index),
+        }
+    }
+    Ok(indices)
 }
 
 /// Those of the factors, and of x.
@@ -69,12 +156,11 @@ fn run(
         return Err(Error::unsupported(NAME, format_args!("{dtype} with {given}")));
     }
     let scales = [alpha.raw(NAME, given)?, beta.raw(NAME, given)?];
-    let mut factors: Vec<_> = arrays(inputs).map(DynArray::untyped).collect();
-    let x = factors.pop().ok_or_else(|| Error::invalid(NAME, "there is no x"))?;
-    // SAFETY: the inputs are live and of the planned type, and `write` vouches for y.
-    Output::new(NAME, inputs, y)
-        .read_if(beta.to_f64() != 0.0)
-        .write(given, |y| unsafe { plan.run(scales, &factors, x, y) })
+    Output::new(NAME, inputs, y).read_if(beta.to_f64() != 0.0).write(given, |y| {
+        let operands: Vec<_> = arrays(inputs).map(DynArray::untyped).chain([y]).collect();
+        // SAFETY: the inputs are live and of the planned type, and `write` vouches for y.
+        unsafe { plan.run(scales, &operands) }
+    })
 }
 
 /// See [`crate::Kronmult`].
@@ -94,7 +180,8 @@ impl Operation for Kronmult {
     }
 
     fn run(&self, inputs: &[Input], y: &DynArray) -> Result<()> {
-        run(&mut self.routing.plan(y.device(), inputs, y.shape())?, self.scales, inputs, y)
+        let reads_y = self.scales[1].to_f64() != 0.0;
+        run(&mut self.routing.plan(y.device(), inputs, y.shape(), reads_y)?, self.scales, inputs, y)
     }
 }
 
@@ -117,7 +204,7 @@ impl KronmultPlan {
     ) -> Result<Self> {
         let new = routing.result_shape(inputs)?;
         let y = y.unwrap_or(&new);
-        let plan = routing.plan(home, inputs, y)?.into();
+        let plan = routing.plan(home, inputs, y, false)?.into();
         Ok(Self { home: home.clone(), plan, y_shape: y.iter().copied().collect() })
     }
 

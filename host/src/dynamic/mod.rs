@@ -18,12 +18,13 @@ mod rules;
 mod tables;
 mod value;
 
+pub use crate::kronmult::{FactorKind, Structure};
 pub use arithmetic::{Assign, Axpby, Gemm, Reduce};
 pub use array::{Description, DynArray};
 pub use elements::Elements;
 pub use ferrokern_kernels::operations::{BinaryOp, Entry, ReduceOp, Section, UnaryOp};
 pub use ferrokern_kernels::scalar::Dtype;
-pub use kronmult::{Kronmult, KronmultPlan, Routing};
+pub use kronmult::{Kronmult, KronmultPlan, Routing, Rows};
 pub use linalg::{Factors, Inverse, Kept, Newton, Solve};
 pub use member::{Member, Report, Verdict};
 pub use numpy::{Kind, NumpyType};

@@ -14,7 +14,7 @@ use crate::array::foreign::check_placement;
 use crate::array::layout::Layout;
 use crate::device::lock;
 use crate::error::require;
-use crate::kronmult::{Indices, UntypedPlan};
+use crate::kronmult::{Index, Indices, Structure, UntypedPlan};
 use crate::{Device, Error, Result};
 
 const OPERATION: &str = "kronmult";
@@ -72,13 +72,24 @@ impl TablePlan {
             (0..dimensions).map(factor).chain(vectors).collect::<Result<_>>()?;
 
         let indices = Indices {
-            factors: rows[..dimensions].iter().map(Vec::as_slice).enumerate().collect(),
-            input: Some(&rows[dimensions]),
-            output: Some(&rows[dimensions + 1]),
+            factors: rows[..dimensions]
+                .iter()
+                .map(|rows| Index::OnHost(rows))
+                .enumerate()
+                .collect(),
+            input: Some(Index::OnHost(&rows[dimensions])),
+            output: Some(Index::OnHost(&rows[dimensions + 1])),
         };
         let shapes: Vec<_> = operands.iter().map(|(_, layout)| layout.shape()).collect();
         let vectors = [shapes[dimensions], shapes[dimensions + 1]];
-        let plan = UntypedPlan::new(home, dtype, &shapes[..dimensions], vectors, &indices)?;
+        let plan = UntypedPlan::new(
+            home,
+            dtype,
+            (&shapes[..dimensions], &Structure::default()),
+            vectors,
+            &indices,
+            true,
+        )?;
         Ok(Self { home: home.clone(), dtype, plan: plan.into(), operands })
     }
 
@@ -92,11 +103,10 @@ impl TablePlan {
         let operands: Vec<_> = (self.operands.iter())
             .map(|&(address, layout)| Untyped { device, dtype, address, layout })
             .collect();
-        let (factors, vectors) = operands.split_at(operands.len() - 2);
         // SAFETY: with β = 1 the plan touches only the rows that items name, and those of y were
         // checked to lie apart from each other and from the inputs.
         on_home_stream(OPERATION, [device, caller], || unsafe {
-            lock(&self.plan).run(scales, factors, vectors[0], vectors[1])
+            lock(&self.plan).run(scales, &operands)
         })
     }
 }

@@ -1,10 +1,12 @@
-//! Puts the items of each output next to each other, and uploads the tables that say where each
-//! item's operands are.
+//! Puts the items of each output next to each other, and makes the tables that say where each item's
+//! operands are.
 
 use std::sync::Arc;
 use std::{iter, mem};
 
-use super::problem::{Indices, Problem};
+use super::indices::{Index, Indices};
+use super::problem::Problem;
+use super::tables;
 use crate::device::Buffer;
 use crate::{Device, Result};
 
@@ -30,39 +32,41 @@ pub struct Grouping {
     ranges: Option<Buffer>,
 }
 
-impl Grouping {
-    pub fn new(device: &Device, problem: &Problem, indices: &Indices) -> Result<Self> {
-        let outputs = problem.y.rows.unwrap_or(1);
-        let sorted = indices.output.map(Sorted::new);
-        let sharing = match &sorted {
-            Some(sorted) if sorted.sizes.len() < problem.batch => Sharing::Groups,
-            None if problem.y.rows.is_none() && problem.batch > 1 => Sharing::All,
-            _ => Sharing::None,
-        };
-        let reaches_all_outputs =
-            sorted.as_ref().map_or(problem.batch, |sorted| sorted.sizes.len()) >= outputs;
+/// Items in the order of their outputs, and within an output in their own.
+struct Order {
+    /// On the device, unless it is the items' own.
+    items: Option<Arc<Buffer>>,
+    ranges: Buffer,
+}
 
-        let sorted = sorted.filter(|_| sharing == Sharing::Groups);
-        let order =
-            sorted.as_ref().map(|sorted| &sorted.order[..]).filter(|order| !order.is_sorted());
-        let upload = |rows: &[usize]| Buffer::holding(device, rows).map(Arc::new);
-        let mut own_rows = None;
-        let tables = problem.operands().map(|operand| match (indices.of(operand.role), order) {
-            (Some(index), None) => upload(index).map(Some),
-            (Some(index), Some(order)) => {
-                let rows = order.iter().map(|&item| index[item]);
-                Buffer::collecting(device, order.len(), rows).map(|rows| Some(Arc::new(rows)))
+impl Grouping {
+    /// The indices must have been checked.
+    pub fn new(device: &Device, problem: &Problem, indices: &Indices) -> Result<Self> {
+        let (items, y) = (problem.items(), problem.y());
+        let (outputs, order) = match indices.output {
+            Some(index) => sort(device, index, [items, y.rows()])?,
+            None => (y.rows(), None),
+        };
+        let sharing = match order {
+            Some(_) => Sharing::Groups,
+            None if outputs < items => Sharing::All,
+            None => Sharing::None,
+        };
+        let (order, ranges) = order.map(|order| (order.items, order.ranges)).unzip();
+        let order = order.flatten();
+        let tables = problem.operands.iter().map(|operand| {
+            let Some(&index) = indices.of(operand.role) else {
+                return Ok(order.clone().filter(|_| !operand.is_common()));
+            };
+            let mut rows = tables::upload(device, index)?;
+            if let Some(order) = &order {
+                // SAFETY: the order names each of the items, and both have an entry for each.
+                rows = unsafe { tables::gather(&rows, order, items) }?;
             }
-            (None, Some(order)) if operand.rows.is_some() => {
-                own_rows.get_or_insert_with(|| upload(order)).clone().map(Some)
-            }
-            (None, _) => Ok(None),
+            Ok(Some(Arc::new(rows)))
         });
         let tables = tables.collect::<Result<_>>()?;
-        let ranges = sorted
-            .map(|sorted| Buffer::collecting(device, problem.batch, sorted.ranges()))
-            .transpose()?;
-        Ok(Self { sharing, reaches_all_outputs, tables, ranges })
+        Ok(Self { sharing, reaches_all_outputs: outputs == y.rows(), tables, ranges })
     }
 
     /// The address of an operand's table, or zero. Operands count as in [`Problem::operands`].
@@ -75,10 +79,34 @@ impl Grouping {
     }
 }
 
-// Kernels read the tables as `u64`.
-const _: () = assert!(size_of::<usize>() == size_of::<u64>());
+/// How many of the `rows` the `items` reach, and their order if any two reach the same. An index is sorted
+/// where it lies.
+fn sort(
+    device: &Device,
+    index: Index,
+    [items, rows]: [usize; 2],
+) -> Result<(usize, Option<Order>)> {
+    let Index::OnHost(index) = index else {
+        let keys = tables::upload(device, index)?;
+        // SAFETY: each of these tables has an entry for each item, and the order names them all.
+        unsafe {
+            let order = tables::sort(&keys, items, rows)?;
+            let sorted = tables::gather(&keys, &order, items)?;
+            let outputs = tables::count_distinct(&sorted, items)?;
+            let ranges = (outputs < items).then(|| tables::ranges(&sorted, items)).transpose()?;
+            return Ok((outputs, ranges.map(|ranges| Order { items: Some(order.into()), ranges })));
+        }
+    };
+    let sorted = Sorted::new(index);
+    if sorted.sizes.len() == items {
+        return Ok((items, None));
+    }
+    let order = (!sorted.order.is_sorted()).then(|| Buffer::holding(device, &sorted.order));
+    let ranges = Buffer::collecting(device, items, sorted.ranges())?;
+    Ok((sorted.sizes.len(), Some(Order { items: order.transpose()?.map(Arc::new), ranges })))
+}
 
-/// Items by output, and within an output in their own order.
+/// An [`Order`] on the host.
 struct Sorted {
     order: Vec<usize>,
     /// How many go to each output that has any.

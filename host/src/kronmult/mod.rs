@@ -1,36 +1,48 @@
 //! Batched Kronecker products.
 //!
-//! [`problem`] checks the operands, [`grouping`] sorts items by output, [`schedule`] divides the
-//! factors into stages, [`tiling`] lays a stage out on the chip, and [`plan`] launches the stages.
+//! [`problem`] checks the operands, [`grouping`] sorts items by output, and [`schedule`] divides the factors
+//! into stages. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]) or
+//! over [`short`] vectors. [`work`] takes the items through the stages.
 
-mod cost;
+pub mod calibration;
+mod fma;
 mod grouping;
+mod indices;
+mod mma;
+mod model;
 mod plan;
 mod problem;
 mod schedule;
+mod short;
 mod stage;
-mod tiling;
+mod tables;
+mod work;
 
+pub(crate) use indices::{Index, Indices};
 pub use plan::KronmultPlan;
 pub(crate) use plan::UntypedPlan;
-pub(crate) use problem::{Indices, result_shape};
+pub(crate) use problem::Problem;
+pub use problem::{FactorKind, Structure};
 
 use crate::storage::Storage;
 use crate::{Array, Float, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "kronmult";
 
-/// y\[out(k)\] = β·y + α·Σₖ (A₁ ⊗ … ⊗ A_d)·x\[in(k)\], for a batch of items k.
+/// For each output r of a batch, y\[r\] = β·y\[r\] + α·Σ (A₁ ⊗ … ⊗ A_d)·x, summed over the items that
+/// go to it. Each item has its factors and its x.
 ///
-/// The last factor acts on the fastest index, as in `numpy.kron`. Factors may be rectangular, of
-/// any size and any number. The shape of each operand says how items reach it:
+/// Vectors are rows: they lie along the last axis. The last factor acts on the fastest index, as in
+/// `numpy.kron`. Factors may be rectangular, of any size and any number. The shape of each operand says
+/// how items reach it:
 ///
 /// | operand | common to all items | one for each item | with an index: a table |
 /// |---|---|---|---|
-/// | a factor | `[m, n]` | `[batch, m, n]` | `[rows, m, n]` |
-/// | x | `[N]` | `[batch, N]` | `[rows, N]` |
-/// | y | `[M]`, the sum of all | `[batch, M]` | `[rows, M]` |
+/// | a factor | `[m, n]` | `[batch.., m, n]` | `[rows, m, n]` |
+/// | x | `[N]` | `[batch.., N]` | `[rows, N]` |
+/// | y | `[M]`, the sum of all | `[batch.., M]` | `[rows, M]` |
 ///
+/// The batches of x and of the factors are broadcast together. With an index, the batch has one axis.
 /// β is applied once to every output, also to one that no item reaches; with β = 0, y is not read.
 /// Sums have a fixed order.
 ///
@@ -52,6 +64,7 @@ const OPERATION: &str = "kronmult";
 pub struct Kronmult<'a, T> {
     alpha: T,
     beta: T,
+    structure: Structure,
     indices: Indices<'a>,
 }
 
@@ -64,7 +77,12 @@ impl<T: Float> Default for Kronmult<'_, T> {
 impl<'a, T: Float> Kronmult<'a, T> {
     /// α = 1, β = 0 and no indices.
     pub fn new() -> Self {
-        Self { alpha: T::UNITY, beta: T::default(), indices: Indices::default() }
+        Self {
+            alpha: T::UNITY,
+            beta: T::default(),
+            structure: Structure::default(),
+            indices: Indices::default(),
+        }
     }
 
     /// Sets α.
@@ -77,21 +95,71 @@ impl<'a, T: Float> Kronmult<'a, T> {
         Self { beta, ..self }
     }
 
+    /// Makes factor number `factor` the identity of this `order`, which takes no operand and no arithmetic.
+    /// Factors are numbered from 0, identities included.
+    ///
+    /// ```
+    /// # let device = ferrokern::Device::simulator();
+    /// let not = device.upload(&[0.0, 1.0, 1.0, 0.0], [2, 2])?;
+    /// let x = device.upload(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0], [8])?;
+    /// let mut y = device.zeros([8])?;
+    /// let on_the_middle_bit = ferrokern::Kronmult::new().identity(0, 2).identity(2, 2);
+    /// on_the_middle_bit.run(&[not.view()], x.view(), y.view_mut())?;
+    /// assert_eq!(y.to_vec()?, [2.0, 3.0, 0.0, 1.0, 6.0, 7.0, 4.0, 5.0]);
+    /// # Ok::<(), ferrokern::Error>(())
+    /// ```
+    pub fn identity(mut self, factor: usize, order: usize) -> Self {
+        self.structure.kinds.insert(factor, FactorKind::Identity(order));
+        self
+    }
+
+    /// Makes factor number `factor` diagonal. Its operand is then the diagonal: `[n]` in place of `[n, n]`.
+    pub fn diagonal(mut self, factor: usize) -> Self {
+        self.structure.kinds.insert(factor, FactorKind::Diagonal);
+        self
+    }
+
+    /// Applies the Kronecker sum A₁ ⊕ … ⊕ A_d in place of the product. That is the sum over i of
+    /// I ⊗ … ⊗ Aᵢ ⊗ … ⊗ I, so the factors must be square.
+    pub fn kronecker_sum(mut self) -> Self {
+        self.structure.is_sum = true;
+        self
+    }
+
     /// Makes factor number `factor` (from 0) a table, of which item k uses row `index[k]`.
     pub fn factor_index(mut self, factor: usize, index: &'a [usize]) -> Self {
-        self.indices.factors.insert(factor, index);
+        self.indices.factors.insert(factor, Index::OnHost(index));
         self
     }
 
     /// Makes x a table, of which item k reads row `index[k]`.
     pub fn input_index(mut self, index: &'a [usize]) -> Self {
-        self.indices.input = Some(index);
+        self.indices.input = Some(Index::OnHost(index));
         self
     }
 
     /// Makes y a table, of which item k adds into row `index[k]`.
     pub fn output_index(mut self, index: &'a [usize]) -> Self {
-        self.indices.output = Some(index);
+        self.indices.output = Some(Index::OnHost(index));
+        self
+    }
+
+    /// [`factor_index`](Self::factor_index), for an index that lies on the operands' device.
+    pub fn factor_index_on_device(mut self, factor: usize, index: View<'a, i64>) -> Self {
+        self.indices.factors.insert(factor, Index::OnDevice(index));
+        self
+    }
+
+    /// [`input_index`](Self::input_index), for an index that lies on the operands' device.
+    pub fn input_index_on_device(mut self, index: View<'a, i64>) -> Self {
+        self.indices.input = Some(Index::OnDevice(index));
+        self
+    }
+
+    /// [`output_index`](Self::output_index), for an index that lies on the operands' device. The items
+    /// are then sorted there, which is far quicker for a large batch.
+    pub fn output_index_on_device(mut self, index: View<'a, i64>) -> Self {
+        self.indices.output = Some(Index::OnDevice(index));
         self
     }
 
@@ -111,8 +179,9 @@ impl<'a, T: Float> Kronmult<'a, T> {
         let device = y.device();
         device.check_same(OPERATION, factors.iter().chain([&x]).map(View::device))?;
         let shapes: Vec<_> = factors.iter().map(View::shape).collect();
-        let plan =
-            UntypedPlan::new(device, T::DTYPE, &shapes, [x.shape(), y.shape()], &self.indices)?;
+        let factors = (&shapes[..], &self.structure);
+        let (vectors, reads_y) = ([x.shape(), y.shape()], self.beta != T::default());
+        let plan = UntypedPlan::new(device, T::DTYPE, factors, vectors, &self.indices, reads_y)?;
         Ok(KronmultPlan { plan, alpha: self.alpha, beta: self.beta })
     }
 }
@@ -121,7 +190,8 @@ impl<T: Float, S: Storage> Strided<T, S> {
     /// (A₁ ⊗ … ⊗ A_d)·self for each item, in a new array: the short form of [`Kronmult`].
     pub fn kronmult(&self, factors: &[View<'_, T>]) -> Result<Array<T>> {
         let shapes: Vec<_> = factors.iter().map(View::shape).collect();
-        let shape = result_shape(&shapes, self.shape())?;
+        let dense = (&shapes[..], &Structure::default());
+        let shape = Problem::new(dense, (self.shape(), None), &Indices::default())?.result_shape();
         Array::written_by(self.device(), OPERATION, &shape, |y| {
             Kronmult::new().run(factors, self.view(), y)
         })

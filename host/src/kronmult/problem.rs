@@ -1,27 +1,55 @@
-//! Checks the shapes and indices of a call.
+//! Checks the shapes of a call.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use super::OPERATION;
-use crate::array::layout::{Shape, checked_len};
+use super::indices::Indices;
+use crate::array::layout::{Shape, checked_len, common_shape};
 use crate::error::require;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, Default)]
-pub struct Indices<'a> {
-    pub factors: BTreeMap<usize, &'a [usize]>,
-    pub input: Option<&'a [usize]>,
-    pub output: Option<&'a [usize]>,
+/// What is known of a factor besides its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FactorKind {
+    /// Its operand is a matrix.
+    Dense,
+    /// Its operand is the vector of its diagonal.
+    Diagonal,
+    /// It has this order, and no operand.
+    Identity(usize),
 }
 
-impl<'a> Indices<'a> {
-    pub fn of(&self, role: Role) -> Option<&'a [usize]> {
-        match role {
-            Role::Factor(factor) => self.factors.get(&factor).copied(),
-            Role::Input => self.input,
-            Role::Output => self.output,
-        }
+/// How the operands make up the operator.
+#[derive(Clone, Debug, Default)]
+pub struct Structure {
+    /// The kinds of factors, by their position among all. Any other is dense.
+    pub kinds: BTreeMap<usize, FactorKind>,
+    /// Whether it is the factors' Kronecker sum, and not their product.
+    pub is_sum: bool,
+}
+
+/// A factor, as far as planning goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FactorShape {
+    pub rows: usize,
+    pub columns: usize,
+    pub is_common: bool,
+    pub kind: FactorKind,
+}
+
+impl FactorShape {
+    pub fn identity(order: usize) -> Self {
+        Self { rows: order, columns: order, is_common: true, kind: FactorKind::Identity(order) }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.kind == FactorKind::Dense
+    }
+
+    /// By how much it lengthens a vector.
+    pub fn growth(&self) -> f64 {
+        self.rows as f64 / self.columns as f64
     }
 }
 
@@ -46,22 +74,31 @@ impl Display for Role {
 pub struct OperandShape {
     pub role: Role,
     pub shape: Shape,
-    /// The length of the leading axis, if the operand is not common to all items.
-    pub rows: Option<usize>,
+    /// Its axes before those of one matrix or vector.
+    pub batch_rank: usize,
+    /// The length of its index, which makes it a table.
+    index_len: Option<usize>,
 }
 
 impl OperandShape {
-    fn new(role: Role, shape: &[usize]) -> Result<Self> {
-        let (rank, kind) = if let Role::Factor(_) = role { (2, "matrix") } else { (1, "vector") };
+    fn new(role: Role, shape: &[usize], rank: usize, indices: &Indices) -> Result<Self> {
         require!(
-            (rank..=rank + 1).contains(&shape.len()),
+            shape.len() >= rank,
             OPERATION,
-            "{role} has shape {shape:?}, which is neither a {kind} nor a batch of them"
+            "{role} has shape {shape:?}, which is neither a {} nor a batch of them",
+            if rank == 2 { "matrix" } else { "vector" }
+        );
+        let index_len = indices.of(role).map(|index| index.len(role)).transpose()?;
+        require!(
+            index_len.is_none() || shape.len() == rank + 1,
+            OPERATION,
+            "{role} has an index, but its shape {shape:?} is not a table"
         );
         Ok(Self {
             role,
             shape: shape.iter().copied().collect(),
-            rows: (shape.len() > rank).then(|| shape[0]),
+            batch_rank: shape.len() - rank,
+            index_len,
         })
     }
 
@@ -70,107 +107,171 @@ impl OperandShape {
         self.shape[self.shape.len() - 1]
     }
 
-    /// A factor's rows and columns.
-    pub fn matrix(&self) -> [usize; 2] {
-        [self.shape[self.shape.len() - 2], self.columns()]
+    /// How many matrices or vectors it holds.
+    pub fn rows(&self) -> usize {
+        self.shape[..self.batch_rank].iter().product()
+    }
+
+    pub fn is_table(&self) -> bool {
+        self.index_len.is_some()
+    }
+
+    /// Whether all items have the same matrix or vector of it, by its shape alone.
+    pub fn is_common(&self) -> bool {
+        !self.is_table() && self.rows() == 1
+    }
+
+    /// The shape of the batch that it is for.
+    fn items(&self) -> &[usize] {
+        self.index_len.as_ref().map_or(&self.shape[..self.batch_rank], std::slice::from_ref)
+    }
+
+    /// Whether it may be for fewer items than there are. An index may not, nor an output with a batch.
+    fn broadcasts(&self) -> bool {
+        !self.is_table() && (self.role != Role::Output || self.batch_rank == 0)
+    }
+
+    fn disagrees_with(&self, other: &Self) -> Error {
+        let [own, others] = [self, other].map(|operand| {
+            operand.items().iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")
+        });
+        let cause =
+            format_args!("{} is for {own} items, but {} is for {others}", self.role, other.role);
+        Error::invalid(OPERATION, cause)
     }
 }
 
-/// A call whose shapes and indices agree.
+/// A call whose shapes agree.
 #[derive(Clone, Debug)]
 pub struct Problem {
-    pub factors: Vec<OperandShape>,
-    pub x: OperandShape,
-    pub y: OperandShape,
-    pub batch: usize,
+    /// All factors, with or without an operand.
+    pub factors: Vec<FactorShape>,
+    /// The operands of the factors, then x, then y.
+    pub operands: Vec<OperandShape>,
+    /// The shape that the items have.
+    pub batch: Shape,
+    /// The lengths of a vector of x and of one of y.
+    pub lens: [usize; 2],
 }
 
 impl Problem {
-    pub fn new(factors: &[&[usize]], x: &[usize], y: &[usize], indices: &Indices) -> Result<Self> {
-        let (factors, [m, n]) = check_factors(factors)?;
-        let (x, y) = (OperandShape::new(Role::Input, x)?, OperandShape::new(Role::Output, y)?);
-        for (vector, len, axes) in [(&x, n, "columns"), (&y, m, "rows")] {
+    /// With no `y`, the operands end with x.
+    pub fn new(
+        (factors, structure): (&[&[usize]], &Structure),
+        (x, y): (&[usize], Option<&[usize]>),
+        indices: &Indices,
+    ) -> Result<Self> {
+        let (factors, mut operands) = check_factors(factors, structure, indices)?;
+        let len = |side: fn(&FactorShape) -> usize| {
+            checked_len(factors.iter().map(side)).ok_or_else(|| {
+                let shapes: Vec<_> = factors.iter().map(|of| [of.rows, of.columns]).collect();
+                let cause = format_args!("the size of the product of factors {shapes:?} overflows");
+                Error::invalid(OPERATION, cause)
+            })
+        };
+        let lens = [len(|factor| factor.columns)?, len(|factor| factor.rows)?];
+        let vectors = [(Role::Input, Some(x), "columns"), (Role::Output, y, "rows")];
+        for ((role, shape, axes), len) in vectors.into_iter().zip(lens) {
+            let Some(shape) = shape else { continue };
+            let vector = operands.push_mut(OperandShape::new(role, shape, 1, indices)?);
             require!(
                 vector.columns() == len,
                 OPERATION,
-                "{} has shape {:?}, but the factors' {axes} multiply to {len}",
-                vector.role,
-                vector.shape
+                "{role} has shape {shape:?}, but the factors' {axes} multiply to {len}"
             );
         }
-        if let Some((&last, _)) = indices.factors.last_key_value() {
-            require!(
-                last < factors.len(),
-                OPERATION,
-                "factor {last} has an index, but there are only {} factors",
-                factors.len()
-            );
-        }
-
-        let mut batch: Option<(usize, Role)> = None;
-        for operand in factors.iter().chain([&x, &y]) {
-            let Some(items) = count_items(operand, indices.of(operand.role))? else { continue };
-            let (agreed, witness) = *batch.get_or_insert((items, operand.role));
-            require!(
-                items == agreed,
-                OPERATION,
-                "{witness} is for {agreed} items, but {} is for {items}",
-                operand.role
-            );
-        }
-        Ok(Self { factors, x, y, batch: batch.map_or(1, |(items, _)| items) })
+        Ok(Self { batch: common_batch(&operands)?, factors, operands, lens })
     }
 
-    /// The factors, then x, then y.
-    pub fn operands(&self) -> impl Iterator<Item = &OperandShape> {
-        self.factors.iter().chain([&self.x, &self.y])
+    pub fn items(&self) -> usize {
+        self.batch.iter().product()
+    }
+
+    /// Whether the items have several axes, so that an operand may have no single stride between them.
+    pub fn is_nested(&self) -> bool {
+        self.batch.iter().filter(|&&extent| extent > 1).count() > 1
+    }
+
+    pub fn y(&self) -> &OperandShape {
+        &self.operands[self.operands.len() - 1]
+    }
+
+    /// The shape of y if each item has its own.
+    pub fn result_shape(&self) -> Shape {
+        self.batch.iter().copied().chain([self.lens[1]]).collect()
     }
 }
 
-/// The shape of y if each item has its own.
-pub fn result_shape(factors: &[&[usize]], x: &[usize]) -> Result<Shape> {
-    let (factors, [m, _]) = check_factors(factors)?;
-    let x = OperandShape::new(Role::Input, x)?;
-    Ok(factors.iter().chain([&x]).find_map(|operand| operand.rows).into_iter().chain([m]).collect())
-}
-
-/// The factors, and the rows and columns of their Kronecker product.
-fn check_factors(shapes: &[&[usize]]) -> Result<(Vec<OperandShape>, [usize; 2])> {
-    require!(!shapes.is_empty(), OPERATION, "there are no factors");
-    let factors = shapes
-        .iter()
-        .enumerate()
-        .map(|(factor, shape)| OperandShape::new(Role::Factor(factor), shape));
-    let factors = factors.collect::<Result<Vec<_>>>()?;
-    let size = |axis: usize| {
-        checked_len(factors.iter().map(|factor| factor.matrix()[axis])).ok_or_else(|| {
-            Error::invalid(
-                OPERATION,
-                format_args!("the size of the product of factors {shapes:?} overflows"),
-            )
-        })
-    };
-    let size = [size(0)?, size(1)?];
-    Ok((factors, size))
-}
-
-/// How many items the operand is for, unless it is common to all.
-fn count_items(operand: &OperandShape, index: Option<&[usize]>) -> Result<Option<usize>> {
-    let OperandShape { role, shape, rows } = operand;
-    let Some(index) = index else { return Ok(*rows) };
-    require!(
-        rows.is_some(),
-        OPERATION,
-        "{role} has an index, but its shape {shape:?} is not a table"
-    );
-    match index.iter().position(|&row| Some(row) >= *rows) {
-        Some(item) => Err(Error::invalid(
+/// All factors, and the operands of those that have one.
+fn check_factors(
+    shapes: &[&[usize]],
+    structure: &Structure,
+    indices: &Indices,
+) -> Result<(Vec<FactorShape>, Vec<OperandShape>)> {
+    let is_identity = |kind: &&FactorKind| matches!(kind, FactorKind::Identity(_));
+    let count = shapes.len() + structure.kinds.values().filter(is_identity).count();
+    require!(count > 0, OPERATION, "there are no factors");
+    let named = [
+        (structure.kinds.keys().next_back(), "is said to be an identity or diagonal"),
+        (indices.factors.keys().next_back(), "has an index"),
+    ];
+    for (last, what) in named.into_iter().filter_map(|(last, what)| Some((*last?, what))) {
+        require!(
+            last < count,
             OPERATION,
-            format_args!(
-                "item {item} asks for row {} of {role}, which has shape {shape:?}",
-                index[item]
-            ),
-        )),
-        None => Ok(Some(index.len())),
+            "factor {last} {what}, but there are only {count} factors"
+        );
     }
+
+    let (mut factors, mut operands) = (Vec::with_capacity(count), Vec::with_capacity(count + 2));
+    for position in 0..count {
+        let role = Role::Factor(position);
+        let kind = structure.kinds.get(&position).copied().unwrap_or(FactorKind::Dense);
+        if let FactorKind::Identity(order) = kind {
+            require!(
+                indices.of(role).is_none(),
+                OPERATION,
+                "{role} has an index, but is an identity"
+            );
+            factors.push(FactorShape::identity(order));
+            continue;
+        }
+        let (shape, rank) = (shapes[operands.len()], if kind == FactorKind::Dense { 2 } else { 1 });
+        let operand = operands.push_mut(OperandShape::new(role, shape, rank, indices)?);
+        let (rows, columns) = (shape[operand.batch_rank], operand.columns());
+        require!(
+            rows == columns || !structure.is_sum,
+            OPERATION,
+            "{role} has shape {shape:?}, but those of a Kronecker sum must be square"
+        );
+        factors.push(FactorShape { rows, columns, is_common: operand.is_common(), kind });
+    }
+    Ok((factors, operands))
+}
+
+/// The shape that the operands' batches are broadcast to.
+fn common_batch(operands: &[OperandShape]) -> Result<Shape> {
+    let mut batch = Shape::new();
+    for operand in operands {
+        batch = common_shape(&batch, operand.items()).ok_or_else(|| {
+            let clashes =
+                |other: &&OperandShape| common_shape(other.items(), operand.items()).is_none();
+            operands.iter().find(clashes).unwrap_or(operand).disagrees_with(operand)
+        })?;
+    }
+    for operand in operands.iter().filter(|operand| !operand.broadcasts()) {
+        let exceeds = |other: &&OperandShape| {
+            common_shape(other.items(), operand.items())
+                .is_none_or(|both| *both != *operand.items())
+        };
+        if let Some(other) = operands.iter().find(exceeds) {
+            return Err(other.disagrees_with(operand));
+        }
+    }
+    require!(
+        checked_len(batch.iter().copied()).is_some(),
+        OPERATION,
+        "a batch of shape {batch:?} overflows"
+    );
+    Ok(batch)
 }

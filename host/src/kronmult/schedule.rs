@@ -1,21 +1,124 @@
 //! Divides the factors into stages, orders them, and bounds the scratch memory between them.
 
+use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
+use ferrokern_kernels::gemm::FEW_JOBS;
 use ferrokern_kernels::kronmult::MAX_FACTORS;
 use ferrokern_kernels::scalar::Dtype;
 
-use super::cost;
-use super::tiling::{self, FactorShape, Task, Tiling};
+use super::model::H100;
+use super::problem::{FactorKind, FactorShape};
+use super::{fma, mma, short};
 use crate::device::Card;
 use crate::memo::Memo;
 
-/// The least share of scratch memory that is left for partial sums.
-const PARTIALS_GET_ONE_IN: usize = 16;
+/// The least share of scratch memory that is left for partial sums, or for counters.
+const OTHERS_GET_ONE_IN: usize = 16;
 
 /// A line of the caches.
 const ALIGNMENT_BYTES: usize = 128;
+
+/// The longest tile: little enough for a [`Divisor`](ferrokern_kernels::index::Divisor), and more than any
+/// shared memory holds of f64.
+pub const MOST_ELEMENTS: usize = 40_000;
+
+/// A product in which no size is zero.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub dtype: Dtype,
+    pub factors: Vec<FactorShape>,
+    pub items: usize,
+    /// The most that may go through the stages together.
+    pub most_items: usize,
+    /// Whether items add into shared outputs.
+    pub sums: bool,
+    /// Whether β is expected to differ from zero.
+    pub reads_y: bool,
+    /// Whether any operand is reached through a table.
+    pub has_tables: bool,
+}
+
+impl Request {
+    /// All of it, as one pass would see it.
+    pub fn task(&self) -> Task<'_> {
+        let &Self { dtype, ref factors, items, sums, reads_y, has_tables, .. } = self;
+        let updates = reads_y && !sums;
+        Task { dtype, factors, outer: 1, inner: 1, items, sums, updates, is_regular: !has_tables }
+    }
+}
+
+/// What a pass has to do.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub dtype: Dtype,
+    /// Dense ones, perhaps with identities between them.
+    pub factors: &'a [FactorShape],
+    /// The joint length of the axes before the factors'.
+    pub outer: usize,
+    /// The joint length of the axes after them.
+    pub inner: usize,
+    pub items: usize,
+    /// Whether items add into shared outputs.
+    pub sums: bool,
+    /// Whether an item reads its own output.
+    pub updates: bool,
+    /// Whether each operand has a single stride between items.
+    pub is_regular: bool,
+}
+
+impl Task<'_> {
+    /// A pass over a `run` of its factors, between axes of these lengths. Only the last one writes y.
+    pub fn part(&self, run: Range<usize>, [outer, inner]: [usize; 2], is_last: bool) -> Self {
+        let (sums, updates) = (self.sums && is_last, self.updates && is_last);
+        Self { factors: &self.factors[run], outer, inner, sums, updates, ..*self }
+    }
+
+    /// The joint length of the factors' longer sides, if a tile can have that many rows.
+    pub fn tile_rows(&self) -> Option<usize> {
+        Some(span(self.factors)).filter(|&rows| rows <= MOST_ELEMENTS)
+    }
+}
+
+#[derive(Clone)]
+pub enum Method {
+    Fma(Box<fma::Tiling>),
+    Mma(Box<mma::Tiling>),
+    Short(Box<short::Tiling>),
+    /// For one factor that is too large for a pass.
+    Gemm,
+    /// For the diagonal ones among the stage's factors. The others are left to later stages.
+    Scale,
+}
+
+impl Method {
+    /// Only a pass can add items up, or skip padding.
+    pub fn is_pass(&self) -> bool {
+        matches!(self, Self::Fma(_) | Self::Mma(_) | Self::Short(_))
+    }
+
+    /// The cheapest, and its cycles.
+    fn best(card: &Card, task: &Task) -> Option<(f64, Self)> {
+        let pass = card.search(|card| {
+            let passes = [
+                fma::best(card, task).map(|(cycles, of)| (cycles, Self::Fma(of.into()))),
+                mma::best(card, task).map(|(cycles, of)| (cycles, Self::Mma(of.into()))),
+                short::best(card, task).map(|(cycles, of)| (cycles, Self::Short(of.into()))),
+            ];
+            let scattered = |(cycles, method): (f64, Self)| {
+                let choice = (std::mem::discriminant(&method), task.factors.len());
+                (cycles * card.scatter(choice).powi(3), method)
+            };
+            passes.into_iter().flatten().map(scattered).min_by(|a, b| a.0.total_cmp(&b.0))
+        });
+        // GEMM is taken to run at the speed of memory.
+        let len =
+            task.items as f64 * task.outer as f64 * task.inner as f64 * span(task.factors) as f64;
+        let gemm = H100.start + card.memory_cycles(2.0 * len * task.dtype.size() as f64);
+        pass.or((task.factors.len() == 1).then_some((gemm, Self::Gemm)))
+    }
+}
 
 /// One launch, which applies some neighbouring factors to every vector of a chunk.
 #[derive(Clone)]
@@ -30,104 +133,124 @@ pub struct Stage {
     /// Elements that it leaves free in scratch memory after each tile, if it has no inner axis and its
     /// tiles are the next stage's inner axis. This aligns the rows that the next stage reads.
     pub padding: usize,
-    /// `None` for one factor that is too large for a pass, and goes through GEMM.
-    pub tiling: Option<Tiling>,
+    pub method: Method,
 }
 
 #[derive(Clone)]
 pub struct Schedule {
+    pub request: Request,
+    /// At least one.
     pub stages: Vec<Stage>,
+    /// How its two stages share a launch, if they do.
+    pub overlap: Option<mma::Overlap>,
     /// Items that go through all stages together.
     pub chunk: usize,
-    /// The longest vector between two stages.
-    pub intermediate_len: usize,
-    /// Into how many splits the last stage may divide a chunk whose items share outputs.
-    pub most_splits: usize,
+    /// Into how many splits the last stage divides a chunk whose items share outputs.
+    pub splits: usize,
 }
 
 impl Schedule {
-    /// The schedule for factors and a batch in which no size is zero.
-    pub fn cached(
-        card: &Card,
-        dtype: Dtype,
-        factors: Vec<FactorShape>,
-        items: usize,
-        sums: bool,
-    ) -> Option<Arc<Self>> {
-        type Key = (Card, Dtype, Vec<FactorShape>, usize, bool);
-        static KNOWN: Memo<Key, Option<Arc<Schedule>>> = Memo::new();
-        KNOWN.get((*card, dtype, factors, items, sums), |key| {
-            Self::search(card, dtype, &key.2, items, sums).map(Arc::new)
-        })
+    pub fn cached(card: &Card, request: Request) -> Option<Arc<Self>> {
+        static KNOWN: Memo<(Card, Request), Option<Arc<Schedule>>> = Memo::new();
+        KNOWN.get((*card, request), |(card, request)| Self::search(card, request).map(Arc::new))
     }
 
-    fn search(
-        card: &Card,
-        dtype: Dtype,
-        factors: &[FactorShape],
-        items: usize,
-        sums: bool,
-    ) -> Option<Self> {
-        let task = Task { dtype, factors, outer: 1, inner: 1, items, sums };
-        let mut runs = partition(card, &task);
-        // Shrinking first keeps every intermediate vector within the longer of x and y.
-        let growth = |run: &Range<usize>| {
-            factors[run.clone()].iter().map(|f| f.rows as f64 / f.columns as f64).product::<f64>()
+    pub fn search(card: &Card, request: &Request) -> Option<Self> {
+        let undiagonal = |factor: &FactorShape| match factor.kind {
+            FactorKind::Diagonal => FactorShape::identity(factor.rows),
+            _ => *factor,
         };
-        runs.sort_by(|a, b| growth(a).total_cmp(&growth(b)));
+        let factors: Vec<_> = request.factors.iter().map(undiagonal).collect();
+        let (whole, sums) = (Task { factors: &factors, ..request.task() }, request.sums);
 
-        let mut extents: Vec<usize> = factors.iter().map(|factor| factor.columns).collect();
-        let mut stages = Vec::new();
-        for (position, run) in runs.iter().enumerate() {
-            let (outer, inner) =
-                (extents[..run.start].iter().product(), extents[run.end..].iter().product());
-            run.clone().for_each(|axis| extents[axis] = factors[axis].rows);
-            let sums = sums && position + 1 == runs.len();
-            let tiling = tiling::best(
-                card,
-                &Task { factors: &factors[run.clone()], outer, inner, sums, ..task },
-            );
-            if tiling.is_none() && run.len() > 1 {
-                return None;
+        let (mut stages, mut cycles) = (diagonal_stages(&request.factors), 0.0);
+        for (run, task) in in_order(&whole, partition(card, &whole)) {
+            let (own, method) = Method::best(card, &task)?;
+            stages.push(Stage::new(run, &task, method));
+            cycles += own;
+        }
+        let mut overlap = None;
+        if !sums
+            && let [Stage { method: Method::Fma(_) | Method::Mma(_), .. }, second] = &stages[..]
+            && second.method.is_pass()
+            && let Some((_, both, how)) = in_one_launch(card, &whole)
+                .filter(|of| of.0 * card.scatter("one launch").powi(4) < cycles)
+        {
+            (stages, overlap) = (both, Some(how));
+        }
+        if stages.last().is_none_or(|last| sums && !last.method.is_pass()) {
+            // A pass with no factors copies the items, or adds them up.
+            let inner = factors.iter().map(|factor| factor.rows).product();
+            let task = Task { factors: &[], inner, ..whole };
+            stages.push(Stage::new(0..0, &task, Method::best(card, &task)?.1));
+        }
+        for stage in &mut stages {
+            if let Method::Mma(tiling) = &mut stage.method {
+                tiling.avoid_bank_conflicts(card);
             }
-            stages.push(Stage {
-                factors: run.clone(),
-                outer,
-                inner,
-                result_len: extents.iter().product(),
-                padding: 0,
-                tiling: tiling.map(|(_, tiling)| tiling),
-            });
         }
-        let len = stages.last()?.result_len;
-        if sums && stages.last()?.tiling.is_none() {
-            // GEMM cannot add items up, so a pass with no factors does.
-            let (_, tiling) = tiling::best(card, &Task { factors: &[], inner: len, ..task })?;
-            stages.push(Stage {
-                factors: 0..0,
-                outer: 1,
-                inner: len,
-                result_len: len,
-                padding: 0,
-                tiling: Some(tiling),
-            });
-        }
+        let mut schedule = Self { request: request.clone(), stages, overlap, chunk: 1, splits: 1 };
+        schedule.divide_scratch(card);
+        Some(schedule)
+    }
 
+    /// Sets the padding, the chunk and the splits.
+    fn divide_scratch(&mut self, card: &Card) {
+        let Request { dtype, items, most_items, sums, .. } = self.request;
         let budget = card.scratch_bytes / dtype.size();
-        align_first_result(&mut stages, dtype, budget);
-        let intermediate_len =
-            stages.iter().rev().skip(1).map(Stage::padded_len).max().unwrap_or(0);
-        let per_item = (stages.len() - 1).min(2) * intermediate_len;
-        let for_intermediates = if sums { budget - budget / PARTIALS_GET_ONE_IN } else { budget };
-        let most_items = for_intermediates.checked_div(per_item).unwrap_or(items).max(1);
-        let chunk = items.div_ceil(items.div_ceil(most_items));
-        let most_splits =
-            (budget.saturating_sub(chunk * per_item) / stages.last()?.partial_pitch(dtype)).max(1);
-        Some(Self { stages, chunk, intermediate_len, most_splits })
+        align_first_result(&mut self.stages, dtype, budget);
+        let per_item = (self.intermediate_len(0) + self.intermediate_len(1)) / self.chunk;
+        let has_others = sums || self.overlap.is_some();
+        let for_intermediates =
+            if has_others { budget - budget / OTHERS_GET_ONE_IN } else { budget };
+        let jobs_per_item = |stage: &Stage| match &stage.method {
+            Method::Mma(tiling) => tiling.tiles(1),
+            _ => 1,
+        };
+        let countable = FEW_JOBS as usize / self.stages.iter().map(jobs_per_item).sum::<usize>();
+        let holds_ring =
+            |&fitting: &usize| self.overlap.is_some_and(|of| of.ring_items() <= fitting);
+        let fitting =
+            for_intermediates.checked_div(per_item).filter(|of| !holds_ring(of)).unwrap_or(items);
+        self.chunk = items.div_ceil(items.div_ceil(fitting.min(most_items).min(countable).max(1)));
+
+        let Some(last) = self.stages.last().filter(|_| sums) else { return };
+        let wanted = match &last.method {
+            Method::Fma(tiling) => tiling.splits(card, self.chunk),
+            Method::Mma(tiling) => tiling.splits(card, self.chunk),
+            Method::Short(tiling) => tiling.splits(card, self.chunk),
+            Method::Gemm | Method::Scale => 1,
+        };
+        let fitting = budget.saturating_sub(self.chunk * per_item) / last.partial_pitch(dtype);
+        self.splits = wanted.min(fitting).max(1);
+    }
+
+    /// Elements that a chunk, or its ring, takes in the scratch buffer of even or odd stages.
+    pub fn intermediate_len(&self, turn: usize) -> usize {
+        let writers = self.stages[..self.stages.len() - 1].iter().skip(turn).step_by(2);
+        let items = self.overlap.map_or(self.chunk, |overlap| overlap.ring_items().min(self.chunk));
+        items * writers.map(Stage::padded_len).max().unwrap_or(0)
+    }
+
+    /// Elements in the partial sums.
+    pub fn partials_len(&self, dtype: Dtype) -> usize {
+        let last = self.stages.last().filter(|_| self.splits > 1);
+        last.map_or(0, |last| self.splits * last.partial_pitch(dtype))
+    }
+
+    /// How many counters its launches need.
+    pub fn counters(&self) -> usize {
+        self.overlap.as_ref().map_or(0, |overlap| overlap.counters(self.chunk))
     }
 }
 
 impl Stage {
+    fn new(factors: Range<usize>, task: &Task, method: Method) -> Self {
+        let rows: usize = task.factors.iter().map(|factor| factor.rows).product();
+        let Task { outer, inner, .. } = *task;
+        Self { factors, outer, inner, result_len: outer * rows * inner, padding: 0, method }
+    }
+
     /// The room for a partial sum of its results, which starts on a line of the caches.
     pub fn partial_pitch(&self, dtype: Dtype) -> usize {
         self.result_len.next_multiple_of(ALIGNMENT_BYTES / dtype.size())
@@ -139,12 +262,33 @@ impl Stage {
     }
 }
 
+impl Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stages = self.stages.iter().map(ToString::to_string);
+        let parts: Vec<_> = stages.chain(self.overlap.as_ref().map(ToString::to_string)).collect();
+        f.write_str(&parts.join("; "))
+    }
+}
+
+impl Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} by ", self.factors)?;
+        match &self.method {
+            Method::Fma(tiling) => tiling.fmt(f),
+            Method::Mma(tiling) => tiling.fmt(f),
+            Method::Short(tiling) => tiling.fmt(f),
+            Method::Gemm => f.write_str("GEMM"),
+            Method::Scale => f.write_str("scaling"),
+        }
+    }
+}
+
 /// Sets the first stage's [`Stage::padding`], if that is possible and costs little.
 fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     let [first, second, ..] = stages else { return };
     let tile = first.result_len / first.outer;
     let padding = tile.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - tile;
-    let are_passes = first.tiling.is_some() && second.tiling.is_some();
+    let are_passes = first.method.is_pass() && second.method.is_pass();
     if are_passes
         && first.inner == 1
         && second.inner == tile
@@ -155,35 +299,84 @@ fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     }
 }
 
-/// The cheapest division of the factors into runs of neighbours, from the last run to the first.
-fn partition(card: &Card, task: &Task) -> Vec<Range<usize>> {
-    let factors = task.factors;
-    // An axis counts with its longer side, so that a run fits whichever stages come before it.
-    let span = |axes: &[FactorShape]| {
-        axes.iter().fold(1usize, |len, f| len.saturating_mul(f.rows.max(f.columns))).min(1 << 30)
+/// The stages that apply the diagonal factors, before all others.
+fn diagonal_stages(factors: &[FactorShape]) -> Vec<Stage> {
+    let len = |axes: &[FactorShape]| axes.iter().map(|factor| factor.columns).product();
+    let is_diagonal = |&position: &usize| factors[position].kind == FactorKind::Diagonal;
+    let positions: Vec<_> = (0..factors.len()).filter(is_diagonal).collect();
+    let stage = |positions: &[usize]| {
+        let run = positions[0]..positions[positions.len() - 1] + 1;
+        let (outer, inner) = (len(&factors[..run.start]), len(&factors[run.end..]));
+        Stage {
+            factors: run,
+            outer,
+            inner,
+            result_len: len(factors),
+            padding: 0,
+            method: Method::Scale,
+        }
     };
+    positions.chunks(MAX_FACTORS).map(stage).collect()
+}
 
+/// The joint length of the factors' longer sides.
+fn span(factors: &[FactorShape]) -> usize {
+    factors.iter().fold(1usize, |len, f| len.saturating_mul(f.rows.max(f.columns))).min(1 << 30)
+}
+
+/// The cheapest division of the dense factors into runs of neighbours, from the last run to the first.
+fn partition(card: &Card, whole: &Task) -> Vec<Range<usize>> {
+    let factors = whole.factors;
     let cycles = |run: Range<usize>| {
-        let (outer, inner) = (span(&factors[..run.start]), span(&factors[run.end..]));
-        let pass = tiling::best(
-            card,
-            &Task { factors: &factors[run.clone()], outer, inner, sums: false, ..*task },
-        );
-        let gemm = cost::of_gemm(card, (span(factors) * task.dtype.size()) as f64, task.items);
-        pass.map(|(cycles, _)| cycles).or((run.len() == 1).then_some(gemm))
+        // An axis counts with its longer side, so that a run fits whichever stages come before it.
+        let around = [span(&factors[..run.start]), span(&factors[run.end..])];
+        let is_last = !factors[..run.start].iter().any(FactorShape::is_dense);
+        let task = whole.part(run.clone(), around, is_last);
+        factors[run.start].is_dense().then(|| Method::best(card, &task)).flatten().map(|of| of.0)
     };
 
-    // For each number of leading factors: their least cost, and where their last run starts.
-    let mut best = vec![(0.0, 0)];
+    // For each number of leading factors: their least cost, and the last of their runs.
+    let mut best = vec![(0.0, 0..0)];
     for end in 1..=factors.len() {
         let starts = end.saturating_sub(MAX_FACTORS)..end;
-        let choices = starts.filter_map(|start| Some((best[start].0 + cycles(start..end)?, start)));
-        best.push(
-            choices
-                .min_by(|a: &(f64, usize), b| a.0.total_cmp(&b.0))
-                .unwrap_or((f64::INFINITY, end - 1)),
-        );
+        let choices =
+            starts.filter_map(|start| Some((best[start].0 + cycles(start..end)?, start..end)));
+        best.push(match factors[end - 1].is_dense() {
+            true => {
+                choices.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::INFINITY, end - 1..end))
+            }
+            false => best[end - 1].clone(),
+        });
     }
-    let run_ending_at = |end: usize| (end > 0).then(|| best[end].1..end);
-    std::iter::successors(run_ending_at(factors.len()), |run| run_ending_at(run.start)).collect()
+    let last_run = |end: usize| Some(best[end].1.clone()).filter(|run| !run.is_empty());
+    std::iter::successors(last_run(factors.len()), |run| last_run(run.start)).collect()
+}
+
+/// The runs and their tasks. Shrinking first keeps every intermediate vector within the longer of x and y.
+fn in_order<'a>(whole: &Task<'a>, mut runs: Vec<Range<usize>>) -> Vec<(Range<usize>, Task<'a>)> {
+    let factors = whole.factors;
+    let growth =
+        |run: &Range<usize>| factors[run.clone()].iter().map(FactorShape::growth).product::<f64>();
+    runs.sort_by(|a, b| growth(a).total_cmp(&growth(b)));
+    let mut extents: Vec<usize> = factors.iter().map(|factor| factor.columns).collect();
+    let task = |(position, run): (usize, &Range<usize>)| {
+        let around = [&extents[..run.start], &extents[run.end..]].map(|axes| axes.iter().product());
+        run.clone().for_each(|axis| extents[axis] = factors[axis].rows);
+        (run.clone(), whole.part(run.clone(), around, position + 1 == runs.len()))
+    };
+    runs.iter().enumerate().map(task).collect()
+}
+
+/// The cheapest way to apply all dense factors as two passes in one launch, and its cycles.
+fn in_one_launch(card: &Card, whole: &Task) -> Option<(f64, Vec<Stage>, mma::Overlap)> {
+    let dense: Vec<_> =
+        (0..whole.factors.len()).filter(|&at| whole.factors[at].is_dense()).collect();
+    let with_cut = |pair: &[usize]| {
+        let tasks = in_order(whole, vec![pair[1]..dense.last()? + 1, dense[0]..pair[0] + 1]);
+        let (cycles, tilings, overlap) = mma::best_overlap(card, [&tasks[0].1, &tasks[1].1])?;
+        let stages = (tasks.into_iter().zip(tilings))
+            .map(|((run, task), tiling)| Stage::new(run, &task, Method::Mma(tiling.into())));
+        Some((cycles * card.scatter(pair).powi(2), stages.collect(), overlap))
+    };
+    dense.windows(2).filter_map(with_cut).min_by(|a, b| a.0.total_cmp(&b.0))
 }

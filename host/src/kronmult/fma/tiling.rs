@@ -5,6 +5,8 @@
 //! Where it has none, each step reads the slowest axes and writes them back as the fastest, in rows
 //! of odd pitch. After the last step the axes are in their first order again.
 
+use std::fmt::{self, Display};
+
 use arrayvec::ArrayVec;
 use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::index::Divisor;
@@ -12,32 +14,13 @@ use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::kronmult::{
     Copies, MAX_FACTORS, PassParams, PassSpec, Placement, RowMap, RunningSum, Step, Teams, Tiles,
 };
-use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+use ferrokern_kernels::scalar::VECTOR_BYTES;
 
 use super::cost;
 use crate::device::{Card, SECTOR_BYTES};
-
-/// A factor, as far as planning goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FactorShape {
-    pub rows: usize,
-    pub columns: usize,
-    pub is_common: bool,
-}
-
-/// What a pass has to do.
-#[derive(Clone, Copy)]
-pub struct Task<'a> {
-    pub dtype: Dtype,
-    pub factors: &'a [FactorShape],
-    /// The joint length of the axes before the factors'.
-    pub outer: usize,
-    /// The joint length of the axes after them.
-    pub inner: usize,
-    pub items: usize,
-    /// Whether items add into shared outputs.
-    pub sums: bool,
-}
+use crate::kronmult::model::H100;
+use crate::kronmult::problem::FactorShape;
+use crate::kronmult::schedule::{MOST_ELEMENTS, Task};
 
 #[derive(Clone)]
 pub struct Tiling {
@@ -56,8 +39,6 @@ pub struct Tiling {
     pub may_shift: bool,
 }
 
-/// More than any shared memory holds, and little enough for a [`Divisor`].
-const MOST_ELEMENTS: usize = 40_000;
 /// Small, because it takes several blocks on a multiprocessor to overlap fetches with arithmetic.
 const BLOCK_THREADS: u32 = 128;
 /// A thread adds the results of a block's teams one after another, so more of them only make it wait.
@@ -66,21 +47,15 @@ const MOST_SUMMED: usize = 16;
 const LEAST_SHIFTED: u32 = 1024;
 /// Bytes in a row of all banks, and in a line of the caches.
 const LINE_BYTES: u32 = 128;
-/// The best tiling and the cycles it takes, if any kernel can do the task.
+
+/// The best tiling and the cycles it takes, if any candidate can do the task.
 pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
-    let largest =
-        task.factors.iter().map(|factor| factor.rows.max(factor.columns)).max().unwrap_or(1);
-    let volume = task
-        .factors
-        .iter()
-        .try_fold(1usize, |volume, factor| volume.checked_mul(factor.rows.max(factor.columns)));
-    if task.factors.len() > MAX_FACTORS || volume.is_none_or(|volume| volume > MOST_ELEMENTS) {
+    if task.factors.len() > MAX_FACTORS || !task.factors.iter().all(FactorShape::is_dense) {
         return None;
     }
-    card.search(|card| cheapest(card, task, largest as u32))
-}
-
-fn cheapest(card: &Card, task: &Task, largest: u32) -> Option<(f64, Tiling)> {
+    task.tile_rows()?;
+    let sides = task.factors.iter().map(|factor| factor.rows.max(factor.columns) as u32);
+    let largest = sides.max().unwrap_or(1);
     let holds = |spec: &PassSpec| spec.dtype == task.dtype && spec.size >= largest;
     let specs = card.candidates::<PassParams>().map(|variant| variant.spec);
     // A much larger kernel never wins, and is not worth laying out.
@@ -93,9 +68,11 @@ fn cheapest(card: &Card, task: &Task, largest: u32) -> Option<(f64, Tiling)> {
         let widths = widths.chain((task.inner <= 256).then_some(task.inner));
 
         let tilings = widths.filter_map(|width| lay_out(card, task, variant, width as u32));
-        tilings
-            .map(|tiling| (cost::of_pass(card, task, &tiling), tiling))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
+        let with_cycles = |tiling: Tiling| {
+            let cycles = cost::cycles(card, &H100, task, &tiling);
+            (cycles * card.scatter((variant.name, tiling.tiles.width)), tiling)
+        };
+        tilings.map(with_cycles).min_by(|a, b| a.0.total_cmp(&b.0))
     })
 }
 
@@ -256,5 +233,17 @@ impl Tiling {
     pub fn splits(&self, card: &Card, items: usize) -> usize {
         let at_once = (card.multiprocessors * self.resident) as usize;
         (at_once / self.tiles.count as usize).clamp(1, items.div_ceil(self.teams.count as usize))
+    }
+}
+
+impl Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (teams, size) = (self.teams.count, self.teams.size.get());
+        write!(
+            f,
+            "{}, {teams} teams of {size}, width {}",
+            self.variant.name,
+            self.tiles.width.get()
+        )
     }
 }

@@ -1,0 +1,71 @@
+//! The plans of a product, for the bench to fit the cost models to their times.
+
+use std::collections::BTreeMap;
+
+use ferrokern_kernels::scalar::Dtype;
+
+pub use super::model::COSTS as KRONMULT_COSTS;
+use super::model::Model;
+use super::problem::{FactorKind, FactorShape};
+use super::schedule::{Method, Request, Schedule, Stage};
+use super::{fma, mma, short};
+use crate::cost::CostedPlan;
+use crate::device::{Card, Datasheet};
+
+/// A batch of products whose factors all have one shape.
+#[derive(Clone, Copy, Debug)]
+pub struct DenseKronmult {
+    /// The element type.
+    pub dtype: Dtype,
+    /// How many factors there are, their rows and columns, and the batch.
+    pub sizes: [usize; 4],
+    /// Whether all items have the same factors.
+    pub are_common: bool,
+    /// Whether they add into one output.
+    pub sums: bool,
+    /// Whether β differs from zero.
+    pub reads_y: bool,
+}
+
+impl DenseKronmult {
+    /// The plans for this many [`ranks`](crate::internals::Overrides::plan_rank), on a card whose blocks
+    /// can have this much shared memory.
+    pub fn plans(&self, sheet: &Datasheet, shared_bytes: u32, ranks: usize) -> Vec<CostedPlan> {
+        let Self { dtype, sizes: [count, rows, columns, items], are_common, sums, reads_y } = *self;
+        let factor = FactorShape { rows, columns, is_common: are_common, kind: FactorKind::Dense };
+        let factors = vec![factor; count];
+        let request =
+            Request { dtype, factors, items, most_items: items, sums, reads_y, has_tables: false };
+        let card = Card::new(sheet, shared_bytes);
+        let schedules: BTreeMap<_, _> = (0..ranks)
+            .filter_map(|plan_rank| Schedule::search(&Card { plan_rank, ..card }, &request))
+            .filter(|schedule| schedule.stages.iter().all(|stage| stage.method.is_pass()))
+            .map(|schedule| (schedule.to_string(), schedule))
+            .collect();
+        let costed = |(description, schedule)| CostedPlan {
+            description,
+            cycles: Box::new(move |costs| cycles(&card, &Model::new(costs), &schedule)),
+        };
+        schedules.into_iter().map(costed).collect()
+    }
+}
+
+fn cycles(card: &Card, model: &Model, schedule: &Schedule) -> f64 {
+    let (whole, mut demands, mut cycles) = (schedule.request.task(), Vec::new(), 0.0);
+    for (position, Stage { factors, outer, inner, method, .. }) in
+        schedule.stages.iter().enumerate()
+    {
+        let task =
+            whole.part(factors.clone(), [*outer, *inner], position + 1 == schedule.stages.len());
+        match method {
+            Method::Fma(tiling) => cycles += fma::cycles(card, model, &task, tiling),
+            Method::Short(tiling) => cycles += short::cycles(card, model, &task, tiling),
+            Method::Mma(tiling) => demands.push(mma::Demand::new(card, &task, tiling)),
+            Method::Gemm | Method::Scale => {}
+        }
+    }
+    match &schedule.overlap {
+        Some(overlap) => mma::together(card, model, &demands, Some(overlap)),
+        None => cycles + demands.iter().map(|demand| demand.cycles(card, model)).sum::<f64>(),
+    }
+}
