@@ -113,6 +113,14 @@ def inverses():
 def kronecker_products():
     x, a = np.full(64, 2**44), np.ones((8, 8), "i8")
     yield ["kronmult", x, "-f", a, "-f", a, "--sum"], np.kron(a, a) @ x
+    for dtype in ["f8", "i4"]:
+        a, d, x = random((2, 1, 3, 3), dtype), random((2,), dtype), random((4, 24), dtype)
+        eye = np.eye(24, dtype=dtype)
+        dense = np.array([np.kron(matrix[0], eye[:8, :8]) for matrix in a])
+        diagonal = np.kron(eye[:12, :12], np.diag(d))
+        call = ["kronmult", x, "-f", a, "-f", d, "--identity", "1=4", "--diagonal", "2"]
+        yield call, x @ (dense @ diagonal).mT
+        yield [*call, "--kronecker-sum"], x @ (dense + eye + diagonal).mT
     for dtype in ["f8", "f4", "i4"]:
         factors = [random(shape, dtype) for shape in [(6, 2, 3), (20, 4), (6, 5, 5)]]
         x, index = random((6, 60), dtype), np.array([4, 0, 4, 4, 1, 0])

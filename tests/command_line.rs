@@ -136,6 +136,7 @@ fn bad_input_is_status_2_and_leaves_the_output_alone() {
     folder.fail("inverse a.npy --method newton -o out.npy", 2, "square");
     folder.fail("inverse a.npy --steps 3 -o out.npy", 2, "--method newton");
     folder.fail("solve a.npy a.npy -o out.npy", 2, "square");
+    folder.fail("kronmult a.npy -f a.npy --identity 0=1 --diagonal 0 -o out.npy", 2, "twice");
     folder.fail("kronmult a.npy -f a.npy --output-index a.npy -o out.npy", 2, "integers");
     folder.fail("reduce sum a.npy --axis 2 -o out.npy", 2, "no axis 2");
     folder.fail("reduce sum missing.npy -o out.npy", 2, "missing.npy");

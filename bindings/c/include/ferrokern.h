@@ -137,6 +137,23 @@ typedef struct {
   bool fall_back;
 } ferrokern_newton_options;
 
+// What is known of a factor besides its values.
+typedef int ferrokern_factor_kind;
+
+// How arrays make up a Kronecker operator.
+typedef struct {
+  // `sizeof(ferrokern_kronmult_structure)`, so that later releases can add to it.
+  size_t size;
+  // The number of factors, identities included.
+  size_t count;
+  // The kind of each, or null if all are dense.
+  const ferrokern_factor_kind *kinds;
+  // The order of each. Only those of identities are read, and without any it may be null.
+  const size_t *orders;
+  // Whether the operator is the Kronecker sum of the factors, which must be square, and not their product.
+  bool is_kronecker_sum;
+} ferrokern_kronmult_structure;
+
 // A batch of Kronecker products as sparse-grid codes hold it: each item reaches its operands by pointer.
 typedef struct {
   // `FERROKERN_F64` or `FERROKERN_F32`.
@@ -227,6 +244,15 @@ typedef struct {
 
 // Element growth in its elimination has spoilt its result, which is written as computed.
 #define FERROKERN_UNSTABLE 6
+
+// Its array holds matrices.
+#define FERROKERN_FACTOR_DENSE 0
+
+// Its array holds diagonals: `[n]` in place of `[n, n]`.
+#define FERROKERN_FACTOR_DIAGONAL 1
+
+// It is the identity, which takes no array and no arithmetic.
+#define FERROKERN_FACTOR_IDENTITY 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -417,8 +443,8 @@ ferrokern_status ferrokern_lu_factors(const ferrokern_device *device,
 
 // y = beta * y + alpha * (A1 x ... x Ad) * x, for `count` factors.
 //
-// A factor is `[m, n]` or `[batch, m, n]`, and x is `[N]` or `[batch, N]`. y is `[batch, M]`, or `[M]` for
-// the sum of all items.
+// A factor is `[batch.., m, n]` and x is `[batch.., N]`, and their batches are broadcast together. y is
+// `[batch.., M]`, or `[M]` for the sum of all items.
 ferrokern_status ferrokern_kronmult(const ferrokern_device *device,
                                     ferrokern_stream stream,
                                     double alpha,
@@ -427,6 +453,17 @@ ferrokern_status ferrokern_kronmult(const ferrokern_device *device,
                                     const ferrokern_array *x,
                                     double beta,
                                     const ferrokern_array *y);
+
+// The same with identities or diagonal factors, or for a Kronecker sum. `factors` has an array for each
+// factor that is no identity.
+ferrokern_status ferrokern_kronmult_structured(const ferrokern_device *device,
+                                               ferrokern_stream stream,
+                                               double alpha,
+                                               const ferrokern_kronmult_structure *structure,
+                                               const ferrokern_array *factors,
+                                               const ferrokern_array *x,
+                                               double beta,
+                                               const ferrokern_array *y);
 
 // Reads the tables, after the work that is queued on the stream. They may be freed afterwards, but what
 // they point at must stay while the plan is run.

@@ -78,7 +78,7 @@ pub(crate) fn coded<Op: Section>(what: &str, code: c_int) -> Result<Op> {
     Op::find(|entry| entry.code == code).ok_or_else(|| unknown(what, code))
 }
 
-fn unknown(what: &str, code: c_int) -> Failure {
+pub(crate) fn unknown(what: &str, code: c_int) -> Failure {
     Failure::invalid(format_args!("{code} is not the code of any {what}"))
 }
 

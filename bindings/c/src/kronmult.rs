@@ -1,12 +1,16 @@
 //! Kronecker products.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::ptr::null;
 
 use ferrokern::Device;
-use ferrokern::dynamic::{Kronmult, PointerTables, Routing, TablePlan, Value, raw};
+use ferrokern::dynamic::{
+    FactorKind, Kronmult, PointerTables, Routing, Structure, TablePlan, Value, raw,
+};
 
 use crate::arguments::{
     check_slice, dtype, ferrokern_array, ferrokern_dtype, given, hand_over, slice, take_back,
+    unknown,
 };
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
 use crate::status::{Failure, Result, ferrokern_status, status_of};
@@ -34,13 +38,38 @@ pub struct ferrokern_kronmult_tables {
     pub y: *const *mut c_void,
 }
 
+/// What is known of a factor besides its values.
+pub type ferrokern_factor_kind = c_int;
+
+/// Its array holds matrices.
+pub const FERROKERN_FACTOR_DENSE: ferrokern_factor_kind = 0;
+/// Its array holds diagonals: `[n]` in place of `[n, n]`.
+pub const FERROKERN_FACTOR_DIAGONAL: ferrokern_factor_kind = 1;
+/// It is the identity, which takes no array and no arithmetic.
+pub const FERROKERN_FACTOR_IDENTITY: ferrokern_factor_kind = 2;
+
+/// How arrays make up a Kronecker operator.
+#[repr(C)]
+pub struct ferrokern_kronmult_structure {
+    /// `sizeof(ferrokern_kronmult_structure)`, so that later releases can add to it.
+    pub size: usize,
+    /// The number of factors, identities included.
+    pub count: usize,
+    /// The kind of each, or null if all are dense.
+    pub kinds: *const ferrokern_factor_kind,
+    /// The order of each. Only those of identities are read, and without any it may be null.
+    pub orders: *const usize,
+    /// Whether the operator is the Kronecker sum of the factors, which must be square, and not their product.
+    pub is_kronecker_sum: bool,
+}
+
 /// A batch whose tables have been checked and sorted. It can be run from any stream of its device.
 pub struct ferrokern_kronmult_plan(TablePlan);
 
 /// y = beta * y + alpha * (A1 x ... x Ad) * x, for `count` factors.
 ///
-/// A factor is `[m, n]` or `[batch, m, n]`, and x is `[N]` or `[batch, N]`. y is `[batch, M]`, or `[M]` for
-/// the sum of all items.
+/// A factor is `[batch.., m, n]` and x is `[batch.., N]`, and their batches are broadcast together. y is
+/// `[batch.., M]`, or `[M]` for the sum of all items.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_kronmult(
     device: *const ferrokern_device,
@@ -52,9 +81,29 @@ pub unsafe extern "C" fn ferrokern_kronmult(
     beta: f64,
     y: *const ferrokern_array,
 ) -> ferrokern_status {
+    let (size, kinds, orders) = (size_of::<ferrokern_kronmult_structure>(), null(), null());
+    let structure =
+        ferrokern_kronmult_structure { size, count, kinds, orders, is_kronecker_sum: false };
+    unsafe { ferrokern_kronmult_structured(device, stream, alpha, &structure, factors, x, beta, y) }
+}
+
+/// The same with identities or diagonal factors, or for a Kronecker sum. `factors` has an array for each
+/// factor that is no identity.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_kronmult_structured(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    alpha: f64,
+    structure: *const ferrokern_kronmult_structure,
+    factors: *const ferrokern_array,
+    x: *const ferrokern_array,
+    beta: f64,
+    y: *const ferrokern_array,
+) -> ferrokern_status {
     status_of(|| unsafe {
-        let kronmult =
-            Kronmult { scales: [alpha, beta].map(Value::Float), routing: Routing::default() };
+        let (structure, count) = ferrokern_kronmult_structure::read(structure)?;
+        let routing = Routing { structure, ..Routing::default() };
+        let kronmult = Kronmult { scales: [alpha, beta].map(Value::Float), routing };
         let factors =
             slice("factors", factors, count)?.iter().map(|factor| ("factor", &raw const *factor));
         run((device, stream), kronmult, factors.chain([("x", x)]), ("y", y))
@@ -95,6 +144,34 @@ pub unsafe extern "C" fn ferrokern_kronmult_plan_run(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_kronmult_plan_destroy(plan: *mut ferrokern_kronmult_plan) {
     unsafe { take_back(plan) }
+}
+
+impl ferrokern_kronmult_structure {
+    /// The structure, and how many arrays it takes.
+    unsafe fn read(given_as: *const Self) -> Result<(Structure, usize)> {
+        let size = *unsafe { given("structure", given_as.cast::<usize>()) }?;
+        if size != size_of::<Self>() {
+            let cause = format_args!("`structure` has the size {size}, not {}", size_of::<Self>());
+            return Err(Failure::invalid(cause));
+        }
+        let &Self { count, kinds, orders, is_kronecker_sum, .. } = unsafe { &*given_as };
+        let (mut structure, mut arrays) =
+            (Structure { is_sum: is_kronecker_sum, ..Structure::default() }, count);
+        let codes = if kinds.is_null() { &[] } else { unsafe { slice("kinds", kinds, count) }? };
+        for (position, &code) in codes.iter().enumerate() {
+            let kind = match code {
+                FERROKERN_FACTOR_DENSE => FactorKind::Dense,
+                FERROKERN_FACTOR_DIAGONAL => FactorKind::Diagonal,
+                FERROKERN_FACTOR_IDENTITY => {
+                    arrays -= 1;
+                    FactorKind::Identity(unsafe { slice("orders", orders, count) }?[position])
+                }
+                _ => return Err(unknown("kind of factor", code)),
+            };
+            structure.kinds.insert(position, kind);
+        }
+        Ok((structure, arrays))
+    }
 }
 
 impl ferrokern_kronmult_tables {

@@ -114,6 +114,20 @@ static void kronecker_products(void) {
     OK(kronmult, 1, factors, 2, &x, 10, &y);
     EXPECT(holds(y.data, VALUES(17, 13)));
 
+    /* I x diag(10, 100), and then their Kronecker sum. */
+    ferrokern_factor_kind kinds[] = {FERROKERN_FACTOR_IDENTITY, FERROKERN_FACTOR_DIAGONAL};
+    ferrokern_kronmult_structure structure = {sizeof structure, 2, kinds, (size_t[]){2, 0}, false};
+    ferrokern_array diagonal = array(SHAPE(2), VALUES(10, 100)), z = array(SHAPE(4), VALUES(0, 0, 0, 0));
+    OK(kronmult_structured, 1, &structure, &diagonal, &x, 0, &z);
+    EXPECT(holds(z.data, VALUES(10, 200, 30, 400)));
+    structure.is_kronecker_sum = true;
+    OK(kronmult_structured, 1, &structure, &diagonal, &x, 0, &z);
+    EXPECT(holds(z.data, VALUES(11, 202, 33, 404)));
+    kinds[0] = 7;
+    FAILS(INVALID_ARGUMENT, "kind of factor", kronmult_structured, 1, &structure, &diagonal, &x, 0, &z);
+    structure.size = 0;
+    FAILS(INVALID_ARGUMENT, "size 0", kronmult_structured, 1, &structure, &diagonal, &x, 0, &z);
+
     /* Column-major with a leading dimension of 3: the identity, and [[1, 2], [3, 4]]. */
     const void *eye = uploaded(VALUES(1, 0, NAN, 0, 1)), *a = uploaded(VALUES(1, 3, NAN, 2, 4));
     const double *inputs = uploaded(VALUES(1, 0, 0, 0, 1));

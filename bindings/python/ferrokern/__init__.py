@@ -5,7 +5,7 @@ from ._array import DeviceArray
 from ._devices import device, set_device, synchronize
 from ._elementwise import astype, axpby, copyto, divide, floor_divide, to_device, to_numpy
 from ._functions import *  # noqa: F403
-from ._kronmult import KronmultPlan, kronmult
+from ._kronmult import Diagonal, KronmultPlan, kronmult
 from ._linalg import LU, BatchError, det, inv, matmul, newton_inverse, slogdet, solve
 from ._native import Device, gpu_count
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
@@ -14,6 +14,7 @@ __all__ = [
     "BatchError",
     "Device",
     "DeviceArray",
+    "Diagonal",
     "KronmultPlan",
     "LU",
     "argmax",

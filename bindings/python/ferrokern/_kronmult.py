@@ -1,28 +1,49 @@
 """Batched Kronecker products."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any, final
 
 import numpy as np
 
 from . import _native
-from ._array import DeviceArray
+from ._array import DeviceArray, Host, empty
 from ._call import call
-from ._dtypes import rule_of
+from ._dtypes import Types, always, name_of, rule_of
+from ._libraries import library_of
 from ._linalg import require_output_for
 from ._operands import Array, as_array, require_no_mask
 
 Index = Any
 """A sequence of integers, or an array of them from any library: a row for each item."""
 
+Factor = Any
+"""An array, a `Diagonal`, or an int for the identity of that order."""
+
 _RULE = rule_of("kronmult")
+_AS_INDEX = always(Types("int64", "int64", "int64", "int64"))
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Diagonal:
+    """A diagonal factor of `kronmult`, by its entries: (n,), or (..., n) for a batch."""
+
+    entries: Array
+
+
+# The positions and orders of the identities, and the positions of the diagonal factors.
+_Kinds = tuple[tuple[tuple[int, int], ...], tuple[int, ...]]
+_ALL_DENSE: _Kinds = (), ()
+_STRUCTURED = {Diagonal, int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 
 
 def kronmult(
-    factors: Sequence[Array],
+    factors: Sequence[Factor],
     x: Array,
     *,
     sum: bool = False,
+    kronecker_sum: bool = False,
     factor_index: Sequence[Index | None] = (),
     input_index: Index | None = None,
     output_index: Index | None = None,
@@ -32,16 +53,22 @@ def kronmult(
 ) -> Array:
     """alpha * kron(*factors) @ x + beta * out, for each item of a batch.
 
-    A factor is (m, n), common to all items, or (batch, m, n). x is (N,) or (batch, N). With `sum`
-    all items add into one vector. An index makes its operand a table, of which item k uses row
-    `index[k]`; `factor_index` has one, or None, for each factor. Items with the same `output_index`
-    add up.
+    Vectors are rows: x is (..., N), so pass `x.T` for one that is (N, k). A factor is (..., m, n),
+    a `Diagonal`, or an int for the identity of that order. The leading axes are broadcast together.
+    With `sum` all items add into one vector. With `kronecker_sum` the operator is the sum over i
+    of the products of factor i with identities.
+
+    An index makes its operand a table, of which item k uses row `index[k]`; `factor_index` has
+    one, or None, for each factor. Items with the same `output_index` add up. A long index is
+    sorted far quicker if it lies on the GPU.
     """
-    routing = None
-    if sum or beta or len(factor_index) or not (input_index is output_index is out is None):
+    (arrays, kinds), routing = _split(factors), None
+    has_index = len(factor_index) or not (input_index is output_index is None)
+    if sum or beta or kronecker_sum or has_index or out is not None or kinds is not _ALL_DENSE:
         require_output_for(beta, out)
-        routing = _routing(sum, factor_index, input_index, output_index, out)
-    return call(_native.kronmult, _RULE, _operands(factors, x), out, routing, alpha, beta)[0]
+        indices = factor_index, input_index, output_index
+        routing = _routing((*kinds, kronecker_sum), sum, indices, out)
+    return call(_native.kronmult, _RULE, _operands(arrays, x), out, routing, alpha, beta)[0]
 
 
 class KronmultPlan:
@@ -49,23 +76,26 @@ class KronmultPlan:
 
     def __init__(
         self,
-        factors: Sequence[Array],
+        factors: Sequence[Factor],
         x: Array,
         *,
         sum: bool = False,
+        kronecker_sum: bool = False,
         factor_index: Sequence[Index | None] = (),
         input_index: Index | None = None,
         output_index: Index | None = None,
         out: Array | None = None,
     ) -> None:
-        routing = _routing(sum, factor_index, input_index, output_index, out)
+        arrays, self._kinds = _split(factors)
+        indices = factor_index, input_index, output_index
+        routing = _routing((*self._kinds, kronecker_sum), sum, indices, out)
         shape = None if out is None else out.shape
-        _, plan = call(_native.KronmultPlan, _RULE, _operands(factors, x), None, routing, shape)
+        _, plan = call(_native.KronmultPlan, _RULE, _operands(arrays, x), None, routing, shape)
         self._plan: _native.KronmultPlan = plan
 
     def __call__(
         self,
-        factors: Sequence[Array],
+        factors: Sequence[Factor],
         x: Array,
         *,
         out: Array | None = None,
@@ -74,7 +104,29 @@ class KronmultPlan:
     ) -> Array:
         """The product, for operands of the planned shapes and type."""
         require_output_for(beta, out)
-        return call(self._plan.run, _RULE, _operands(factors, x), out, alpha, beta)[0]
+        arrays, kinds = _split(factors)
+        if kinds != self._kinds:
+            raise ValueError("kronmult: the plan is for other identities or diagonal factors")
+        return call(self._plan.run, _RULE, _operands(arrays, x), out, alpha, beta)[0]
+
+
+def _split(factors: Sequence[Factor]) -> tuple[Sequence[Array], _Kinds]:
+    """The operands of the factors, and which factors are not dense."""
+    factors = tuple(factors)
+    if _STRUCTURED.isdisjoint(map(type, factors)):
+        return factors, _ALL_DENSE
+    operands, identities, diagonals = [], [], []
+    for position, factor in enumerate(factors):
+        if type(factor) is Diagonal:
+            diagonals.append(position)
+            operands.append(factor.entries)
+        elif type(factor) not in _STRUCTURED:
+            operands.append(factor)
+        elif factor < 0:
+            raise ValueError(f"kronmult: factor {position} is an identity of order {factor}")
+        else:
+            identities.append((position, int(factor)))
+    return operands, (tuple(identities), tuple(diagonals))
 
 
 def _operands(factors: Sequence[Array], x: Array) -> tuple[Array, ...]:
@@ -82,16 +134,25 @@ def _operands(factors: Sequence[Array], x: Array) -> tuple[Array, ...]:
 
 
 def _routing(
-    sums: bool, factors: Sequence[Index | None], x: Index | None, y: Index | None, out: Array | None
+    structure: tuple[Any, ...],
+    sums: bool,
+    indices: tuple[Sequence[Index | None], Index | None, Index | None],
+    out: Array | None,
 ) -> tuple[Any, ...]:
+    factors, x, y = indices
     if sums and (y is not None or (out is not None and len(out.shape) != 1)):
         raise ValueError("kronmult: `sum` gives a single vector")
-    return [*map(_rows, factors)], _rows(x), _rows(y), sums
+    return structure, [*map(_rows, factors)], _rows(x), _rows(y), sums
 
 
-def _rows(index: Index | None) -> list[int] | None:
+def _rows(index: Index | None) -> Host | _native.DenseArray | None:
     if index is None:
         return None
+    library = library_of(index)
+    if library and len(index.shape) == 1 and name_of(index.dtype) in ("int32", "int64"):
+        copy = empty(library.place(index)[0], "int64", index.shape)
+        call(_native.copy, _AS_INDEX, (index,), copy)
+        return copy._dense
     require_no_mask(index, 1)
     if isinstance(index, np.ndarray | DeviceArray) and index.dtype != object:
         rows = np.asarray(index)
@@ -104,4 +165,4 @@ def _rows(index: Index | None) -> list[int] | None:
         )
     if rows.min(initial=0) < 0:
         raise ValueError("kronmult: an index is negative")
-    return cast(list[int], rows.tolist())
+    return rows.astype(np.uintp)

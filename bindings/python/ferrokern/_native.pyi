@@ -4,8 +4,9 @@ from typing import Any, Self, final
 from typing_extensions import Buffer
 
 _Failures = list[tuple[int, str, bool]]
-_Index = list[int] | None
-_Routing = tuple[list[_Index], _Index, _Index, bool]
+_Index = Buffer | DenseArray | None
+_Structure = tuple[Sequence[tuple[int, int]], Sequence[int], bool]
+_Routing = tuple[_Structure, list[_Index], _Index, _Index, bool]
 
 @final
 class Device:

@@ -83,7 +83,7 @@ impl Device {
 /// The memory of a `DeviceArray`.
 #[pyclass(frozen, module = "ferrokern._native")]
 pub struct DenseArray {
-    array: DynArray,
+    pub array: DynArray,
     /// The device that holds it.
     #[pyo3(get)]
     device: Py<Device>,

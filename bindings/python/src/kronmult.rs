@@ -1,19 +1,48 @@
 //! Kronecker products.
 
-use ferrokern::dynamic::{self, Kronmult};
+use ferrokern::dynamic::{self, FactorKind, Kronmult, Structure};
+use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 
 use crate::call::{Number, Request, read, write};
+use crate::device::DenseArray;
 
-/// The fields of [`dynamic::Routing`], as a tuple.
+/// An index: a dense buffer of `u64`, or a device array of `i64`.
+struct Rows(dynamic::Rows);
+
+impl FromPyObject<'_, '_> for Rows {
+    type Error = PyErr;
+
+    fn extract(rows: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(match rows.cast::<DenseArray>() {
+            Ok(dense) => dynamic::Rows::OnDevice(dense.get().array.clone().into()),
+            Err(_) => dynamic::Rows::OnHost(PyBuffer::get(&rows)?.to_vec(rows.py())?),
+        }))
+    }
+}
+
+/// The fields of [`dynamic::Routing`], as a tuple. Its structure comes first: the positions and orders of
+/// the identities, the positions of the diagonal factors, and whether it is a Kronecker sum.
 pub struct Routing(dynamic::Routing);
 
 impl FromPyObject<'_, '_> for Routing {
     type Error = PyErr;
 
     fn extract(routing: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (factors, input, output, sums_all_items) = routing.extract()?;
-        Ok(Self(dynamic::Routing { factors, input, output, sums_all_items }))
+        let (structure, factors, input, output, sums_all_items): (_, Vec<_>, _, _, _) =
+            routing.extract()?;
+        let (identities, diagonals, is_sum): (Vec<(usize, usize)>, Vec<usize>, _) = structure;
+        let identities =
+            identities.into_iter().map(|(at, order)| (at, FactorKind::Identity(order)));
+        let kinds = diagonals.into_iter().map(|at| (at, FactorKind::Diagonal)).chain(identities);
+        let rows = |rows: Option<Rows>| rows.map(|rows| rows.0);
+        Ok(Self(dynamic::Routing {
+            structure: Structure { kinds: kinds.collect(), is_sum },
+            factors: factors.into_iter().map(rows).collect(),
+            input: rows(input),
+            output: rows(output),
+            sums_all_items,
+        }))
     }
 }
 

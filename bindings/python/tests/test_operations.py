@@ -143,6 +143,44 @@ def test_kronmult(arrays):
         assert_agrees(arrays.read(plan(own, own_x, alpha=alpha)), alpha * expected)
 
 
+def test_kronmult_broadcasts_and_takes_structured_factors(arrays):
+    a, d, x = random((2, 1, 3, 3)), random((4, 2)), random((1, 30))
+    factors, own_x = [arrays.make(a), 5, fk.Diagonal(arrays.make(d))], arrays.make(x)
+
+    def product(a, d):
+        return reduce(np.kron, [a, np.eye(5), np.diag(d)]) @ x[0]
+
+    def kronecker_sum(a, d):
+        return product(a, np.ones(2)) + x[0] + product(np.eye(3), d)
+
+    for is_sum, operator in [(False, product), (True, kronecker_sum)]:
+        y = np.array([[operator(matrix[0], entries) for entries in d] for matrix in a])
+        assert_agrees(arrays.read(fk.kronmult(factors, own_x, kronecker_sum=is_sum)), y)
+        plan = fk.KronmultPlan(factors, own_x, kronecker_sum=is_sum, sum=True)
+        assert_agrees(arrays.read(plan(factors, own_x)), y.sum((0, 1)))
+    with pytest.raises(ValueError, match="other identities"):
+        plan([5, factors[0], factors[2]], own_x)
+    with pytest.raises(ValueError, match="order -1"):
+        fk.kronmult([np.int64(-1)], own_x)
+
+
+def test_kronmult_takes_indices_where_they_lie(arrays):
+    a, x, rng = random((7, 3, 3)), random((9, 6)), np.random.default_rng(1)
+    blocks, inputs, outputs = (rng.integers(0, rows, 500) for rows in (7, 9, 300))
+    expected = np.zeros((outputs.max() + 1, 6))
+    np.add.at(expected, outputs, (x[inputs].reshape(-1, 2, 3) @ a[blocks].mT).reshape(-1, 6))
+    factors, own_x = [2, arrays.make(a)], arrays.make(x)
+    indices = {
+        "factor_index": [None, arrays.make(blocks.astype("int32"))],
+        "input_index": inputs,
+        "output_index": arrays.make(outputs),
+    }
+    assert_agrees(arrays.read(fk.kronmult(factors, own_x, **indices)), expected)
+    for bad, words in [(9, "row 9"), (-1, "negative|row -1")]:
+        with pytest.raises(ValueError, match=words):
+            fk.kronmult([6], own_x, input_index=arrays.make(np.array([0, bad])))
+
+
 def test_out_may_be_an_input(arrays):
     a = regular(40, 40)
     own, single = arrays.make(a), arrays.make(np.zeros(40, "float32"))
