@@ -1,4 +1,4 @@
-//! Fits GEMM's cost model to the times of plans, by Levenberg and Marquardt's least squares.
+//! Fits the cost models of GEMM and kronmult to the times of plans, by Levenberg and Marquardt's least squares.
 //!
 //! The unknowns are the logarithms of the costs, and the residuals those of predicted over measured times.
 //! A planner only has to rank the fast plans of one case. So those weigh most, an error that all plans of a
@@ -10,8 +10,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ferrokern::dynamic::Dtype;
-use ferrokern::internals::{CostedPlan, Datasheet, DenseProduct, GEMM_COSTS};
+use ferrokern::internals::{
+    CostedPlan, Datasheet, DenseKronmult, DenseProduct, GEMM_COSTS, KRONMULT_COSTS,
+};
 
+use crate::kronmult::MOST_PLANS;
 use crate::numbers;
 use crate::results::Results;
 
@@ -37,9 +40,6 @@ const SOFTNESS: f64 = 0.025;
 const LOSS_WEIGHT: f64 = 1.2;
 const CHANGE_WEIGHT: f64 = 0.03;
 
-const N: usize = GEMM_COSTS.len();
-type Logarithms = [f64; N];
-
 struct Sample {
     plan: CostedPlan,
     microseconds: f64,
@@ -49,7 +49,7 @@ struct Sample {
     weight: f64,
 }
 
-/// Prints the fitted costs, as `host/src/gemm/rates.rs` has them.
+/// Prints the fitted costs, as each family's `model.rs` has them.
 pub fn print(files: &[PathBuf]) -> Result<()> {
     let mut times = BTreeMap::<String, HashMap<String, f64>>::new();
     for file in files {
@@ -59,24 +59,33 @@ pub fn print(files: &[PathBuf]) -> Result<()> {
             times.entry(row.case).or_default().extend(row.plans);
         }
     }
-    let cases: Vec<_> = times.iter().filter_map(|(case, times)| samples(case, times)).collect();
-    ensure!(!cases.is_empty(), "no plan was timed: run the bench with --plans");
+    ensure!(!times.is_empty(), "no plan was timed: run the bench with --plans");
+    for (family, costs) in [("gemm/", GEMM_COSTS), ("kronmult/", KRONMULT_COSTS)] {
+        let own = times.iter().filter(|(case, _)| case.starts_with(family));
+        let cases: Vec<_> = own.filter_map(|(case, times)| samples(plans(case)?, times)).collect();
+        if !cases.is_empty() {
+            print_family(costs, &cases)?;
+        }
+    }
+    Ok(())
+}
 
-    let present = array::from_fn(|index| GEMM_COSTS[index].1.ln());
-    let fitted = least_squares(present, |logarithms| {
-        let (costs, mut residuals) = (logarithms.map(f64::exp), Vec::new());
+fn print_family(named: &[(&str, f64)], cases: &[Vec<Sample>]) -> Result<()> {
+    let present: Vec<_> = named.iter().map(|(_, cost)| cost.ln()).collect();
+    let costs = |logarithms: &[f64]| logarithms.iter().map(|of| of.exp()).collect::<Vec<_>>();
+    let fitted = costs(&least_squares(present.clone(), |logarithms| {
+        let (costs, mut residuals) = (costs(logarithms), Vec::new());
         cases.iter().for_each(|case| push_residuals(case, &costs, &mut residuals));
         residuals
-            .extend(logarithms.iter().zip(present).map(|(new, old)| CHANGE_WEIGHT * (new - old)));
+            .extend(logarithms.iter().zip(&present).map(|(new, old)| CHANGE_WEIGHT * (new - old)));
         residuals
-    });
-    let costs = fitted.map(f64::exp);
-    for ((name, _), cost) in GEMM_COSTS.iter().zip(costs) {
+    }));
+    for ((name, _), cost) in named.iter().zip(&fitted) {
         println!("{name} = {:?};", format!("{cost:.2e}").parse::<f64>()?);
     }
     let loss = |case: &Vec<Sample>| {
-        let chosen =
-            case.iter().min_by(|a, b| a.plan.cycles(&costs).total_cmp(&b.plan.cycles(&costs)));
+        let cycles = |sample: &Sample| (sample.plan.cycles)(&fitted);
+        let chosen = case.iter().min_by(|a, b| cycles(a).total_cmp(&cycles(b)));
         chosen.map_or(0.0, |chosen| chosen.loss.exp_m1())
     };
     let mean = 100.0 * cases.iter().map(loss).sum::<f64>() / cases.len() as f64;
@@ -87,23 +96,43 @@ pub fn print(files: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// The plans of a case that still exist and were timed, if there are any.
-fn samples(case: &str, times: &HashMap<String, f64>) -> Option<Vec<Sample>> {
-    let (dtype, shape) = case.strip_prefix("gemm/")?.split_once('/')?;
+/// The plans that the planner offers for a case today.
+fn plans(case: &str) -> Option<Vec<CostedPlan>> {
+    let [family, dtype, shape] = case.splitn(3, '/').collect::<Vec<_>>()[..] else { return None };
     let dtype = TYPES.into_iter().find(|own| own.to_string() == dtype)?;
-    let (sizes, layout) = (numbers(shape), shape.rsplit('/').next()?);
+    let (sizes, last) = (numbers(shape), shape.rsplit('/').next()?);
+    if family == "kronmult" {
+        let (&[count, rows @ columns, items] | &[count, rows, columns, items]) = &sizes[..] else {
+            return None;
+        };
+        let sizes = [count, rows, columns, items];
+        let product = DenseKronmult {
+            dtype,
+            sizes,
+            are_common: last == "common",
+            sums: last == "shared",
+            reads_y: last != "common",
+        };
+        return Some(product.plans(&CARD, SHARED_BYTES, MOST_PLANS));
+    }
     let product = DenseProduct {
         dtypes: [dtype, dtype, if dtype == Dtype::I8 { Dtype::I32 } else { dtype }],
         sizes: array::from_fn(|axis| sizes.get(axis).map_or(1, |&size| size as u64)),
-        transposed: [layout.starts_with('t'), layout.ends_with('t')],
+        transposed: [last.starts_with('t'), last.ends_with('t')],
     };
-    let plans = product.plans(&CARD, SHARED_BYTES).into_iter();
+    Some(product.plans(&CARD, SHARED_BYTES))
+}
+
+/// Those of a case's `plans` that were timed, if there are any.
+fn samples(plans: Vec<CostedPlan>, times: &HashMap<String, f64>) -> Option<Vec<Sample>> {
     let timed: Vec<_> =
-        plans.filter_map(|plan| Some((*times.get(&plan.description())?, plan))).collect();
+        plans.into_iter().filter_map(|plan| Some((*times.get(&plan.description)?, plan))).collect();
     let best = timed.iter().map(|(time, _)| *time).min_by(f64::total_cmp)?;
 
     // A kernel with hundreds of plans must not drown one with few.
-    let kernel = |plan: &CostedPlan| plan.description().split(' ').take(1).collect::<String>();
+    let kernel = |plan: &CostedPlan| {
+        plan.description.split(' ').filter(|word| word.contains('_')).collect::<String>()
+    };
     let mut counts = HashMap::<String, f64>::new();
     timed.iter().for_each(|(_, plan)| *counts.entry(kernel(plan)).or_default() += 1.0);
     let sample = |(microseconds, plan): (f64, CostedPlan)| {
@@ -116,9 +145,10 @@ fn samples(case: &str, times: &HashMap<String, f64>) -> Option<Vec<Sample>> {
     Some(samples)
 }
 
-fn push_residuals(case: &[Sample], costs: &[f64; N], residuals: &mut Vec<f64>) {
+fn push_residuals(case: &[Sample], costs: &[f64], residuals: &mut Vec<f64>) {
     let error = |sample: &Sample| {
-        let predicted = LAUNCH_MICROSECONDS + sample.plan.cycles(costs) / f64::from(CARD.megahertz);
+        let predicted =
+            LAUNCH_MICROSECONDS + (sample.plan.cycles)(costs) / f64::from(CARD.megahertz);
         (predicted / sample.microseconds).ln()
     };
     let errors: Vec<_> = case.iter().map(|sample| (sample, error(sample))).collect();
@@ -138,26 +168,29 @@ fn push_residuals(case: &[Sample], costs: &[f64; N], residuals: &mut Vec<f64>) {
     residuals.push(LOSS_WEIGHT * (loss * loss + 0.08 * loss + 1e-4).sqrt());
 }
 
-fn least_squares(mut x: Logarithms, residuals: impl Fn(&Logarithms) -> Vec<f64>) -> Logarithms {
+fn least_squares(mut x: Vec<f64>, residuals: impl Fn(&[f64]) -> Vec<f64>) -> Vec<f64> {
     const NUDGE: f64 = 1e-4;
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let mut damping = 0.05;
     for _ in 0..STEPS {
         let here = residuals(&x);
-        let slopes: [Vec<f64>; N] = array::from_fn(|index| {
-            let mut nudged = x;
+        let slope = |index: usize| -> Vec<f64> {
+            let mut nudged = x.clone();
             nudged[index] += NUDGE;
             residuals(&nudged)
                 .iter()
                 .zip(&here)
                 .map(|(there, here)| (there - here) / NUDGE)
                 .collect()
-        });
-        let normal = slopes.each_ref().map(|a| slopes.each_ref().map(|b| dot(a, b)));
-        let downhill = slopes.each_ref().map(|slope| -dot(slope, &here));
+        };
+        let slopes: Vec<_> = (0..x.len()).map(slope).collect();
+        let equation =
+            |a: &Vec<f64>| slopes.iter().map(|b| dot(a, b)).chain([-dot(a, &here)]).collect();
+        let normal_equations: Vec<_> = slopes.iter().map(equation).collect();
         for _ in 0..STEPS {
-            let step = solve_damped(normal, damping, downhill);
-            let next = array::from_fn(|index| x[index] + step[index].clamp(-1.0, 1.0));
+            let step = solve_damped(normal_equations.clone(), damping);
+            let next: Vec<_> =
+                x.iter().zip(step).map(|(x, step)| x + step.clamp(-1.0, 1.0)).collect();
             let there = residuals(&next);
             if dot(&there, &there) < dot(&here, &here) {
                 (x, damping) = (next, damping / 3.0);
@@ -169,15 +202,16 @@ fn least_squares(mut x: Logarithms, residuals: impl Fn(&Logarithms) -> Vec<f64>)
     x
 }
 
-/// Solves (A + `damping`·I)·x = b. The matrix is positive definite, so it needs no pivoting.
-fn solve_damped(mut a: [[f64; N]; N], damping: f64, mut b: [f64; N]) -> [f64; N] {
-    (0..N).for_each(|index| a[index][index] += damping);
-    for pivot in 0..N {
-        for row in (0..N).filter(|&row| row != pivot) {
-            let factor = a[row][pivot] / a[pivot][pivot];
-            a[row] = array::from_fn(|column| a[row][column] - factor * a[pivot][column]);
-            b[row] -= factor * b[pivot];
+/// Solves (A + `damping`·I)·x = b, given the `rows` of (A b). A is positive definite, so it needs no pivoting.
+fn solve_damped(mut rows: Vec<Vec<f64>>, damping: f64) -> Vec<f64> {
+    let n = rows.len();
+    (0..n).for_each(|index| rows[index][index] += damping);
+    for pivot in 0..n {
+        let pivot_row = rows[pivot].clone();
+        for row in (0..n).filter(|&row| row != pivot) {
+            let factor = rows[row][pivot] / pivot_row[pivot];
+            rows[row].iter_mut().zip(&pivot_row).for_each(|(own, of)| *own -= factor * of);
         }
     }
-    array::from_fn(|index| b[index] / a[index][index])
+    (0..n).map(|index| rows[index][n] / rows[index][index]).collect()
 }

@@ -1,8 +1,9 @@
 //! Kronecker products, beside one batched cuBLAS GEMM for each factor.
 
 use anyhow::{Result, bail};
+use ferrokern::internals::{self, Overrides};
 use ferrokern::reference::{Checked, Expected, Kronecker, Matrix};
-use ferrokern::{Array, Float, Kronmult, View};
+use ferrokern::{Array, Device, Float, Kronmult, View, ViewMut};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 
@@ -14,6 +15,9 @@ use crate::{Bench, Row, Work, numbers};
 const TABLE_FACTORS: usize = 256;
 const TABLE_INPUTS: usize = 4096;
 const ITEMS_PER_OUTPUT: usize = 64;
+
+/// The planner offers other plans without end.
+pub const MOST_PLANS: usize = 100;
 
 /// Factors larger than this are bound by arithmetic.
 const SMALL: usize = 16;
@@ -39,18 +43,19 @@ pub fn size_sweep() -> Vec<String> {
     (1..=6).flat_map(|d| (2..=10).map(move |n| case(d, n))).collect()
 }
 
-/// `dDnN` or `dDnROWSxCOLUMNS`, `bBATCH`, and the mode.
+/// `dDnN` or `dDnROWSxCOLUMNS`, `bBATCH`, and the mode. That of `plan` times the planning of an indexed product.
 pub fn measure<T: Float + Checked>(
     bench: &Bench,
     shape: &str,
     batch: &str,
     mode: &str,
 ) -> Result<Row> {
+    let times_planning = mode == "plan";
     let mode = match mode {
         "shared" => Mode::Shared,
         "distinct" => Mode::Distinct,
         "common" => Mode::Common,
-        "indexed" => Mode::Indexed,
+        "indexed" | "plan" => Mode::Indexed,
         _ => bail!("no such case"),
     };
     let case = match (&numbers(shape)[..], &numbers(batch)[..]) {
@@ -62,14 +67,14 @@ pub fn measure<T: Float + Checked>(
     let (factors, x) = (case.factors()?, case.x.view()?);
     let (mut y, mut peer_y) = (case.y.view()?.to_array()?, case.y.view()?.to_array()?);
 
+    let indices =
+        if mode == Mode::Indexed { case.upload_indices(&bench.device)? } else { Vec::new() };
     let mut call = Kronmult::new().beta(T::narrow(case.beta()));
-    if mode == Mode::Indexed {
-        call = call.input_index(&case.inputs).output_index(&case.outputs);
-        call = case
-            .factor_rows
-            .iter()
-            .enumerate()
-            .fold(call, |call, (factor, rows)| call.factor_index(factor, rows));
+    if let [factors @ .., inputs, outputs] = &indices[..] {
+        call = call.input_index_on_device(inputs.view()).output_index_on_device(outputs.view());
+        for (factor, rows) in factors.iter().enumerate() {
+            call = call.factor_index_on_device(factor, rows.view());
+        }
     }
     let mut plan = (mode == Mode::Indexed).then(|| call.plan(&factors, x, y.view())).transpose()?;
 
@@ -83,7 +88,10 @@ pub fn measure<T: Float + Checked>(
     let mut peer =
         cublas.map(|cublas| || products.iter().try_for_each(|product| cublas.gemm(product)));
 
-    let mut timed = || Ok(ours(&mut y)?);
+    let mut timed = || match times_planning {
+        true => Ok(drop(call.plan(&factors, x, y.view())?)),
+        false => Ok(ours(&mut y)?),
+    };
     let mut calls: Vec<Call> = vec![&mut timed];
     calls.extend(peer.as_mut().map(|call| call as Call));
     let times = bench.timer.medians(&mut calls)?;
@@ -103,11 +111,46 @@ pub fn measure<T: Float + Checked>(
             )?;
         }
     }
+    if mode != Mode::Indexed {
+        bench.timed_plans.replace(time_plans(bench, &call, (&factors, x), y.view_mut())?);
+    }
+    let work = if times_planning {
+        Work::Bytes(indices.len() * case.batch * size_of::<i64>())
+    } else {
+        case.work()?
+    };
     Ok(Row {
         microseconds: times[0],
-        work: case.work()?,
+        work,
         peer: times.get(1).map(|&time| ("cuBLAS per factor", time)),
     })
+}
+
+/// The description and the time of the chosen plan, and of other good ones.
+fn time_plans<T: Float>(
+    bench: &Bench,
+    call: &Kronmult<T>,
+    (factors, x): (&[View<'_, T>], View<'_, T>),
+    y: ViewMut<'_, T>,
+) -> Result<Vec<(String, f64)>> {
+    let (mut plans, mut best) = (Vec::<(String, f64)>::new(), f64::INFINITY);
+    for plan_rank in 0..bench.plans.min(MOST_PLANS) {
+        // A product is planned for the device of its y.
+        let device =
+            internals::with_overrides(&bench.device, Overrides { plan_rank, ..bench.overrides });
+        // SAFETY: it is y itself, which is borrowed exclusively, on the same stream.
+        let mut y =
+            unsafe { ViewMut::from_raw_parts(&device, y.address(), y.shape(), y.strides()) }?;
+        let mut plan = call.plan(factors, x, y.view())?;
+        let description = internals::describe_plan(&plan);
+        if plans.iter().all(|(known, _)| *known != description) {
+            let mut call = || Ok(plan.run(factors, x, y.view_mut())?);
+            let time = bench.timer.quickly(&mut call, 1.5 * best + 5.0)?;
+            best = best.min(time);
+            plans.push((description, time));
+        }
+    }
+    Ok(plans)
 }
 
 /// The peer's products, and the scratch arrays that they refer to.
@@ -158,6 +201,15 @@ impl<T: Float + Checked> Case<T> {
         let random = |shape: &[usize]| Random::new(&bench.device, shape);
         let (matrices, x, y) = (random(&matrices)?, random(&[x_rows, lens[1]])?, random(&y)?);
         Ok(Self { mode, d, shape: [m, n], batch, matrices, x, y, factor_rows, inputs, outputs })
+    }
+
+    /// Those of the factors, of x and of y.
+    fn upload_indices(&self, device: &Device) -> Result<Vec<Array<i64>>> {
+        let upload = |rows: &Vec<usize>| {
+            Ok(device
+                .upload(&rows.iter().map(|&row| row as i64).collect::<Vec<_>>(), [rows.len()])?)
+        };
+        self.factor_rows.iter().chain([&self.inputs, &self.outputs]).map(upload).collect()
     }
 
     fn beta(&self) -> f64 {

@@ -58,10 +58,10 @@ struct Arguments {
     /// How many to draw of each family
     #[arg(long, default_value_t = 100, requires = "draw")]
     count: usize,
-    /// Also time every legal plan of each GEMM, or the N that the planner thinks cheapest
+    /// Also time every legal plan of each GEMM, or the N that the planner thinks cheapest, and up to N good plans of each kronmult
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1000000", require_equals = true)]
     plans: Option<usize>,
-    /// Measure nothing, and fit GEMM's cost model to the plans in these files
+    /// Measure nothing, and fit the cost models to the plans in these files
     #[arg(long, value_name = "JSON", num_args = 1.., exclusive = true)]
     fit: Vec<PathBuf>,
     /// The most times to repeat a case
@@ -227,8 +227,9 @@ impl Bench {
         let overrides = Overrides { variant, ..Overrides::default() };
         let device = internals::with_overrides(&device, overrides);
         if arguments.plans.is_some() {
-            internals::compile(&device, "gemm_");
-            internals::compile(&device, "map_copy");
+            for family in ["gemm_", "kronmult_", "map_copy"] {
+                internals::compile(&device, family);
+            }
         }
         Ok(Self {
             cublas: (!arguments.no_peer).then(|| Cublas::new(&device)).transpose()?,
