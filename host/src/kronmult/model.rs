@@ -4,160 +4,160 @@ use crate::cost::model;
 
 model! {
     /// The start of a launch on the tensor cores.
-    start = 1820.0;
+    start = 1980.0;
     /// The share of a block's life that the card is not full at the end.
-    tail = 0.307;
+    tail = 0.297;
     /// A launch that joins partial sums.
-    join = 6440.0;
+    join = 5700.0;
     /// How many times longer than memory at its peak it takes over them.
-    partials = 2.02;
+    partials = 2.06;
     /// The same for what a pass reads.
-    memory = 0.953;
+    memory = 0.843;
     /// The same for what it writes.
-    write_memory = 1.22;
+    write_memory = 1.43;
     /// The same if it reads that first.
-    update_memory = 2.55;
+    update_memory = 2.34;
     /// The share of the shorter of work and memory that a block alone does not hide.
-    unhidden = 0.2;
+    unhidden = 0.374;
     /// The sectors that a row of a tile wastes.
-    straddling = 1.58;
+    straddling = 1.79;
 
     /// How many times longer than at their peak the tensor cores take.
-    tensor = 1.4;
+    tensor = 1.48;
     /// An instruction among many.
-    instruction = 0.181;
+    instruction = 0.177;
     /// A wavefront of shared memory.
-    wavefront = 0.114;
+    wavefront = 0.098;
     /// How many times more wavefronts an access to a fibre takes than one to a factor.
-    conflicts = 14.5;
+    conflicts = 18.8;
     /// The wavefronts of a plane of a pair of steps.
-    plane_wavefronts = 74.4;
+    plane_wavefronts = 44.6;
     /// A conversion between f32 and f64.
-    conversion = 1.31;
+    conversion = 1.84;
 
     /// The instructions of a task, apart from what follows.
-    per_task = 20.3;
+    per_task = 13.2;
     /// Those for every 16 of its fibres.
-    per_fibre = 18.8;
+    per_fibre = 23.9;
     /// Those for every 16 × 8 of its results.
-    per_result = 16.8;
+    per_result = 17.4;
     /// Those for each turn of its loop.
-    per_turn = 10.6;
+    per_turn = 7.76;
     /// Those for each load in that loop.
-    per_load = 0.0643;
+    per_load = 0.043;
     /// Those for each plane of a pair of steps.
-    per_plane = 35.0;
+    per_plane = 40.7;
     /// Those of a warp for each job.
-    per_job = 639.0;
+    per_job = 653.0;
     /// Those for each of its steps.
-    per_step = 124.0;
+    per_step = 173.0;
     /// Those that start a walk.
-    per_walk = 134.0;
+    per_walk = 115.0;
     /// Those for each turn of one that fetches.
-    per_fetch = 1.53;
+    per_fetch = 1.09;
     /// Those for each turn of one that updates.
-    per_update = 135.0;
+    per_update = 111.0;
     /// Those that fetch a fragment.
-    per_fragment = 29.3;
+    per_fragment = 42.8;
     /// Those for each wavefront of a running sum.
-    per_addition = 0.185;
+    per_addition = 0.147;
 
     /// What a warp that is alone takes for each cycle of the tensor cores at their peak.
-    lone_tensor = 0.2;
+    lone_tensor = 0.135;
     /// What it takes for an instruction of a step.
-    lone_instruction = 6.97;
+    lone_instruction = 6.68;
     /// What it takes besides for a turn of a task's loop.
-    lone_turn = 7.65;
+    lone_turn = 5.92;
     /// What it takes for any other instruction.
-    lone_move = 1.35;
+    lone_move = 1.16;
     /// The wait for a tile.
-    fetch_latency = 423.0;
+    fetch_latency = 370.0;
     /// What that grows by for each cache line.
-    arrival = 10.3;
+    arrival = 5.54;
     /// The wait for the factors of a new item.
-    refetch_latency = 1130.0;
+    refetch_latency = 2470.0;
     /// The wait in each turn of an update.
-    update_latency = 1010.0;
+    update_latency = 1310.0;
     /// The same if it only writes.
-    write_latency = 253.0;
+    write_latency = 258.0;
     /// A block, apart from its jobs.
-    block = 57.6;
+    block = 36.0;
 
     /// What a launch of two passes takes besides.
-    fused = 2350.0;
+    fused = 796.0;
     /// Its [tail](Self::tail), of the blocks of each pass.
-    fused_tail = 0.67;
+    fused_tail = 1.0;
     /// The wait for a ticket.
-    ticket = 5590.0;
+    ticket = 6580.0;
     /// The bytes of a ring, for each multiprocessor, of which L2 keeps half.
     kept = 200_000.0;
 
 
     /// The start and the tail of a launch for short vectors.
-    short_start = 4020.0;
+    short_start = 2520.0;
     /// A launch that joins partial sums.
-    short_join = 6960.0;
+    short_join = 8450.0;
     /// How many times longer than at its peak memory takes.
-    short_memory = 1.01;
+    short_memory = 0.805;
     /// An instruction among many.
-    short_instruction = 0.238;
+    short_instruction = 0.221;
     /// One of a warp that is alone.
-    short_lone = 5.18;
+    short_lone = 4.46;
     /// The wait for a bundle.
-    short_block = 1870.0;
+    short_block = 3350.0;
     /// A wavefront of shared memory in a step.
-    short_wavefront = 0.9;
+    short_wavefront = 0.675;
     /// One in a fetch.
-    short_copy = 5.31;
+    short_copy = 8.52;
     /// The instructions of a warp for each bundle.
-    short_per_warp = 12.9;
+    short_per_warp = 9.17;
     /// Those for each step.
-    short_per_step = 147.0;
+    short_per_step = 153.0;
     /// Those for each turn of a fetch.
-    short_per_fetch = 48.7;
+    short_per_fetch = 36.9;
     /// Those for each turn of a step.
-    short_per_turn = 49.2;
+    short_per_turn = 52.8;
     /// Those for each column of the factor in such a turn.
-    short_per_term = 22.4;
+    short_per_term = 30.8;
 
     /// The start and the tail of a launch of register tiles.
-    fma_start = 6050.0;
+    fma_start = 6150.0;
     /// A launch that joins partial sums.
-    fma_join = 12_600.0;
+    fma_join = 14_900.0;
     /// How many times longer than at its peak memory takes over the vectors that a pass reads.
-    fma_memory = 0.662;
+    fma_memory = 0.621;
     /// The same for those that it writes.
-    fma_write_memory = 0.854;
+    fma_write_memory = 1.23;
     /// The same if it reads them first.
-    fma_update_memory = 2.18;
+    fma_update_memory = 2.38;
     /// The same for the factors.
-    fma_factor_memory = 0.875;
+    fma_factor_memory = 0.983;
     /// The same for the outputs of a sum, which the teams of a block read and write once between them.
-    fma_sum_memory = 0.173;
+    fma_sum_memory = 0.135;
     /// The sectors that a row of a tile wastes.
-    fma_straddling = 1.18;
+    fma_straddling = 0.931;
     /// The share of the shorter of arithmetic and memory that a block alone does not hide.
-    fma_unhidden = 0.602;
+    fma_unhidden = 0.546;
     /// The share of the arithmetic that nothing hides.
-    fma_exposed = 0.248;
+    fma_exposed = 0.119;
     /// The wait of a block for a round.
-    fma_block = 365.0;
+    fma_block = 198.0;
     /// What that grows by for each step.
-    fma_step = 24.4;
+    fma_step = 28.4;
     /// The same for each instruction of a thread.
-    fma_lone = 4.93;
+    fma_lone = 4.48;
     /// An instruction of a thread, among many.
-    fma_instruction = 0.00868;
+    fma_instruction = 0.00898;
     /// The instructions of a thread for each tile.
-    fma_per_tile = 488.0;
+    fma_per_tile = 478.0;
     /// Those for each step.
-    fma_per_step = 58.4;
+    fma_per_step = 96.8;
     /// Those for each byte that it holds in a step.
-    fma_per_held = 0.317;
+    fma_per_held = 0.537;
     /// Those for each word of a factor that it loads.
-    fma_per_load = 0.0815;
+    fma_per_load = 0.0451;
     /// Those that move an element of a tile.
-    fma_per_move = 10.9;
+    fma_per_move = 9.04;
     /// Those that fetch an element of a factor.
-    fma_per_fetch = 16.7;
+    fma_per_fetch = 18.8;
 }
