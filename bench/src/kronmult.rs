@@ -89,7 +89,7 @@ pub fn measure<T: Float + Checked>(
         cublas.map(|cublas| || products.iter().try_for_each(|product| cublas.gemm(product)));
 
     let mut timed = || match times_planning {
-        true => Ok(drop(call.plan(&factors, x, y.view())?)),
+        true => Ok(call.plan(&factors, x, y.view()).map(drop)?),
         false => Ok(ours(&mut y)?),
     };
     let mut calls: Vec<Call> = vec![&mut timed];

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
 from typing_extensions import Buffer
 
 _Failures = list[tuple[int, str, bool]]
-_Index = Buffer | DenseArray | None
+_Index: TypeAlias = Buffer | DenseArray | None
 _Structure = tuple[Sequence[tuple[int, int]], Sequence[int], bool]
 _Routing = tuple[_Structure, list[_Index], _Index, _Index, bool]
 
