@@ -39,6 +39,7 @@ def test_exit_while_a_daemon_thread_is_in_a_call(call):
 def test_ctrl_c_ends_a_long_call_and_the_device_goes_on():
     script = """
 fk.newton_inverse(a, steps=1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
 start = time.monotonic()
 try:
