@@ -541,6 +541,13 @@ fn nor_does_it_on_the_tensor_cores() {
 
 /// The simulator faults if a block waits for one that has not started.
 #[test]
+fn one_factor_of_any_size() {
+    for shape in [[48, 48], [49, 47], [128, 128], [129, 127], [224, 224], [182, 255], [256, 200]] {
+        check::<f32>(&device(), &Case::new(&[shape], 3, Own));
+    }
+}
+
+#[test]
 fn two_passes_share_a_launch() {
     let cases = [
         Case::new(&[[12, 12], [9, 10], [13, 11], [16, 16], [4, 4]], 7, Own),

@@ -96,6 +96,7 @@ impl Divisor {
     /// The quotient and the remainder.
     pub fn div_rem(self, dividend: u32) -> (u32, u32) {
         let quotient = narrow_upper_product(2 * dividend, self.reciprocal);
+        debug_assert_eq!(quotient, dividend / self.value.max(1), "{dividend} by {self:?}");
         (quotient, dividend - quotient * self.value)
     }
 }

@@ -21,6 +21,10 @@ use crate::device::{Card, Grid};
 /// The sizes to aim at for a bundle, in bytes for each thread.
 const BYTES_PER_THREAD: [u32; 5] = [48, 72, 110, 160, 240];
 
+/// A longer side is better left to the tensor cores, or to GEMM. The elements of a factor must also stay
+/// within the range of a [`Divisor`].
+const MOST_SIDE: usize = 48;
+
 /// Room to skew the columns of a factor by, so that they start in different banks.
 const SKEW: u32 = 32;
 
@@ -45,6 +49,7 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     let longest = task.tile_rows().filter(|&len| len <= variant.threads as usize)? as u32;
     if !task.is_regular
         || task.outer * task.inner > 1
+        || task.factors.iter().any(|of| of.is_dense() && of.rows.max(of.columns) > MOST_SIDE)
         || !(1..=MAX_FACTORS).contains(&task.factors.len())
     {
         return None;

@@ -16,7 +16,7 @@ use super::stage::{Launch, Padded, Summation};
 use super::{OPERATION, mma, tables};
 use crate::array::Untyped;
 use crate::array::layout::{Layout, merge_axes};
-use crate::device::Buffer;
+use crate::device::{Buffer, Card};
 use crate::{Device, Error, Result};
 
 /// Items that go together if their operands are found by tables of offsets.
@@ -47,6 +47,9 @@ impl Work {
     ) -> Result<Self> {
         let grouping = Grouping::new(device, problem, indices)?;
         let (items, sums) = (problem.items(), grouping.sharing != Sharing::None);
+        // Each buffer is as large as any schedule needs, and their needs differ.
+        let shares = if is_sum || problem.is_nested() { 2 } else { 1 };
+        let card = Card { scratch_bytes: device.card().scratch_bytes / shares, ..*device.card() };
         let terms = |has_tables: bool, most_items: usize| {
             let term = |term: usize| {
                 let factor =
@@ -56,7 +59,7 @@ impl Work {
                     };
                 let factors = problem.factors.iter().enumerate().map(factor).collect();
                 Schedule::cached(
-                    device.card(),
+                    &card,
                     Request {
                         dtype,
                         factors,
