@@ -1,6 +1,7 @@
 //! The plans for cards other than the H100, on the simulator posing as each.
 
-use ferrokern::internals::{self, Datasheet};
+use ferrokern::dynamic::Dtype;
+use ferrokern::internals::{self, Datasheet, DenseProduct};
 use ferrokern::reference::Expected;
 use ferrokern::{Array, Device, Element, Gemm, Multiply, Newton, f16};
 
@@ -35,6 +36,24 @@ fn plan<T: Multiply<T>>(card: &Datasheet, n: usize) -> String {
     let device = internals::posing_as(card);
     let (a, c) = (square::<T>(&device, n), square::<T::Output>(&device, n));
     Gemm::new().explain(a.view(), a.view().t(), c.view()).unwrap()
+}
+
+#[test]
+fn a_long_product_of_few_rows_takes_little_scratch() {
+    let product = DenseProduct {
+        dtypes: [Dtype::F64; 3],
+        sizes: [8, 8, 1_600_000, 1],
+        transposed: [true, false],
+    };
+    for plan in product.plans(&H100, 227 << 10) {
+        let splits =
+            plan.description.split_once("split ").and_then(|(_, rest)| rest.split(' ').next());
+        assert!(
+            splits.is_none_or(|splits| splits.parse::<u32>().unwrap() <= 1024),
+            "{}",
+            plan.description
+        );
+    }
 }
 
 #[test]

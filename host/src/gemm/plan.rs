@@ -15,6 +15,9 @@ use super::stack::CACHE_LINE_BYTES;
 use crate::device::Card;
 use crate::memo::Memo;
 
+/// The smallest teams could take thousands of splits, each with its own scratch memory, and gain little.
+const MOST_SPLITS: u64 = 1024;
+
 /// Older drivers cannot compile a `wgmma` of `i8` with `u8`.
 const CUDA_WITH_MIXED_WARPGROUPS: (u32, u32) = (12, 4);
 
@@ -174,7 +177,7 @@ impl Product {
         let most = if self.may_use_scratch { 2 * u64::from(resident) } else { 0 };
         let halves = [0, 1, 2, 4, 6, 8].into_iter().filter(move |&halves| halves <= most);
         halves.filter_map(move |halves| {
-            let wanted = (halves * per_round / 2 / jobs).max(1);
+            let wanted = (halves * per_round / 2 / jobs).clamp(1, MOST_SPLITS);
             let depth = k.div_ceil(wanted).max(1).next_multiple_of(grain.into());
             let splits = k.div_ceil(depth).max(1);
             (std::mem::replace(&mut last, splits) != splits).then_some((splits, depth))
