@@ -37,8 +37,8 @@ const DISTANCES: [f64; 2] = [1.5, 1.3];
 pub enum Stay {
     /// The blocks fill the card this many times.
     Waves(u32),
-    /// Each takes this many jobs.
-    Rounds(u32),
+    /// Each takes one job.
+    OneJob,
 }
 
 #[derive(Clone)]
@@ -122,7 +122,7 @@ impl Tiling {
     pub fn blocks(&self, card: &Card, items: usize) -> usize {
         match self.stay {
             Stay::Waves(waves) => self.tiles(items).min(waves as usize * self.places(card)),
-            Stay::Rounds(rounds) => self.tiles(items).div_ceil(rounds as usize),
+            Stay::OneJob => self.tiles(items),
         }
     }
 
@@ -192,7 +192,7 @@ impl Display for Tiling {
 /// The best tiling and the cycles it takes, if any candidate can do the task.
 pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     let mut best: Option<(f64, Tiling)> = None;
-    let stays = [Stay::Waves(1), Stay::Waves(2), Stay::Waves(4), Stay::Waves(10), Stay::Rounds(1)];
+    let stays = [Stay::Waves(1), Stay::Waves(2), Stay::Waves(4), Stay::Waves(10), Stay::OneJob];
     let stays = &stays[..if task.sums { 3 } else { stays.len() }];
     for variant in variants(card, &[task]) {
         for_each_tiling(card, task, (variant, stays), &mut |tiling, demand| {
@@ -217,8 +217,8 @@ pub fn best_overlap(card: &Card, tasks: [&Task; 2]) -> Option<(f64, [Tiling; 2],
     let mut best: Option<(f64, [Tiling; 2], Overlap)> = None;
     for variant in variants(card, &tasks) {
         let [firsts, seconds] = tasks.map(|task| {
-            let (task, stays) =
-                (Task { is_regular: false, ..*task }, [1, 2, 4, 8].map(Stay::Rounds));
+            // Blocks that stay for longer need a longer ring.
+            let (task, stays) = (Task { is_regular: false, ..*task }, [Stay::OneJob]);
             let mut by_threads = BTreeMap::<u32, Vec<(f64, Tiling, Demand)>>::new();
             for_each_tiling(card, &task, (variant, &stays), &mut |tiling, demand| {
                 let cycles = cost::together(card, &H100, &[demand], None) * tiling.scatter(card);
@@ -364,9 +364,8 @@ fn for_each_tiling(
                 (tiling.buffers, tiling.has_running_sum) = (buffers, has_running_sum);
                 let by_registers = (variant.threads / tiling.threads).min(MOST_RESIDENT);
                 tiling.resident = by_registers.min(card.blocks_fitting(tiling.allot().bytes));
-                for &stay in
-                    stays.iter().filter(|_| tiling.resident > 0).collect::<ArrayVec<_, 8>>()
-                {
+                let fits = tiling.resident > 0;
+                for &stay in stays.iter().filter(|_| fits) {
                     tiling.stay = stay;
                     visit(&tiling, job.demand(card, task, &tiling));
                 }
