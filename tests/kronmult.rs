@@ -541,6 +541,11 @@ fn nor_does_it_on_the_tensor_cores() {
 
 /// The simulator faults if a block waits for one that has not started.
 #[test]
+fn a_long_index_on_the_host() {
+    check::<f64>(&device(), &Case::new(&[[2, 2]], 9000, Table(300)));
+}
+
+#[test]
 fn one_factor_of_any_size() {
     for shape in [[48, 48], [49, 47], [128, 128], [129, 127], [224, 224], [182, 255], [256, 200]] {
         check::<f32>(&device(), &Case::new(&[shape], 3, Own));

@@ -59,8 +59,8 @@ def kronmult(
     of the products of factor i with identities.
 
     An index makes its operand a table, of which item k uses row `index[k]`; `factor_index` has
-    one, or None, for each factor. Items with the same `output_index` add up. A long index is
-    sorted far quicker if it lies on the GPU.
+    one, or None, for each factor. Items with the same `output_index` add up. An index may
+    lie on the GPU.
     """
     (arrays, kinds), routing = _split(factors), None
     has_index = len(factor_index) or not (input_index is output_index is None)

@@ -79,14 +79,16 @@ impl Grouping {
     }
 }
 
-/// How many of the `rows` the `items` reach, and their order if any two reach the same. An index is sorted
-/// where it lies.
+/// How many of the `rows` the `items` reach, and their order if any two reach the same.
 fn sort(
     device: &Device,
     index: Index,
     [items, rows]: [usize; 2],
 ) -> Result<(usize, Option<Order>)> {
-    let Index::OnHost(index) = index else {
+    /// Up to about here, the host sorts an index sooner than the device's launches would.
+    const MOST_ON_HOST: usize = 1 << 13;
+
+    let (Index::OnHost(index), ..=MOST_ON_HOST) = (index, items) else {
         let keys = tables::upload(device, index)?;
         // SAFETY: each of these tables has an entry for each item, and the order names them all.
         unsafe {

@@ -156,8 +156,7 @@ impl<'a, T: Float> Kronmult<'a, T> {
         self
     }
 
-    /// [`output_index`](Self::output_index), for an index that lies on the operands' device. The items
-    /// are then sorted there, which is far quicker for a large batch.
+    /// [`output_index`](Self::output_index), for an index that lies on the operands' device.
     pub fn output_index_on_device(mut self, index: View<'a, i64>) -> Self {
         self.indices.output = Some(Index::OnDevice(index));
         self
