@@ -46,6 +46,11 @@ impl<T: Scalar> Matrix<T> {
         Self { corner: self.at(n - 1, 0u32), strides }
     }
 
+    /// The first `n` rows and columns, both in reverse. That turns an upper triangle into a lower one.
+    pub(crate) fn reversed(self, n: u32) -> Self {
+        self.upside_down(n).transposed().upside_down(n).transposed()
+    }
+
     /// Whether a kernel of this `size` should move a matrix of order `n` by vectors. It pays only for
     /// rows so short that a team's elements would fill no sector.
     pub(crate) fn moves_by_vectors(self, size: u32, n: u32) -> bool {

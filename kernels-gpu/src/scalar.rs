@@ -98,6 +98,15 @@ pub trait Field: Number + Div<Output = Self> + Neg<Output = Self> {
     fn from_real(value: Self::Real) -> Self;
     /// The distance from zero.
     fn magnitude(self) -> Self::Real;
+    /// The real part.
+    fn real(self) -> Self::Real;
+    /// The complex conjugate.
+    fn conjugate(self) -> Self;
+
+    /// NaN.
+    fn nan() -> Self {
+        Self::from_real(Real::nearest(f64::NAN))
+    }
 }
 
 /// A real floating-point type.
@@ -278,6 +287,14 @@ macro_rules! reals {
 
             fn magnitude(self) -> Self {
                 self.abs()
+            }
+
+            fn real(self) -> Self {
+                self
+            }
+
+            fn conjugate(self) -> Self {
+                self
             }
         }
 

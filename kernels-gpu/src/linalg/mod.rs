@@ -1,6 +1,9 @@
-//! Batched linear algebra: [`lu`] factors, [`triangular`] solves and [`newton`]'s iteration.
+//! Batched linear algebra: [`lu`] and [`cholesky`] factors, [`triangular`] solves and [`newton`]'s iteration.
 
 mod batches;
+pub mod cholesky;
+pub mod determinant;
+pub mod diagonal;
 pub mod lu;
 pub mod newton;
 mod reciprocal;
@@ -8,6 +11,7 @@ pub mod status;
 pub mod triangular;
 
 pub use batches::Batches;
+pub use reciprocal::Pivoting;
 
 use crate::block::Team;
 use crate::scalar::Dtype;

@@ -1,6 +1,19 @@
 //! Division by a pivot, with no branch and one reciprocal for any number of quotients.
 
-use crate::scalar::{Raw, Real};
+use crate::scalar::{Field, Raw, Real};
+
+/// A field whose numbers can be made ready to divide by.
+pub trait Pivoting: Field {
+    /// The division of any entry by this number.
+    fn divisor(self) -> impl Fn(Self) -> Self;
+}
+
+impl<T: Real> Pivoting for T {
+    fn divisor(self) -> impl Fn(Self) -> Self {
+        let reciprocal = Reciprocal::new(self);
+        move |entry| reciprocal.divide(entry)
+    }
+}
 
 /// A number that is ready to divide by.
 ///

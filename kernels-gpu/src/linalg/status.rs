@@ -6,6 +6,9 @@
 //! | negative | has a result that element growth has spoilt; the magnitude is the condition |
 //! | zero | is singular |
 //! | NaN | is not finite, or what came of it is not |
+//! | NaN with the payload m | has no result, because of its leading minor of order m |
+//!
+//! So the minimum over a batch tells whether any member has failed.
 
 /// Brings the condition of a regular member into (0, 1], where rounding or overflow left it outside.
 pub(super) fn regular(condition: f64) -> f64 {
@@ -15,4 +18,14 @@ pub(super) fn regular(condition: f64) -> f64 {
 /// Whether a member of this condition has a result, right or not.
 pub(super) fn has_result(condition: f64) -> bool {
     condition.abs() > 0.0
+}
+
+/// The status of a member that fails at the leading minor of this `order`.
+pub(super) fn failing_minor(order: u32) -> f64 {
+    f64::from_bits(f64::NAN.to_bits() | u64::from(order))
+}
+
+/// The order of the leading minor that a status names, if it does.
+pub fn minor(status: f64) -> Option<u32> {
+    Some(status.to_bits() as u32).filter(|&order| status.is_nan() && order > 0)
 }

@@ -25,6 +25,9 @@ use crate::kronmult::{
     Join, JoinParams, Pass, PassParams, Scale, ScaleParams, Short, ShortParams, Sort, SortParams,
     Table, TableParams,
 };
+use crate::linalg::cholesky::{Cholesky, CholeskyParams};
+use crate::linalg::determinant::{Determinant, DeterminantParams};
+use crate::linalg::diagonal::{Clear, ClearParams, Diagnose, DiagnoseParams};
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
 use crate::linalg::triangular::*;
@@ -270,6 +273,34 @@ crate::operations! {
     }
     DeterminantParams {
         lu_determinant<T in f32, f64> = Determinant<T>;
+    }
+    CholeskyParams {
+        cholesky_4<T in f32, f64> = by_panels!(Cholesky, T, size 4, width 4);
+        cholesky_8<T in f32, f64> = by_panels!(Cholesky, T, size 8, width 8);
+        cholesky_16<T in f32, f64> = by_panels!(Cholesky, T, size 16, width 8);
+        cholesky_32<T in f32, f64> = by_panels!(Cholesky, T, size 32, width 8);
+        cholesky_64<T in f32, f64> = by_panels!(Cholesky, T, size 64, width 8);
+        cholesky_96<T in f32, f64> = by_panels!(Cholesky, T, size 96, width 8);
+        cholesky_128<T in f32, f64> = by_panels!(Cholesky, T, size 128, width 8);
+        cholesky_160<T in f32, f64> = by_panels!(Cholesky, T, size 160, width 8);
+        cholesky_192<T in f32, f64> = by_panels!(Cholesky, T, size 192, width 8);
+        cholesky_224<T in f32, f64> = by_panels!(Cholesky, T, size 224, width 8);
+        cholesky_256<T in f32> = by_panels!(Cholesky, T, size 256, width 8);
+    }
+    SubstituteParams {
+        triangular_4<T in f32, f64> = by_panels!(Substitute, T, size 4, width 4);
+        triangular_8<T in f32, f64> = by_panels!(Substitute, T, size 8, width 8);
+        triangular_16<T in f32, f64> = by_panels!(Substitute, T, size 16, width 8);
+        triangular_32<T in f32, f64> = by_panels!(Substitute, T, size 32, width 8);
+        triangular_64<T in f32, f64> = by_panels!(Substitute, T, size 64, width 8);
+        triangular_96<T in f32, f64> = by_panels!(Substitute, T, size 96, width 16);
+        triangular_128<T in f32, f64> = by_panels!(Substitute, T, size 128, width 16);
+    }
+    DiagnoseParams {
+        triangular_diagnose<T in f32, f64> = Diagnose<T>;
+    }
+    ClearParams {
+        triangular_clear<T in f32, f64> = Clear<T>;
     }
     PassParams {
         kronmult_2_paired<T in f32, f64> = pass!(T, size 2, planes 4, lines 8, threads 896);

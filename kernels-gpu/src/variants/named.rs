@@ -52,6 +52,10 @@ macro_rules! trsv {
     ($t:ty, size $size:literal) => { Trsv<$t, $size> };
 }
 
+macro_rules! by_panels {
+    ($kernel:ident, $t:ty, size $size:literal, width $width:literal) => { $kernel<$t, $size, $width> };
+}
+
 macro_rules! pass {
     ($t:ty, size $size:literal, planes $planes:literal, lines $lines:literal, threads $threads:literal) => { Pass<$t, $size, $planes, $lines, $threads> };
 }

@@ -10,7 +10,6 @@
 //! - its [status](super::status).
 
 mod condition;
-mod determinant;
 mod eliminate;
 mod panel;
 mod permute;
@@ -20,7 +19,6 @@ mod rows;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
-pub use determinant::{Determinant, DeterminantParams};
 pub use eliminate::{Eliminate, FactorParams, InvertParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
 pub use permute::{Permute, PermuteParams, Rearrangement};
@@ -66,13 +64,12 @@ impl Factors {
 }
 
 /// L and U, in the order in which they solve a system.
-pub const TRIANGLES: [Triangle; 2] =
-    [Triangle { is_lower: true, is_unit: true }, Triangle { is_lower: false, is_unit: false }];
+pub const TRIANGLES: [Triangle; 2] = [Triangle { is_lower: true, is_unit: true }, Triangle::UPPER];
 
 /// Uᵀ and Lᵀ as halves of the transposed factors, in the order in which they solve the transposed
 /// system.
 pub const TRANSPOSED_TRIANGLES: [Triangle; 2] =
-    [Triangle { is_lower: true, is_unit: false }, Triangle { is_lower: false, is_unit: true }];
+    [Triangle::LOWER, Triangle { is_lower: false, is_unit: true }];
 
 /// Pivots up to this many times ‖A‖∞ are ordinary: the error bounds of LAPACK allow for them.
 const ORDINARY_GROWTH: u32 = 16;

@@ -11,7 +11,7 @@ use crate::index::{Axes, div_rem};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::status::has_result;
 use crate::linalg::{Batches, SWEEPERS};
-use crate::scalar::{Dtype, Field, Real};
+use crate::scalar::{Dtype, Field};
 
 /// What X is set to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
@@ -70,6 +70,6 @@ impl<T: Field> Kernel for Permute<T> {
             }
         };
         let has_inverse = has_result(params.factors.condition(factored).load());
-        target.store(if has_inverse { value } else { T::from_real(Real::nearest(f64::NAN)) });
+        target.store(if has_inverse { value } else { T::nan() });
     }
 }

@@ -1,13 +1,21 @@
-//! Triangular solves: [`Trsv`] for few right-hand sides, and [`Trsm`] for many.
+//! Triangular solves. [`Substitute`] solves and checks a system whose triangle fits on chip, in one launch.
+//! [`Trsv`], for few right-hand sides, and [`Trsm`], for many, work in place on the parts of larger ones.
 
+mod on_chip;
+mod packed;
 mod trsm;
 mod trsv;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use on_chip::{Substitute, SubstituteParams};
+pub(super) use packed::Packed;
 pub use trsm::{Trsm, TrsmParams};
 pub(super) use trsv::substitute;
 pub use trsv::{Trsv, TrsvParams};
+
+use crate::arch::computed_here;
+use crate::scalar::Field;
 
 /// The half of a square matrix that a substitution uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
@@ -17,4 +25,19 @@ pub struct Triangle {
     pub is_lower: bool,
     /// Whether its diagonal is ones, whatever the matrix holds there.
     pub is_unit: bool,
+}
+
+impl Triangle {
+    /// The lower half, with its diagonal.
+    pub const LOWER: Self = Self { is_lower: true, is_unit: false };
+    /// The upper half, with its diagonal.
+    pub const UPPER: Self = Self { is_lower: false, is_unit: false };
+}
+
+/// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
+/// path. A `Reciprocal` has no branch, so ptxas would load for many steps ahead and run out of registers.
+fn quotient<T: Field>(entry: T, pivot: T) -> T {
+    let is_zero = entry == T::ZERO;
+    let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
+    if is_zero { entry } else { quotient }
 }

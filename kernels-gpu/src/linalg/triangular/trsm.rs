@@ -5,8 +5,8 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::Triangle;
-use crate::arch::{Shared, commit_copies, computed_here, thread_index, wait_for_copies};
+use super::{Triangle, quotient};
+use crate::arch::{Shared, commit_copies, thread_index, wait_for_copies};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
@@ -60,8 +60,7 @@ impl<T: Field> Kernel for Trsm<T> {
             div_rem(block, params.matrices.columns[1].div_ceil(Self::THREADS.into()));
         let [mut matrix, mut x] = params.matrices.member::<T>(member);
         if !params.triangle.is_lower {
-            matrix = matrix.upside_down(n).transposed().upside_down(n).transposed();
-            x = x.upside_down(n);
+            (matrix, x) = (matrix.reversed(n), x.upside_down(n));
         }
         matrix.fetch(TEAM, (SIZE as u32, SIZE as u32), (n, n), Self::at);
         commit_copies();
@@ -95,12 +94,4 @@ impl<T: Field> Kernel for Trsm<T> {
             }
         }
     }
-}
-
-/// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
-/// path. A `Reciprocal` has no branch, so ptxas would load for many steps ahead and run out of registers.
-fn quotient<T: Field>(entry: T, pivot: T) -> T {
-    let is_zero = entry == T::ZERO;
-    let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
-    if is_zero { entry } else { quotient }
 }

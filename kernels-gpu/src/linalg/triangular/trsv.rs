@@ -12,9 +12,7 @@ use crate::arch::{Shared, WARP_SIZE, lane_index, opaque, shuffle};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
-use crate::linalg::reciprocal::Reciprocal;
-use crate::linalg::{Batches, TeamSpec};
-use crate::scalar::Real;
+use crate::linalg::{Batches, Pivoting, TeamSpec};
 
 /// Launch as the [`TeamSpec`] says, with each column of each member as a member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -35,11 +33,11 @@ impl Params for TrsvParams {
 /// Substitution for orders up to `SIZE`.
 pub struct Trsv<T, const SIZE: u32>(PhantomData<T>);
 
-impl<T: Real, const SIZE: u32> Trsv<T, SIZE> {
+impl<T: Pivoting, const SIZE: u32> Trsv<T, SIZE> {
     const BYTES: u32 = SIZE * size_of::<T>() as u32;
 }
 
-impl<T: Real, const SIZE: u32> Kernel for Trsv<T, SIZE> {
+impl<T: Pivoting, const SIZE: u32> Kernel for Trsv<T, SIZE> {
     type Params = TrsvParams;
     const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -92,7 +90,7 @@ impl<T: Real, const SIZE: u32> Kernel for Trsv<T, SIZE> {
 /// # Safety
 /// The whole team must reach this same call. `entry` must take any column below `n`, and `solved`
 /// must have room for `n` values that nothing else is using.
-pub unsafe fn substitute<T: Real, const GROUP: usize>(
+pub unsafe fn substitute<T: Pivoting, const GROUP: usize>(
     team: Team,
     n: u32,
     triangle: Triangle,
@@ -103,8 +101,8 @@ pub unsafe fn substitute<T: Real, const GROUP: usize>(
     let (row, lanes) = (team.rank(), team.lanes());
     let in_order = |turn: u32, len: u32| if triangle.is_lower { turn } else { len - 1 - turn };
     let is_needed = |k: u32| k.max(row) < n && if triangle.is_lower { k < row } else { k > row };
-    let diagonal = Reciprocal::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
-    let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
+    let over_diagonal = if triangle.is_unit || row >= n { T::ONE } else { entry(row) }.divisor();
+    let finished = |value| if triangle.is_unit { value } else { over_diagonal(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
         let groups = (n - first).min(lanes).div_ceil(GROUP as u32);

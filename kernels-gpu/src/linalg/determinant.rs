@@ -8,20 +8,27 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::Factors;
 use crate::arch::{FloatInstructions, Global, thread_index};
 use crate::kernel::{Kernel, Params};
+use crate::linalg::status::has_result;
+use crate::matrix::Matrix;
 use crate::scalar::{Dtype, Real, power_of_two};
 
 /// Launch with a thread for each member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct DeterminantParams {
-    /// The factors.
-    pub factors: Factors,
+    /// The order of the matrices.
+    pub n: u64,
+    /// A dense batch with U, or Cholesky's L, on each diagonal.
+    pub factors: u64,
+    /// LU's swaps, or zero for Cholesky's factors, whose diagonal counts twice.
+    pub pivots: u64,
+    /// Each member's [status](super::status).
+    pub statuses: u64,
     /// Members in the batch.
     pub len: u64,
-    /// Room for each determinant, or for its sign if the logarithms are wanted.
+    /// Room for each determinant, or for its sign if the logarithms are wanted, or zero.
     pub values: u64,
     /// Room for the logarithm of each determinant's magnitude, or zero.
     pub logarithms: u64,
@@ -45,20 +52,29 @@ impl<T: Real> Kernel for Determinant<T> {
         if member >= params.len {
             return;
         }
-        let (factors, mut fraction, mut exponent) = (&params.factors, 1.0, 0);
-        for row in 0..factors.n as u32 {
-            let (pivot, of_pivot) = split(factors.matrix::<T>(member).at(row, row).load().into());
-            let is_swapped = factors.pivot(member, row).load() != row + 1;
-            let (product, of_product) = split(fraction * if is_swapped { -pivot } else { pivot });
+        let (factor, mut fraction, mut exponent) =
+            (Matrix::<T>::dense(params.factors, params.n, member), 1.0, 0);
+        let swaps = Global::<u32>::new(params.pivots).offset((member * params.n) as i64);
+        for row in 0..params.n as u32 {
+            let (pivot, of_pivot) = split(factor.at(row, row).load().into());
+            let (pivot, of_pivot) = match params.pivots {
+                0 => (pivot * pivot, 2 * of_pivot),
+                _ if swaps.offset(row.into()).load() == row + 1 => (pivot, of_pivot),
+                _ => (-pivot, of_pivot),
+            };
+            let (product, of_product) = split(fraction * pivot);
             (fraction, exponent) = (product, exponent + of_pivot + of_product);
         }
-        let condition = factors.condition(member).load();
-        if condition == 0.0 || condition.is_nan() {
-            (fraction, exponent) = (condition, 0);
+        let status = Global::<f64>::new(params.statuses).offset(member as i64).load();
+        if !has_result(status) {
+            (fraction, exponent) = (status, 0);
         }
 
-        let write =
-            |address, value| Global::new(address).offset(member as i64).store(T::nearest(value));
+        let write = |address, value| {
+            if address != 0 {
+                Global::new(address).offset(member as i64).store(T::nearest(value));
+            }
+        };
         if params.logarithms == 0 {
             let exponent = exponent.clamp(-2 * (BIAS - 1), 2 * BIAS);
             write(
