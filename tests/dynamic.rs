@@ -1,6 +1,6 @@
 //! The run-time layer, where the tests of the command, C and Python cannot see it.
 
-use ferrokern::dynamic::{BinaryOp, Dtype, DynArray, Factors, Input, Operation, Value};
+use ferrokern::dynamic::{BinaryOp, Dtype, DynArray, Input, LuFactors, Operation, Value};
 use ferrokern::{Device, internals};
 
 use crate::support::{assert_refused, device, gpu};
@@ -16,7 +16,7 @@ fn values(array: &DynArray) -> Vec<f64> {
 #[test]
 fn a_log_determinant_takes_one_pass_over_the_factors() {
     let device = device();
-    let factors = Factors::new(&device, &diagonal(&device)).unwrap();
+    let factors = LuFactors::new(&device, &diagonal(&device)).unwrap();
     let (sign, kept) = factors.log_determinant().compute(&device, &[], Dtype::F64).unwrap();
     let (logarithm, ()) = kept.compute(&device, &[], Dtype::F64).unwrap();
     assert_eq!(values(&sign), [-1.0]);
@@ -29,7 +29,7 @@ fn arrays_of_two_devices_do_not_mix() {
     let (one, other) = (device(), Device::simulator());
     let inputs = [diagonal(&one), diagonal(&other)].concat();
     assert_refused(BinaryOp::Add.compute(&one, &inputs, Dtype::F64), &["different devices"]);
-    let factors = Factors::new(&one, &inputs[..1]).unwrap();
+    let factors = LuFactors::new(&one, &inputs[..1]).unwrap();
     assert_refused(factors.solve().compute(&one, &inputs[1..], Dtype::F64), &["different devices"]);
     assert_refused(factors.inverse().compute(&other, &[], Dtype::F64), &["different devices"]);
 }
@@ -43,7 +43,7 @@ fn factors_serve_any_stream_but_arrays_only_their_own() {
     let (at_home, away) = (diagonal(&home), diagonal(&guest));
     let both = [at_home.clone(), away.clone()].concat();
     assert_refused(BinaryOp::Add.compute(&home, &both, Dtype::F64), &["different streams"]);
-    let factors = Factors::new(&home, &away).unwrap();
+    let factors = LuFactors::new(&home, &away).unwrap();
     assert_refused(factors.solve().compute(&guest, &at_home, Dtype::F64), &["different streams"]);
     let (x, ()) = factors.solve().compute(&guest, &away, Dtype::F64).unwrap();
     assert_eq!(values(&x), [1.0, 0.0, 0.0, 1.0]);

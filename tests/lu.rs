@@ -4,7 +4,7 @@ use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
 use ferrokern::{Device, ErrorKind, Float, Inverse, Lu, Regularity, Solve, internals};
 use proptest::prelude::*;
 
-use crate::matrices::{Kind, identity};
+use crate::matrices::{Kind, identity, transposed};
 use crate::support::*;
 
 /// Inverts, factors and solves a batch with a member of each of `kinds`, by every route.
@@ -381,6 +381,46 @@ fn an_inverse_that_overflows_is_reported() {
         assert!(error.to_string().contains("member 0 is not finite"), "{error}");
         let ones = tiny.solve(tiny.view().select(1, 0).unwrap()).unwrap();
         assert_eq!(ones.to_vec().unwrap(), identity::<f32>(n)[..n]);
+    }
+}
+
+#[test]
+fn the_transposed_system() {
+    let (device, rng) = (device(), &mut rng(6));
+    for (n, columns) in [(1, 1), (7, 3), (33, 20), (131, 2)] {
+        let a = Placed::<f64>::random(&device, rng, &[n, n], Placing::Dense);
+        let b = Placed::random(&device, rng, &[2, n, columns], Placing::Scattered);
+        let x = a.view().lu().unwrap().solve_transposed(b.view()).unwrap().to_vec().unwrap();
+        for (b, x) in b.values.chunks(n * columns).zip(x.chunks(n * columns)) {
+            assert_close(
+                &[reference::solve_residual::<f64>(n, &transposed(n, &a.values), b, x)],
+                &[SCALED_RESIDUAL],
+                n,
+            );
+        }
+    }
+    let singular = device.zeros::<f64>([2, 2]).unwrap().lu().unwrap();
+    assert!(
+        singular.solve_transposed(&device.zeros([2]).unwrap()).unwrap().sum().unwrap().is_nan()
+    );
+}
+
+#[test]
+fn each_kind_of_failure_is_found_in_a_batch_that_is_screened_on_the_device() {
+    let (device, len) = (device(), 3000);
+    let good = [2.0, 1.0, 1.0, 2.0];
+    for odd in [good, [0.0; 4], [f64::NAN; 4], [1.0, 1.0, 1.0, 1.0 + f64::EPSILON]] {
+        let members = [good.repeat(len - 2), odd.to_vec(), good.to_vec()].concat();
+        let (a, mut x) =
+            (device.upload(&members, [len, 2, 2]).unwrap(), device.zeros([len, 2, 2]).unwrap());
+        let expected = if odd == good { vec![] } else { vec![len - 2] };
+        assert_eq!(
+            Inverse::new().run(a.view(), x.view_mut()).unwrap().failures().unwrap(),
+            expected
+        );
+        assert_eq!(a.cholesky().unwrap().report().failures().unwrap(), expected);
+        let newton = ferrokern::Newton::new().max_steps(12).run(a.view(), x.view_mut()).unwrap();
+        assert_eq!(newton.failures().unwrap(), expected);
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod arrays;
 mod cards;
+mod cholesky;
 mod command_line;
 mod device;
 mod dynamic;
@@ -20,5 +21,6 @@ mod python_functions;
 mod reduce;
 mod scale;
 mod support;
+mod triangular;
 mod variants;
 mod workload;

@@ -41,6 +41,22 @@ impl Kind {
         }
     }
 
+    /// A symmetric positive definite matrix that is hard in the same way.
+    pub fn make_definite<T: Checked>(self, rng: &mut SmallRng, n: usize) -> Vec<T> {
+        // A Gram matrix, or Hilbert's, that is shifted just enough to stay definite when it is rounded.
+        let (root, scale) = (self.make::<T>(rng, n), self.scale::<T>());
+        let entry = |row: usize, k: usize| root[row * n + k].widen() / scale;
+        let gram: Vec<f64> = (0..n * n)
+            .map(|at| match self {
+                Self::Hilbert => root[at].widen(),
+                _ => (0..n).map(|k| entry(at / n, k) * entry(at % n, k)).sum(),
+            })
+            .collect();
+        let shift = 64.0 * T::ROUNDOFF * gram.iter().step_by(n + 1).sum::<f64>();
+        let shifted = |at: usize| gram[at] + if at.is_multiple_of(n + 1) { shift } else { 0.0 };
+        (0..n * n).map(|at| T::narrow(shifted(at) * scale)).collect()
+    }
+
     pub fn make<T: Checked>(self, rng: &mut SmallRng, n: usize) -> Vec<T> {
         let noise = random::<f64>(rng, n * n);
         let mut order: Vec<usize> = (0..n).collect();
@@ -80,4 +96,18 @@ fn reflect(matrix: &[f64], normal: &[f64]) -> Vec<f64> {
 
 pub fn identity<T: Checked>(n: usize) -> Vec<T> {
     (0..n * n).map(|index| T::narrow(f64::from(index % (n + 1) == 0))).collect()
+}
+
+pub fn transposed<T: Copy>(n: usize, matrix: &[T]) -> Vec<T> {
+    (0..n * n).map(|at| matrix[at % n * n + at / n]).collect()
+}
+
+/// The matrix with `filler` wherever an element's row and column are not `kept`.
+pub fn masked<T: Copy>(
+    n: usize,
+    matrix: &[T],
+    filler: T,
+    kept: impl Fn(usize, usize) -> bool,
+) -> Vec<T> {
+    (0..n * n).map(|at| if kept(at / n, at % n) { matrix[at] } else { filler }).collect()
 }

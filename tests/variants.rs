@@ -3,7 +3,7 @@
 use ferrokern::internals;
 
 use crate::support::{device, for_each_variant};
-use crate::{elementwise, gemm, kronmult, lu, newton, reduce};
+use crate::{cholesky, elementwise, gemm, kronmult, lu, newton, reduce, triangular};
 
 /// A row makes a test that forces each variant of its family, and fails unless the check launched it.
 /// Only a row makes a family known.
@@ -19,6 +19,7 @@ macro_rules! families {
 }
 
 families! {
+    cholesky => cholesky::check_variant,
     gemm => gemm::check_variant,
     kernel => |device, _| internals::launch_empty(device).unwrap(),
     kronmult => kronmult::check_variant,
@@ -26,6 +27,7 @@ families! {
     map => elementwise::check_variant,
     newton => newton::check_variant,
     reduce => reduce::check_variant,
+    triangular => triangular::check_variant,
 }
 
 #[test]

@@ -25,7 +25,7 @@
 
 /// Has the tests compile and run the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/kronmult.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/kronmult.md"))]
 struct Manual;
 
 mod array;
@@ -56,8 +56,8 @@ pub use gemm::{Gemm, Multiply, Stores};
 pub use half::{bf16, f16};
 pub use kronmult::{Kronmult, KronmultPlan};
 pub use linalg::{
-    Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, Newton, NewtonOutcome,
-    NewtonReport, Regularity, Solve,
+    Cholesky, Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, Newton,
+    NewtonOutcome, NewtonReport, Regularity, Solve, TriangularSolve,
 };
 #[doc(inline)]
 pub use reduce::{Dot, Reduce};

@@ -1,12 +1,12 @@
-//! Inverses, solutions and LU factors.
+//! Inverses, solutions and factors in one call.
 
-use super::operation::{arrays, common_type, exactly, on_home_stream, run_at_home};
+use super::operation::{arrays, common_type, exactly};
 use super::output::Output;
-use super::{Assign, Dtype, DynArray, Input, Operation, Shape};
+use super::{Dtype, DynArray, Input, Operation, Shape};
 use crate::array::Untyped;
 use crate::linalg::solution_shape;
 use crate::{
-    ConditionReport, Device, Element, Error, Float, Lu, NewtonReport, Result, View, ViewMut,
+    ConditionReport, Element, Error, NewtonReport, Result, TriangularSolve, View, ViewMut,
 };
 
 /// Evaluates `body` with a name for the [`Float`] type of `dtype`.
@@ -27,7 +27,7 @@ macro_rules! with_float {
 }
 
 /// Has `compute` write a result of `T` for `out`, from views of the inputs.
-fn write<T: Element, R>(
+pub(super) fn write<T: Element, R>(
     operation: &str,
     (inputs, out): (&[Input], &DynArray),
     compute: impl FnOnce(&[View<'_, T>], ViewMut<'_, T>) -> Result<R>,
@@ -39,7 +39,7 @@ fn write<T: Element, R>(
     })
 }
 
-fn view<'a, T: Element>(operation: &str, array: &'a DynArray) -> Result<View<'a, T>> {
+pub(super) fn view<'a, T: Element>(operation: &str, array: &'a DynArray) -> Result<View<'a, T>> {
     match array.dtype() {
         // SAFETY: it is live and has this type.
         dtype if dtype == T::DTYPE => Ok(unsafe { array.untyped().typed() }),
@@ -47,7 +47,7 @@ fn view<'a, T: Element>(operation: &str, array: &'a DynArray) -> Result<View<'a,
     }
 }
 
-fn shape_of(array: &DynArray) -> Shape {
+pub(super) fn shape_of(array: &DynArray) -> Shape {
     array.shape().iter().copied().collect()
 }
 
@@ -70,9 +70,46 @@ impl Operation for Inverse {
     }
 }
 
-/// See [`crate::Solve`]. It takes A and B.
+/// See [`crate::Cholesky::factor_into`]. It takes A.
 #[derive(Clone, Copy, Debug)]
-pub struct Solve;
+pub struct Cholesky {
+    /// Whether it reads the upper triangle and writes Lᵀ.
+    pub is_upper: bool,
+}
+
+impl Operation for Cholesky {
+    type Report = ConditionReport;
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        exactly("cholesky", inputs).map(|[a]| shape_of(a))
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<ConditionReport> {
+        let [a] = exactly("cholesky", inputs)?;
+        with_float!("cholesky", a.dtype(), T => write::<T, _>("cholesky", (inputs, out), |a, l| {
+            let (a, l) = if self.is_upper { (a[0].t(), l.t()) } else { (a[0], l) };
+            crate::Cholesky::factor_into(a, l)
+        }))
+    }
+}
+
+/// The X of A·X = B, by what is known of A. It takes A and B.
+#[derive(Clone, Copy, Debug)]
+pub enum Solve {
+    /// See [`crate::Solve`].
+    General,
+    /// See [`crate::Solve::positive_definite`].
+    PositiveDefinite,
+    /// See [`TriangularSolve`].
+    Triangular {
+        /// Whether it is the lower half of A that counts.
+        is_lower: bool,
+        /// Whether its diagonal counts as ones.
+        is_unit: bool,
+        /// Whether the system is that of its transpose.
+        is_transposed: bool,
+    },
+}
 
 impl Operation for Solve {
     type Report = ConditionReport;
@@ -83,9 +120,17 @@ impl Operation for Solve {
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<ConditionReport> {
         let [a, _] = exactly("solve", inputs)?;
-        with_float!("solve", a.dtype(), T => {
-            write::<T, _>("solve", (inputs, out), |ab, x| crate::Solve::new().run(ab[0], ab[1], x))
-        })
+        with_float!("solve", a.dtype(), T => write::<T, _>("solve", (inputs, out), |ab, x| {
+            let Self::Triangular { is_lower, is_unit, is_transposed } = *self else {
+                let is_definite = matches!(self, Self::PositiveDefinite);
+                return crate::Solve::new().positive_definite(is_definite).run(ab[0], ab[1], x);
+            };
+            let half = match is_lower == is_transposed {
+                true => TriangularSolve::upper(),
+                false => TriangularSolve::lower(),
+            };
+            half.unit_diagonal(is_unit).run(if is_transposed { ab[0].t() } else { ab[0] }, ab[1], x)
+        }))
     }
 }
 
@@ -120,143 +165,5 @@ impl Operation for Newton {
                 views[1..].iter().copied().fold(newton, crate::Newton::start).run(views[0], x)
             })
         })
-    }
-}
-
-const LU: &str = "lu";
-
-/// An [`Lu`] of either type. Its methods give operations, which can run on any stream of its device.
-#[derive(Debug)]
-pub struct Factors {
-    home: Device,
-    shape: Shape,
-    lu: EitherLu,
-}
-
-#[derive(Debug)]
-enum EitherLu {
-    Single(Lu<f32>),
-    Double(Lu<f64>),
-}
-
-/// An operation on factors: `compute` is given the inputs and the output, lent to their stream.
-struct OnFactors<'a, R> {
-    factors: &'a Factors,
-    /// The last axes of the matrices that the result lacks, unless it is a solution.
-    lacks: Option<usize>,
-    compute: fn(&EitherLu, (&[Input], &DynArray)) -> Result<R>,
-}
-
-/// Makes an [`OnFactors`] from a closure that is generic over the type.
-macro_rules! on_factors {
-    ($factors:expr, $lacks:expr, |$lu:ident, $call:ident| $body:expr) => {
-        OnFactors {
-            factors: $factors,
-            lacks: $lacks,
-            compute: |either, $call| match either {
-                EitherLu::Single($lu) => $body,
-                EitherLu::Double($lu) => $body,
-            },
-        }
-    };
-}
-
-impl Factors {
-    /// Factors the one input, into memory that belongs to the stream of `home`.
-    pub fn new(home: &Device, inputs: &[Input]) -> Result<Self> {
-        fn factor<T: Float>(a: &DynArray) -> Result<Lu<T>> {
-            Lu::new(view(LU, a)?)
-        }
-        let [a] = exactly(LU, inputs)?;
-        let lu = on_home_stream(LU, [home, a.device()], || {
-            // SAFETY: the two streams are ordered around this closure.
-            let a = unsafe { a.lent_to(home) };
-            match a.dtype() {
-                Dtype::F32 => factor(&a).map(EitherLu::Single),
-                Dtype::F64 => factor(&a).map(EitherLu::Double),
-                other => Err(Error::unsupported(LU, other)),
-            }
-        })?;
-        Ok(Self { home: home.clone(), shape: shape_of(a), lu })
-    }
-
-    /// See [`Lu::report`].
-    pub fn report(&self) -> &ConditionReport {
-        match &self.lu {
-            EitherLu::Single(lu) => lu.report(),
-            EitherLu::Double(lu) => lu.report(),
-        }
-    }
-
-    /// See [`Lu::solve`]. It takes B.
-    pub fn solve(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, None, |lu, call| write(LU, call, |b, x| lu.solve_into(b[0], x)))
-    }
-
-    /// See [`Lu::inverse`].
-    pub fn inverse(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(0), |lu, call| write(LU, call, |_, x| lu.inverse_into(x)))
-    }
-
-    /// See [`Lu::determinant`].
-    pub fn determinant(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(2), |lu, call| deliver(lu.determinant()?.view(), call))
-    }
-
-    /// See [`Lu::log_determinant`]. It writes the signs, and keeps the logarithms.
-    pub fn log_determinant(&self) -> impl Operation<Report = Kept> {
-        on_factors!(self, Some(2), |lu, call| {
-            let both = lu.log_determinant()?;
-            deliver(both.sign.view(), call).map(|()| Kept(both.logarithm.into()))
-        })
-    }
-
-    /// See [`Lu::factors`].
-    pub fn packed(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(0), |lu, call| deliver(lu.factors(), call))
-    }
-
-    /// See [`Lu::pivots`].
-    pub fn pivots(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(1), |lu, call| deliver(lu.pivots(), call))
-    }
-}
-
-fn deliver<T: Element>(result: View<'_, T>, call: (&[Input], &DynArray)) -> Result<()> {
-    write(LU, call, |_, mut out| out.copy_from(result))
-}
-
-impl<R> Operation for OnFactors<'_, R> {
-    type Report = R;
-
-    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
-        let matrices = &self.factors.shape;
-        match self.lacks {
-            Some(axes) => Ok(matrices[..matrices.len() - axes].iter().copied().collect()),
-            None => exactly(LU, inputs).and_then(|[b]| solution_shape(matrices, b.shape())),
-        }
-    }
-
-    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<R> {
-        self.shape(inputs)?;
-        let Factors { home, lu, .. } = self.factors;
-        run_at_home(LU, home, (inputs, out), |inputs, out| (self.compute)(lu, (inputs, out)))
-    }
-}
-
-/// A further result of an operation. Running it copies that out, on any stream of its device.
-#[derive(Clone, Debug)]
-pub struct Kept(DynArray);
-
-impl Operation for Kept {
-    type Report = ();
-
-    fn shape(&self, _: &[Input]) -> Result<Shape> {
-        Ok(shape_of(&self.0))
-    }
-
-    fn run(&self, _: &[Input], out: &DynArray) -> Result<()> {
-        let result = [self.0.clone().into()];
-        run_at_home("copy", self.0.device(), (&[], out), |_, out| Assign.run(&result, out))
     }
 }

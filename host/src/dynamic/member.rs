@@ -11,7 +11,7 @@ use crate::{
 pub enum Verdict {
     /// It is regular, or it converged.
     Good,
-    /// An elimination found something else.
+    /// A factorisation or a substitution found something else.
     Irregular(Regularity),
     /// An iteration ran out of steps, or stalled.
     NotConverged,
@@ -30,6 +30,8 @@ pub struct Member {
     pub residual: f64,
     /// See [`Condition::reciprocal`].
     pub reciprocal_condition: f64,
+    /// See [`Condition::minor`].
+    pub minor: Option<usize>,
 }
 
 /// A report on a batch.
@@ -57,6 +59,9 @@ impl Report for NewtonReport {
     }
 
     fn bad(&self) -> Result<Vec<(usize, Member)>> {
+        if self.is_known_to_have_converged()? {
+            return Ok(Vec::new());
+        }
         let outcomes = self.members()?.into_iter().enumerate();
         let doubtful =
             outcomes.filter(|(_, outcome)| outcome.convergence != Convergence::Converged);
@@ -65,12 +70,12 @@ impl Report for NewtonReport {
     }
 }
 
-fn eliminated(Condition { regularity, reciprocal }: Condition) -> Member {
+fn eliminated(Condition { regularity, reciprocal, minor }: Condition) -> Member {
     let verdict = match regularity {
         Regularity::Regular => Verdict::Good,
         other => Verdict::Irregular(other),
     };
-    Member { verdict, steps: 0, residual: f64::NAN, reciprocal_condition: reciprocal }
+    Member { verdict, steps: 0, residual: f64::NAN, reciprocal_condition: reciprocal, minor }
 }
 
 fn iterated(NewtonOutcome { convergence, steps, residual, fallback }: NewtonOutcome) -> Member {
@@ -79,7 +84,7 @@ fn iterated(NewtonOutcome { convergence, steps, residual, fallback }: NewtonOutc
         Convergence::NotConverged => Verdict::NotConverged,
         Convergence::Diverged => Verdict::Diverged,
     };
-    let own = Member { verdict, steps, residual, reciprocal_condition: f64::NAN };
+    let own = Member { verdict, steps, residual, reciprocal_condition: f64::NAN, minor: None };
     Member { steps, residual, ..fallback.map_or(own, eliminated) }
 }
 
@@ -93,6 +98,9 @@ impl Display for Member {
                     f,
                     "is {how}: its reciprocal condition is {reciprocal_condition:.1e}"
                 );
+            }
+            Verdict::Irregular(how) if let Some(minor) = self.minor => {
+                return write!(f, "is {how}, from its leading minor of order {minor} on");
             }
             Verdict::Irregular(how) => return write!(f, "is {how}"),
             Verdict::NotConverged => "did not converge",

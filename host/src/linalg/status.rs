@@ -1,9 +1,16 @@
 //! What a factorisation found out about each member of a batch.
 
+use ferrokern_kernels::linalg::status;
 use ferrokern_kernels::scalar::Dtype;
 
 use crate::error::host_vec;
 use crate::{Array, Device, Error, ErrorKind, Float, Result};
+
+/// Reports on more members than this are screened on the device, before they are downloaded to look for failures.
+pub(super) const MOST_UNSCREENED: usize = 1024;
+
+/// A pivot of Cholesky's that is within this many ε of its entry in A may be nothing but rounding.
+const CANCELLED: f64 = 4.0;
 
 /// The condition of each matrix that was inverted or factored. It stays on the device until it is
 /// asked for.
@@ -13,7 +20,23 @@ pub struct ConditionReport {
     /// `None` for matrices of order 0, which are regular.
     conditions: Option<Array<f64>>,
     len: usize,
-    epsilon: f64,
+    judge: Judge,
+}
+
+/// What wrote a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    Elimination,
+    Cholesky,
+    Substitution,
+}
+
+/// Tells what a kernel means by a [`status`].
+#[derive(Clone, Copy, Debug)]
+struct Judge {
+    method: Method,
+    /// The least status of a regular member.
+    threshold: f64,
 }
 
 /// The condition of one member.
@@ -23,8 +46,12 @@ pub struct Condition {
     /// Whether its result can be used.
     pub regularity: Regularity,
     /// 1/(‖A‖∞·‖A⁻¹‖∞): zero if it is singular, NaN if it is not finite. For the factors of a
-    /// matrix that does not fit on chip it is an estimate, which errs toward being too high.
+    /// matrix that does not fit on chip it is an estimate, which errs toward being too high. For
+    /// [`Cholesky`](crate::Cholesky) it is only an upper bound, and for a triangular solve it is NaN unless it is zero.
     pub reciprocal: f64,
+    /// The order of the first leading minor that is not positive definite, or in a triangle is singular: the
+    /// `info` of LAPACK's `potrf` and `trtrs`.
+    pub minor: Option<usize>,
 }
 
 /// Whether a matrix has an inverse.
@@ -33,8 +60,8 @@ pub struct Condition {
 pub enum Regularity {
     /// It has.
     Regular,
-    /// It is singular to working precision: its reciprocal condition is below the type's ε. The
-    /// result is written as computed, and may have no right digit.
+    /// It is singular to working precision: its reciprocal condition is below the type's ε, or for
+    /// Cholesky's factor its bound is below 4ε. The result is written as computed, and may have no right digit.
     NearlySingular,
     /// A pivot is zero. The result is NaN.
     Singular,
@@ -44,6 +71,8 @@ pub enum Regularity {
     /// Its elements grew so much during the elimination that the result has lost a third of its digits
     /// or more, however small the condition number. The result is written as computed.
     Unstable,
+    /// It has no factor of Cholesky's: it is not positive definite, or not finite. The result is NaN.
+    NotPositiveDefinite,
 }
 
 impl std::fmt::Display for Regularity {
@@ -53,6 +82,7 @@ impl std::fmt::Display for Regularity {
             Self::NearlySingular => "singular to working precision",
             Self::Singular => "singular",
             Self::Unstable => "spoilt by element growth in its elimination",
+            Self::NotPositiveDefinite => "not positive definite",
             Self::NotFinite => "not finite, or overflows",
         })
     }
@@ -61,23 +91,28 @@ impl std::fmt::Display for Regularity {
 impl ConditionReport {
     /// Waits for the device, and returns each member's condition in the batch's row-major order.
     pub fn members(&self) -> Result<Vec<Condition>> {
-        Ok(self
-            .reciprocals()?
-            .into_iter()
-            .map(|reciprocal| judge(reciprocal, self.epsilon))
-            .collect())
+        Ok(self.statuses()?.into_iter().map(|status| self.judge.condition(status)).collect())
     }
 
-    /// Waits for the device, and returns the indices of the members that are not regular.
+    /// Waits for the device, and returns the indices of the members that are not regular. If there are none,
+    /// a large batch's report stays on the device.
     pub fn failures(&self) -> Result<Vec<usize>> {
-        if self.conditions.is_none() {
-            return Ok(Vec::new());
-        }
         Ok(self.irregular()?.map(|(index, _)| index).collect())
     }
 
-    /// Room for the conditions of a batch of order `n`, which a kernel must fill unless `n` is zero.
+    /// Room for the conditions of a batch of order `n`, which an elimination must fill unless `n` is zero.
     pub(super) fn unwritten<T: Float>(
+        device: &Device,
+        operation: &str,
+        batch: &[usize],
+        n: usize,
+    ) -> Result<Self> {
+        Self::unwritten_by::<T>(Method::Elimination, device, operation, batch, n)
+    }
+
+    /// The same for any `method`.
+    pub(super) fn unwritten_by<T: Float>(
+        method: Method,
         device: &Device,
         operation: &str,
         batch: &[usize],
@@ -85,7 +120,8 @@ impl ConditionReport {
     ) -> Result<Self> {
         let conditions = (n > 0).then(|| Array::unwritten(device, operation, batch)).transpose()?;
         let epsilon = if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        Ok(Self { conditions, len: batch.iter().product(), epsilon })
+        let threshold = if method == Method::Cholesky { CANCELLED * epsilon } else { epsilon };
+        Ok(Self { conditions, len: batch.iter().product(), judge: Judge { method, threshold } })
     }
 
     pub(super) fn address(&self) -> u64 {
@@ -94,9 +130,6 @@ impl ConditionReport {
 
     /// Waits for the device, and fails unless every member is regular.
     pub(super) fn require_regular(&self, operation: &str) -> Result<()> {
-        if self.conditions.is_none() {
-            return Ok(());
-        }
         let mut irregular = self.irregular()?;
         let Some((index, Condition { regularity, .. })) = irregular.next() else { return Ok(()) };
         let (failures, len) = (1 + irregular.count(), self.len);
@@ -107,14 +140,19 @@ impl ConditionReport {
 
     /// Waits for the device, and gives the members that are not regular, with their indices.
     pub(crate) fn irregular(&self) -> Result<impl Iterator<Item = (usize, Condition)>> {
-        let epsilon = self.epsilon;
-        let members = self.reciprocals()?.into_iter().enumerate();
+        let judge = self.judge;
+        let suspects = match &self.conditions {
+            Some(all) if self.len <= MOST_UNSCREENED || !judge.is_regular(all.min()?) => {
+                all.to_vec()?
+            }
+            _ => Vec::new(),
+        };
         let members =
-            members.filter(move |&(_, reciprocal)| reciprocal < epsilon || reciprocal.is_nan());
-        Ok(members.map(move |(index, reciprocal)| (index, judge(reciprocal, epsilon))))
+            suspects.into_iter().enumerate().filter(move |&(_, status)| !judge.is_regular(status));
+        Ok(members.map(move |(index, status)| (index, judge.condition(status))))
     }
 
-    fn reciprocals(&self) -> Result<Vec<f64>> {
+    fn statuses(&self) -> Result<Vec<f64>> {
         match &self.conditions {
             Some(conditions) => conditions.to_vec(),
             None => host_vec("download", 1.0, self.len),
@@ -122,14 +160,28 @@ impl ConditionReport {
     }
 }
 
-/// What a kernel means by the `reciprocal` that it wrote.
-fn judge(reciprocal: f64, epsilon: f64) -> Condition {
-    let regularity = match reciprocal {
-        0.0 => Regularity::Singular,
-        _ if reciprocal.is_nan() => Regularity::NotFinite,
-        ..0.0 => Regularity::Unstable,
-        _ if reciprocal < epsilon => Regularity::NearlySingular,
-        _ => Regularity::Regular,
-    };
-    Condition { regularity, reciprocal: reciprocal.abs() }
+impl Judge {
+    fn is_regular(self, status: f64) -> bool {
+        status >= self.threshold
+    }
+
+    fn condition(self, status: f64) -> Condition {
+        let minor = status::minor(status).map(|order| order as usize);
+        let regularity = match status {
+            _ if minor.is_some() && self.method == Method::Cholesky => {
+                Regularity::NotPositiveDefinite
+            }
+            _ if minor.is_some() || status == 0.0 => Regularity::Singular,
+            _ if status.is_nan() => Regularity::NotFinite,
+            ..0.0 => Regularity::Unstable,
+            _ if self.is_regular(status) => Regularity::Regular,
+            _ => Regularity::NearlySingular,
+        };
+        let reciprocal = match (regularity, self.method) {
+            (Regularity::Singular, _) => 0.0,
+            (Regularity::NotPositiveDefinite, _) | (_, Method::Substitution) => f64::NAN,
+            _ => status.abs(),
+        };
+        Condition { regularity, reciprocal, minor }
+    }
 }

@@ -47,6 +47,14 @@ pub fn factor_residual<T: Checked>(n: usize, a: &[f64], factors: &[f64], pivots:
     ratio(error, norm([n, n], |row, column| a[row * n + column])) / n.max(1) as f64 / T::ROUNDOFF
 }
 
+/// ‖L·Lᵀ − A‖₁ / (n·‖A‖₁·u), as `pot01` has it. Both matrices count whole.
+pub fn cholesky_residual<T: Checked>(n: usize, a: &[f64], l: &[f64]) -> f64 {
+    let error = norm([n, n], |row, column| {
+        difference(a[row * n + column], (0..n).map(|k| (l[row * n + k], l[column * n + k])))
+    });
+    ratio(error, norm([n, n], |row, column| a[row * n + column])) / n.max(1) as f64 / T::ROUNDOFF
+}
+
 /// The greatest ‖b − A·x‖₁ / (‖A‖₁·‖x‖₁·u) over the columns, as `get02` has it.
 pub fn solve_residual<T: Checked>(n: usize, a: &[f64], b: &[f64], x: &[f64]) -> f64 {
     let (columns, of_a) = (b.len() / n.max(1), norm([n, n], |row, column| a[row * n + column]));
@@ -102,8 +110,9 @@ mod tests {
                 factor_residual::<f64>(2, &a, &[2.0, 4.0, 0.5 * scale, 1.0], &[2, 2]),
                 solve_residual::<f64>(2, &a, &[4.0, 6.0], &[1.0, scale]),
                 inverse_residual::<f64>(2, &a, &[-2.0 * scale, 1.5, 1.0, -0.5]),
+                cholesky_residual::<f64>(2, &[4.0, 2.0, 2.0, 5.0], &[2.0, 0.0, scale, 2.0]),
             ];
-            assert_eq!(residuals.map(|residual| residual <= SCALED_RESIDUAL.allowed), [passes; 3]);
+            assert_eq!(residuals.map(|residual| residual <= SCALED_RESIDUAL.allowed), [passes; 4]);
         }
     }
 }

@@ -10,7 +10,8 @@ mod lu;
 pub use inverse::{inverse, newton_converges, residual};
 pub use kronmult::{Kronecker, Matrix};
 pub use lu::{
-    SCALED_RESIDUAL, factor_residual, inverse_residual, pivots_and_determinant, solve_residual,
+    SCALED_RESIDUAL, cholesky_residual, factor_residual, inverse_residual, pivots_and_determinant,
+    solve_residual,
 };
 use twofloat::TwoFloat;
 

@@ -6,7 +6,7 @@ use super::Lu;
 use crate::linalg::launch::{batches, launch_teams, smallest_holding};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, Cholesky, ConditionReport, Float, Result, Strided, View, ViewMut};
 
 /// The kernel that factors a member solves for one column after another. More than this many are
 /// better spread over the card, from stored factors.
@@ -62,12 +62,20 @@ impl Inverse {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 #[must_use]
-pub struct Solve {}
+pub struct Solve {
+    is_positive_definite: bool,
+}
 
 impl Solve {
     /// The solution, with a report of each member's condition.
     pub fn new() -> Self {
-        Self {}
+        Self::default()
+    }
+
+    /// Sets whether A is taken to be symmetric and positive definite. It is then solved, and reported on, as
+    /// by [`Cholesky`], from its lower triangle.
+    pub fn positive_definite(self, is_positive_definite: bool) -> Self {
+        Self { is_positive_definite }
     }
 
     /// Queues the solution into `x`.
@@ -81,6 +89,9 @@ impl Solve {
         let (device, (batch, n)) = (a.device(), square("solve", a.shape())?);
         let (systems, [_, columns], _) = x.layout().matrices();
         let is_fused = n > 0 && columns <= MOST_FUSED_COLUMNS && systems.shape() == batch;
+        if self.is_positive_definite {
+            return Cholesky::solve_once(a, b, x, is_fused);
+        }
         let Some(variant) = smallest_holding::<FactorParams, T>(device, n).filter(|_| is_fused)
         else {
             return device.rehearsing(|| {

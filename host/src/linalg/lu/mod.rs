@@ -4,9 +4,9 @@ mod assessment;
 mod blocked;
 mod direct;
 
+use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    DeterminantParams, FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES,
-    TRIANGLES,
+    FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES, TRIANGLES,
 };
 
 use assessment::Assessment;
@@ -98,6 +98,16 @@ impl<T: Float> Lu<T> {
     /// Queues the solution of A·X = `b` into `x`.
     pub fn solve_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
         Factorization::solve_into(self, b, x)
+    }
+
+    /// The X of Aᵀ·X = `b`, in a new array.
+    pub fn solve_transposed<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        Transposed(self).solve(b.into())
+    }
+
+    /// Queues the solution of Aᵀ·X = `b` into `x`. It takes a copy of X's size.
+    pub fn solve_transposed_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
+        Transposed(self).solve_into(b, x)
     }
 
     /// The inverse of each member, in a new array. The report does not tell whether one overflows.
@@ -198,8 +208,13 @@ impl<T: Float> Lu<T> {
             return self.device().full(T::UNITY, self.batch());
         }
         Array::written_by(self.device(), OPERATION, self.batch(), |values| {
+            let Factors { n, matrices: factors, pivots, conditions: statuses, .. } =
+                self.addresses();
             let params = DeterminantParams {
-                factors: self.addresses(),
+                n,
+                factors,
+                pivots,
+                statuses,
                 len: values.len() as u64,
                 values: values.address(),
                 logarithms: logarithms.map_or(0, |logarithms| logarithms.address()),
@@ -236,5 +251,20 @@ impl<T: Float> Factorization<T> for Lu<T> {
     fn substitute(&self, packed: View<'_, T>, b: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<()> {
         self.rearrange(Rearrangement::Permuted, Some(b), x.view_mut())?;
         substitute(packed, &TRIANGLES, x)
+    }
+}
+
+/// Aᵀ = Uᵀ·Lᵀ·P.
+struct Transposed<'a, T: Float>(&'a Lu<T>);
+
+impl<T: Float> Factorization<T> for Transposed<'_, T> {
+    fn packed(&self) -> View<'_, T> {
+        self.0.factors().t()
+    }
+
+    fn substitute(&self, packed: View<'_, T>, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
+        let mut permuted = b.to_array()?;
+        substitute(packed, &TRANSPOSED_TRIANGLES, permuted.view_mut())?;
+        self.0.rearrange(Rearrangement::Unpermuted, Some(permuted.view()), x)
     }
 }

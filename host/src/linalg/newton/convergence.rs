@@ -1,10 +1,13 @@
 //! What Newton's iteration made of each member of a batch.
 
+use std::mem::offset_of;
+
 use ferrokern_kernels::linalg::newton::{Progress, Verdict};
 
 use crate::device::Buffer;
 use crate::error::host_vec;
-use crate::{Condition, ConditionReport, Device, Error, Regularity, Result};
+use crate::linalg::status::MOST_UNSCREENED;
+use crate::{Condition, ConditionReport, Device, Error, Regularity, Result, View};
 
 /// The outcome of [`Newton::run`](crate::Newton::run). It stays on the device until it is asked for.
 #[derive(Debug)]
@@ -53,7 +56,6 @@ struct Record {
 }
 
 const _: () = {
-    use std::mem::offset_of;
     assert!(size_of::<Record>() == size_of::<Progress>());
     assert!(offset_of!(Record, steps) == offset_of!(Progress, steps));
     assert!(offset_of!(Record, verdict) == offset_of!(Progress, verdict));
@@ -82,7 +84,7 @@ impl NewtonReport {
     /// Waits for the iteration, and returns the indices of the members whose result is not an
     /// inverse: they did not converge, and no fallback found them regular.
     pub fn failures(&self) -> Result<Vec<usize>> {
-        if self.address() == 0 {
+        if self.is_known_to_have_converged()? {
             return Ok(Vec::new());
         }
         let has_failed = |member: &NewtonOutcome| match member.fallback {
@@ -91,6 +93,22 @@ impl NewtonReport {
         };
         let members = self.members()?.into_iter().enumerate();
         Ok(members.filter(|(_, member)| has_failed(member)).map(|(index, _)| index).collect())
+    }
+
+    /// Whether it can tell, without downloading the records, that every member has converged.
+    pub(crate) fn is_known_to_have_converged(&self) -> Result<bool> {
+        if self.address() == 0 || self.len <= MOST_UNSCREENED {
+            return Ok(self.address() == 0);
+        }
+        let first = self.address() + offset_of!(Record, verdict) as u64;
+        let stride = (size_of::<Record>() / size_of::<i32>()) as isize;
+        // SAFETY: the buffer holds `len` records, which are only read from now on.
+        let verdicts = unsafe {
+            View::<i32>::from_raw_parts(self.records.device(), first, &[self.len], &[stride])
+        }?;
+        // Of these small numbers, only ones multiply to one.
+        const { assert!(Verdict::Converged as u32 == 1) }
+        Ok(verdicts.product()? == 1)
     }
 
     /// Room for the records of `len` members, which a kernel must fill.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ferrokern_kernels::linalg::triangular::{Triangle, TrsmParams, TrsvParams};
 
-use super::launch::{batches, launch_teams, nearest};
+use crate::linalg::launch::{batches, launch_teams, nearest};
 use crate::{Float, Gemm, Result, View, ViewMut};
 
 /// From this many right-hand sides on, a thread for each beats a team for each.

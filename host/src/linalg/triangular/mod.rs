@@ -1,0 +1,175 @@
+//! Triangular systems.
+
+mod halves;
+
+use ferrokern_kernels::arch::WARP_SIZE;
+use ferrokern_kernels::index::WideDivisor;
+use ferrokern_kernels::linalg::diagonal::{ClearParams, DiagnoseParams, Role};
+use ferrokern_kernels::linalg::triangular::{SubstituteParams, Triangle};
+
+pub(super) use halves::{halve, part, substitute, subtract_product};
+
+use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
+use super::shapes::{as_systems, solution_shape, square};
+use super::status::Method;
+use crate::array::layout::{Layout, Shape, merge_axes};
+use crate::storage::Storage;
+use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+
+const OPERATION: &str = "solve";
+
+/// Solves A·X = B for a triangular A, with the shapes of [`Solve`](crate::Solve).
+///
+/// The other half of A has no bearing. To solve with Aᵀ, pass `a.t()` and name the opposite half. The
+/// report is about the diagonal alone: a member is singular if that holds a zero, and not finite if it
+/// holds a NaN or an infinity. The solution of either is NaN.
+///
+/// ```
+/// # let device = ferrokern::Device::simulator();
+/// let a = device.upload::<f64>(&[2.0, 9.0, 1.0, 4.0], [2, 2])?;
+/// let (b, mut x) = (device.upload(&[2.0, 9.0], [2])?, device.zeros([2])?);
+/// let report = ferrokern::TriangularSolve::lower().run(a.view(), b.view(), x.view_mut())?;
+/// assert!(report.failures()?.is_empty());
+/// assert_eq!(x.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct TriangularSolve {
+    triangle: Triangle,
+}
+
+impl TriangularSolve {
+    /// With the diagonal and what is below it.
+    pub fn lower() -> Self {
+        Self { triangle: Triangle::LOWER }
+    }
+
+    /// With the diagonal and what is above it.
+    pub fn upper() -> Self {
+        Self { triangle: Triangle::UPPER }
+    }
+
+    /// Sets whether the diagonal counts as ones, whatever A holds there.
+    pub fn unit_diagonal(self, is_unit: bool) -> Self {
+        Self { triangle: Triangle { is_unit, ..self.triangle } }
+    }
+
+    /// Queues the solution into `x`. The report has a member for each of A's.
+    pub fn run<T: Float>(
+        &self,
+        a: View<'_, T>,
+        b: View<'_, T>,
+        x: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
+        let (b, mut x) = as_systems(a, b, x)?;
+        let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
+        let report =
+            ConditionReport::unwritten_by::<T>(Method::Substitution, device, OPERATION, batch, n)?;
+        if a.is_empty() {
+            return Ok(report);
+        }
+        let (systems, ..) = x.layout().matrices();
+        let shape: Shape = systems.shape().iter().copied().chain([n, n]).collect();
+        let (matrices, triangle) = (a.broadcast(shape)?, self.triangle);
+        let is_on_chip = smallest_holding::<SubstituteParams, T>(device, n).is_some();
+        if is_on_chip && systems.shape() == batch && !x.is_empty() {
+            solve(matrices, triangle, Some(b), x, Some(&report))?;
+            return Ok(report);
+        }
+        device.rehearsing(|| {
+            diagnose(
+                [a; 2],
+                if triangle.is_unit { Role::UnitSystem } else { Role::System },
+                &report,
+            )?;
+            if !x.is_empty() {
+                solve(matrices, triangle, Some(b), x.view_mut(), None)?;
+            }
+            if is_on_chip { Ok(()) } else { clear(x.view_mut(), (&report, batch), false) }
+        })?;
+        Ok(report)
+    }
+
+    fn compute<T: Float>(&self, a: View<'_, T>, b: View<'_, T>) -> Result<Array<T>> {
+        Array::written_by(a.device(), OPERATION, &solution_shape(a.shape(), b.shape())?, |x| {
+            self.run(a, b, x)?.require_regular(OPERATION)
+        })
+    }
+}
+
+impl<T: Float, S: Storage> Strided<T, S> {
+    /// The X of L·X = `b` for the lower triangle L of each matrix, in a new array: the short form of
+    /// [`TriangularSolve`]. It waits for the device, and is an [error](crate::ErrorKind::Singular) unless every
+    /// member is regular.
+    pub fn solve_lower<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        TriangularSolve::lower().compute(self.view(), b.into())
+    }
+
+    /// The same for the upper triangle.
+    pub fn solve_upper<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        TriangularSolve::upper().compute(self.view(), b.into())
+    }
+}
+
+/// Sets `x` to T⁻¹·`b`, or with no `b` to T⁻¹·`x`. All batches have one shape, and are not empty. The
+/// `report` must have that shape too, and is only written if the triangles fit on chip.
+pub(super) fn solve<T: Float>(
+    matrices: View<'_, T>,
+    triangle: Triangle,
+    b: Option<View<'_, T>>,
+    mut x: ViewMut<'_, T>,
+    report: Option<&ConditionReport>,
+) -> Result<()> {
+    let (device, (_, [n, columns], _)) = (matrices.device(), x.layout().matrices());
+    let Some(variant) = smallest_holding::<SubstituteParams, T>(device, n) else {
+        b.map_or(Ok(()), |b| x.copy_from(b))?;
+        return substitute(matrices, &[triangle], x);
+    };
+    let strips = (columns as u64).div_ceil(variant.spec.team.size().into());
+    let params = SubstituteParams {
+        matrices: batches([matrices, b.unwrap_or(x.view()), x.view()]),
+        triangle,
+        strips: WideDivisor::new(strips),
+        statuses: report.map_or(0, ConditionReport::address),
+    };
+    // SAFETY: all are live batches of these shapes, and X is borrowed exclusively.
+    unsafe { launch_teams(device, variant, params.matrices.len * strips, &params) }
+}
+
+/// Writes the `report`, which was made for these `matrices`, from their diagonals.
+pub(super) fn diagnose<T: Float>(
+    matrices: [View<'_, T>; 2],
+    role: Role,
+    report: &ConditionReport,
+) -> Result<()> {
+    let params = DiagnoseParams { matrices: batches(matrices), role, statuses: report.address() };
+    // SAFETY: both are live batches of square matrices, and the report has room for each member.
+    unsafe {
+        launch_threads::<_, T>(
+            matrices[0].device(),
+            params.matrices.len * u64::from(WARP_SIZE),
+            &params,
+        )
+    }
+}
+
+/// Writes NaN to the `results` of the members that have none in a report on a `batch`, which is broadcast to
+/// theirs. If they `are_lower` triangles, the others get their zeros.
+pub(super) fn clear<T: Float>(
+    results: ViewMut<'_, T>,
+    (report, batch): (&ConditionReport, &[usize]),
+    are_lower: bool,
+) -> Result<()> {
+    let reported = Layout::row_major(OPERATION, batch)?
+        .broadcast(OPERATION, results.layout().matrices().0.shape())?;
+    let params = ClearParams {
+        matrices: batches([results.view()]),
+        statuses: report.address(),
+        reported: merge_axes([&reported]),
+        are_lower,
+    };
+    let threads = params.matrices.len * params.matrices.rows * u64::from(WARP_SIZE);
+    // SAFETY: the results are live and borrowed exclusively, and each has a status.
+    unsafe { launch_threads::<_, T>(results.device(), threads, &params) }
+}
