@@ -105,6 +105,18 @@ def inverses():
             yield ["solve", a, b], np.linalg.solve(a, b)
     whole = np.array([[0, 2], [3, 1]], "i1")
     yield ["inverse", whole], np.linalg.inv(whole)
+    definite, sides = a @ a.mT, a[..., :3]
+    yield ["cholesky", np.tril(definite)], np.linalg.cholesky(definite)
+    yield ["cholesky", np.triu(definite), "--upper"], np.linalg.cholesky(definite, upper=True)
+    for options, matrix in [
+        (["positive-definite"], definite),
+        (["lower"], np.tril(definite)),
+        (["upper", "--transpose"], np.tril(definite)),
+    ]:
+        yield ["solve", definite, sides, "--assume", *options], np.linalg.solve(matrix, sides)
+    unit = np.triu(a / 70, 1) + np.eye(70)
+    options = ["--assume", "upper", "--unit-diagonal"]
+    yield ["solve", a / 70, sides, *options], np.linalg.solve(unit, sides)
     start = np.eye(70) / 70
     for stop in [["--steps", "8"], ["--tolerance", "1e-12"], ["--steps", "8", "--tolerance", "1"]]:
         yield ["inverse", a, "--method", "newton", "--start", start, *stop], np.linalg.inv(a)

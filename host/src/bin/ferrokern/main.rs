@@ -47,6 +47,8 @@ enum Command {
     Inverse(commands::Inverse),
     /// Solve linear systems: A X = B
     Solve(commands::Solve),
+    /// Factor positive definite matrices: A = L L'
+    Cholesky(commands::Cholesky),
     /// Multiply vectors by a Kronecker product of factors
     Kronmult(commands::Kronmult),
 }
@@ -74,6 +76,7 @@ fn run(Arguments { device, verify, command }: Arguments) -> Result<()> {
         Command::Gemm(command) => command.run(device),
         Command::Inverse(command) => command.run(device),
         Command::Solve(command) => command.run(device),
+        Command::Cholesky(command) => command.run(device),
         Command::Kronmult(command) => command.run(device),
     }
 }

@@ -1,6 +1,7 @@
 //! The commands on `.npy` files. Each asks a rule of the run-time layer for its types, uploads its
 //! operands, runs an operation of that layer, and writes NumPy's type of the result.
 
+mod cholesky;
 mod gemm;
 mod info;
 mod inverse;
@@ -12,6 +13,7 @@ mod solve;
 
 use std::path::Path;
 
+pub use cholesky::Cholesky;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use ferrokern::Device;
 use ferrokern::dynamic::{Argument, Input, NumpyType, Rule, Types, Value};

@@ -6,8 +6,8 @@ use ferrokern::Device;
 use ferrokern::dynamic::{self, Operation, Rule};
 
 use super::{members, types_of, upload};
-use crate::Result;
 use crate::npy::Npy;
+use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Solve {
@@ -20,14 +20,50 @@ pub struct Solve {
     /// Where the result goes. A member that fails is written as NaN
     #[arg(short, long, value_name = "X.npy")]
     output: PathBuf,
+    /// What is known of A
+    #[arg(long, default_value = "general")]
+    assume: Kind,
+    /// Take the diagonal of a triangle to be ones
+    #[arg(long)]
+    unit_diagonal: bool,
+    /// Solve with the transpose of a triangle
+    #[arg(long)]
+    transpose: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    /// Nothing
+    General,
+    /// It is symmetric and positive definite, and its lower triangle is read
+    PositiveDefinite,
+    /// It is lower triangular
+    Lower,
+    /// It is upper triangular
+    Upper,
 }
 
 impl Solve {
     pub fn run(&self, device: &Device) -> Result<()> {
+        let &Self { assume, unit_diagonal: is_unit, transpose: is_transposed, .. } = self;
+        let solve = match assume {
+            Kind::Lower | Kind::Upper => dynamic::Solve::Triangular {
+                is_lower: assume == Kind::Lower,
+                is_unit,
+                is_transposed,
+            },
+            _ if is_unit || is_transposed => {
+                return Err(Failure::input(
+                    "--unit-diagonal and --transpose need --assume lower or upper",
+                ));
+            }
+            Kind::General => dynamic::Solve::General,
+            Kind::PositiveDefinite => dynamic::Solve::PositiveDefinite,
+        };
         let (a, b) = (Npy::open(&self.a)?, Npy::open(&self.b)?);
         let types = types_of(Rule::Solve, [&a, &b], &[])?;
         let inputs = upload(device, [&a, &b], &types)?;
-        let (x, report) = dynamic::Solve.compute(device, &inputs, types.written)?;
+        let (x, report) = solve.compute(device, &inputs, types.written)?;
         let core_rank = b.shape.len().min(2);
         let batch = x.shape()[..x.shape().len() - core_rank].to_vec();
         let of_a = |member| before_broadcast(member, &batch, &a.shape[..a.shape.len() - 2]);

@@ -1,5 +1,6 @@
 //! 96 perturbed copies of a random 50 × 50 matrix: twenty Newton steps from its inverse, the direct
-//! inverse, and LU with its solution and inverse.
+//! inverse, and LU with its solution and inverse. Their Gram matrices get Cholesky's factors, and a
+//! triangular solve with those.
 //!
 //! For some draws a few members diverge. One draw of each kind is checked, and the report must name
 //! the members that the CPU finds to diverge.
@@ -7,7 +8,7 @@
 use std::any::type_name;
 
 use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
-use ferrokern::{Array, Float, Inverse, Newton};
+use ferrokern::{Array, Float, Inverse, Newton, TriangularSolve};
 
 use super::{Checker, Timing, Work, exactly};
 use crate::Result;
@@ -98,7 +99,8 @@ impl Draw {
         lu.inverse_into(x.view_mut())?;
         let work = Work::Operations(2 * BATCH * N.pow(3));
         let timing = checker.time(work, || lu.inverse_into(x.view_mut()))?;
-        checker.record(&case("inverse from LU"), &x.to_vec()?, &inverses, timing)
+        checker.record(&case("inverse from LU"), &x.to_vec()?, &inverses, timing)?;
+        check_cholesky(checker, &case, &a, &sides)
     }
 
     fn check_newton<T: Float + Checked>(
@@ -127,6 +129,40 @@ impl Draw {
         let members = batch.chunks(N * N).zip(&self.converges).filter(|(_, converges)| **converges);
         members.flat_map(|(member, _)| member).copied().collect()
     }
+}
+
+fn check_cholesky<T: Float + Checked>(
+    checker: &mut Checker,
+    case: &dyn Fn(&'static str) -> String,
+    roots: &Array<T>,
+    sides: &Array<T>,
+) -> Result<()> {
+    let roots = widen(&roots.to_vec()?);
+    let gram = |at: usize| {
+        let [row, column] = [at / N, at / (N * N) * N + at % N].map(|line| &roots[line * N..][..N]);
+        let product: f64 = row.iter().zip(column).map(|(a, b)| a * b).sum();
+        T::narrow(product + f64::from((at % (N * N)).is_multiple_of(N + 1)))
+    };
+    let members: Vec<T> = (0..roots.len()).map(gram).collect();
+    let (a, wide) = (checker.device.upload(&members, [BATCH, N, N])?, widen(&members));
+    let cholesky = a.cholesky()?;
+    let factors = widen(&cholesky.factor().to_vec()?);
+    let timing = checker.time(Work::Operations(BATCH * N.pow(3) / 3), || a.cholesky().map(drop))?;
+    let of_factors = wide
+        .chunks(N * N)
+        .zip(factors.chunks(N * N))
+        .map(|(a, l)| reference::cholesky_residual::<T>(N, a, l));
+    record_residuals(checker, &case("Cholesky"), of_factors, timing)?;
+
+    let mut x = checker.device.full(T::narrow(f64::NAN), sides.shape())?;
+    let mut solve =
+        || TriangularSolve::lower().run(cholesky.factor(), sides.view(), x.view_mut()).map(drop);
+    solve()?;
+    let timing = checker.time(Work::Operations(BATCH * N * N), solve)?;
+    let (b, x) = (widen(&sides.to_vec()?), widen(&x.to_vec()?));
+    let of_solutions = (factors.chunks(N * N).zip(b.chunks(N)).zip(x.chunks(N)))
+        .map(|((l, b), x)| reference::solve_residual::<T>(N, l, b, x));
+    record_residuals(checker, &case("triangular solve"), of_solutions, timing)
 }
 
 fn record_residuals(
