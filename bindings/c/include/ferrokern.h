@@ -67,6 +67,9 @@
 // The `axis` that stands for all elements.
 #define FERROKERN_ALL_AXES -1
 
+// Cholesky's factors of a batch. They can be used from any stream of their device.
+typedef struct ferrokern_cholesky ferrokern_cholesky;
+
 // A GPU or the simulator. Any number of threads may use one at once.
 typedef struct ferrokern_device ferrokern_device;
 
@@ -115,11 +118,11 @@ typedef int ferrokern_verdict;
 typedef struct {
   // Whether its result can be used.
   ferrokern_verdict verdict;
-  // Newton's steps.
+  // Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails.
   uint32_t steps;
   // The Frobenius norm of I - A * X, after Newton's iteration.
   double residual;
-  // The reciprocal of its condition number in the infinity norm, after an elimination.
+  // The reciprocal of its condition number in the infinity norm, after an elimination. After Cholesky's, an upper bound on it.
   double reciprocal_condition;
 } ferrokern_member;
 
@@ -224,6 +227,15 @@ typedef struct {
 // `uint8_t`.
 #define FERROKERN_U8 7
 
+// Its array holds matrices.
+#define FERROKERN_FACTOR_DENSE 0
+
+// Its array holds diagonals: `[n]` in place of `[n, n]`.
+#define FERROKERN_FACTOR_DIAGONAL 1
+
+// It is the identity, which takes no array and no arithmetic.
+#define FERROKERN_FACTOR_IDENTITY 2
+
 // It is regular, or it converged.
 #define FERROKERN_GOOD 0
 
@@ -245,14 +257,11 @@ typedef struct {
 // Element growth in its elimination has spoilt its result, which is written as computed.
 #define FERROKERN_UNSTABLE 6
 
-// Its array holds matrices.
-#define FERROKERN_FACTOR_DENSE 0
+// It is not positive definite, or not finite. Its result is NaN.
+#define FERROKERN_NOT_POSITIVE_DEFINITE 7
 
-// Its array holds diagonals: `[n]` in place of `[n, n]`.
-#define FERROKERN_FACTOR_DIAGONAL 1
-
-// It is the identity, which takes no array and no arithmetic.
-#define FERROKERN_FACTOR_IDENTITY 2
+// In place of room for reports: wait and tell whether all members are good, which is far quicker for a large batch.
+#define FERROKERN_CHECK_ONLY (ferrokern_member*)1
 
 #ifdef __cplusplus
 extern "C" {
@@ -370,10 +379,65 @@ ferrokern_status ferrokern_gemm(const ferrokern_device *device,
                                 double beta,
                                 const ferrokern_array *c);
 
+// Writes the L of A = L * transpose(L), with zeros above its diagonal, from the lower triangle of each matrix.
+// `members` is as for `ferrokern_inverse`.
+ferrokern_status ferrokern_factor_positive_definite(const ferrokern_device *device,
+                                                    ferrokern_stream stream,
+                                                    const ferrokern_array *a,
+                                                    const ferrokern_array *l,
+                                                    ferrokern_member *members);
+
+// `ferrokern_solve` for a symmetric positive definite A, from its lower triangle.
+ferrokern_status ferrokern_solve_positive_definite(const ferrokern_device *device,
+                                                   ferrokern_stream stream,
+                                                   const ferrokern_array *a,
+                                                   const ferrokern_array *b,
+                                                   const ferrokern_array *x,
+                                                   ferrokern_member *members);
+
+// Queues the factorisation of each matrix of `a`, from its lower triangle.
+ferrokern_status ferrokern_cholesky_create(const ferrokern_device *device,
+                                           ferrokern_stream stream,
+                                           const ferrokern_array *a,
+                                           ferrokern_cholesky **cholesky);
+
+// Frees the factors, once their work is over.
+void ferrokern_cholesky_destroy(ferrokern_cholesky *cholesky);
+
+// Waits for the factors, and reports on each member as `ferrokern_inverse` does.
+ferrokern_status ferrokern_cholesky_report(const ferrokern_cholesky *cholesky,
+                                           ferrokern_member *members);
+
+// Solves A * X = B from the factors.
+ferrokern_status ferrokern_cholesky_solve(const ferrokern_device *device,
+                                          ferrokern_stream stream,
+                                          const ferrokern_cholesky *cholesky,
+                                          const ferrokern_array *b,
+                                          const ferrokern_array *x);
+
+// The inverse of each member.
+ferrokern_status ferrokern_cholesky_inverse(const ferrokern_device *device,
+                                            ferrokern_stream stream,
+                                            const ferrokern_cholesky *cholesky,
+                                            const ferrokern_array *x);
+
+// The logarithms of the determinants, in an array of the batch's shape.
+ferrokern_status ferrokern_cholesky_log_determinant(const ferrokern_device *device,
+                                                    ferrokern_stream stream,
+                                                    const ferrokern_cholesky *cholesky,
+                                                    const ferrokern_array *out);
+
+// Copies out L.
+ferrokern_status ferrokern_cholesky_factor(const ferrokern_device *device,
+                                           ferrokern_stream stream,
+                                           const ferrokern_cholesky *cholesky,
+                                           const ferrokern_array *l);
+
 // Inverts each matrix of `a` into `x`.
 //
 // If `members` is not null, it is room on the host for a report on each matrix. The call then waits, and
-// returns `FERROKERN_FAILED_MEMBER` unless all are good. If it is null, the call is only queued.
+// returns `FERROKERN_FAILED_MEMBER` unless all are good. If it is null, the call is only queued. If it is
+// `FERROKERN_CHECK_ONLY`, the call waits and returns the same, but writes no report.
 ferrokern_status ferrokern_inverse(const ferrokern_device *device,
                                    ferrokern_stream stream,
                                    const ferrokern_array *a,
@@ -387,6 +451,17 @@ ferrokern_status ferrokern_solve(const ferrokern_device *device,
                                  const ferrokern_array *b,
                                  const ferrokern_array *x,
                                  ferrokern_member *members);
+
+// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. To solve with
+// its transpose, swap its last two strides and name the other half. `members` is as for `ferrokern_inverse`.
+ferrokern_status ferrokern_solve_triangular(const ferrokern_device *device,
+                                            ferrokern_stream stream,
+                                            bool is_lower,
+                                            bool has_unit_diagonal,
+                                            const ferrokern_array *a,
+                                            const ferrokern_array *b,
+                                            const ferrokern_array *x,
+                                            ferrokern_member *members);
 
 // Inverts by Newton's iteration. `options` may be null, and `members` is as for `ferrokern_inverse`.
 ferrokern_status ferrokern_newton(const ferrokern_device *device,
@@ -414,6 +489,13 @@ ferrokern_status ferrokern_lu_solve(const ferrokern_device *device,
                                     const ferrokern_lu *lu,
                                     const ferrokern_array *b,
                                     const ferrokern_array *x);
+
+// Solves transpose(A) * X = B from the factors.
+ferrokern_status ferrokern_lu_solve_transposed(const ferrokern_device *device,
+                                               ferrokern_stream stream,
+                                               const ferrokern_lu *lu,
+                                               const ferrokern_array *b,
+                                               const ferrokern_array *x);
 
 // The inverse of each member.
 ferrokern_status ferrokern_lu_inverse(const ferrokern_device *device,

@@ -1,44 +1,11 @@
 //! Inverses, solutions and LU factors.
 
-use std::ffi::c_int;
-
-use ferrokern::Regularity;
-use ferrokern::dynamic::{Factors, Inverse, Member, Newton, Report, Solve, Verdict};
+use ferrokern::dynamic::{Inverse, LuFactors, Newton, Solve};
 
 use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back};
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
-use crate::status::{FERROKERN_FAILED_MEMBER, Failure, Result, ferrokern_status, status_of};
-
-/// What became of a member of a batch.
-pub type ferrokern_verdict = c_int;
-
-/// It is regular, or it converged.
-pub const FERROKERN_GOOD: ferrokern_verdict = 0;
-/// It is singular to working precision. Its result is written as computed.
-pub const FERROKERN_NEARLY_SINGULAR: ferrokern_verdict = 1;
-/// It is singular. Its result is NaN.
-pub const FERROKERN_SINGULAR: ferrokern_verdict = 2;
-/// It holds a NaN or an infinity, or overflows.
-pub const FERROKERN_NOT_FINITE: ferrokern_verdict = 3;
-/// Newton's steps ran out, or stalled.
-pub const FERROKERN_NOT_CONVERGED: ferrokern_verdict = 4;
-/// Newton's iteration diverged.
-pub const FERROKERN_DIVERGED: ferrokern_verdict = 5;
-/// Element growth in its elimination has spoilt its result, which is written as computed.
-pub const FERROKERN_UNSTABLE: ferrokern_verdict = 6;
-
-/// The report on a member of a batch. A field that a call does not measure is NaN, or 0 steps.
-#[repr(C)]
-pub struct ferrokern_member {
-    /// Whether its result can be used.
-    pub verdict: ferrokern_verdict,
-    /// Newton's steps.
-    pub steps: u32,
-    /// The Frobenius norm of I - A * X, after Newton's iteration.
-    pub residual: f64,
-    /// The reciprocal of its condition number in the infinity norm, after an elimination.
-    pub reciprocal_condition: f64,
-}
+use crate::members::{deliver, ferrokern_member};
+use crate::status::{ferrokern_status, status_of};
 
 /// How Newton's iteration starts and stops. All zeros are the defaults.
 #[repr(C)]
@@ -56,49 +23,13 @@ pub struct ferrokern_newton_options {
 }
 
 /// The LU factors of a batch. They can be used from any stream of their device.
-pub struct ferrokern_lu(Factors);
-
-fn code(verdict: Verdict) -> ferrokern_verdict {
-    match verdict {
-        Verdict::Good => FERROKERN_GOOD,
-        Verdict::Irregular(Regularity::NearlySingular) => FERROKERN_NEARLY_SINGULAR,
-        Verdict::Irregular(Regularity::Singular) => FERROKERN_SINGULAR,
-        Verdict::Irregular(Regularity::Unstable) => FERROKERN_UNSTABLE,
-        Verdict::Irregular(_) => FERROKERN_NOT_FINITE,
-        Verdict::NotConverged => FERROKERN_NOT_CONVERGED,
-        Verdict::Diverged => FERROKERN_DIVERGED,
-    }
-}
-
-/// Unless `members` is null, waits for the report and writes it there, and fails if any member is bad.
-unsafe fn deliver(report: &impl Report, members: *mut ferrokern_member) -> Result<()> {
-    if members.is_null() {
-        return Ok(());
-    }
-    let mut first_failure = None;
-    for (index, member) in report.each()?.enumerate() {
-        let Member { verdict, steps, residual, reciprocal_condition } = member;
-        if verdict != Verdict::Good {
-            first_failure.get_or_insert(index);
-        }
-        let member =
-            ferrokern_member { verdict: code(verdict), steps, residual, reciprocal_condition };
-        unsafe { members.add(index).write(member) };
-    }
-    first_failure.map_or(Ok(()), |index| {
-        Err(Failure {
-            status: FERROKERN_FAILED_MEMBER,
-            message: format!(
-                "member {index} is the first that is singular, unstable or did not converge"
-            ),
-        })
-    })
-}
+pub struct ferrokern_lu(LuFactors);
 
 /// Inverts each matrix of `a` into `x`.
 ///
 /// If `members` is not null, it is room on the host for a report on each matrix. The call then waits, and
-/// returns `FERROKERN_FAILED_MEMBER` unless all are good. If it is null, the call is only queued.
+/// returns `FERROKERN_FAILED_MEMBER` unless all are good. If it is null, the call is only queued. If it is
+/// `FERROKERN_CHECK_ONLY`, the call waits and returns the same, but writes no report.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_inverse(
     device: *const ferrokern_device,
@@ -123,7 +54,26 @@ pub unsafe extern "C" fn ferrokern_solve(
     members: *mut ferrokern_member,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        deliver(&run((device, stream), Solve, [("a", a), ("b", b)], ("x", x))?, members)
+        deliver(&run((device, stream), Solve::General, [("a", a), ("b", b)], ("x", x))?, members)
+    })
+}
+
+/// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. To solve with
+/// its transpose, swap its last two strides and name the other half. `members` is as for `ferrokern_inverse`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_solve_triangular(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    is_lower: bool,
+    has_unit_diagonal: bool,
+    a: *const ferrokern_array,
+    b: *const ferrokern_array,
+    x: *const ferrokern_array,
+    members: *mut ferrokern_member,
+) -> ferrokern_status {
+    let solve = Solve::Triangular { is_lower, is_unit: has_unit_diagonal, is_transposed: false };
+    status_of(|| unsafe {
+        deliver(&run((device, stream), solve, [("a", a), ("b", b)], ("x", x))?, members)
     })
 }
 
@@ -163,7 +113,7 @@ pub unsafe extern "C" fn ferrokern_lu_create(
         hand_over("lu", lu, || {
             let home = &given("device", device)?.home;
             let a = borrow(&on_stream(device, stream)?, ("a", a))?;
-            Ok(ferrokern_lu(Factors::new(home, &[a.into()])?))
+            Ok(ferrokern_lu(LuFactors::new(home, &[a.into()])?))
         })
     })
 }
@@ -196,6 +146,20 @@ pub unsafe extern "C" fn ferrokern_lu_solve(
     x: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe { run((device, stream), given("lu", lu)?.0.solve(), [("b", b)], ("x", x)) })
+}
+
+/// Solves transpose(A) * X = B from the factors.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_lu_solve_transposed(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    lu: *const ferrokern_lu,
+    b: *const ferrokern_array,
+    x: *const ferrokern_array,
+) -> ferrokern_status {
+    status_of(|| unsafe {
+        run((device, stream), given("lu", lu)?.0.solve_transposed(), [("b", b)], ("x", x))
+    })
 }
 
 /// The inverse of each member.

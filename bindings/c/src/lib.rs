@@ -18,9 +18,14 @@ mod arguments;
 mod device;
 
 mod arithmetic;
+mod cholesky;
 mod inverse;
 mod kronmult;
+mod members;
 
 mod host_arrays;
 
-pub use {arguments::*, arithmetic::*, device::*, inverse::*, kronmult::*, status::*};
+pub use {
+    arguments::*, arithmetic::*, cholesky::*, device::*, inverse::*, kronmult::*, members::*,
+    status::*,
+};

@@ -105,7 +105,41 @@ static void inverses(void) {
     EXPECT(holds(x.data, VALUES(-2, 1.5, 1, -0.5)) && holds(one.data, VALUES(-2)));
     OK(lu_log_determinant, lu, &one, &other);
     EXPECT(holds(one.data, VALUES(-1)) && holds(other.data, VALUES(log(2))));
+    ferrokern_array c = array(SHAPE(2), VALUES(3, 7));
+    OK(lu_solve_transposed, lu, &c, &c);
+    EXPECT(holds(c.data, VALUES(1, 1)));
     ferrokern_lu_destroy(lu);
+}
+
+static void definite_and_triangular(void) {
+    ferrokern_array a = array(SHAPE(2, 2), VALUES(4, NAN, 2, 5)), l = array(SHAPE(2, 2), VALUES(9, 9, 9, 9));
+    ferrokern_array b = array(SHAPE(2), VALUES(6, 7)), x = array(SHAPE(2), VALUES(0, 0));
+    OK(factor_positive_definite, &a, &l, FERROKERN_CHECK_ONLY);
+    OK(solve_positive_definite, &a, &b, &x, NULL);
+    EXPECT(holds(l.data, VALUES(2, 0, 1, 2)) && holds(x.data, VALUES(1, 1)));
+    OK(solve_triangular, true, false, &l, &b, &x, FERROKERN_CHECK_ONLY);
+    EXPECT(holds(x.data, VALUES(3, 2)));
+
+    ferrokern_cholesky *cholesky;
+    ferrokern_member member;
+    ferrokern_array logarithm = array(SHAPE(1), VALUES(0));
+    logarithm.rank = 0;
+    OK(cholesky_create, &a, &cholesky);
+    EXPECT(ferrokern_cholesky_report(cholesky, &member) == FERROKERN_OK);
+    OK(cholesky_solve, cholesky, &b, &x);
+    OK(cholesky_inverse, cholesky, &a);
+    OK(cholesky_log_determinant, cholesky, &logarithm);
+    EXPECT(holds(x.data, VALUES(1, 1)) && holds(a.data, VALUES(0.3125, -0.125, -0.125, 0.25)));
+    OK(cholesky_factor, cholesky, &a);
+    EXPECT(holds(logarithm.data, VALUES(log(16))) && holds(a.data, VALUES(2, 0, 1, 2)));
+    ferrokern_cholesky_destroy(cholesky);
+
+    ferrokern_array ones = array(SHAPE(2, 2), VALUES(1, 1, 1, 1));
+    OK(cholesky_create, &ones, &cholesky);
+    EXPECT(ferrokern_cholesky_report(cholesky, FERROKERN_CHECK_ONLY) == FERROKERN_FAILED_MEMBER);
+    EXPECT(ferrokern_cholesky_report(cholesky, &member) == FERROKERN_FAILED_MEMBER);
+    EXPECT(member.verdict == FERROKERN_NOT_POSITIVE_DEFINITE && member.steps == 2);
+    ferrokern_cholesky_destroy(cholesky);
 }
 
 static void kronecker_products(void) {
@@ -192,6 +226,7 @@ int main(void) {
     EXPECT(ferrokern_open(NULL, &device) == FERROKERN_OK);
     arithmetic();
     inverses();
+    definite_and_triangular();
     kronecker_products();
     refusals();
     EXPECT(ferrokern_synchronize(device, NULL) == FERROKERN_OK);
