@@ -6,21 +6,35 @@ from ._devices import device, set_device, synchronize
 from ._elementwise import astype, axpby, copyto, divide, floor_divide, to_device, to_numpy
 from ._functions import *  # noqa: F403
 from ._kronmult import Diagonal, KronmultPlan, kronmult
-from ._linalg import LU, BatchError, det, inv, matmul, newton_inverse, slogdet, solve
+from ._linalg import (
+    LU,
+    BatchError,
+    Cholesky,
+    cholesky,
+    det,
+    inv,
+    matmul,
+    newton_inverse,
+    slogdet,
+    solve,
+    solve_triangular,
+)
 from ._native import Device, gpu_count
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
 
 __all__ = [
+    "LU",
     "BatchError",
+    "Cholesky",
     "Device",
     "DeviceArray",
     "Diagonal",
     "KronmultPlan",
-    "LU",
     "argmax",
     "argmin",
     "astype",
     "axpby",
+    "cholesky",
     "copyto",
     "det",
     "device",
@@ -39,6 +53,7 @@ __all__ = [
     "set_device",
     "slogdet",
     "solve",
+    "solve_triangular",
     "sum",
     "synchronize",
     "to_device",

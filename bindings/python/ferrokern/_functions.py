@@ -7,19 +7,19 @@ from ._elementwise import binary, unary
 from ._operands import Array
 
 __all__ = [
-    "negative",
     "abs",
-    "sqrt",
+    "add",
+    "cos",
     "exp",
     "log",
-    "tanh",
-    "sin",
-    "cos",
-    "add",
-    "subtract",
-    "multiply",
-    "minimum",
     "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "sin",
+    "sqrt",
+    "subtract",
+    "tanh",
 ]
 
 

@@ -26,10 +26,11 @@ class BatchError(LinAlgError):
     members: list[int]
     """Their row-major indices in the batch."""
     result: Array
-    """The array that the call would have returned, or the `LU`, which pickles as None."""
+    """The array that the call would have returned, or the `LU` or `Cholesky`, which
+    pickles as None."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {k: None if isinstance(v, LU) else v for k, v in vars(self).items()}
+        state = {k: None if isinstance(v, _Factorization) else v for k, v in vars(self).items()}
         return type(self), self.args, state
 
 
@@ -66,10 +67,54 @@ def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
     return _checked("inv", result, failures) if check else result
 
 
-def solve(a: Array, b: Array, *, out: Array | None = None, check: bool = True) -> Array:
-    """The x of a @ x = b, with the shapes of `numpy.linalg.solve`. `check` is as for `inv`."""
-    result, failures = call(_native.solve, _INVERSE, (_square(a), as_array(b)), out, check)
+def solve(
+    a: Array,
+    b: Array,
+    *,
+    positive_definite: bool = False,
+    out: Array | None = None,
+    check: bool = True,
+) -> Array:
+    """The x of a @ x = b, with the shapes of `numpy.linalg.solve`. `check` is as for `inv`.
+
+    With `positive_definite`, `a` is factored as by `cholesky`, from its lower triangle.
+    """
+    operands = _square(a), as_array(b)
+    result, failures = call(_native.solve, _INVERSE, operands, out, check, bool(positive_definite))
     return _checked("solve", result, failures) if check else result
+
+
+def solve_triangular(
+    a: Array,
+    b: Array,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    out: Array | None = None,
+    check: bool = True,
+) -> Array:
+    """The x of a @ x = b for a triangular `a`, as SciPy's, with the shapes of `solve`.
+
+    `trans` is 0 or "N" for `a` itself, and 1, "T", 2 or "C" for its transpose. With `check` the
+    call waits, and raises `BatchError` for a member with a zero on its diagonal.
+    """
+    options = check, bool(lower), bool(unit_diagonal), _is_transposed(trans)
+    operands = _square(a), as_array(b)
+    result, failures = call(_native.solve_triangular, _INVERSE, operands, out, *options)
+    return _checked("solve_triangular", result, failures) if check else result
+
+
+def cholesky(
+    a: Array, *, upper: bool = False, out: Array | None = None, check: bool = True
+) -> Array:
+    """The L of a = L @ L.T from the lower triangle of each matrix, or L.T from the `upper` one.
+
+    With `check` the call waits, raises `BatchError` for a member that is not positive definite,
+    and warns of one that is barely so. Without, it is only queued, and such a member is NaN.
+    """
+    result, failures = call(_native.cholesky, _INVERSE, (_square(a),), out, check, bool(upper))
+    return _checked("cholesky", result, failures) if check else result
 
 
 def newton_inverse(
@@ -98,28 +143,44 @@ def newton_inverse(
     return _checked("newton_inverse", result, failures) if check else result
 
 
-class LU:
+class _Factorization:
+    """Sends the results of factors to the library of the matrices that they came from."""
+
+    def __init__(self, a: Array) -> None:
+        types = _INVERSE(a.dtype)
+        self._rule = _in_type_of_factors(types)
+        # An array of no size tells where results go, and does not keep `a` alive.
+        self._like = None
+        if library := library_of(a):
+            self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
+
+    def _solve(self, function: Callable[..., Any], b: Array, out: Array | None) -> Array:
+        return call(function, self._rule, (as_array(b),), out, like=self._like)[0]
+
+    def _write(
+        self, function: Callable[..., Any], out: Array | None = None, *options: Any
+    ) -> tuple[Array, Any]:
+        return call(function, self._rule, (), out, *options, like=self._like)
+
+
+class LU(_Factorization):
     """The factors of each matrix, with partial pivoting, to be used many times.
 
     Results are arrays of the same library as `a`. `check` is as for `inv`.
     """
 
     def __init__(self, a: Array, *, check: bool = True) -> None:
-        a = _square(a)
-        types = _INVERSE(a.dtype)
-        self._rule = _in_type_of_factors(types)
+        super().__init__(a := _square(a))
         self._batch = tuple(a.shape[:-2])
         self._factors: _native.Factors = call(_native.Factors, _INVERSE, (a,), None)[1]
-        # An array of no size tells where results go, and does not keep `a` alive.
-        self._like = None
-        if library := library_of(a):
-            self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
         if check:
             _checked("LU", self, self._factors.failures())
 
-    def solve(self, b: Array, *, out: Array | None = None) -> Array:
-        """The x of a @ x = b, in the type of the factors."""
-        return call(self._factors.solve, self._rule, (as_array(b),), out, like=self._like)[0]
+    def solve(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
+        """The x of a @ x = b, in the type of the factors. `trans` is as for `solve_triangular`."""
+        if trans and _is_transposed(trans):
+            return self._solve(self._factors.solve_transposed, b, out)
+        return self._solve(self._factors.solve, b, out)
 
     def inv(self, *, out: Array | None = None) -> Array:
         """The inverse of each matrix."""
@@ -146,8 +207,36 @@ class LU:
         """The reciprocal condition number of each matrix, in the infinity norm, on the host."""
         return np.reshape(self._factors.reciprocal_conditions(), self._batch)
 
-    def _write(self, function: Callable[..., Any], out: Array | None = None) -> tuple[Array, Any]:
-        return call(function, self._rule, (), out, like=self._like)
+
+class Cholesky(_Factorization):
+    """The factor of each positive definite matrix, to be used many times.
+
+    Results are arrays of the same library as `a`. `upper` and `check` are as for `cholesky`.
+    """
+
+    def __init__(self, a: Array, *, upper: bool = False, check: bool = True) -> None:
+        super().__init__(a := _square(a))
+        self._is_upper = bool(upper)
+        _, factors = call(_native.CholeskyFactors, _INVERSE, (a,), None, self._is_upper)
+        self._factors: _native.CholeskyFactors = factors
+        if check:
+            _checked("Cholesky", self, self._factors.failures())
+
+    def solve(self, b: Array, *, out: Array | None = None) -> Array:
+        """The x of a @ x = b, in the type of the factor."""
+        return self._solve(self._factors.solve, b, out)
+
+    def inv(self, *, out: Array | None = None) -> Array:
+        """The inverse of each matrix."""
+        return self._write(self._factors.inverse, out)[0]
+
+    def logdet(self, *, out: Array | None = None) -> Array:
+        """The natural logarithm of each determinant."""
+        return self._write(self._factors.log_determinant, out)[0]
+
+    def factor(self, *, out: Array | None = None) -> Array:
+        """What `cholesky` gives."""
+        return self._write(self._factors.triangle, out, self._is_upper)[0]
 
 
 def det(a: Array, *, out: Array | None = None) -> Array:
@@ -185,6 +274,12 @@ def _in_type_of_factors(types: Types) -> Rule:
     return checked
 
 
+def _is_transposed(trans: int | str) -> bool:
+    if trans not in (0, "N", 1, "T", 2, "C"):
+        raise ValueError(f"`trans` is 0 or 'N', 1 or 'T', or 2 or 'C', not {trans!r}")
+    return trans not in (0, "N")
+
+
 def _square(a: Array) -> Array:
     a = as_array(a)
     if len(shape := a.shape) < 2 or shape[-1] != shape[-2]:
@@ -194,7 +289,7 @@ def _square(a: Array) -> Array:
 
 def _overflows_half(result: Array) -> bool:
     """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
-    if isinstance(result, LU) or name_of(result.dtype) not in ("float16", BFLOAT16):
+    if isinstance(result, _Factorization) or name_of(result.dtype) not in ("float16", BFLOAT16):
         return False
     return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
 

@@ -1,6 +1,6 @@
-//! Inverses, solutions and LU factors.
+//! Inverses, solutions and factors.
 
-use ferrokern::dynamic::{self, Inverse, Member, Newton, Report, Solve, Verdict};
+use ferrokern::dynamic::{self, Cholesky, Inverse, Member, Newton, Report, Solve, Verdict};
 use ferrokern::{Regularity, Result};
 use pyo3::prelude::*;
 
@@ -14,7 +14,9 @@ type Failures = Vec<(usize, String, bool)>;
 fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
     let failure = |(index, member): (usize, Member)| {
         let has_no_result = match member.verdict {
-            Verdict::Irregular(how) => how == Regularity::Singular,
+            Verdict::Irregular(how) => {
+                matches!(how, Regularity::Singular | Regularity::NotPositiveDefinite)
+            }
             _ => true,
         };
         (index, member.to_string(), has_no_result)
@@ -28,8 +30,26 @@ pub fn inverse(request: Request, checks: bool) -> PyResult<Failures> {
 }
 
 #[pyfunction]
-pub fn solve(request: Request, checks: bool) -> PyResult<Failures> {
-    write(request, Solve, |report| failures(&report, checks))
+pub fn solve(request: Request, checks: bool, is_definite: bool) -> PyResult<Failures> {
+    let solve = if is_definite { Solve::PositiveDefinite } else { Solve::General };
+    write(request, solve, |report| failures(&report, checks))
+}
+
+#[pyfunction]
+pub fn solve_triangular(
+    request: Request,
+    checks: bool,
+    is_lower: bool,
+    is_unit: bool,
+    is_transposed: bool,
+) -> PyResult<Failures> {
+    let solve = Solve::Triangular { is_lower, is_unit, is_transposed };
+    write(request, solve, |report| failures(&report, checks))
+}
+
+#[pyfunction]
+pub fn cholesky(request: Request, checks: bool, is_upper: bool) -> PyResult<Failures> {
+    write(request, Cholesky { is_upper }, |report| failures(&report, checks))
 }
 
 #[pyfunction]
@@ -48,13 +68,13 @@ pub fn newton(
 
 /// The LU factors of a batch.
 #[pyclass(frozen, module = "ferrokern._native")]
-pub struct Factors(dynamic::Factors);
+pub struct Factors(dynamic::LuFactors);
 
 #[pymethods]
 impl Factors {
     #[new]
     fn new(request: Request) -> PyResult<Self> {
-        read(request, |call| dynamic::Factors::new(&call.home, &call.inputs)).map(Self)
+        read(request, |call| dynamic::LuFactors::new(&call.home, &call.inputs)).map(Self)
     }
 
     fn failures(&self, py: Python<'_>) -> PyResult<Failures> {
@@ -67,6 +87,10 @@ impl Factors {
 
     fn solve(&self, request: Request) -> PyResult<()> {
         write(request, self.0.solve(), Ok)
+    }
+
+    fn solve_transposed(&self, request: Request) -> PyResult<()> {
+        write(request, self.0.solve_transposed(), Ok)
     }
 
     fn inverse(&self, request: Request) -> PyResult<()> {
@@ -88,6 +112,39 @@ impl Factors {
 
     fn pivots(&self, request: Request) -> PyResult<()> {
         write(request, self.0.pivots(), Ok)
+    }
+}
+
+/// Cholesky's factors of a batch.
+#[pyclass(frozen, module = "ferrokern._native")]
+pub struct CholeskyFactors(dynamic::CholeskyFactors);
+
+#[pymethods]
+impl CholeskyFactors {
+    #[new]
+    fn new(request: Request, is_upper: bool) -> PyResult<Self> {
+        read(request, |call| dynamic::CholeskyFactors::new(&call.home, &call.inputs, is_upper))
+            .map(Self)
+    }
+
+    fn failures(&self, py: Python<'_>) -> PyResult<Failures> {
+        detached(py, || failures(self.0.report(), true))
+    }
+
+    fn solve(&self, request: Request) -> PyResult<()> {
+        write(request, self.0.solve(), Ok)
+    }
+
+    fn inverse(&self, request: Request) -> PyResult<()> {
+        write(request, self.0.inverse(), Ok)
+    }
+
+    fn log_determinant(&self, request: Request) -> PyResult<()> {
+        write(request, self.0.log_determinant(), Ok)
+    }
+
+    fn triangle(&self, request: Request, is_upper: bool) -> PyResult<()> {
+        write(request, self.0.triangle(is_upper), Ok)
     }
 }
 

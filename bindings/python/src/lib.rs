@@ -25,7 +25,9 @@ mod native {
     #[pymodule_export]
     use crate::gate::{close_gate, open_gate};
     #[pymodule_export]
-    use crate::inverse::{Factors, Kept, inverse, newton, solve};
+    use crate::inverse::{
+        CholeskyFactors, Factors, Kept, cholesky, inverse, newton, solve, solve_triangular,
+    };
     #[pymodule_export]
     use crate::kronmult::{KronmultPlan, kronmult};
     #[pymodule_export]
