@@ -1,12 +1,30 @@
-//! cuBLAS's `getrfBatched`, `getriBatched` and `getrsBatched`, on column-major copies.
+//! The batched LAPACK routines of cuBLAS and cuSOLVER, on column-major copies.
 
 use std::cell::RefCell;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cudarc::cublas::sys as blas;
-use ferrokern::{Array, Float, View};
+use cudarc::cusolver::sys as solver;
+use ferrokern::reference::Checked;
+use ferrokern::{Array, Device, Float, View};
 
 use crate::cublas::Cublas;
+
+/// A handle on Ferrokern's stream. It lives until the process ends.
+pub struct Cusolver(solver::cusolverDnHandle_t);
+
+impl Cusolver {
+    pub fn new(device: &Device) -> Result<Self> {
+        let (mut handle, stream) = (std::ptr::null_mut(), crate::timer::stream(device)?);
+        // SAFETY: the stream is live, and its context is current.
+        unsafe {
+            ensure!(solver::is_culib_present(), "cuSOLVER was not found: pass --no-peer");
+            solver::cusolverDnCreate(&mut handle).result()?;
+            solver::cusolverDnSetStream(handle, stream.cast()).result()?;
+        }
+        Ok(Self(handle))
+    }
+}
 
 /// A batch, and the table of pointers to its members that the routines take.
 struct Members<T> {
@@ -50,8 +68,8 @@ macro_rules! routine {
     };
 }
 
-impl<'a, T: Float> Batched<'a, T> {
-    /// `a` is batch × n × n, and `b` is batch × n × 1.
+impl<'a, T: Float + Checked> Batched<'a, T> {
+    /// `a` is batch × n × n, and `b` has as many rows.
     pub fn new(cublas: &'a Cublas, a: View<'a, T>, b: View<'a, T>) -> Result<Self> {
         Ok(Self {
             cublas,
@@ -126,6 +144,61 @@ impl<'a, T: Float> Batched<'a, T> {
             status,
             batch
         )
+    }
+
+    /// Replaces B by L⁻¹·B, for the lower triangle of A.
+    pub fn solve_lower(&self) -> Result<()> {
+        let (handle, [batch, n], [a, ..]) = self.arguments();
+        let (b, columns, one) =
+            (self.b.table.address(), self.originals[1].shape()[2] as i32, T::narrow(1.0));
+        routine!(
+            T,
+            cublasStrsmBatched,
+            cublasDtrsmBatched,
+            handle,
+            blas::cublasSideMode_t::CUBLAS_SIDE_LEFT,
+            blas::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER,
+            blas::cublasOperation_t::CUBLAS_OP_N,
+            blas::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT,
+            n,
+            columns,
+            (&raw const one).cast(),
+            a as _,
+            n,
+            b as _,
+            n,
+            batch
+        )
+    }
+
+    /// Replaces the lower triangle of A by Cholesky's factor.
+    pub fn cholesky(&self, Cusolver(handle): &Cusolver) -> Result<()> {
+        let (_, [batch, n], [a, _, statuses]) = self.arguments();
+        let lower = solver::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+        // SAFETY: the arguments describe live arrays of this type.
+        let status = unsafe {
+            match size_of::<T>() {
+                4 => solver::cusolverDnSpotrfBatched(
+                    *handle,
+                    lower,
+                    n,
+                    a as _,
+                    n,
+                    statuses as _,
+                    batch,
+                ),
+                _ => solver::cusolverDnDpotrfBatched(
+                    *handle,
+                    lower,
+                    n,
+                    a as _,
+                    n,
+                    statuses as _,
+                    batch,
+                ),
+            }
+        };
+        Ok(status.result()?)
     }
 
     pub fn factors(&self) -> Result<(Array<T>, View<'_, i32>)> {

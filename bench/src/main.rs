@@ -9,6 +9,7 @@ mod fit;
 mod gemm;
 mod kronmult;
 mod lapack;
+mod linalg;
 mod memory_bound;
 mod newton;
 mod results;
@@ -277,6 +278,8 @@ impl Bench {
             }
             ["inverse", job, "f64", n, batch] => direct::measure::<f64>(self, job, n, batch),
             ["inverse", job, "f32", n, batch] => direct::measure::<f32>(self, job, n, batch),
+            ["linalg", job, "f64", n, batch] => linalg::measure::<f64>(self, job, n, batch),
+            ["linalg", job, "f32", n, batch] => linalg::measure::<f32>(self, job, n, batch),
             ["kronmult", "f64", shape, batch, mode] => {
                 kronmult::measure::<f64>(self, shape, batch, mode)
             }
