@@ -28,6 +28,7 @@ fn check<T: Float + Checked>(device: &Device, n: usize, columns: usize, kinds: &
     lu.inverse_into(from_lu.view_mut()).unwrap();
     lu.solve_into(b.view(), x_from_lu.view_mut()).unwrap();
     assert_eq!(lu.report().members().unwrap(), solved);
+    check_without_condition(&lu, [&a, &b, &x]);
     assert!(a.read() == a.values && b.read() == b.values);
 
     let [a, b, inverse, from_lu, x, x_from_lu] =
@@ -58,6 +59,25 @@ fn check<T: Float + Checked>(device: &Device, n: usize, columns: usize, kinds: &
             assert!(is_noise || (0.9..8.0).contains(&overestimate), "{case:?}: {overestimate}");
         }
         assert_close(&residuals, &vec![SCALED_RESIDUAL; residuals.len()], case);
+    }
+}
+
+/// Leaving the condition out changes no bit of the factors or of the solution `x`, and no verdict on a pivot.
+fn check_without_condition<T: Float + Checked>(lu: &Lu<T>, [a, b, x]: [&Placed<T>; 3]) {
+    let bits = |values: Vec<T>| {
+        values.into_iter().map(|value| value.widen().to_bits()).collect::<Vec<_>>()
+    };
+    let mut same = x.view().device().zeros(x.view().shape()).unwrap();
+    let solved = Solve::new().condition(false).run(a.view(), b.view(), same.view_mut()).unwrap();
+    let bare = Lu::without_condition(a.view()).unwrap();
+    assert_eq!(bits(bare.factors().to_vec().unwrap()), bits(lu.factors().to_vec().unwrap()));
+    assert_eq!(bare.pivots().to_vec().unwrap(), lu.pivots().to_vec().unwrap());
+    assert_eq!(bits(same.to_vec().unwrap()), bits(x.read()));
+    let bounds = bare.report().members().unwrap();
+    assert_eq!(bounds, solved.members().unwrap());
+    for (bound, measured) in bounds.iter().zip(lu.report().members().unwrap()) {
+        assert!(bound.reciprocal >= 0.99 * measured.reciprocal, "{bound:?}, {measured:?}");
+        assert_eq!(bound.reciprocal == 0.0, measured.reciprocal == 0.0);
     }
 }
 
@@ -279,8 +299,8 @@ fn growth_that_spoils_a_result_is_reported() {
         let (mut inverse, mut x) = (device.zeros([n, n]).unwrap(), device.zeros([n]).unwrap());
         let inverted = Inverse::new().run(a.view(), inverse.view_mut()).unwrap();
         let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
-        let lu = a.lu().unwrap();
-        for report in [&inverted, &solved, lu.report()] {
+        let (lu, bare) = (a.lu().unwrap(), Lu::without_condition(a.view()).unwrap());
+        for report in [&inverted, &solved, lu.report(), bare.report()] {
             let member = report.members().unwrap()[0];
             assert!(member.regularity == expected && member.reciprocal > 0.0, "{n}: {member:?}");
         }
@@ -328,7 +348,8 @@ fn a_bad_member_is_named_and_spoils_no_other() {
             (device.zeros([8, n, n]).unwrap(), device.zeros([8, n]).unwrap());
         let inverted = Inverse::new().run(a.view(), inverses.view_mut()).unwrap();
         let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
-        for report in [&inverted, &solved, lu.report()] {
+        let bare = Lu::without_condition(a.view()).unwrap();
+        for report in [&inverted, &solved, lu.report(), bare.report()] {
             let found: Vec<_> =
                 report.members().unwrap().iter().map(|one| one.regularity).collect();
             assert_eq!(found, expected, "n = {n}");

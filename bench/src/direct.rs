@@ -9,7 +9,8 @@ use crate::lapack::Batched;
 use crate::timer::Call;
 use crate::{Bench, Row, Work, number};
 
-/// `direct`, `lu` or `solve`, with `nORDER` and `bBATCH`.
+/// `direct`, `lu` or `solve`, with `nORDER` and `bBATCH`. Like their peers, the last two leave the condition
+/// out, unless `-condition` follows.
 pub fn measure<T: Float + Checked>(
     bench: &Bench,
     job: &str,
@@ -17,6 +18,7 @@ pub fn measure<T: Float + Checked>(
     batch: &str,
 ) -> Result<Row> {
     let (n, batch) = (number(order)?, number(batch)?);
+    let (job, measures) = job.strip_suffix("-condition").map_or((job, false), |job| (job, true));
     let (columns, thirds) = match job {
         "direct" => (n, 6),
         "solve" => (1, 2),
@@ -31,8 +33,9 @@ pub fn measure<T: Float + Checked>(
     let mut ours = || {
         match job {
             "direct" => drop(Inverse::new().run(a, x.view_mut())?),
-            "solve" => drop(Solve::new().run(a, b, x.view_mut())?),
-            _ => lu = Some(Lu::new(a)?),
+            "solve" => drop(Solve::new().condition(measures).run(a, b, x.view_mut())?),
+            _ if measures => lu = Some(Lu::new(a)?),
+            _ => lu = Some(Lu::without_condition(a)?),
         }
         Ok(())
     };

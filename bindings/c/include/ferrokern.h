@@ -477,6 +477,12 @@ ferrokern_status ferrokern_lu_create(const ferrokern_device *device,
                                      const ferrokern_array *a,
                                      ferrokern_lu **lu);
 
+// The same factors with less work. The conditions in their report are only upper bounds.
+ferrokern_status ferrokern_lu_create_without_condition(const ferrokern_device *device,
+                                                       ferrokern_stream stream,
+                                                       const ferrokern_array *a,
+                                                       ferrokern_lu **lu);
+
 // Frees the factors, once their work is over.
 void ferrokern_lu_destroy(ferrokern_lu *lu);
 

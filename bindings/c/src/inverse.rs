@@ -1,6 +1,7 @@
 //! Inverses, solutions and LU factors.
 
-use ferrokern::dynamic::{Inverse, LuFactors, Newton, Solve};
+use ferrokern::Device;
+use ferrokern::dynamic::{Input, Inverse, LuFactors, Newton, Solve};
 
 use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back};
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
@@ -109,11 +110,31 @@ pub unsafe extern "C" fn ferrokern_lu_create(
     a: *const ferrokern_array,
     lu: *mut *mut ferrokern_lu,
 ) -> ferrokern_status {
+    unsafe { create_lu((device, stream), a, lu, LuFactors::new) }
+}
+
+/// The same factors with less work. The conditions in their report are only upper bounds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_lu_create_without_condition(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    a: *const ferrokern_array,
+    lu: *mut *mut ferrokern_lu,
+) -> ferrokern_status {
+    unsafe { create_lu((device, stream), a, lu, LuFactors::without_condition) }
+}
+
+unsafe fn create_lu(
+    (device, stream): (*const ferrokern_device, ferrokern_stream),
+    a: *const ferrokern_array,
+    lu: *mut *mut ferrokern_lu,
+    factor: fn(&Device, &[Input]) -> ferrokern::Result<LuFactors>,
+) -> ferrokern_status {
     status_of(|| unsafe {
         hand_over("lu", lu, || {
             let home = &given("device", device)?.home;
             let a = borrow(&on_stream(device, stream)?, ("a", a))?;
-            Ok(ferrokern_lu(LuFactors::new(home, &[a.into()])?))
+            Ok(ferrokern_lu(factor(home, &[a.into()])?))
         })
     })
 }

@@ -105,7 +105,10 @@ static void inverses(void) {
     EXPECT(holds(x.data, VALUES(-2, 1.5, 1, -0.5)) && holds(one.data, VALUES(-2)));
     OK(lu_log_determinant, lu, &one, &other);
     EXPECT(holds(one.data, VALUES(-1)) && holds(other.data, VALUES(log(2))));
-    ferrokern_array c = array(SHAPE(2), VALUES(3, 7));
+    ferrokern_lu_destroy(lu);
+
+    ferrokern_array c = array(SHAPE(1, 2, 1), VALUES(3, 7));
+    OK(lu_create_without_condition, &a, &lu);
     OK(lu_solve_transposed, lu, &c, &c);
     EXPECT(holds(c.data, VALUES(1, 1)));
     ferrokern_lu_destroy(lu);

@@ -166,13 +166,15 @@ class _Factorization:
 class LU(_Factorization):
     """The factors of each matrix, with partial pivoting, to be used many times.
 
-    Results are arrays of the same library as `a`. `check` is as for `inv`.
+    Results are arrays of the same library as `a`. `check` is as for `inv`. Without `condition` it
+    is less work, but `rcond` is only an upper bound, so an ill-conditioned member may pass.
     """
 
-    def __init__(self, a: Array, *, check: bool = True) -> None:
+    def __init__(self, a: Array, *, check: bool = True, condition: bool = True) -> None:
         super().__init__(a := _square(a))
         self._batch = tuple(a.shape[:-2])
-        self._factors: _native.Factors = call(_native.Factors, _INVERSE, (a,), None)[1]
+        _, factors = call(_native.Factors, _INVERSE, (a,), None, bool(condition))
+        self._factors: _native.Factors = factors
         if check:
             _checked("LU", self, self._factors.failures())
 

@@ -73,8 +73,10 @@ pub struct Factors(dynamic::LuFactors);
 #[pymethods]
 impl Factors {
     #[new]
-    fn new(request: Request) -> PyResult<Self> {
-        read(request, |call| dynamic::LuFactors::new(&call.home, &call.inputs)).map(Self)
+    fn new(request: Request, measures: bool) -> PyResult<Self> {
+        let factor =
+            if measures { dynamic::LuFactors::new } else { dynamic::LuFactors::without_condition };
+        read(request, |call| factor(&call.home, &call.inputs)).map(Self)
     }
 
     fn failures(&self, py: Python<'_>) -> PyResult<Failures> {

@@ -52,6 +52,11 @@ def test_lu_solves_the_transposed_system():
         fk.LU(ROOTS).solve(SIDES, trans="H")
 
 
+def test_lu_without_its_condition_has_the_same_factors():
+    bare, whole = fk.LU(ROOTS, condition=False), fk.LU(ROOTS)
+    assert (bare.factors() == whole.factors()).all() and (bare.rcond() > whole.rcond()).all()
+
+
 def test_a_failing_member_is_named_with_its_minor():
     batch = np.array([np.eye(2), np.ones((2, 2)), -np.eye(2)])
     for factor in [fk.cholesky, fk.Cholesky]:

@@ -81,6 +81,11 @@ impl LuFactors {
         Self::factor((LU, home, inputs), Lu::new, Lu::new)
     }
 
+    /// See [`Lu::without_condition`].
+    pub fn without_condition(home: &Device, inputs: &[Input]) -> Result<Self> {
+        Self::factor((LU, home, inputs), Lu::without_condition, Lu::without_condition)
+    }
+
     /// See [`Lu::report`].
     pub fn report(&self) -> &ConditionReport {
         match &self.either {

@@ -47,7 +47,8 @@ pub struct Condition {
     pub regularity: Regularity,
     /// 1/(‖A‖∞·‖A⁻¹‖∞): zero if it is singular, NaN if it is not finite. For the factors of a
     /// matrix that does not fit on chip it is an estimate, which errs toward being too high. For
-    /// [`Cholesky`](crate::Cholesky) it is only an upper bound, and for a triangular solve it is NaN unless it is zero.
+    /// [`Cholesky`](crate::Cholesky) and [`Lu::without_condition`](crate::Lu::without_condition)
+    /// it is only an upper bound, and for a triangular solve it is NaN unless it is zero.
     pub reciprocal: f64,
     /// The order of the first leading minor that is not positive definite, or in a triangle is singular: the
     /// `info` of LAPACK's `potrf` and `trtrs`.

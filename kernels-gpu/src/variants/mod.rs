@@ -243,6 +243,19 @@ crate::operations! {
         lu_factor_128<T in f32> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 4);
         lu_factor_128<T in f64> = eliminate!(FactorParams, T, rows 4, columns 16, slabs 8);
     }
+    BareFactorParams {
+        lu_bare_4<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 4, slabs 1);
+        lu_bare_8<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 8, slabs 1);
+        lu_bare_16<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 16, slabs 1);
+        lu_bare_24<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 24, slabs 1);
+        lu_bare_32<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 32, slabs 1);
+        lu_bare_48<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 24, slabs 2);
+        lu_bare_56<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 28, slabs 2);
+        lu_bare_64<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 2);
+        lu_bare_96<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 24, slabs 4);
+        lu_bare_128<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 4);
+        lu_bare_128<T in f64> = eliminate!(BareFactorParams, T, rows 4, columns 16, slabs 8);
+    }
     PanelParams {
         lu_panel_256<T in f32, f64> = panel!(T, threads 256);
         lu_panel_1024<T in f32, f64> = panel!(T, threads 1024);

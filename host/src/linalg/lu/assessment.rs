@@ -55,6 +55,13 @@ impl<'a, T: Float> Assessment<'a, T> {
         self.advance(Phase::Estimate)
     }
 
+    /// Completes them with no more than the pivots tell.
+    pub fn bound(mut self) -> Result<()> {
+        // A row of zeros lowers no estimate.
+        self.vectors.fill(T::default())?;
+        self.advance(Phase::Estimate)
+    }
+
     /// Completes them from the `inverses`, which have A's shape.
     pub fn measure(mut self, inverses: View<'_, T>) -> Result<()> {
         row_means(inverses, &mut self.vectors, None)?;

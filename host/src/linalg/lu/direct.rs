@@ -1,8 +1,8 @@
 //! Inverses and solutions in one call.
 
-use ferrokern_kernels::linalg::lu::{FactorParams, Factors, InvertParams};
+use ferrokern_kernels::linalg::lu::{Factors, InvertParams};
 
-use super::Lu;
+use super::{Lu, factor_on_chip};
 use crate::linalg::launch::{batches, launch_teams, smallest_holding};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::storage::Storage;
@@ -64,6 +64,7 @@ impl Inverse {
 #[must_use]
 pub struct Solve {
     is_positive_definite: bool,
+    skips_condition: bool,
 }
 
 impl Solve {
@@ -75,7 +76,12 @@ impl Solve {
     /// Sets whether A is taken to be symmetric and positive definite. It is then solved, and reported on, as
     /// by [`Cholesky`], from its lower triangle.
     pub fn positive_definite(self, is_positive_definite: bool) -> Self {
-        Self { is_positive_definite }
+        Self { is_positive_definite, ..self }
+    }
+
+    /// Sets whether an elimination measures the condition, as it does at first. See [`Lu::without_condition`].
+    pub fn condition(self, is_measured: bool) -> Self {
+        Self { skips_condition: !is_measured, ..self }
     }
 
     /// Queues the solution into `x`.
@@ -92,24 +98,21 @@ impl Solve {
         if self.is_positive_definite {
             return Cholesky::solve_once(a, b, x, is_fused);
         }
-        let Some(variant) = smallest_holding::<FactorParams, T>(device, n).filter(|_| is_fused)
-        else {
-            return device.rehearsing(|| {
-                let lu = Lu::new(a)?;
-                lu.solve_into(b, x.view_mut())?;
-                Ok(lu.into_report())
-            });
-        };
-
-        let report = ConditionReport::unwritten::<T>(device, "solve", batch, n)?;
-        let params = FactorParams {
-            matrices: batches([a, b, x.view()]),
-            columns: columns as u32,
-            factors: Factors { conditions: report.address(), ..Factors::default() },
-        };
-        // SAFETY: as for an inverse, and no factors are kept.
-        unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
-        Ok(report)
+        if is_fused {
+            let report = ConditionReport::unwritten::<T>(device, "solve", batch, n)?;
+            let factors = Factors { conditions: report.address(), ..Factors::default() };
+            // SAFETY: as for an inverse, and no factors are kept.
+            if unsafe {
+                factor_on_chip([a, b, x.view()], columns as u32, factors, !self.skips_condition)
+            }? {
+                return Ok(report);
+            }
+        }
+        device.rehearsing(|| {
+            let lu = Lu::factor(a, !self.skips_condition)?;
+            lu.solve_into(b, x.view_mut())?;
+            Ok(lu.into_report())
+        })
     }
 }
 

@@ -4,10 +4,12 @@ mod assessment;
 mod blocked;
 mod direct;
 
+use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
     FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES, TRIANGLES,
 };
+use ferrokern_kernels::linalg::{Batches, TeamSpec};
 
 use assessment::Assessment;
 pub use direct::{Inverse, Solve};
@@ -59,19 +61,13 @@ pub struct LogDeterminant<T: Float> {
 impl<T: Float> Lu<T> {
     /// Queues the factorisation of each matrix of `a`.
     pub fn new(a: View<'_, T>) -> Result<Self> {
-        let lu = Self::unwritten(a)?;
-        if a.is_empty() {
-            return Ok(lu);
-        }
-        let factors = lu.addresses();
-        if let Some(variant) = smallest_holding::<FactorParams, T>(a.device(), factors.n as usize) {
-            let params = FactorParams { matrices: batches([a; 3]), columns: 0, factors };
-            // SAFETY: A is live, and the results have just been made for its shape.
-            unsafe { launch_teams(a.device(), variant, params.matrices.len, &params) }?;
-        } else {
-            a.device().rehearsing(|| lu.factor_blocked(a)?.estimate(lu.factors()))?;
-        }
-        Ok(lu)
+        Self::factor(a, true)
+    }
+
+    /// The same factors, with less work. The report's conditions are then only the upper bounds that the
+    /// pivots give, so a member can be ill-conditioned and yet be called regular.
+    pub fn without_condition(a: View<'_, T>) -> Result<Self> {
+        Self::factor(a, false)
     }
 
     /// L below the diagonal, whose ones are left out, and U on and above it. It has A's shape.
@@ -140,6 +136,19 @@ impl<T: Float> Lu<T> {
     pub fn log_determinant(&self) -> Result<LogDeterminant<T>> {
         let mut logarithm = Array::unwritten(self.device(), OPERATION, self.batch())?;
         Ok(LogDeterminant { sign: self.multiply_pivots(Some(&mut logarithm))?, logarithm })
+    }
+
+    fn factor(a: View<'_, T>, measures: bool) -> Result<Self> {
+        let lu = Self::unwritten(a)?;
+        // SAFETY: A is live, and the results have just been made for its shape.
+        if a.is_empty() || unsafe { factor_on_chip([a; 3], 0, lu.addresses(), measures) }? {
+            return Ok(lu);
+        }
+        a.device().rehearsing(|| {
+            let assessment = lu.factor_blocked(a)?;
+            if measures { assessment.estimate(lu.factors()) } else { assessment.bound() }
+        })?;
+        Ok(lu)
     }
 
     /// The inverse of matrices that do not fit on chip, whose condition is measured from it.
@@ -240,6 +249,47 @@ impl<T: Float> Lu<T> {
 
     fn device(&self) -> &Device {
         self.factors.device()
+    }
+}
+
+/// Queues the kernel that [`FactorParams`] describes, and tells whether there is one for this order.
+///
+/// # Safety
+/// The arguments must be as that describes them, with X and the `factors` free to be written.
+unsafe fn factor_on_chip<T: Float>(
+    operands: [View<'_, T>; 3],
+    columns: u32,
+    factors: Factors,
+    measures: bool,
+) -> Result<bool> {
+    /// # Safety
+    /// As above.
+    unsafe fn launch<T: Float, P: Listed<Spec = TeamSpec>>(
+        device: &Device,
+        matrices: &Batches<3>,
+        params: P,
+    ) -> Result<bool> {
+        let Some(variant) = smallest_holding::<P, T>(device, matrices.rows as usize) else {
+            return Ok(false);
+        };
+        // SAFETY: the caller's contract.
+        unsafe { launch_teams(device, variant, matrices.len, &params) }.map(|()| true)
+    }
+    let (device, matrices) = (operands[0].device(), batches(operands));
+    // SAFETY: the caller's contract.
+    unsafe {
+        match measures {
+            true => launch::<T, _>(
+                device,
+                &matrices,
+                FactorParams::<true> { matrices, columns, factors },
+            ),
+            false => launch::<T, _>(
+                device,
+                &matrices,
+                FactorParams::<false> { matrices, columns, factors },
+            ),
+        }
     }
 }
 

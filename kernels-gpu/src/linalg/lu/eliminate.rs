@@ -30,10 +30,10 @@ impl Params for InvertParams {
     type Spec = TeamSpec;
 }
 
-/// Launch as the [`TeamSpec`] says.
+/// Launch as the [`TeamSpec`] says. Unless it `MEASURES` the condition, the pivots give a bound on that.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct FactorParams {
+pub struct FactorParams<const MEASURES: bool = true> {
     /// A, B and the X of A·X = B.
     pub matrices: Batches<3>,
     /// Columns in B and X: none if only the factors are wanted.
@@ -42,7 +42,10 @@ pub struct FactorParams {
     pub factors: Factors,
 }
 
-impl Params for FactorParams {
+/// The same, with only a bound on the condition.
+pub type BareFactorParams = FactorParams<false>;
+
+impl<const MEASURES: bool> Params for FactorParams<MEASURES> {
     type Spec = TeamSpec;
 }
 
@@ -98,15 +101,15 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
     }
 }
 
-impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
-    for Eliminate<FactorParams, T, ROWS, COLUMNS, SLABS>
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const MEASURES: bool>
+    Kernel for Eliminate<FactorParams<MEASURES>, T, ROWS, COLUMNS, SLABS>
 {
-    type Params = FactorParams;
+    type Params = FactorParams<MEASURES>;
     const SPEC: TeamSpec = Rows::<T, ROWS, COLUMNS, SLABS>::SPEC;
     const THREADS: u32 = Self::SPEC.team.block_threads();
     const BLOCKS_PER_SM: u32 = blocks_per_sm::<T, ROWS, COLUMNS, SLABS>();
 
-    unsafe fn run(params: &FactorParams, block: u64) {
+    unsafe fn run(params: &FactorParams<MEASURES>, block: u64) {
         const {
             let TeamSpec { team, size, .. } = Self::SPEC;
             assert!(team.size() >= size, "substitution needs a thread for each row");
@@ -117,7 +120,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         }
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.rows as u32);
         let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
-        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS>::load(params.matrices.member(member)[0], n);
+        let mut rows =
+            Rows::<T, ROWS, COLUMNS, SLABS, MEASURES>::load(params.matrices.member(member)[0], n);
         rows.eliminate(true);
         let condition = rows.condition(true);
 

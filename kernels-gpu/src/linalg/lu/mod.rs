@@ -19,7 +19,7 @@ mod rows;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
-pub use eliminate::{Eliminate, FactorParams, InvertParams};
+pub use eliminate::{BareFactorParams, Eliminate, FactorParams, InvertParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
 pub use permute::{Permute, PermuteParams, Rearrangement};
 

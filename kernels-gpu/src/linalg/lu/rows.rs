@@ -6,7 +6,7 @@
 //!   inverse that replaces it enters at the far end.
 //! - The pivot's row is a row of U, and the multipliers below it are a column of L. Eliminating
 //!   above it as well uses lanes that would otherwise idle, and yields the inverse, and with it the
-//!   exact condition.
+//!   exact condition. Where only the factors are wanted, the registers that would hold the inverse rest.
 
 use super::pivot::{Board, Pivot};
 use super::{ORDINARY_GROWTH, with_growth};
@@ -21,7 +21,14 @@ use crate::operator::{Max, Min, Operator};
 use crate::scalar::{Real, Run, Vector};
 
 /// One thread's share of a matrix of order up to `COLUMNS` × `SLABS`.
-pub(super) struct Rows<T, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> {
+/// Unless it `INVERTS`, it yields only the factors and a bound on the condition.
+pub(super) struct Rows<
+    T,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    const SLABS: u32,
+    const INVERTS: bool = true,
+> {
     n: u32,
     rank: u32,
     memory: Shared<T>,
@@ -45,8 +52,11 @@ pub(super) struct History<T> {
 /// A pivot's `row` holds its position above this many bits of its index.
 const INDEX_BITS: u32 = 8;
 
-impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
-    Rows<T, ROWS, COLUMNS, SLABS>
+/// Registers rest in groups of this many, since each group takes a branch.
+const RESTING_TOGETHER: usize = 8;
+
+impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const INVERTS: bool>
+    Rows<T, ROWS, COLUMNS, SLABS, INVERTS>
 {
     const SIZE: u32 = COLUMNS as u32 * SLABS;
     /// Threads for a slab.
@@ -152,7 +162,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
     pub unsafe fn eliminate(&mut self, keeps_factors: bool) {
         // Entries above the pivots grow with the condition. Near overflow, a row makes room for that
         // once it has been the pivot's, when it no longer bears on the factors.
-        let is_crowded = !(self.norm / T::EPSILON.times(T::nearest(Self::SHRINK))).is_finite();
+        let is_crowded =
+            INVERTS && !(self.norm / T::EPSILON.times(T::nearest(Self::SHRINK))).is_finite();
         let kept = computed_here(if is_crowded { T::EPSILON } else { T::ONE });
         let removed = computed_here(T::ONE.minus(kept));
         let (left, place) = (self.slab() * COLUMNS as u32, self.index(0));
@@ -168,7 +179,8 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
             let (pivot_index, from) = (pivot.row % (1 << INDEX_BITS), pivot.row >> INDEX_BITS);
             let is_pivot: [bool; ROWS] = array_of(|row| self.index(row) == pivot_index);
             let line = self.lines().offset(step % 2 * Self::SIZE + left);
-            self.share_pivot_row(line.cast(), is_pivot);
+            let unfinished = (left + COLUMNS as u32).saturating_sub(step);
+            self.share_pivot_row(line.cast(), is_pivot, unfinished);
 
             // Below a pivot of zero all entries are zero. Above it nothing matters any more.
             let divisor = Reciprocal::of_pivot(pivot.value);
@@ -176,7 +188,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 let multiplier = divisor.divide(entries[row]);
                 if is_pivot[row] { removed } else { multiplier }
             });
-            self.subtract_and_rotate(line.cast(), multipliers);
+            self.subtract_and_rotate(line.cast(), multipliers, unfinished);
             for row in 0..ROWS {
                 let history = &mut self.histories[row];
                 if is_pivot[row] {
@@ -184,7 +196,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 } else if history.position == step {
                     history.position = from;
                 }
-                if has_column {
+                if INVERTS && has_column {
                     self.values[row][COLUMNS - 1] =
                         if is_pivot[row] { kept } else { -multipliers[row] };
                 }
@@ -252,7 +264,9 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
         // The least value wins: NaN, then singular, then overflowed, then any true ratio.
         let (singular, overflowed) = (T::LOWEST, -T::ONE);
         let mut least = if is_finite { T::HIGHEST } else { overflowed };
-        let (sums, mut largest) = (self.row_sums(), T::ZERO);
+        // Each row of the inverse, times its pivot, has magnitudes that add up to 1 or more.
+        let sums = if INVERTS { self.row_sums() } else { [T::nearest(Self::SHRINK); ROWS] };
+        let mut largest = T::ZERO;
         for row in 0..ROWS {
             let History { position, pivot, .. } = self.histories[row];
             // The ratio of two scales of A comes first, so nothing overflows.
@@ -316,10 +330,18 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
     ///
     /// # Safety
     /// The whole team must reach this same call, with a call since this `line` was read.
-    unsafe fn share_pivot_row(&self, line: Shared<Vector<T>>, is_pivot: [bool; ROWS]) {
+    unsafe fn share_pivot_row(
+        &self,
+        line: Shared<Vector<T>>,
+        is_pivot: [bool; ROWS],
+        unfinished: u32,
+    ) {
         for row in 0..ROWS {
             if is_pivot[row] {
                 for vector in 0..COLUMNS / T::LANES {
+                    if Self::rests_from(vector, unfinished) {
+                        break;
+                    }
                     let values = Vector::from_fn(|lane| self.values[row][vector * T::LANES + lane]);
                     line.offset(vector as u32).store(values);
                 }
@@ -330,9 +352,17 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
 
     /// # Safety
     /// `pivot_row` must hold this slab of it, with a barrier since it was written.
-    unsafe fn subtract_and_rotate(&mut self, pivot_row: Shared<Vector<T>>, multipliers: [T; ROWS]) {
+    unsafe fn subtract_and_rotate(
+        &mut self,
+        pivot_row: Shared<Vector<T>>,
+        multipliers: [T; ROWS],
+        unfinished: u32,
+    ) {
         let old = self.values;
         for vector in 0..COLUMNS / T::LANES {
+            if Self::rests_from(vector, unfinished) {
+                break;
+            }
             let of_pivot = pivot_row.offset(vector as u32).load();
             for lane in 0..T::LANES {
                 let column = vector * T::LANES + lane;
@@ -342,6 +372,12 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>
                 }
             }
         }
+    }
+
+    /// Whether the registers from this `vector` on can rest, if only the first few hold `unfinished` columns.
+    fn rests_from(vector: usize, unfinished: u32) -> bool {
+        let (first, may_rest) = (vector * T::LANES, SLABS > 1 || vector > 0);
+        !INVERTS && may_rest && first.is_multiple_of(RESTING_TOGETHER) && first as u32 >= unfinished
     }
 
     /// The sum of the magnitudes in each whole row, times [`Self::SHRINK`].
