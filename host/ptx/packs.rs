@@ -1,5 +1,6 @@
 // Written by `cargo xtask build-ptx`.
 &[
+    ("cholesky", include_bytes!("cholesky.bin")),
     ("gemm", include_bytes!("gemm.bin")),
     ("kernel", include_bytes!("kernel.bin")),
     ("kronmult", include_bytes!("kronmult.bin")),
@@ -7,4 +8,5 @@
     ("map", include_bytes!("map.bin")),
     ("newton", include_bytes!("newton.bin")),
     ("reduce", include_bytes!("reduce.bin")),
+    ("triangular", include_bytes!("triangular.bin")),
 ]
