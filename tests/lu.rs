@@ -28,7 +28,7 @@ fn check<T: Float + Checked>(device: &Device, n: usize, columns: usize, kinds: &
     lu.inverse_into(from_lu.view_mut()).unwrap();
     lu.solve_into(b.view(), x_from_lu.view_mut()).unwrap();
     assert_eq!(lu.report().members().unwrap(), solved);
-    check_without_condition(&lu, [&a, &b, &x]);
+    check_without_condition(&lu, [&a, &b]);
     assert!(a.read() == a.values && b.read() == b.values);
 
     let [a, b, inverse, from_lu, x, x_from_lu] =
@@ -62,17 +62,18 @@ fn check<T: Float + Checked>(device: &Device, n: usize, columns: usize, kinds: &
     }
 }
 
-/// Leaving the condition out changes no bit of the factors or of the solution `x`, and no verdict on a pivot.
-fn check_without_condition<T: Float + Checked>(lu: &Lu<T>, [a, b, x]: [&Placed<T>; 3]) {
+/// Leaving the condition out changes no bit of the factors or of a solution, and no verdict on a pivot.
+fn check_without_condition<T: Float + Checked>(lu: &Lu<T>, [a, b]: [&Placed<T>; 2]) {
     let bits = |values: Vec<T>| {
         values.into_iter().map(|value| value.widen().to_bits()).collect::<Vec<_>>()
     };
-    let mut same = x.view().device().zeros(x.view().shape()).unwrap();
+    let [mut x, mut same] = [(); 2].map(|()| b.view().to_array().unwrap());
+    _ = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
     let solved = Solve::new().condition(false).run(a.view(), b.view(), same.view_mut()).unwrap();
     let bare = Lu::without_condition(a.view()).unwrap();
     assert_eq!(bits(bare.factors().to_vec().unwrap()), bits(lu.factors().to_vec().unwrap()));
     assert_eq!(bare.pivots().to_vec().unwrap(), lu.pivots().to_vec().unwrap());
-    assert_eq!(bits(same.to_vec().unwrap()), bits(x.read()));
+    assert_eq!(bits(same.to_vec().unwrap()), bits(x.to_vec().unwrap()));
     let bounds = bare.report().members().unwrap();
     assert_eq!(bounds, solved.members().unwrap());
     for (bound, measured) in bounds.iter().zip(lu.report().members().unwrap()) {

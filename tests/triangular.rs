@@ -135,6 +135,33 @@ fn a_bad_member_is_named_with_its_first_zero_and_spoils_no_other() {
 }
 
 #[test]
+fn an_entry_that_is_not_finite_counts_only_in_the_named_half() {
+    let device = device();
+    for (n, sides) in [(3, &[3][..]), (40, &[2, 40, 5]), (130, &[130])] {
+        let mut a = identity::<f32>(n);
+        a[(n - 1) * n + 1] = f32::INFINITY;
+        let (a, b) = (device.upload(&a, [n, n]).unwrap(), device.zeros(sides).unwrap());
+        for (form, is_transposed) in
+            FORMS.into_iter().flat_map(|form| [(form, false), (form, true)])
+        {
+            let (a, mut x) =
+                (if is_transposed { a.view().t() } else { a.view() }, device.zeros(sides).unwrap());
+            let member = solver(form).run(a, b.view(), x.view_mut()).unwrap().members().unwrap()[0];
+            let is_inside = form[0] != is_transposed;
+            assert_eq!(member.regularity == Regularity::NotFinite, is_inside, "n = {n}, {form:?}");
+            assert!(x.to_vec().unwrap().iter().all(|value| value.is_nan() == is_inside));
+        }
+    }
+}
+
+#[test]
+fn a_huge_batch_of_no_right_hand_sides_takes_no_time() {
+    let (device, shape) = (device(), [1 << 50, 129, 0]);
+    let a = device.upload(&identity::<f64>(129), [129, 129]).unwrap();
+    assert_eq!(a.solve_lower(&device.zeros(shape).unwrap()).unwrap().shape(), shape);
+}
+
+#[test]
 fn subnormal_pivots_divide_exactly() {
     let device = device();
     let a = device.upload::<f64>(&[5e-324, 0.0, 0.0, 1.5e-323], [2, 2]).unwrap();

@@ -7,19 +7,19 @@ from ._elementwise import binary, unary
 from ._operands import Array
 
 __all__ = [
+    "negative",
     "abs",
-    "add",
-    "cos",
+    "sqrt",
     "exp",
     "log",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "sin",
-    "sqrt",
-    "subtract",
     "tanh",
+    "sin",
+    "cos",
+    "add",
+    "subtract",
+    "multiply",
+    "minimum",
+    "maximum",
 ]
 
 

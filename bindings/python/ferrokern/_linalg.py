@@ -97,7 +97,8 @@ def solve_triangular(
     """The x of a @ x = b for a triangular `a`, as SciPy's, with the shapes of `solve`.
 
     `trans` is 0 or "N" for `a` itself, and 1, "T", 2 or "C" for its transpose. With `check` the
-    call waits, and raises `BatchError` for a member with a zero on its diagonal.
+    call waits, raises `BatchError` for a member with a zero on its diagonal, and warns of one
+    that is not finite. The solution of either is NaN.
     """
     options = check, bool(lower), bool(unit_diagonal), _is_transposed(trans)
     operands = _square(a), as_array(b)

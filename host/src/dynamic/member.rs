@@ -96,7 +96,7 @@ impl Display for Member {
             Verdict::Irregular(how @ Regularity::NearlySingular) => {
                 return write!(
                     f,
-                    "is {how}: its reciprocal condition is {reciprocal_condition:.1e}"
+                    "is {how}: its reciprocal condition is {reciprocal_condition:.1e} or less"
                 );
             }
             Verdict::Irregular(how) if let Some(minor) = self.minor => {

@@ -54,7 +54,7 @@ impl<T: Float> Cholesky<T> {
         check_inverse(OPERATION, a, &l)?;
         let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
         let report =
-            ConditionReport::unwritten_by::<T>(Method::Cholesky, device, OPERATION, batch, n)?;
+            ConditionReport::unwritten::<T>(Method::Cholesky, device, OPERATION, batch, n)?;
         if a.is_empty() {
             return Ok(report);
         }
@@ -159,8 +159,7 @@ impl<T: Float> Cholesky<T> {
                 cholesky.solve_into(b, x.view_mut()).map(|()| cholesky.report)
             });
         }
-        let report =
-            ConditionReport::unwritten_by::<T>(Method::Cholesky, device, "solve", batch, n)?;
+        let report = ConditionReport::unwritten::<T>(Method::Cholesky, device, "solve", batch, n)?;
         // SAFETY: X is borrowed exclusively, and the report is new.
         unsafe { on_chip([a, b, x.view()], x.shape()[batch.len() + 1] as u32, report.address()) }?;
         Ok(report)

@@ -9,9 +9,6 @@ use crate::{Array, Device, Error, ErrorKind, Float, Result};
 /// Reports on more members than this are screened on the device, before they are downloaded to look for failures.
 pub(super) const MOST_UNSCREENED: usize = 1024;
 
-/// A pivot of Cholesky's that is within this many ε of its entry in A may be nothing but rounding.
-const CANCELLED: f64 = 4.0;
-
 /// The condition of each matrix that was inverted or factored. It stays on the device until it is
 /// asked for.
 #[derive(Debug)]
@@ -27,8 +24,16 @@ pub struct ConditionReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     Elimination,
+    /// One that only bounds the condition.
+    BareElimination,
     Cholesky,
     Substitution,
+}
+
+impl Method {
+    pub fn elimination(measures: bool) -> Self {
+        if measures { Self::Elimination } else { Self::BareElimination }
+    }
 }
 
 /// Tells what a kernel means by a [`status`].
@@ -61,8 +66,8 @@ pub struct Condition {
 pub enum Regularity {
     /// It has.
     Regular,
-    /// It is singular to working precision: its reciprocal condition is below the type's ε, or for
-    /// Cholesky's factor its bound is below 4ε. The result is written as computed, and may have no right digit.
+    /// It is singular to working precision: its reciprocal condition is below the type's ε, or where
+    /// that is only bounded, a pivot is no more than rounding. The result is written as computed, and may have no right digit.
     NearlySingular,
     /// A pivot is zero. The result is NaN.
     Singular,
@@ -101,18 +106,8 @@ impl ConditionReport {
         Ok(self.irregular()?.map(|(index, _)| index).collect())
     }
 
-    /// Room for the conditions of a batch of order `n`, which an elimination must fill unless `n` is zero.
+    /// Room for the conditions of a batch of order `n`, which a kernel must fill unless `n` is zero.
     pub(super) fn unwritten<T: Float>(
-        device: &Device,
-        operation: &str,
-        batch: &[usize],
-        n: usize,
-    ) -> Result<Self> {
-        Self::unwritten_by::<T>(Method::Elimination, device, operation, batch, n)
-    }
-
-    /// The same for any `method`.
-    pub(super) fn unwritten_by<T: Float>(
         method: Method,
         device: &Device,
         operation: &str,
@@ -121,7 +116,9 @@ impl ConditionReport {
     ) -> Result<Self> {
         let conditions = (n > 0).then(|| Array::unwritten(device, operation, batch)).transpose()?;
         let epsilon = if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        let threshold = if method == Method::Cholesky { CANCELLED * epsilon } else { epsilon };
+        // A bound comes from a pivot, whose rounding errors grow with the order. LAPACK's `pstrf` allows as much.
+        let is_bound = matches!(method, Method::Cholesky | Method::BareElimination);
+        let threshold = if is_bound { (4.0 + n as f64 / 2.0) * epsilon } else { epsilon };
         Ok(Self { conditions, len: batch.iter().product(), judge: Judge { method, threshold } })
     }
 

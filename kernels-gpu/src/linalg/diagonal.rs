@@ -1,4 +1,4 @@
-//! What the diagonal of a triangle tells of its member, and the kernels that act on that for large members.
+//! What the entries of a triangle tell of its member, and the kernels that act on that for large members.
 
 use core::marker::PhantomData;
 
@@ -15,7 +15,7 @@ use crate::scalar::{Dtype, Field, Real};
 
 const WARP: Team = Team::of(WARP_SIZE);
 
-/// What one element of the diagonal says. Of several, the least counts: NaN, then the first row that
+/// What one row says. Of several, the least counts: NaN, then the first row that
 /// fails, and then the worst condition.
 #[derive(Clone, Copy)]
 pub(super) struct Finding<R>(R);
@@ -35,6 +35,11 @@ impl<R: Real> Finding<R> {
         }
     }
 
+    /// That of some entries off the diagonal, which only have to be finite.
+    pub fn of_entries<T: Field<Real = R>>(entries: impl Iterator<Item = T>) -> Self {
+        Self(entries.fold(T::ONE, |one_or_nan, entry| entry.mul_add(T::ZERO, one_or_nan)).real())
+    }
+
     /// That of the `root` in a `row` of Cholesky's factor, where the matrix has the `entry`. The pivot is at
     /// least its least eigenvalue and the entry at most its greatest, so their ratio bounds the condition.
     pub fn of_cholesky(root: R, entry: R, row: u32) -> Self {
@@ -48,7 +53,7 @@ impl<R: Real> Finding<R> {
         Self(R::nearest(-f64::from(Self::ROWS - row)))
     }
 
-    fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         Self(self.0.least(other.0))
     }
 
@@ -119,6 +124,47 @@ impl<T: Field> Kernel for Diagnose<T> {
         let status = finding.status_of(WARP);
         if WARP.rank() == 0 {
             Global::new(params.statuses).offset(member as i64).store(status);
+        }
+    }
+}
+
+/// Launch with a warp for each row of each member, after [`Diagnose`].
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct InspectParams {
+    /// The triangles.
+    pub matrices: Batches<1>,
+    /// Whether they are the lower halves.
+    pub are_lower: bool,
+    /// Their [statuses](super::status).
+    pub statuses: u64,
+}
+
+impl Params for InspectParams {
+    type Spec = Dtype;
+}
+
+/// Marks the triangles of `T` that are not finite off their diagonals.
+pub struct Inspect<T>(PhantomData<T>);
+
+impl<T: Field> Kernel for Inspect<T> {
+    type Params = InspectParams;
+    const SPEC: Dtype = T::DTYPE;
+    const THREADS: u32 = WARP.block_threads();
+    const BLOCKS_PER_SM: u32 = 12;
+
+    unsafe fn run(params: &InspectParams, block: u64) {
+        let Batches { rows, len, .. } = params.matrices;
+        let Some((line, _)) = WARP.member(block, len * rows) else { return };
+        let (member, row) = div_rem(line, rows);
+        let ([matrix], (first, end)) = (
+            params.matrices.member::<T>(member),
+            if params.are_lower { (0, row) } else { (row + 1, rows) },
+        );
+        let columns = (first + u64::from(WARP.rank())..end).step_by(WARP_SIZE as usize);
+        // Any number of threads may write this same value.
+        if !Finding::of_entries(columns.map(|column| matrix.at(row, column).load())).0.is_finite() {
+            Global::new(params.statuses).offset(member as i64).store(f64::NAN);
         }
     }
 }

@@ -27,7 +27,9 @@ use crate::kronmult::{
 };
 use crate::linalg::cholesky::{Cholesky, CholeskyParams};
 use crate::linalg::determinant::{Determinant, DeterminantParams};
-use crate::linalg::diagonal::{Clear, ClearParams, Diagnose, DiagnoseParams};
+use crate::linalg::diagonal::{
+    Clear, ClearParams, Diagnose, DiagnoseParams, Inspect, InspectParams,
+};
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
 use crate::linalg::triangular::*;
@@ -311,6 +313,9 @@ crate::operations! {
     }
     DiagnoseParams {
         triangular_diagnose<T in f32, f64> = Diagnose<T>;
+    }
+    InspectParams {
+        triangular_inspect<T in f32, f64> = Inspect<T>;
     }
     ClearParams {
         triangular_clear<T in f32, f64> = Clear<T>;

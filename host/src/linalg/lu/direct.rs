@@ -5,6 +5,7 @@ use ferrokern_kernels::linalg::lu::{Factors, InvertParams};
 use super::{Lu, factor_on_chip};
 use crate::linalg::launch::{batches, launch_teams, smallest_holding};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
+use crate::linalg::status::Method;
 use crate::storage::Storage;
 use crate::{Array, Cholesky, ConditionReport, Float, Result, Strided, View, ViewMut};
 
@@ -44,7 +45,8 @@ impl Inverse {
         let on_chip = smallest_holding::<InvertParams, T>(device, n).filter(|_| n > 0);
         let Some(variant) = on_chip else { return Lu::invert_once(a, x) };
 
-        let report = ConditionReport::unwritten::<T>(device, "inverse", batch, n)?;
+        let report =
+            ConditionReport::unwritten::<T>(Method::Elimination, device, "inverse", batch, n)?;
         let params =
             InvertParams { matrices: batches([a, x.view()]), conditions: report.address() };
         // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
@@ -98,18 +100,23 @@ impl Solve {
         if self.is_positive_definite {
             return Cholesky::solve_once(a, b, x, is_fused);
         }
+        let measures = !self.skips_condition;
         if is_fused {
-            let report = ConditionReport::unwritten::<T>(device, "solve", batch, n)?;
+            let report = ConditionReport::unwritten::<T>(
+                Method::elimination(measures),
+                device,
+                "solve",
+                batch,
+                n,
+            )?;
             let factors = Factors { conditions: report.address(), ..Factors::default() };
             // SAFETY: as for an inverse, and no factors are kept.
-            if unsafe {
-                factor_on_chip([a, b, x.view()], columns as u32, factors, !self.skips_condition)
-            }? {
+            if unsafe { factor_on_chip([a, b, x.view()], columns as u32, factors, measures) }? {
                 return Ok(report);
             }
         }
         device.rehearsing(|| {
-            let lu = Lu::factor(a, !self.skips_condition)?;
+            let lu = Lu::factor(a, measures)?;
             lu.solve_into(b, x.view_mut())?;
             Ok(lu.into_report())
         })

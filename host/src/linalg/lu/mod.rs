@@ -18,6 +18,7 @@ use super::ConditionReport;
 use super::factorization::Factorization;
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::{check_inverse, square};
+use super::status::Method;
 use super::triangular::substitute;
 use crate::array::layout::{Layout, merge_axes};
 use crate::{Array, Device, Float, Result, View, ViewMut};
@@ -139,7 +140,7 @@ impl<T: Float> Lu<T> {
     }
 
     fn factor(a: View<'_, T>, measures: bool) -> Result<Self> {
-        let lu = Self::unwritten(a)?;
+        let lu = Self::unwritten(a, measures)?;
         // SAFETY: A is live, and the results have just been made for its shape.
         if a.is_empty() || unsafe { factor_on_chip([a; 3], 0, lu.addresses(), measures) }? {
             return Ok(lu);
@@ -153,7 +154,7 @@ impl<T: Float> Lu<T> {
 
     /// The inverse of matrices that do not fit on chip, whose condition is measured from it.
     fn invert_once(a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<ConditionReport> {
-        let lu = Self::unwritten(a)?;
+        let lu = Self::unwritten(a, true)?;
         if !a.is_empty() {
             a.device().rehearsing(|| {
                 let assessment = lu.factor_blocked(a)?;
@@ -168,14 +169,20 @@ impl<T: Float> Lu<T> {
         self.report
     }
 
-    fn unwritten(a: View<'_, T>) -> Result<Self> {
+    fn unwritten(a: View<'_, T>, measures: bool) -> Result<Self> {
         let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
         let rows = || Array::unwritten(device, OPERATION, &a.shape()[..=batch.len()]);
         Ok(Self {
             factors: Array::unwritten(device, OPERATION, a.shape())?,
             pivots: rows()?,
             orders: rows()?,
-            report: ConditionReport::unwritten::<T>(device, OPERATION, batch, n)?,
+            report: ConditionReport::unwritten::<T>(
+                Method::elimination(measures),
+                device,
+                OPERATION,
+                batch,
+                n,
+            )?,
         })
     }
 

@@ -4,7 +4,7 @@ mod halves;
 
 use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::index::WideDivisor;
-use ferrokern_kernels::linalg::diagonal::{ClearParams, DiagnoseParams, Role};
+use ferrokern_kernels::linalg::diagonal::{ClearParams, DiagnoseParams, InspectParams, Role};
 use ferrokern_kernels::linalg::triangular::{SubstituteParams, Triangle};
 
 pub(super) use halves::{halve, part, substitute, subtract_product};
@@ -20,9 +20,9 @@ const OPERATION: &str = "solve";
 
 /// Solves A·X = B for a triangular A, with the shapes of [`Solve`](crate::Solve).
 ///
-/// The other half of A has no bearing. To solve with Aᵀ, pass `a.t()` and name the opposite half. The
-/// report is about the diagonal alone: a member is singular if that holds a zero, and not finite if it
-/// holds a NaN or an infinity. The solution of either is NaN.
+/// The other half of A has no bearing. To solve with Aᵀ, pass `a.t()` and name the opposite half. A member
+/// is singular if its diagonal holds a zero, and not finite if its half holds a NaN or an infinity. The
+/// solution of either is NaN.
 ///
 /// ```
 /// # let device = ferrokern::Device::simulator();
@@ -65,30 +65,41 @@ impl TriangularSolve {
         let (b, mut x) = as_systems(a, b, x)?;
         let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
         let report =
-            ConditionReport::unwritten_by::<T>(Method::Substitution, device, OPERATION, batch, n)?;
+            ConditionReport::unwritten::<T>(Method::Substitution, device, OPERATION, batch, n)?;
         if a.is_empty() {
             return Ok(report);
+        }
+        if x.is_empty() {
+            return self.judge(a, &report).map(|()| report);
         }
         let (systems, ..) = x.layout().matrices();
         let shape: Shape = systems.shape().iter().copied().chain([n, n]).collect();
         let (matrices, triangle) = (a.broadcast(shape)?, self.triangle);
         let is_on_chip = smallest_holding::<SubstituteParams, T>(device, n).is_some();
-        if is_on_chip && systems.shape() == batch && !x.is_empty() {
+        if is_on_chip && systems.shape() == batch {
             solve(matrices, triangle, Some(b), x, Some(&report))?;
             return Ok(report);
         }
         device.rehearsing(|| {
-            diagnose(
-                [a; 2],
-                if triangle.is_unit { Role::UnitSystem } else { Role::System },
-                &report,
-            )?;
-            if !x.is_empty() {
-                solve(matrices, triangle, Some(b), x.view_mut(), None)?;
-            }
+            self.judge(a, &report)?;
+            solve(matrices, triangle, Some(b), x.view_mut(), None)?;
             if is_on_chip { Ok(()) } else { clear(x.view_mut(), (&report, batch), false) }
         })?;
         Ok(report)
+    }
+
+    /// Writes the `report` on `a`, which is not empty.
+    fn judge<T: Float>(&self, a: View<'_, T>, report: &ConditionReport) -> Result<()> {
+        let Triangle { is_lower, is_unit } = self.triangle;
+        diagnose([a; 2], if is_unit { Role::UnitSystem } else { Role::System }, report)?;
+        let (.., strides) = a.layout().matrices();
+        let by_rows = strides.column.abs() <= strides.row.abs();
+        let matrices = batches([if by_rows { a } else { a.t() }]);
+        let params =
+            InspectParams { matrices, are_lower: is_lower == by_rows, statuses: report.address() };
+        let threads = matrices.len * matrices.rows * u64::from(WARP_SIZE);
+        // SAFETY: the matrices are live and square, and the report has room for each.
+        unsafe { launch_threads::<_, T>(a.device(), threads, &params) }
     }
 
     fn compute<T: Float>(&self, a: View<'_, T>, b: View<'_, T>) -> Result<Array<T>> {

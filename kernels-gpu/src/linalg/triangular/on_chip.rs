@@ -60,13 +60,15 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Kernel for Substitute<T, 
         }
         let packed = Packed::<T, SIZE, WIDTH>::fetch(matrix, n);
 
-        let finding = match rank < n && !is_unit {
-            true => Finding::of_triangle(
-                packed.at(rank, rank).load(),
-                if is_lower { rank } else { n - 1 - rank },
-            ),
-            false => Finding::NONE,
-        };
+        let mut finding = Finding::NONE;
+        if rank < n {
+            finding =
+                Finding::of_entries((0..opaque(rank)).map(|column| packed.at(rank, column).load()));
+            if !is_unit {
+                let row = if is_lower { rank } else { n - 1 - rank };
+                finding = finding.or(Finding::of_triangle(packed.at(rank, rank).load(), row));
+            }
+        }
         let status = finding.status_of(team);
         if is_own && strip == 0 && rank == 0 && params.statuses != 0 {
             Global::new(params.statuses).offset(member as i64).store(status);
