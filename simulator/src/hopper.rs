@@ -65,6 +65,16 @@ pub fn sync_cluster() {
     suspend(Stop::ClusterBarrier(Location::caller()));
 }
 
+/// Writes to the shared memory of the cluster's block number `rank`.
+pub fn store_remote(rank: u32, offset: u32, bytes: &[u8]) {
+    require_architecture(90);
+    execute(|cluster| {
+        check_alignment(offset.into(), bytes.len())?;
+        cluster.shared[rank as usize].write_remotely(offset, bytes.len())?.copy_from_slice(bytes);
+        Ok(())
+    });
+}
+
 /// Orders what threads did to shared memory before what TMA and `wgmma` do later.
 pub fn fence_proxy_async() {
     with_cluster(|cluster| cluster.shared[cluster.place.0].pass_proxy_fence());

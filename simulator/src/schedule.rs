@@ -53,7 +53,7 @@ fn pass_barriers(stops: &mut [Option<Stop>], per_block: usize) -> Result<bool, F
         }
     }
     if !has_passed && common(stops)? != Stop::Exit {
-        with_cluster(|cluster| cluster.shared.iter_mut().for_each(|of| of.pass_block_barrier()));
+        with_cluster(|cluster| cluster.shared.iter_mut().for_each(|of| of.pass_cluster_barrier()));
         stops.fill(None);
         has_passed = true;
     }
@@ -80,7 +80,8 @@ fn run_warp(threads: &mut [Thread], warp: usize) -> Result<Stop, FaultKind> {
 fn resume(threads: &mut [Thread], thread: usize) -> Result<Stop, FaultKind> {
     with_cluster(|cluster| {
         let size = cluster.grid.threads as usize;
-        let rank = usize::from(thread >= size);
+        // The test saves a division in nearly every launch.
+        let rank = if thread < size { 0 } else { thread / size };
         (cluster.running, cluster.place) = (thread, (rank, thread - rank * size));
     });
     loop {

@@ -3,7 +3,8 @@
 //! A clock ticks at every barrier, and each 4-byte word remembers who last wrote it, who has read
 //! it and when. Two threads may touch a word, one of them writing, only if a barrier that holds
 //! both lies between. So a missing barrier is found whatever order the threads happen to run in.
-//! Only writes to different bytes of a word need none.
+//! Only writes to different bytes of a word need none. A write from another block of the cluster needs the
+//! cluster's barrier on either side.
 
 use std::ops::Range;
 
@@ -13,6 +14,9 @@ const WORD: usize = 4;
 
 /// Stands for several lanes or several warps in an [`Access`].
 const SEVERAL: u8 = u8::MAX;
+
+/// Stands for the warp of any thread that reaches the memory through its cluster.
+const REMOTE: u8 = u8::MAX - 1;
 
 #[derive(Clone, Copy, Default)]
 struct Access {
@@ -36,6 +40,7 @@ struct History {
 #[derive(Clone, Copy)]
 struct Observer {
     now: Access,
+    cluster_barrier: u32,
     block_barrier: u32,
     warp_barrier: u32,
 }
@@ -43,6 +48,9 @@ struct Observer {
 impl Observer {
     #[inline]
     fn comes_after(&self, access: Access) -> bool {
+        if access.warp == REMOTE {
+            return access.time < self.cluster_barrier;
+        }
         access.time < self.block_barrier
             || (access.warp == self.now.warp
                 && (access.lane == self.now.lane || access.time < self.warp_barrier))
@@ -63,6 +71,8 @@ pub struct SharedMemory {
     bytes: Vec<u8>,
     history: Vec<History>,
     time: u32,
+    /// Zero until there has been one: only then is the block sure to have started.
+    cluster_barrier: u32,
     block_barrier: u32,
     warp_barriers: [u32; 32],
     proxy_fence: u32,
@@ -74,10 +84,16 @@ impl SharedMemory {
             bytes: vec![POISON; size],
             history: vec![History::default(); size.div_ceil(WORD)],
             time: 1,
+            cluster_barrier: 0,
             block_barrier: 1,
             warp_barriers: [1; 32],
             proxy_fence: 1,
         }
+    }
+
+    pub fn pass_cluster_barrier(&mut self) {
+        self.pass_block_barrier();
+        self.cluster_barrier = self.time;
     }
 
     pub fn pass_block_barrier(&mut self) {
@@ -124,7 +140,23 @@ impl SharedMemory {
         offset: u32,
         len: usize,
     ) -> Result<&mut [u8], FaultKind> {
-        let (me, range) = (self.observer(thread), self.range(offset, len)?);
+        self.write_as(self.observer(thread), offset, len)
+    }
+
+    /// Like [`Self::write`], by any thread of the cluster.
+    pub fn write_remotely(&mut self, offset: u32, len: usize) -> Result<&mut [u8], FaultKind> {
+        let me = Observer {
+            now: Access { time: self.time, warp: REMOTE, lane: 0 },
+            cluster_barrier: self.cluster_barrier,
+            block_barrier: self.cluster_barrier,
+            warp_barrier: 0,
+        };
+        self.write_as(me, offset, len)
+    }
+
+    #[inline]
+    fn write_as(&mut self, me: Observer, offset: u32, len: usize) -> Result<&mut [u8], FaultKind> {
+        let range = self.range(offset, len)?;
         let bytes = if len < WORD { ((1 << len) - 1) << (range.start % WORD) } else { u8::MAX };
         for word in &mut self.history[words(&range)] {
             if word.copy_in_flight || word.written & bytes != 0 {
@@ -198,6 +230,7 @@ impl SharedMemory {
         let (warp, lane) = (thread / WARP_SIZE, thread % WARP_SIZE);
         Observer {
             now: Access { time: self.time, warp: warp as u8, lane: lane as u8 },
+            cluster_barrier: self.cluster_barrier,
             block_barrier: self.block_barrier,
             warp_barrier: self.warp_barriers[warp],
         }

@@ -126,3 +126,32 @@ fn copies_by_threads_need_a_wait_and_a_fence_before_a_product() {
     assert!(matches!(multiply_copied_words(false, true), Err(FaultKind::CopyInFlight { .. })));
     assert!(matches!(multiply_copied_words(true, false), Err(FaultKind::UnfencedCopy { .. })));
 }
+
+/// Each block of four sends its neighbour a word, twice. Of the cluster's barriers, the `weak` one is only a block's.
+fn pass_words_around(weak: Option<u32>) -> Result<(), FaultKind> {
+    let sync =
+        |turn| if weak == Some(turn) { thread::sync_block() } else { hopper::sync_cluster() };
+    let kernel = || {
+        let rank = thread::block_index();
+        for round in 0..2 {
+            sync(2 * round);
+            if thread::index() == 0 {
+                hopper::store_remote((rank + 1) % 4, 0, &(rank + round).to_ne_bytes());
+            }
+            sync(2 * round + 1);
+            // SAFETY: every bit pattern is a `u32`.
+            let found = unsafe { thread::load_shared::<u32>(0) };
+            assert!(weak.is_some() || found == (rank + 3) % 4 + round);
+        }
+    };
+    let grid = Grid { blocks: 4, threads: 32, shared_bytes: 4, cluster: 4 };
+    Simulator::new(90, 1).launch(grid, &kernel).map_err(|fault| fault.kind)
+}
+
+#[test]
+fn a_store_to_another_block_needs_the_clusters_barrier_on_either_side() {
+    assert_eq!(pass_words_around(None), Ok(()));
+    for weak in 0..4 {
+        assert!(matches!(pass_words_around(Some(weak)), Err(FaultKind::Race { .. })), "{weak}");
+    }
+}
