@@ -1,28 +1,23 @@
 //! The Newton–Schulz iteration.
 
 mod convergence;
+mod products;
 
-use ferrokern_kernels::linalg::newton::{
-    ColdStartParams, ConfirmParams, Iterates, JudgeParams, NewtonParams, PickParams,
-    RemeasureParams, Stopping,
-};
+use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams, Stopping};
 
 pub use convergence::{Convergence, NewtonOutcome, NewtonReport};
 
 use super::Inverse;
-use super::launch::{batches, launch_blocks, launch_teams, launch_threads, smallest_holding};
+use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::check_inverse;
 use crate::device::Buffer;
 use crate::error::require;
-use crate::{Array, Float, Gemm, Result, View, ViewMut};
+use crate::{Array, Float, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
 
 /// From the cold start a matrix with condition number κ needs about 2·log₂ κ steps, and a few more.
 const DEFAULT_MOST_STEPS: u32 = 128;
-
-/// How often the host asks whether every member of a batch of large matrices has stopped.
-const STEPS_BETWEEN_CHECKS: u32 = 4;
 
 /// Inverts a batch of matrices by repeating X ← 2X − X·A·X.
 ///
@@ -31,7 +26,7 @@ const STEPS_BETWEEN_CHECKS: u32 = 4;
 /// The output holds the last X of every member, converged or not: the report tells which did.
 ///
 /// For matrices that fit on chip, up to order 128 on an H100, all steps run in one launch. Larger ones
-/// go through [`Gemm`], and unless the steps are fixed the call then waits for the device every few.
+/// go through [`Gemm`](crate::Gemm), and unless the steps are fixed the call then waits for the device every few.
 ///
 /// ```
 /// # let device = ferrokern::Device::simulator();
@@ -118,7 +113,7 @@ impl<'a, T: Float> Newton<'a, T> {
             // has a record for each member.
             unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
         } else {
-            self.iterate_with_gemm(a, start, x.view_mut(), &report)?;
+            products::iterate(a, start, x.view_mut(), self.stopping(), &report)?;
         }
         if self.falls_back {
             invert_failures(a, x, &mut report)?;
@@ -154,50 +149,6 @@ impl<'a, T: Float> Newton<'a, T> {
             tolerance: self.tolerance.unwrap_or(-1.0),
             steps: self.steps,
             early: self.stops_early,
-        }
-    }
-
-    fn iterate_with_gemm(
-        &self,
-        a: View<'_, T>,
-        start: Option<View<'_, T>>,
-        mut x: ViewMut<'_, T>,
-        report: &NewtonReport,
-    ) -> Result<()> {
-        let (device, matrices) = (a.device(), batches([a, x.view()]));
-        match start {
-            Some(start) => x.copy_from(start)?,
-            // SAFETY: both are live batches of this shape, and X is borrowed exclusively.
-            None => unsafe {
-                launch_blocks::<_, T>(device, matrices.len, &ColdStartParams { matrices })
-            }?,
-        }
-        let mut residuals = Array::<T>::unwritten(device, OPERATION, a.shape())?;
-        let mut previous = Array::<T>::unwritten(device, OPERATION, a.shape())?;
-        let iterates = Iterates {
-            matrices,
-            residuals: residuals.address(),
-            reports: report.address(),
-            stopping: self.stopping(),
-        };
-
-        for step in 0..=self.steps {
-            Gemm::new().run(a, x.view(), residuals.view_mut())?;
-            // SAFETY: the residuals are dense and of this order, with a record for each.
-            unsafe {
-                launch_blocks::<_, T>(device, matrices.len, &JudgeParams { iterates, step })
-            }?;
-            let asks = self.stops_early && step.is_multiple_of(STEPS_BETWEEN_CHECKS);
-            if step == self.steps || (asks && !report.has_running_members()?) {
-                break;
-            }
-            previous.copy_from(&x)?;
-            Gemm::new().beta(T::UNITY).run(previous.view(), residuals.view(), x.view_mut())?;
-        }
-        // SAFETY: as above, and every record has been written.
-        unsafe {
-            launch_threads::<_, T>(device, a.len() as u64, &RemeasureParams(iterates))?;
-            launch_blocks::<_, T>(device, matrices.len, &ConfirmParams(iterates))
         }
     }
 }

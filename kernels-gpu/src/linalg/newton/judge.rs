@@ -50,10 +50,12 @@ impl Iterates {
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct JudgeParams {
-    /// The residuals hold A·X before the launch. The reports are not read at step 0.
+    /// The residuals hold A·X before the launch.
     pub iterates: Iterates,
     /// Steps taken so far.
     pub step: u32,
+    /// Whether no step has been judged yet. The reports are then not read.
+    pub is_first: bool,
 }
 
 impl Params for JudgeParams {
@@ -70,10 +72,10 @@ impl<T: Real> Kernel for Judge<T> {
     const BLOCKS_PER_SM: u32 = 4;
 
     unsafe fn run(params: &JudgeParams, member: u64) {
-        let JudgeParams { ref iterates, step } = *params;
+        let JudgeParams { ref iterates, step, is_first } = *params;
         let (n, stopping, report) =
             (iterates.matrices.rows, &iterates.stopping, iterates.report(member));
-        let mut progress = if step == 0 { Progress::START } else { report.load() };
+        let mut progress = if is_first { Progress::START } else { report.load() };
 
         if progress.verdict == Verdict::Running {
             let (mut squares, mut diagonal) = (T::ZERO, 0);
