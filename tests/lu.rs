@@ -120,6 +120,9 @@ pub fn check_variant(device: &Device, name: &str) {
     };
     let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
     check(device, n, 2, &vec![Kind::Random; batch], 1);
+    if name.contains("blocked") {
+        [1, 2, 31, 32, 33, 64, 80].into_iter().for_each(|n| check(device, n, 1, &Kind::ALL, 2));
+    }
     if name.contains("determinant") {
         check_determinants::<f32>(device);
         check_determinants::<f64>(device);
@@ -130,7 +133,55 @@ pub fn check_variant(device: &Device, name: &str) {
 fn a_card_with_little_shared_memory() {
     let device = internals::simulator(86, 1).unwrap();
     check::<f64>(&device, 100, 1, &[Kind::Random], 0);
-    assert!(internals::take_launches(&device).contains_key("lu_panel_256_f64"));
+    assert!(internals::take_launches(&device).contains_key("lu_blocked_factor_f64_F64Sm80"));
+
+    let (n, rng) = (370, &mut rng(0));
+    let (a, b) = (Kind::Random.make::<f64>(rng, n), random::<f64>(rng, n));
+    let x = device.upload(&a, [n, n]).unwrap().solve(&device.upload(&b, [n]).unwrap()).unwrap();
+    assert_close(
+        &[reference::solve_residual::<f64>(n, &a, &b, &x.to_vec().unwrap())],
+        &[SCALED_RESIDUAL],
+        n,
+    );
+    let launches = internals::take_launches(&device);
+    assert!(
+        launches.contains_key("lu_tall_panel_f64") && launches.contains_key("lu_panel_512_f64")
+    );
+}
+
+/// A blocked elimination takes the same products in the same order.
+#[test]
+fn blocking_changes_no_bit_of_the_factors_or_the_inverse() {
+    fn check<T: Float + Checked>(suffix: &str) {
+        let (device, n) = (device(), 75);
+        let a: Vec<T> = Kind::ALL.iter().flat_map(|kind| kind.make(&mut rng(7), n)).collect();
+        let results = |job: &str| {
+            let is_wanted = |name: &&str| name.starts_with(job) && name.contains(suffix);
+            let variant = internals::variants(&device).into_iter().rfind(is_wanted);
+            let forced = internals::with_overrides(
+                &device,
+                internals::Overrides { variant, ..Default::default() },
+            );
+            let a = forced.upload(&a, [Kind::ALL.len(), n, n]).unwrap();
+            let (lu, mut inverse) = (a.lu().unwrap(), a.to_array().unwrap());
+            _ = Inverse::new().run(a.view(), inverse.view_mut()).unwrap();
+            assert!(internals::take_launches(&device).contains_key(variant.unwrap()));
+            // Adding zero hides the sign of one.
+            let bits = |values: Vec<T>| {
+                Vec::from_iter(widen(&values).into_iter().map(|value| (value + 0.0).to_bits()))
+            };
+            (
+                bits(lu.factors().to_vec().unwrap()),
+                lu.pivots().to_vec().unwrap(),
+                bits(inverse.to_vec().unwrap()),
+            )
+        };
+        let (on_chip, factored) = (results("lu_factor_80"), results("lu_blocked_factor"));
+        assert!((factored.0, factored.1) == (on_chip.0, on_chip.1));
+        assert!(results("lu_blocked_invert").2 == results("lu_invert_80").2);
+    }
+    check::<f64>("f64");
+    check::<f32>("f32");
 }
 
 proptest! {
@@ -349,8 +400,13 @@ fn a_bad_member_is_named_and_spoils_no_other() {
             (device.zeros([8, n, n]).unwrap(), device.zeros([8, n]).unwrap());
         let inverted = Inverse::new().run(a.view(), inverses.view_mut()).unwrap();
         let solved = Solve::new().run(a.view(), b.view(), x.view_mut()).unwrap();
-        let bare = Lu::without_condition(a.view()).unwrap();
-        for report in [&inverted, &solved, lu.report(), bare.report()] {
+        // The pivots alone only bound the condition, which may leave the dependent rows in doubt.
+        let bare = Lu::without_condition(a.view()).unwrap().report().members().unwrap();
+        assert!(bare[6].reciprocal < 1e-12, "n = {n}: {:?}", bare[6]);
+        assert!(
+            [0, 1, 2, 3, 4, 5, 7].iter().all(|&index| bare[index].regularity == expected[index])
+        );
+        for report in [&inverted, &solved, lu.report()] {
             let found: Vec<_> =
                 report.members().unwrap().iter().map(|one| one.regularity).collect();
             assert_eq!(found, expected, "n = {n}");
@@ -483,10 +539,15 @@ fn empty_batches_and_bad_arguments() {
 fn large_matrices_and_large_batches() {
     let device = gpu();
     check_orders::<f64>(&device, [255, 256, 257]);
+    [512, 513, 1025].into_iter().for_each(|n| check::<f64>(&device, n, 1, &[Kind::Random], 0));
     check::<f32>(&device, 515, 40, &[Kind::Random, Kind::IllConditioned], 0);
     check::<f32>(&device, 3, 1, &[Kind::Permuted; 70_000], 0);
 
-    let (n, rng) = (4096, &mut rng(0));
+    [2049, 4096, 4100, 8200].into_iter().for_each(|n| check_large(&device, n));
+}
+
+fn check_large(device: &Device, n: usize) {
+    let rng = &mut rng(0);
     let (a, b) = (Kind::Random.make::<f64>(rng, n), random::<f64>(rng, n));
     let (matrix, side) = (device.upload(&a, [n, n]).unwrap(), device.upload(&b, [n]).unwrap());
     let x = matrix.solve(&side).unwrap();

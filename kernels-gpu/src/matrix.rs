@@ -1,11 +1,31 @@
 //! Matrices in global memory, and how a team moves them.
 
 use crate::arch::{
-    Global, Shared, commit_copies, computed_here, copy_async_prefix, wait_for_copies,
+    Global, Shared, commit_copies, computed_here, copy_async_prefix, opaque, wait_for_copies,
 };
 use crate::block::Team;
 use crate::index::Strides;
 use crate::scalar::{Run, Scalar, Vector};
+
+/// A matrix in global memory whose rows are contiguous, and so close that one instruction finds each.
+#[derive(Clone, Copy)]
+pub(crate) struct Pitched<T> {
+    corner: Global<T>,
+    pitch_bytes: u32,
+}
+
+impl<T: Scalar> Pitched<T> {
+    pub fn at(self, row: u32, column: u32) -> Global<T> {
+        let before = u64::from(row) * u64::from(self.pitch_bytes);
+        self.corner.cast::<u8>().offset(before as i64).cast().offset(column.into())
+    }
+
+    /// The columns from this one on. The optimiser cannot tell that it knows their addresses from elsewhere, and so
+    /// does not keep those in registers.
+    pub fn right_of(self, column: u32) -> Self {
+        Self { corner: self.at(0, column).computed_here(), pitch_bytes: opaque(self.pitch_bytes) }
+    }
+}
 
 /// A matrix in global memory.
 #[derive(Clone, Copy)]
@@ -28,6 +48,14 @@ impl<T: Scalar> Matrix<T> {
     /// The part from this element on.
     pub(crate) fn skip(self, row: impl Into<u64>, column: impl Into<u64>) -> Self {
         Self { corner: self.at(row, column), ..self }
+    }
+
+    /// The same matrix, if its rows are contiguous and less than 2³² bytes apart.
+    pub(crate) fn pitched(self) -> Pitched<T> {
+        Pitched {
+            corner: self.corner,
+            pitch_bytes: self.strides.row as u32 * size_of::<T>() as u32,
+        }
     }
 
     pub(crate) fn transposed(self) -> Self {

@@ -115,6 +115,11 @@ impl Card {
         P::variants().iter().filter(|variant| self.is_candidate(variant))
     }
 
+    /// Whether a variant that takes `P` is forced. A planner that would rather take other parameters then must not.
+    pub fn forces<P: Listed>(&self) -> bool {
+        self.forced.is_some() && self.candidates::<P>().next().is_some()
+    }
+
     fn is_candidate<P: Listed>(&self, variant: &Variant<P>) -> bool {
         variant.target.runs_on(self.architecture)
             && match self.forced {

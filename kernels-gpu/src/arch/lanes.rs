@@ -53,6 +53,16 @@ pub unsafe fn in_register(value: u32) -> u32 {
     shuffle_xor(value as i32, 0) as u32
 }
 
+/// This warp's index in its block, in a form that tells ptxas that all lanes agree on it. Under a branch on the plain
+/// one, it makes a second copy of every warp instruction for the case that they do not.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn uniform_warp_index() -> u32 {
+    shuffle(super::warp_index() as i32, 0) as u32
+}
+
 /// Whether this is the one lane that the warp elects, which is always the same. Unlike a test of the lane's
 /// index, it tells ptxas that no other takes the branch. It needs sm_90.
 ///

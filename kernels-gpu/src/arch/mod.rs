@@ -21,6 +21,7 @@ macro_rules! backend {
 }
 
 mod barrier;
+mod cluster;
 mod copy;
 mod counter;
 mod eviction;
@@ -36,13 +37,16 @@ mod wgmma;
 use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
 pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
+pub use cluster::sync_cluster_memory;
 pub use copy::{
     commit_copies, copy_async, copy_async_if, copy_async_or_zero, copy_async_prefix,
     wait_for_copies,
 };
 pub use counter::Counter;
 pub use eviction::Eviction;
-pub use lanes::{ballot, elect_one, in_register, shuffle, shuffle_xor, warp_max};
+pub use lanes::{
+    ballot, elect_one, in_register, shuffle, shuffle_xor, uniform_warp_index, warp_max,
+};
 pub(crate) use math::libdevice;
 pub use math::{
     FloatInstructions, HalfInstructions, funnel_shift, narrow_upper_product, sqrt, upper_product,

@@ -192,6 +192,7 @@ crate::operations! {
         newton_48_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 6, chunk 6, parts 1);
         newton_56_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 7, chunk 7, parts 1);
         newton_64_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 8, chunk 8, parts 1);
+        newton_80_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 10, chunk 5, parts 1);
         newton_96_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 12, chunk 4, parts 1);
         newton_128_f64<M in F64Sm90> = strips!(f64, M, tiles 16, chunk 4, parts 4);
         newton_16_f32<M in F64Sm90> = strips!(f32, M, tiles 2, chunk 2, parts 1);
@@ -201,6 +202,7 @@ crate::operations! {
         newton_48_f32<M in F64Sm90> = strips!(f32, M, tiles 6, chunk 6, parts 1);
         newton_56_f32<M in F64Sm90> = strips!(f32, M, tiles 7, chunk 7, parts 1);
         newton_64_f32<M in F64Sm90> = strips!(f32, M, tiles 8, chunk 8, parts 1);
+        newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 5, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
     }
     PickParams {
@@ -225,9 +227,11 @@ crate::operations! {
         lu_invert_16<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 16, slabs 1);
         lu_invert_24<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 24, slabs 1);
         lu_invert_32<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 32, slabs 1);
+        lu_invert_40<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 20, slabs 2);
         lu_invert_48<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 24, slabs 2);
         lu_invert_56<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
         lu_invert_64<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
+        lu_invert_80<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 20, slabs 4);
         lu_invert_96<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 24, slabs 4);
         lu_invert_128<T in f32> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 4);
         lu_invert_128<T in f64> = eliminate!(InvertParams, T, rows 4, columns 16, slabs 8);
@@ -238,9 +242,11 @@ crate::operations! {
         lu_factor_16<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 16, slabs 1);
         lu_factor_24<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 24, slabs 1);
         lu_factor_32<T in f32, f64> = eliminate!(FactorParams, T, rows 1, columns 32, slabs 1);
+        lu_factor_40<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 20, slabs 2);
         lu_factor_48<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 24, slabs 2);
         lu_factor_56<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 28, slabs 2);
         lu_factor_64<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 2);
+        lu_factor_80<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 20, slabs 4);
         lu_factor_96<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 24, slabs 4);
         lu_factor_128<T in f32> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 4);
         lu_factor_128<T in f64> = eliminate!(FactorParams, T, rows 4, columns 16, slabs 8);
@@ -251,16 +257,32 @@ crate::operations! {
         lu_bare_16<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 16, slabs 1);
         lu_bare_24<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 24, slabs 1);
         lu_bare_32<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 32, slabs 1);
+        lu_bare_40<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 20, slabs 2);
         lu_bare_48<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 24, slabs 2);
         lu_bare_56<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 28, slabs 2);
         lu_bare_64<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 2);
+        lu_bare_80<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 20, slabs 4);
         lu_bare_96<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 24, slabs 4);
         lu_bare_128<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 4);
         lu_bare_128<T in f64> = eliminate!(BareFactorParams, T, rows 4, columns 16, slabs 8);
     }
+    BlockedFactorParams {
+        lu_blocked_factor<T in f32> = Blocked<BlockedFactorParams, FmaUpdate<T>>;
+        lu_blocked_factor_f64<M in F64Sm80, F64Sm90> = Blocked<BlockedFactorParams, MmaUpdate<M>>;
+    }
+    BlockedInvertParams {
+        lu_blocked_invert<T in f32> = Blocked<BlockedInvertParams, FmaUpdate<T>>;
+        lu_blocked_invert_f64<M in F64Sm80, F64Sm90> = Blocked<BlockedInvertParams, MmaUpdate<M>>;
+    }
     PanelParams {
-        lu_panel_256<T in f32, f64> = panel!(T, threads 256);
-        lu_panel_1024<T in f32, f64> = panel!(T, threads 1024);
+        lu_panel_512<T in f32, f64> = panel!(T, width 32, threads 512, cluster 1);
+        lu_panel_1024<T in f32, f64> = panel!(T, width 32, threads 512, cluster 2);
+        lu_panel_2048<T in f32, f64> = panel!(T, width 32, threads 512, cluster 4);
+        lu_panel_4096<T in f32, f64> = panel!(T, width 32, threads 512, cluster 8);
+        lu_panel_8192<T in f32, f64> = panel!(T, width 16, threads 1024, cluster 8);
+    }
+    TallPanelParams {
+        lu_tall_panel<T in f32, f64> = TallPanel<T>;
     }
     SwapRowsParams {
         lu_swap_rows<T in f32, f64> = SwapRows<T>;
@@ -294,6 +316,7 @@ crate::operations! {
         cholesky_8<T in f32, f64> = by_panels!(Cholesky, T, size 8, width 8);
         cholesky_16<T in f32, f64> = by_panels!(Cholesky, T, size 16, width 8);
         cholesky_32<T in f32, f64> = by_panels!(Cholesky, T, size 32, width 8);
+        cholesky_48<T in f32, f64> = by_panels!(Cholesky, T, size 48, width 8);
         cholesky_64<T in f32, f64> = by_panels!(Cholesky, T, size 64, width 8);
         cholesky_96<T in f32, f64> = by_panels!(Cholesky, T, size 96, width 8);
         cholesky_128<T in f32, f64> = by_panels!(Cholesky, T, size 128, width 8);

@@ -45,7 +45,7 @@ macro_rules! eliminate {
 }
 
 macro_rules! panel {
-    ($t:ty, threads $threads:literal) => { FactorPanel<$t, $threads> };
+    ($t:ty, width $width:literal, threads $threads:literal, cluster $cluster:literal) => { FactorPanel<$t, $width, $threads, $cluster> };
 }
 
 macro_rules! trsv {

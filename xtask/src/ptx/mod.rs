@@ -35,6 +35,8 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_gathered_", 32),
     ("reduce_dot_", 8),
     ("newton_32_f32", 56),
+    ("lu_blocked_factor_", 32),
+    ("lu_blocked_invert_", 64),
     ("lu_factor_56_f64", 8),
     ("lu_invert_16_f64", 8),
     ("lu_invert_24_f64", 8),

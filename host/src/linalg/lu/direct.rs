@@ -1,8 +1,8 @@
 //! Inverses and solutions in one call.
 
-use ferrokern_kernels::linalg::lu::{Factors, InvertParams};
+use ferrokern_kernels::linalg::lu::{BlockedInvertParams, Factors, InvertParams};
 
-use super::{Lu, factor_on_chip};
+use super::{Lu, PanelKernel, factor_on_chip};
 use crate::linalg::launch::{batches, launch_teams, smallest_holding};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::linalg::status::Method;
@@ -15,8 +15,8 @@ const MOST_FUSED_COLUMNS: usize = 4;
 
 /// Inverts a batch of matrices by elimination with partial pivoting.
 ///
-/// A member that fails is named in the report, and spoils no other. Matrices that fit on chip, up to
-/// order 128 on an H100, take one launch. Larger ones go through [`Lu`], with two copies of the batch.
+/// A member that fails is named in the report, and spoils no other. Matrices of an order up to 512, on an
+/// H100, take one launch. Larger ones go through [`Lu`], with two copies of the batch.
 ///
 /// ```
 /// # let device = ferrokern::Device::simulator();
@@ -41,19 +41,52 @@ impl Inverse {
     /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
     pub fn run<T: Float>(&self, a: View<'_, T>, x: ViewMut<'_, T>) -> Result<ConditionReport> {
         check_inverse("inverse", a, &x)?;
-        let (device, (batch, n)) = (a.device(), square("inverse", a.shape())?);
-        let on_chip = smallest_holding::<InvertParams, T>(device, n).filter(|_| n > 0);
-        let Some(variant) = on_chip else { return Lu::invert_once(a, x) };
-
-        let report =
-            ConditionReport::unwritten::<T>(Method::Elimination, device, "inverse", batch, n)?;
-        let params =
-            InvertParams { matrices: batches([a, x.view()]), conditions: report.address() };
-        // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
-        // room for each member.
-        unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
-        Ok(report)
+        let (device, (_, n)) = (a.device(), square("inverse", a.shape())?);
+        if a.is_empty() {
+            return Lu::invert_once(a, x);
+        }
+        let on_chip = smallest_holding::<InvertParams, T>(device, n);
+        if let Some(variant) = on_chip.filter(|_| !device.card().forces::<BlockedInvertParams>()) {
+            let (params, report) = inversion(a, &x)?;
+            // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
+            // room for each member.
+            return unsafe { launch_teams(device, variant, params.matrices.len, &params) }
+                .map(|()| report);
+        }
+        match PanelKernel::holding::<T>(device.card(), n) {
+            Some(kernel) => invert_blocked(&kernel, a, x),
+            None => Lu::invert_once(a, x),
+        }
     }
+}
+
+/// The parameters of a kernel that inverts `a` into `x`, and the report that it fills.
+fn inversion<T: Float>(
+    a: View<'_, T>,
+    x: &ViewMut<'_, T>,
+) -> Result<(InvertParams, ConditionReport)> {
+    let (batch, n) = square("inverse", a.shape())?;
+    let report =
+        ConditionReport::unwritten::<T>(Method::Elimination, a.device(), "inverse", batch, n)?;
+    Ok((InvertParams { matrices: batches([a, x.view()]), conditions: report.address() }, report))
+}
+
+fn invert_blocked<T: Float>(
+    kernel: &PanelKernel<BlockedInvertParams>,
+    a: View<'_, T>,
+    mut x: ViewMut<'_, T>,
+) -> Result<ConditionReport> {
+    let (.., strides) = x.layout().matrices();
+    if strides.column != 1 || u32::try_from(strides.row * size_of::<T>() as i64).is_err() {
+        let mut dense = Array::unwritten(a.device(), "inverse", a.shape())?;
+        let report = invert_blocked(kernel, a, dense.view_mut())?;
+        return x.copy_from(&dense).map(|()| report);
+    }
+    let (params, report) = inversion(a, &x)?;
+    // SAFETY: both are live batches of this shape, X is borrowed exclusively and lies as the kernel needs, and the report
+    // has room for each member.
+    unsafe { kernel.launch(a.device(), params.matrices.len, &BlockedInvertParams(params)) }
+        .map(|()| report)
 }
 
 /// Solves A·X = B by elimination with partial pivoting, with the shapes of NumPy's `linalg.solve`.

@@ -1,18 +1,21 @@
 //! LU factors as a value.
 
 mod assessment;
-mod blocked;
 mod direct;
+mod halves;
+mod panels;
 
 use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES, TRIANGLES,
+    BlockedFactorParams, FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES,
+    TRIANGLES,
 };
 use ferrokern_kernels::linalg::{Batches, TeamSpec};
 
 use assessment::Assessment;
 pub use direct::{Inverse, Solve};
+use panels::PanelKernel;
 
 use super::ConditionReport;
 use super::factorization::Factorization;
@@ -146,18 +149,18 @@ impl<T: Float> Lu<T> {
             return Ok(lu);
         }
         a.device().rehearsing(|| {
-            let assessment = lu.factor_blocked(a)?;
+            let assessment = lu.factor_in_memory(a)?;
             if measures { assessment.estimate(lu.factors()) } else { assessment.bound() }
         })?;
         Ok(lu)
     }
 
-    /// The inverse of matrices that do not fit on chip, whose condition is measured from it.
+    /// The inverse of matrices that are too large for one block, whose condition is measured from it.
     fn invert_once(a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<ConditionReport> {
         let lu = Self::unwritten(a, true)?;
         if !a.is_empty() {
             a.device().rehearsing(|| {
-                let assessment = lu.factor_blocked(a)?;
+                let assessment = lu.factor_in_memory(a)?;
                 lu.inverse_into(x.view_mut())?;
                 assessment.measure(x.view())
             })?;
@@ -187,13 +190,19 @@ impl<T: Float> Lu<T> {
     }
 
     /// Fills a value that [`Self::unwritten`] has just made for `a`, which is not empty.
-    fn factor_blocked(&self, a: View<'_, T>) -> Result<Assessment<'_, T>> {
+    fn factor_in_memory(&self, a: View<'_, T>) -> Result<Assessment<'_, T>> {
+        let len = self.batch().iter().product::<usize>() as u64;
         // SAFETY: the addresses are this value's own, which nothing else uses yet and which outlives
         // the assessment.
         unsafe {
             let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
             Assessment::of_factoring(a, (self.device(), factors), matrices, |matrices| {
-                blocked::factor(matrices, factors)
+                match PanelKernel::holding::<T>(self.device().card(), factors.n as usize) {
+                    Some(kernel) => {
+                        kernel.launch(self.device(), len, &BlockedFactorParams(factors))
+                    }
+                    None => halves::factor(matrices, factors),
+                }
             })
         }
     }
@@ -283,6 +292,9 @@ unsafe fn factor_on_chip<T: Float>(
         unsafe { launch_teams(device, variant, matrices.len, &params) }.map(|()| true)
     }
     let (device, matrices) = (operands[0].device(), batches(operands));
+    if device.card().forces::<BlockedFactorParams>() {
+        return Ok(false);
+    }
     // SAFETY: the caller's contract.
     unsafe {
         match measures {

@@ -1,7 +1,8 @@
 //! P·A = L·U with partial pivoting, and what follows from it.
 //!
-//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch. The host
-//! factors a larger one by halves, with [`FactorPanel`], [`SwapRows`], substitution and GEMM.
+//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch. [`Blocked`] inverts or factors
+//! one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
+//! [`SwapRows`], substitution and GEMM.
 //!
 //! A member's factors come with three records:
 //!
@@ -9,25 +10,33 @@
 //! - its order: for each row of P·A the `u32` row of A that it is;
 //! - its [status](super::status).
 
+mod blocked;
 mod condition;
 mod eliminate;
 mod panel;
 mod permute;
 mod pivot;
 mod rows;
+mod swaps;
+mod tall_panel;
+mod update;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use blocked::{Blocked, BlockedFactorParams, BlockedInvertParams};
 pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
 pub use eliminate::{BareFactorParams, Eliminate, FactorParams, InvertParams};
-pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, SwapRows, SwapRowsParams};
+pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, PanelSpec};
 pub use permute::{Permute, PermuteParams, Rearrangement};
+pub use swaps::{SwapRows, SwapRowsParams};
+pub use tall_panel::{TallPanel, TallPanelParams};
+pub use update::{FmaUpdate, MmaUpdate};
 
 use super::status::has_result;
 use super::triangular::Triangle;
 use crate::arch::Global;
 use crate::matrix::Matrix;
-use crate::scalar::Real;
+use crate::scalar::{Real, Scalar};
 
 /// The addresses of a dense batch of factors and of its records.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
@@ -46,7 +55,7 @@ pub struct Factors {
 }
 
 impl Factors {
-    fn matrix<T: Real>(&self, member: u64) -> Matrix<T> {
+    fn matrix<T: Scalar>(&self, member: u64) -> Matrix<T> {
         Matrix::dense(self.matrices, self.n, member)
     }
 

@@ -1,30 +1,49 @@
-//! The factors of a tall panel of a large member, and its swaps in the other columns.
+//! The elimination of a panel of columns, with a row in the registers of each thread.
 //!
-//! One block has the panel, in a column-major copy that the caches hold. It goes in Crout's order:
-//! a column is brought up to date only when its turn comes, so each entry is written twice however
-//! wide the panel is.
+//! - As in [`Rows`](super::rows::Rows), rows stay where they are and keep track of their positions, and each step
+//!   rotates the registers by one.
+//! - A step has two barriers: one for the warps' candidates, and one for the pivot's row. Multipliers go to the
+//!   panel's copy in shared memory as they arise.
+//! - The blocks of a cluster take the warps' worths of rows in turn. Each sends its best row to all, so a step
+//!   takes one barrier of the cluster more.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Factors;
 use super::pivot::{Board, Pivot};
-use crate::arch::{Global, Shared, WARP_SIZE, lane_index, shuffle, thread_index, warp_index};
+use super::rows::{History, RESTING_TOGETHER};
+use crate::arch::{
+    Shared, Target, WARP_SIZE, block_index, block_size, commit_copies, copy_async_or_zero,
+    lane_index, opaque, shuffle, sync_block, sync_cluster_memory, sync_warp, thread_index,
+    uniform_warp_index, wait_for_copies,
+};
 use crate::block::Team;
-use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
-use crate::linalg::TeamSpec;
 use crate::linalg::reciprocal::Reciprocal;
-use crate::scalar::{Dtype, Real};
+use crate::matrix::Pitched;
+use crate::scalar::{Dtype, Real, Run, Vector};
 
-/// The most columns in a panel: one for each lane of the warp that swaps two of its rows.
+/// The most columns in a panel: one for each lane of a warp.
 pub const PANEL_WIDTH: u32 = WARP_SIZE;
 
-/// Loads that a thread keeps in flight.
-const GROUP: usize = 8;
+/// What a planner knows of a kernel that has a thread for each row of a panel. Its blocks have whole warps, and no
+/// more than it takes.
+#[derive(Clone, Copy, Debug)]
+pub struct PanelSpec {
+    /// The element type.
+    pub dtype: Dtype,
+    /// Columns in a panel.
+    pub width: u32,
+    /// A block's shared memory, without that for its rows.
+    pub shared_bytes: u32,
+    /// Shared memory for each of its threads.
+    pub row_bytes: u32,
+}
 
-/// Launch with a full block for each member. A variant takes any height, and is best up to its size.
+/// Launch with a cluster for each member, and a thread for each row from `first` on.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct PanelParams {
@@ -34,216 +53,263 @@ pub struct PanelParams {
     pub first: u32,
     /// Its columns.
     pub width: u32,
-    /// Room for [`PANEL_WIDTH`] columns of each member.
-    pub scratch: u64,
 }
 
 impl Params for PanelParams {
-    type Spec = TeamSpec;
+    type Spec = PanelSpec;
 }
 
-/// The panel's factors, by a block of `THREADS`.
-pub struct FactorPanel<T, const THREADS: u32> {
-    copy: Global<T>,
-    rows: u32,
-    width: u32,
-}
+/// The factors of a panel of up to `WIDTH` columns, by `CLUSTER` blocks of up to `THREADS`.
+pub struct FactorPanel<T, const WIDTH: usize, const THREADS: u32, const CLUSTER: u32>(
+    PhantomData<T>,
+);
 
-impl<T: Real, const THREADS: u32> Kernel for FactorPanel<T, THREADS> {
+impl<T: Real, const WIDTH: usize, const THREADS: u32, const CLUSTER: u32> Kernel
+    for FactorPanel<T, WIDTH, THREADS, CLUSTER>
+{
     type Params = PanelParams;
-    const SPEC: TeamSpec = TeamSpec {
-        dtype: T::DTYPE,
-        size: THREADS,
-        team: Self::TEAM,
-        shared_bytes: Self::TEAM.shared_bytes(Self::BYTES),
-    };
+    const SPEC: PanelSpec = Panel::<T, WIDTH, CLUSTER>::spec(0);
     const THREADS: u32 = THREADS;
-    const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(80);
+    const BLOCKS_PER_SM: u32 = 1;
+    const CLUSTER: u32 = CLUSTER;
+    const TARGET: Target = if CLUSTER > 1 { Target::Sm90 } else { Target::Sm80 };
 
-    unsafe fn run(params: &PanelParams, member: u64) {
-        let PanelParams { ref factors, first, width, scratch } = *params;
-        let matrix = factors.matrix::<T>(member).skip(first, first);
-        let copy =
-            Global::new(scratch).offset((member * factors.n * u64::from(PANEL_WIDTH)) as i64);
-        let panel = Self { copy, rows: factors.n as u32 - first, width };
-        panel.transfer(|row, column| matrix.at(row, column), |row, column| panel.at(row, column));
-        if first == 0 {
-            panel.own_rows(0).for_each(|row| factors.order(member, row).store(row));
+    unsafe fn run(params: &PanelParams, block: u64) {
+        let (factors, member) = (&params.factors, block / u64::from(CLUSTER));
+        let (first, n) = (params.first, factors.n as u32);
+        let panel =
+            Panel::<T, WIDTH, CLUSTER>::new(0, first, first..first + params.width, first..n);
+        let matrix = factors.matrix::<T>(member).pitched();
+        let (row, exists) = (panel.row(), panel.row() < n);
+        let origin = if first > 0 && exists { factors.order(member, row).load() } else { row };
+        panel.fetch(matrix);
+        if CLUSTER > 1 {
+            // No block may be written to before it has started.
+            sync_cluster_memory();
         }
-
-        Self::TEAM.sync();
-
-        let board = Board(Self::u(PANEL_WIDTH, 0));
-        let mut divisor = Reciprocal::of_pivot(T::ONE);
-        for column in 0..width {
-            board.post(warp_index(), panel.update_column(column, divisor));
-            Self::TEAM.sync();
-            let pivot = board.winner(THREADS / WARP_SIZE);
-            divisor = Reciprocal::of_pivot(pivot.value);
-            if warp_index() == 0 {
-                panel.raise_row(pivot.row, column);
-            } else if thread_index() == WARP_SIZE {
-                let (here, there) = (first + column, first + pivot.row);
-                factors.pivot(member, here).store(there + 1);
-                swap(factors.order(member, here), factors.order(member, there));
-            }
-            Self::TEAM.sync();
+        let History { position, swapped_from, .. } = panel.eliminate(None);
+        panel.write(matrix, position);
+        if exists {
+            factors.order(member, position).store(origin);
         }
-        for entry in panel.own_rows(width).map(|row| panel.at(row, width - 1)) {
-            entry.store(divisor.divide(entry.load()));
+        if position < first + params.width {
+            factors.pivot(member, position).store(swapped_from + 1);
         }
-        Self::TEAM.sync();
-        panel.transfer(|row, column| panel.at(row, column), |row, column| matrix.at(row, column));
     }
 }
 
-impl<T: Real, const THREADS: u32> FactorPanel<T, THREADS> {
-    const TEAM: Team = Team::of(THREADS);
-    const BYTES: u32 = PANEL_WIDTH * PANEL_WIDTH * size_of::<T>() as u32 + Pivot::<T>::BOARD_BYTES;
+/// A block's share of a panel.
+pub(super) struct Panel<T, const WIDTH: usize, const CLUSTER: u32 = 1> {
+    memory: Shared<T>,
+    /// See [`uniform_warp_index`].
+    warp: u32,
+    /// The row of the cluster's first thread.
+    top: u32,
+    columns: Range<u32>,
+    rows: Range<u32>,
+}
 
-    fn at(&self, row: u32, column: u32) -> Global<T> {
-        self.copy.offset(i64::from(column) * i64::from(self.rows) + i64::from(row))
+impl<T: Real, const WIDTH: usize, const CLUSTER: u32> Panel<T, WIDTH, CLUSTER> {
+    /// An odd number of vectors spreads the threads' rows over the banks.
+    pub const PITCH: u32 = (WIDTH + T::LANES) as u32;
+
+    // Shared memory: a board and a row for the block's own search; in a cluster two boards with a row for each slot,
+    // used in turn; and the threads' rows.
+    const BOARD_LEN: u32 = Pivot::<T>::BOARD_BYTES / size_of::<T>() as u32;
+    const INBOXES: u32 = Self::BOARD_LEN + WIDTH as u32;
+    const INBOX_LEN: u32 = if CLUSTER > 1 { Self::BOARD_LEN + CLUSTER * WIDTH as u32 } else { 0 };
+    const ROWS: u32 = Self::INBOXES + 2 * Self::INBOX_LEN;
+
+    /// For a kernel that keeps the `reserved` bytes after [`Team::SCRATCH_BYTES`] for itself.
+    pub const fn spec(reserved: u32) -> PanelSpec {
+        PanelSpec {
+            dtype: T::DTYPE,
+            width: WIDTH as u32,
+            shared_bytes: Team::SCRATCH_BYTES + reserved + Self::ROWS * size_of::<T>() as u32,
+            row_bytes: Self::PITCH * size_of::<T>() as u32,
+        }
     }
 
-    /// The rows of U so far, in shared memory.
-    fn u(row: u32, column: u32) -> Shared<T> {
-        Self::TEAM.memory(Self::BYTES).offset(row * PANEL_WIDTH + column)
-    }
-
-    /// This thread's rows, but for those above `top`, which lies within the first 33.
-    fn own_rows(&self, top: u32) -> impl Iterator<Item = u32> {
-        let first = thread_index() + if thread_index() < top { THREADS } else { 0 };
-        (first..self.rows).step_by(THREADS as usize)
-    }
-
-    /// Copies the panel. A warp moves 4 × 8 entries at once, which fills sectors in either layout.
+    /// These `columns` and `rows`, of which the first thread has row `top`.
     ///
     /// # Safety
-    /// Both must locate every entry of the panel.
-    unsafe fn transfer(
+    /// Every lane of the warp must reach this same call.
+    pub unsafe fn new(reserved: u32, top: u32, columns: Range<u32>, rows: Range<u32>) -> Self {
+        let memory = Shared::<u8>::START.offset(Team::SCRATCH_BYTES + reserved).cast();
+        Self { memory, warp: uniform_warp_index(), top, columns, rows }
+    }
+
+    /// This thread's row, which may not exist.
+    pub fn row(&self) -> u32 {
+        self.top + (self.warp * CLUSTER + Self::rank()) * WARP_SIZE + lane_index()
+    }
+
+    /// Where the row of this `thread` of the block is kept.
+    pub fn row_of(&self, thread: u32) -> Shared<T> {
+        self.memory.offset(Self::ROWS + thread * Self::PITCH)
+    }
+
+    /// Copies the warp's rows to shared memory, with zeros for what does not exist.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, with a barrier since those were read.
+    pub unsafe fn fetch(&self, matrix: Pitched<T>) {
+        let (first, column) = (self.row() - lane_index(), self.columns.start + lane_index());
+        if lane_index() < WIDTH as u32 {
+            for lane in 0..opaque(WARP_SIZE) {
+                let exists = self.rows.contains(&(first + lane)) && column < self.columns.end;
+                copy_async_or_zero(self.in_warp(lane), matrix.at(first + lane, column), exists);
+            }
+        }
+        commit_copies();
+        wait_for_copies(0);
+        sync_warp();
+    }
+
+    /// Turns this thread's row in shared memory into its row of L and U. If the elimination also goes `above` the
+    /// pivots, the row gets nothing but multipliers, and that value in its own step.
+    ///
+    /// # Safety
+    /// Every thread of the cluster must reach this same call, after [`Self::fetch`].
+    pub unsafe fn eliminate(&self, above: Option<T>) -> History<T> {
+        let (own, exists) = (self.row_of(thread_index()), self.rows.contains(&self.row()));
+        let mut values: [T; WIDTH] = load_row(own);
+        let mut history = History { position: self.row(), swapped_from: 0, pivot: T::ONE };
+        for step in self.columns.clone() {
+            let unfinished = self.columns.end - step;
+            let candidate = match (step..self.rows.end).contains(&history.position) {
+                true => Pivot { value: values[0], row: history.position * CLUSTER + Self::rank() },
+                false => Pivot::NONE,
+            };
+            let (pivot, pivot_row) = self.elect(step, candidate, &values);
+            let (from, is_pivot) = (pivot.row / CLUSTER, pivot.row == candidate.row);
+            if is_pivot {
+                history = History { position: step, swapped_from: from, pivot: pivot.value };
+            } else if history.position == step {
+                history.position = from;
+            }
+            if exists && (above.is_some() || history.position > step) {
+                let multiplier = Reciprocal::of_pivot(pivot.value).divide(values[0]);
+                let multiplier = above.filter(|_| is_pivot).unwrap_or(multiplier);
+                own.offset(step - self.columns.start).store(multiplier);
+                Self::for_each_vector(unfinished, |vector, first| {
+                    let of_pivot = pivot_row.offset(vector).load();
+                    for lane in usize::from(first == 0)..T::LANES {
+                        values[first + lane - 1] =
+                            (-multiplier).mul_add(of_pivot[lane], values[first + lane]);
+                    }
+                });
+            }
+        }
+        // The registers of a pivot's row have rested since its step.
+        if above.is_none() && self.columns.contains(&history.position) {
+            let diagonal = own.offset(history.position - self.columns.start);
+            for column in 0..WIDTH {
+                if history.position + (column as u32) < self.columns.end {
+                    diagonal.offset(column as u32).store(values[column]);
+                }
+            }
+        }
+        history
+    }
+
+    /// Writes the warp's rows to their `position`s.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, after [`Self::eliminate`].
+    pub unsafe fn write(&self, matrix: Pitched<T>, position: u32) {
+        sync_warp();
+        let column = self.columns.start + lane_index();
+        for lane in 0..opaque(WARP_SIZE) {
+            let row = shuffle(position as i32, lane) as u32;
+            if self.rows.contains(&row) && column < self.columns.end {
+                matrix.at(row, column).store(self.in_warp(lane).load());
+            }
+        }
+    }
+
+    /// The pivot of a `step` and its row, from each thread's `candidate` and `values`.
+    ///
+    /// # Safety
+    /// Every thread of the cluster must reach this same call, once for each step.
+    unsafe fn elect(
         &self,
-        source: impl Fn(u32, u32) -> Global<T>,
-        target: impl Fn(u32, u32) -> Global<T>,
-    ) {
-        let (top, height) = (thread_index() / 8, THREADS / 8);
-        let row = |turn| top + turn * height;
-        for column in (thread_index() % 8..self.width).step_by(8) {
-            let turns = self.rows.saturating_sub(top).div_ceil(height);
-            let store = |turn, value| target(row(turn), column).store(value);
-            in_groups(turns, |turn| source(row(turn), column), store);
+        step: u32,
+        candidate: Pivot<T>,
+        values: &[T; WIDTH],
+    ) -> (Pivot<T>, Shared<Vector<T>>) {
+        let (board, line) = (Board(self.memory), self.memory.offset(Self::BOARD_LEN));
+        let warps = block_size() / WARP_SIZE;
+        board.post(self.warp, candidate);
+        sync_block();
+        let best = board.winner_by_lanes(warps);
+        if best.row == candidate.row && best.row != Pivot::<T>::NONE.row {
+            Self::for_each_vector(self.columns.end - step, |vector, first| {
+                line.cast().offset(vector).store(Vector::from_fn(|lane| values[first + lane]));
+            });
+        }
+        sync_block();
+        if CLUSTER == 1 {
+            return (best, line.cast());
+        }
+
+        let inbox = self.memory.offset(Self::INBOXES + step % 2 * Self::INBOX_LEN);
+        let line_of = |rank: u32| inbox.offset(Self::BOARD_LEN + rank * WIDTH as u32);
+        let mut receiver = self.warp;
+        while receiver < CLUSTER {
+            if lane_index() < WIDTH as u32 {
+                line_of(Self::rank())
+                    .offset(lane_index())
+                    .store_in(receiver, line.offset(lane_index()).load());
+            }
+            if lane_index() == 0 {
+                Board(inbox).post_in(receiver, Self::rank(), best);
+            }
+            receiver += warps;
+        }
+        sync_cluster_memory();
+        let pivot = Board(inbox).winner(CLUSTER);
+        (pivot, line_of(pivot.row % CLUSTER).cast())
+    }
+
+    /// Visits the vectors of a row, and their first columns, as far as they hold `unfinished` ones.
+    fn for_each_vector(unfinished: u32, mut visit: impl FnMut(u32, usize)) {
+        for vector in 0..WIDTH / T::LANES {
+            let first = vector * T::LANES;
+            if first > 0 && first.is_multiple_of(RESTING_TOGETHER) && first as u32 >= unfinished {
+                break;
+            }
+            visit(vector as u32, first);
         }
     }
 
-    /// Takes the earlier columns out of this thread's part of `column`, and returns its best entry.
-    /// On the way it divides the last of them by its `pivot`, which saves a trip to memory.
-    ///
-    /// # Safety
-    /// The earlier columns must be done but for that, with a barrier since U was written.
-    unsafe fn update_column(&self, column: u32, pivot: Reciprocal<T>) -> Pivot<T> {
-        let (mut best, last) = (Pivot::NONE, column.saturating_sub(1));
-        for row in self.own_rows(column) {
-            let (mut value, undivided) = (self.at(row, column).load(), self.at(row, last).load());
-            let mut take_out =
-                |k, of_l: T| value = (-of_l).mul_add(Self::u(k, column).load(), value);
-            in_groups(last, |k| self.at(row, k), &mut take_out);
-            if column > 0 {
-                let of_l = pivot.divide(undivided);
-                self.at(row, last).store(of_l);
-                take_out(last, of_l);
-            }
-            self.at(row, column).store(value);
-            best = best.or(Pivot { value, row });
-        }
-        best
+    /// This lane's column of the row of another `lane`.
+    fn in_warp(&self, lane: u32) -> Shared<T> {
+        self.row_of(self.warp * WARP_SIZE + lane).offset(lane_index())
     }
 
-    /// Swaps row `from` up to row `step`, and turns the rest of it into a row of U.
-    ///
-    /// # Safety
-    /// Every lane of one warp must reach this same call, between two barriers.
-    unsafe fn raise_row(&self, from: u32, step: u32) {
-        let (column, mut value) = (lane_index(), T::ZERO);
-        if column < self.width {
-            value = self.at(from, column).load();
-            self.at(from, column).store(self.at(step, column).load());
-        }
-        let before = value;
-        for k in 0..PANEL_WIDTH - 1 {
-            let of_l = shuffle(before, k);
-            if k < step && column > step {
-                value = (-of_l).mul_add(Self::u(k, column).load(), value);
-            }
-        }
-        Self::u(step, column).store(value);
-        if column < self.width {
-            self.at(step, column).store(value);
-        }
-    }
-}
-
-/// Hands the values at `place(0..len)` to `visit`, with several loads in flight.
-///
-/// # Safety
-/// The places must be readable.
-unsafe fn in_groups<T: Real>(
-    len: u32,
-    place: impl Fn(u32) -> Global<T>,
-    mut visit: impl FnMut(u32, T),
-) {
-    for group in 0..len.div_ceil(GROUP as u32) {
-        let index = |turn: usize| group * GROUP as u32 + turn as u32;
-        let values: [T; GROUP] =
-            array_of(|turn| if index(turn) < len { place(index(turn)).load() } else { T::ZERO });
-        for turn in 0..GROUP {
-            if index(turn) < len {
-                visit(index(turn), values[turn]);
-            }
-        }
+    fn rank() -> u32 {
+        block_index() % CLUSTER
     }
 }
 
 /// # Safety
-/// Both must be in bounds, and this thread's alone.
-unsafe fn swap<T: Copy>(a: Global<T>, b: Global<T>) {
-    let (of_a, of_b) = (a.load(), b.load());
-    a.store(of_b);
-    b.store(of_a);
+/// The `row` must start on a vector, and be settled.
+pub(super) unsafe fn load_row<T: Real, const WIDTH: usize>(row: Shared<T>) -> [T; WIDTH] {
+    let mut values = [T::ZERO; WIDTH];
+    for vector in 0..WIDTH / T::LANES {
+        let loaded: Vector<T> = row.cast().offset(vector as u32).load();
+        (0..T::LANES).for_each(|lane| values[vector * T::LANES + lane] = loaded[lane]);
+    }
+    values
 }
 
-/// Launch with a thread for each column outside the panel, of each member.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
-#[repr(C)]
-pub struct SwapRowsParams {
-    /// The panel that was just factored.
-    pub panel: PanelParams,
-    /// Members in the batch.
-    pub len: u64,
-}
-
-impl Params for SwapRowsParams {
-    type Spec = Dtype;
-}
-
-/// Repeats a panel's swaps in the columns on either side of it.
-pub struct SwapRows<T>(PhantomData<T>);
-
-impl<T: Real> Kernel for SwapRows<T> {
-    type Params = SwapRowsParams;
-    const SPEC: Dtype = T::DTYPE;
-    const THREADS: u32 = 64;
-    const BLOCKS_PER_SM: u32 = 16;
-
-    unsafe fn run(params: &SwapRowsParams, block: u64) {
-        let PanelParams { ref factors, first, width, .. } = params.panel;
-        let thread = block * u64::from(Self::THREADS) + u64::from(thread_index());
-        let (member, outside) = div_rem(thread, factors.n - u64::from(width));
-        if member < params.len {
-            let column = outside as u32 + if outside < first.into() { 0 } else { width };
-            let matrix = factors.matrix::<T>(member);
-            for row in first..first + width {
-                let other = factors.pivot(member, row).load() - 1;
-                swap(matrix.at(row, column), matrix.at(other, column));
-            }
-        }
+/// # Safety
+/// The `row` must start on a vector, with a barrier since another thread used it.
+pub(super) unsafe fn store_row<T: Real, const WIDTH: usize>(row: Shared<T>, values: [T; WIDTH]) {
+    for vector in 0..WIDTH / T::LANES {
+        row.cast()
+            .offset(vector as u32)
+            .store(Vector::from_fn(|lane| values[vector * T::LANES + lane]));
     }
 }

@@ -98,20 +98,39 @@ impl<T: Real> Board<T> {
         }
     }
 
+    /// Posts an `entry` in a `slot` of the same board of the cluster's block number `rank`.
+    ///
+    /// # Safety
+    /// One thread must call this, as for [`Shared::store_in`].
+    pub unsafe fn post_in(self, rank: u32, slot: u32, entry: Pivot<T>) {
+        self.0.offset(slot).store_in(rank, entry.value);
+        self.rows().cast().offset(slot).store_in(rank, entry.row as i32);
+    }
+
     /// The winner of the first `slots`.
     ///
     /// # Safety
     /// Every lane must reach this same call, with a barrier since they were posted.
     pub unsafe fn winner(self, slots: u32) -> Pivot<T> {
-        let read = |slot| Pivot {
-            value: self.0.offset(slot).load(),
-            row: self.rows().offset(slot).load(),
-        };
         if slots > 4 {
-            let entry = if lane_index() < slots { read(lane_index()) } else { Pivot::NONE };
-            return entry.best_of_lanes(WARP_SIZE);
+            return self.winner_by_lanes(slots);
         }
-        (1..slots).fold(read(0), |best, slot| best.or(read(slot)))
+        (1..slots).fold(self.read(0), |best, slot| best.or(self.read(slot)))
+    }
+
+    /// The same, for any number of `slots`, which need not be a constant.
+    ///
+    /// # Safety
+    /// As for [`Self::winner`].
+    pub unsafe fn winner_by_lanes(self, slots: u32) -> Pivot<T> {
+        let entry = if lane_index() < slots { self.read(lane_index()) } else { Pivot::NONE };
+        entry.best_of_lanes(WARP_SIZE)
+    }
+
+    /// # Safety
+    /// There must have been a barrier since the `slot` was posted.
+    unsafe fn read(self, slot: u32) -> Pivot<T> {
+        Pivot { value: self.0.offset(slot).load(), row: self.rows().offset(slot).load() }
     }
 
     fn rows(self) -> Shared<u32> {

@@ -46,14 +46,14 @@ pub(super) struct History<T> {
     pub position: u32,
     /// Where it stood when it became the pivot's row.
     pub swapped_from: u32,
-    pivot: T,
+    pub pivot: T,
 }
 
 /// A pivot's `row` holds its position above this many bits of its index.
 const INDEX_BITS: u32 = 8;
 
 /// Registers rest in groups of this many, since each group takes a branch.
-const RESTING_TOGETHER: usize = 8;
+pub(super) const RESTING_TOGETHER: usize = 8;
 
 impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const INVERTS: bool>
     Rows<T, ROWS, COLUMNS, SLABS, INVERTS>

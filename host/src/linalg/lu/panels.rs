@@ -1,0 +1,51 @@
+//! How the kernels that have a thread for each row of a panel are chosen and launched.
+
+use ferrokern_kernels::arch::WARP_SIZE;
+use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::linalg::lu::PanelSpec;
+
+use crate::device::{Card, Grid};
+use crate::{Device, Float, Result};
+
+/// A variant, with blocks of the size that a number of rows takes.
+pub struct PanelKernel<P: Listed> {
+    variant: &'static Variant<P>,
+    threads: u32,
+    shared_bytes: u32,
+}
+
+impl<P: Listed<Spec = PanelSpec>> PanelKernel<P> {
+    /// The smallest candidate of the `card` that holds this many `rows`.
+    pub fn holding<T: Float>(card: &Card, rows: usize) -> Option<Self> {
+        let rows = u32::try_from(rows).ok()?;
+        let fitted = |variant: &'static Variant<P>| {
+            let threads = rows.div_ceil(variant.cluster * WARP_SIZE) * WARP_SIZE;
+            let PanelSpec { dtype, shared_bytes, row_bytes, .. } = variant.spec;
+            let shared_bytes = shared_bytes + threads.min(variant.threads) * row_bytes;
+            let fits = dtype == T::DTYPE
+                && threads <= variant.threads
+                && shared_bytes <= card.shared_bytes;
+            fits.then_some(Self { variant, threads, shared_bytes })
+        };
+        let key = |&Self { variant, .. }: &Self| {
+            (variant.cluster * variant.threads, -(variant.target as i32))
+        };
+        card.candidates().filter_map(fitted).min_by_key(key)
+    }
+
+    /// Columns in its panels.
+    pub fn width(&self) -> usize {
+        self.variant.spec.width as usize
+    }
+
+    /// Queues it for this many `members`.
+    ///
+    /// # Safety
+    /// As for [`Device::launch`], with as many rows as it was chosen for.
+    pub unsafe fn launch(&self, device: &Device, members: u64, params: &P) -> Result<()> {
+        let Self { variant, threads, shared_bytes } = *self;
+        let grid = Grid { blocks: members * u64::from(variant.cluster), threads, shared_bytes };
+        // SAFETY: the caller's contract.
+        unsafe { device.launch(variant, grid, params) }
+    }
+}
