@@ -55,7 +55,8 @@ pub unsafe extern "C" fn ferrokern_solve(
     members: *mut ferrokern_member,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        deliver(&run((device, stream), Solve::General, [("a", a), ("b", b)], ("x", x))?, members)
+        let solve = if members.is_null() { Solve::Unreported } else { Solve::General };
+        deliver(&run((device, stream), solve, [("a", a), ("b", b)], ("x", x))?, members)
     })
 }
 

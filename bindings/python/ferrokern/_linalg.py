@@ -244,12 +244,12 @@ class Cholesky(_Factorization):
 
 def det(a: Array, *, out: Array | None = None) -> Array:
     """The determinant of each matrix."""
-    return LU(a, check=False).det(out=out)
+    return LU(a, check=False, condition=False).det(out=out)
 
 
 def slogdet(a: Array) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its magnitude."""
-    return LU(a, check=False).slogdet()
+    return LU(a, check=False, condition=False).slogdet()
 
 
 def require_output_for(beta: float, out: Array | None) -> None:

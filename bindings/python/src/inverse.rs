@@ -31,7 +31,8 @@ pub fn inverse(request: Request, checks: bool) -> PyResult<Failures> {
 
 #[pyfunction]
 pub fn solve(request: Request, checks: bool, is_definite: bool) -> PyResult<Failures> {
-    let solve = if is_definite { Solve::PositiveDefinite } else { Solve::General };
+    let general = if checks { Solve::General } else { Solve::Unreported };
+    let solve = if is_definite { Solve::PositiveDefinite } else { general };
     write(request, solve, |report| failures(&report, checks))
 }
 

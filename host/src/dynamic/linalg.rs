@@ -98,6 +98,8 @@ impl Operation for Cholesky {
 pub enum Solve {
     /// See [`crate::Solve`].
     General,
+    /// See [`crate::Solve::condition`]: for a caller who will not read the report.
+    Unreported,
     /// See [`crate::Solve::positive_definite`].
     PositiveDefinite,
     /// See [`TriangularSolve`].
@@ -123,7 +125,8 @@ impl Operation for Solve {
         with_float!("solve", a.dtype(), T => write::<T, _>("solve", (inputs, out), |ab, x| {
             let Self::Triangular { is_lower, is_unit, is_transposed } = *self else {
                 let is_definite = matches!(self, Self::PositiveDefinite);
-                return crate::Solve::new().positive_definite(is_definite).run(ab[0], ab[1], x);
+                let solve = crate::Solve::new().condition(!matches!(self, Self::Unreported));
+                return solve.positive_definite(is_definite).run(ab[0], ab[1], x);
             };
             let half = match is_lower == is_transposed {
                 true => TriangularSolve::upper(),
