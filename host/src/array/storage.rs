@@ -1,10 +1,12 @@
 //! Who holds the memory of a [`Strided`](crate::Strided). Name these only to write code that is
 //! generic over arrays and views.
 
+#[cfg(feature = "cust")]
+pub use super::cust::Cust;
 use crate::Device;
 use crate::device::Buffer;
 
-mod sealed {
+pub(super) mod sealed {
     pub trait Sealed {
         fn device(&self) -> &crate::Device;
     }
@@ -12,10 +14,10 @@ mod sealed {
 
 use sealed::Sealed;
 
-/// Any of [`Owned`], [`Shared`] and [`Exclusive`].
+/// Any of the structs of this module.
 pub trait Storage: Sealed {}
 
-/// Storage that may be written: [`Owned`] or [`Exclusive`].
+/// Storage that may be written, such as [`Owned`] and [`Exclusive`].
 pub trait Writable: Storage {}
 
 /// Storage that is borrowed: [`Shared`] or [`Exclusive`].

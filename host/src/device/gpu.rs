@@ -1,14 +1,13 @@
 //! A GPU's primary context, with a stream, a memory pool and lazily loaded modules.
 
 use std::collections::BTreeSet;
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-use cust::context::Context;
-use cust::sys;
-
 use super::card::check_architecture;
-use super::driver::{self, Status};
+use super::context::{Binding, Context};
+use super::driver;
 use super::event::Event;
 use super::kernels::Kernels;
 use super::{Card, Datasheet, DeviceInfo, lock};
@@ -21,9 +20,9 @@ const OLDEST_CUDA: u32 = 12;
 const POOL_KEEPS_ONE_IN: u64 = 16;
 
 pub struct Gpu {
-    context: Context,
-    pub(super) stream: sys::CUstream,
-    pub(super) pool: sys::CUmemoryPool,
+    pub(super) context: Context,
+    pub(super) stream: driver::CUstream,
+    pub(super) pool: driver::CUmemoryPool,
     /// Events that no marker is using.
     pub(super) spare_events: Mutex<Vec<Event>>,
     pub(super) kernels: Kernels,
@@ -36,8 +35,13 @@ unsafe impl Sync for Gpu {}
 
 pub fn count() -> Result<usize> {
     driver::load()?;
-    cust::init(cust::CudaFlags::empty()).doing("start the NVIDIA driver")?;
-    Ok(cust::device::Device::num_devices().doing("count the GPUs")? as usize)
+    let mut count = 0;
+    // SAFETY: it writes one integer.
+    unsafe {
+        driver::cuInit(0).doing("start the NVIDIA driver")?;
+        driver::cuDeviceGetCount(&mut count).doing("count the GPUs")?;
+    }
+    Ok(count as usize)
 }
 
 impl Gpu {
@@ -57,11 +61,13 @@ impl Gpu {
             }
             _ => {}
         }
-        let device = cust::device::Device::get_device(index as u32).doing("find the GPU")?;
+        let mut device = 0;
+        // SAFETY: it writes one integer.
+        unsafe { driver::cuDeviceGet(&mut device, index as c_int) }.doing("find the GPU")?;
         let (info, card) = describe(device)?;
 
-        let _previous = Binding::remember();
-        let context = Context::new(device).doing("open the GPU's primary context")?;
+        let context = Context::retain(device)?;
+        let _bound = context.bind()?;
         let mut gpu = Self {
             context,
             stream: null_mut(),
@@ -69,24 +75,21 @@ impl Gpu {
             kernels: Kernels::new(card.shared_bytes),
             spare_events: Mutex::default(),
         };
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: device.as_raw(),
-            },
-            win32SecurityAttributes: null_mut(),
+        let properties = driver::PoolProperties {
+            allocation_type: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handle_types: driver::CU_MEM_HANDLE_TYPE_NONE,
+            location_type: driver::CU_MEM_LOCATION_TYPE_DEVICE,
+            device,
             reserved: [0; _],
         };
         let mut kept = info.memory_bytes.unwrap_or(0) / POOL_KEEPS_ONE_IN;
         // SAFETY: the context is current, and each pointer is to a live value of the expected type.
         unsafe {
-            let non_blocking = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-            sys::cuStreamCreate(&mut gpu.stream, non_blocking).doing("create a stream")?;
-            sys::cuMemPoolCreate(&mut gpu.pool, &properties).doing("create a memory pool")?;
-            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-            sys::cuMemPoolSetAttribute(gpu.pool, threshold, (&raw mut kept).cast())
+            driver::cuStreamCreate(&mut gpu.stream, driver::CU_STREAM_NON_BLOCKING)
+                .doing("create a stream")?;
+            driver::cuMemPoolCreate(&mut gpu.pool, &properties).doing("create a memory pool")?;
+            let threshold = driver::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            driver::cuMemPoolSetAttribute(gpu.pool, threshold, (&raw mut kept).cast())
                 .doing("configure the memory pool")?;
         }
         Ok((gpu, info, card))
@@ -97,21 +100,16 @@ impl Gpu {
         std::thread::scope(|scope| {
             for name in names {
                 // Whatever fails here is tried again by the launch, which can report it.
-                let compile =
-                    move || self.bind().and_then(|_bound| self.kernels.function(name).map(drop));
+                let compile = move || {
+                    self.bind().and_then(|_bound| self.kernels.function(name, None).map(drop))
+                };
                 _ = std::thread::Builder::new().spawn_scoped(scope, compile);
             }
         });
     }
 
     pub(super) fn bind(&self) -> Result<Binding> {
-        let mut previous = Binding::remember();
-        if previous.0.take_if(|context| *context == self.context.as_raw()).is_some() {
-            return Ok(previous);
-        }
-        // SAFETY: the context lives as long as `self`.
-        unsafe { sys::cuCtxSetCurrent(self.context.as_raw()) }.doing("bind the GPU's context")?;
-        Ok(previous)
+        self.context.bind()
     }
 }
 
@@ -123,26 +121,33 @@ impl Drop for Gpu {
         // a null handle is left by a failed `open`, and a lost device has nothing to free.
         unsafe {
             if !self.stream.is_null() {
-                sys::cuStreamSynchronize(self.stream);
-                sys::cuStreamDestroy_v2(self.stream);
+                driver::cuStreamSynchronize(self.stream);
+                driver::cuStreamDestroy_v2(self.stream);
             }
             if !self.pool.is_null() {
-                sys::cuMemPoolDestroy(self.pool);
+                driver::cuMemPoolDestroy(self.pool);
             }
             self.kernels.unload();
         }
     }
 }
 
-fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
-    use sys::CUdevice_attribute::*;
+fn describe(device: c_int) -> Result<(DeviceInfo, Card)> {
+    use driver::*;
     let attribute = |which| {
         let mut value = 0;
         // SAFETY: writes one integer.
-        let status = unsafe { sys::cuDeviceGetAttribute(&mut value, which, device.as_raw()) };
+        let status = unsafe { cuDeviceGetAttribute(&mut value, which, device) };
         status.doing("query the GPU").map(|()| value as u32)
     };
-    let name = device.name().doing("query the GPU")?;
+    let (mut name, mut memory_bytes, mut version) = ([0u8; 256], 0, 0);
+    // SAFETY: each writes one value, and the name is shorter than its buffer.
+    unsafe {
+        cuDeviceGetName(name.as_mut_ptr().cast(), 255, device).doing("query the GPU")?;
+        cuDeviceTotalMem_v2(&mut memory_bytes, device).doing("query the GPU")?;
+        cuDriverGetVersion(&mut version).doing("query the driver")?;
+    }
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     let compute_capability = (
         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
@@ -150,8 +155,7 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
     let architecture = 10 * compute_capability.0 + compute_capability.1;
     check_architecture(&name, architecture)?;
 
-    let version = cust::CudaApiVersion::get().doing("query the driver")?;
-    let (major, minor) = (version.major() as u32, version.minor() as u32);
+    let (major, minor) = (version as u32 / 1000, version as u32 % 1000 / 10);
     if major < OLDEST_CUDA {
         let message = format!(
             "the NVIDIA driver supports CUDA {major}.{minor}, and Ferrokern needs {OLDEST_CUDA}.0: install driver 525 or newer"
@@ -173,7 +177,7 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
         is_simulator: false,
         compute_capability,
         multiprocessors,
-        memory_bytes: Some(device.total_memory().doing("query the GPU")? as u64),
+        memory_bytes: Some(memory_bytes as u64),
         cuda_version: Some((major, minor)),
     };
     // Memory moves its width twice in each cycle.
@@ -190,25 +194,4 @@ fn describe(device: cust::device::Device) -> Result<(DeviceInfo, Card)> {
     };
     let card = Card::new(&sheet, shared_bytes);
     Ok((info, Card { cuda_version: (major, minor), ..card }))
-}
-
-/// Gives the thread back the context it had, or none, so that other CUDA libraries are not disturbed.
-pub(super) struct Binding(Option<sys::CUcontext>);
-
-impl Binding {
-    fn remember() -> Self {
-        let mut current = null_mut();
-        // SAFETY: writes one handle.
-        unsafe { sys::cuCtxGetCurrent(&mut current) };
-        Self(Some(current))
-    }
-}
-
-impl Drop for Binding {
-    fn drop(&mut self) {
-        if let Some(context) = self.0 {
-            // SAFETY: the context was current on this thread a moment ago, or is null for none.
-            unsafe { sys::cuCtxSetCurrent(context) };
-        }
-    }
 }

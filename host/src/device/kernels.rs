@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use cust::sys;
 use foldhash::fast::FixedState;
 
-use super::driver::{Status, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnload};
+use super::driver::{self, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnload};
+use super::status::Status;
 use super::{lock, ptx};
 use crate::{Error, ErrorKind, Result};
 
@@ -17,13 +17,16 @@ const LOG_BYTES: usize = 4096;
 pub struct Kernels {
     /// The most shared memory that a block may ask for.
     shared_bytes: u32,
-    compiled: Mutex<HashMap<&'static str, Compiled, FixedState>>,
+    compiled: Mutex<HashMap<Key, Compiled, FixedState>>,
 }
 
-/// The driver compiles libraries side by side, but modules only one at a time.
+/// A kernel's name, and where its module lies if that is a user's.
+type Key = (&'static str, Option<*const str>);
+
 struct Compiled {
-    _library: Library,
-    function: sys::CUfunction,
+    /// All kernels of a user's module share one.
+    library: Arc<Library>,
+    function: driver::CUfunction,
 }
 
 impl Kernels {
@@ -31,17 +34,27 @@ impl Kernels {
         Self { shared_bytes, compiled: Mutex::default() }
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        lock(&self.compiled).contains_key(name)
+    pub fn has(&self, name: &'static str) -> bool {
+        lock(&self.compiled).contains_key(&(name, None))
     }
 
-    /// The kernel of this name, which is compiled at its first use. Other threads go on meanwhile.
-    pub fn function(&self, name: &'static str) -> Result<sys::CUfunction> {
-        if let Some(known) = lock(&self.compiled).get(name) {
+    /// The kernel of this name, in a user's `module` or else in the packs. It is compiled at its first use, and
+    /// other threads go on meanwhile.
+    pub fn function(
+        &self,
+        name: &'static str,
+        module: Option<&'static str>,
+    ) -> Result<driver::CUfunction> {
+        let key = (name, module.map(std::ptr::from_ref));
+        if let Some(known) = lock(&self.compiled).get(&key) {
             return Ok(known.function);
         }
-        let compiled = self.compile(name)?;
-        Ok(lock(&self.compiled).entry(name).or_insert(compiled).function)
+        let sibling = (lock(&self.compiled).iter())
+            .find(|((_, own), _)| own.is_some() && *own == key.1)
+            .map(|(_, known)| Arc::clone(&known.library));
+        let library = sibling.map_or_else(|| compile(name, module).map(Arc::new), Ok)?;
+        let function = self.find(name, &library)?;
+        Ok(lock(&self.compiled).entry(key).or_insert(Compiled { library, function }).function)
     }
 
     /// # Safety
@@ -50,65 +63,78 @@ impl Kernels {
         lock(&self.compiled).clear();
     }
 
-    fn compile(&self, name: &str) -> Result<Compiled> {
-        let stale = || {
-            Error::new(ErrorKind::Device, format!("no PTX for {name}: run `cargo xtask build-ptx`"))
-        };
-        let (source, symbol) = ptx::unpack(name).zip(CString::new(name).ok()).ok_or_else(stale)?;
-        let (library, module) =
-            load(name, &source).map_err(|error| match compile_log(&source) {
-                log if log.is_empty() => error,
-                log => error.followed_by(format_args!("The driver's compiler says: {log}")),
-            })?;
-        let mut function = null_mut();
-        let most_shared =
-            sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    fn find(&self, name: &str, library: &Library) -> Result<driver::CUfunction> {
+        let (mut function, symbol) = (null_mut(), CString::new(name).unwrap_or_default());
+        let most_shared = driver::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the handles are live, and the name ends in a zero.
         unsafe {
-            sys::cuModuleGetFunction(&mut function, module, symbol.as_ptr())
+            driver::cuModuleGetFunction(&mut function, library.module, symbol.as_ptr())
                 .doing(format_args!("find {name}"))?;
-            sys::cuFuncSetAttribute(function, most_shared, self.shared_bytes as i32)
+            driver::cuFuncSetAttribute(function, most_shared, self.shared_bytes as i32)
                 .doing(format_args!("give {name} its shared memory"))?;
         }
-        Ok(Compiled { _library: library, function })
+        Ok(function)
     }
 }
 
-struct Library(*mut c_void);
+/// The driver compiles libraries side by side, but modules only one at a time.
+struct Library {
+    handle: driver::CUlibrary,
+    module: driver::CUmodule,
+}
+
+// SAFETY: the driver is thread-safe.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
 
 impl Drop for Library {
     fn drop(&mut self) {
         // SAFETY: one whose function was handed out is dropped only by `Kernels::unload`.
-        unsafe { cuLibraryUnload(self.0) };
+        unsafe { cuLibraryUnload(self.handle) };
     }
 }
 
-fn load(name: &str, source: &CStr) -> Result<(Library, sys::CUmodule)> {
-    let (mut handle, mut module, code) = (null_mut(), null_mut(), source.as_ptr().cast());
+fn compile(name: &str, module: Option<&str>) -> Result<Library> {
+    let source = match module {
+        Some(text) => {
+            CString::new(text).map_err(|_| Error::invalid(name, "its PTX holds a zero byte"))?
+        }
+        None => ptx::unpack(name).ok_or_else(|| {
+            Error::new(ErrorKind::Device, format!("no PTX for {name}: run `cargo xtask build-ptx`"))
+        })?,
+    };
+    load(name, &source).map_err(|error| match compile_log(&source) {
+        log if log.is_empty() => error,
+        log => error.followed_by(format_args!("The driver's compiler says: {log}")),
+    })
+}
+
+fn load(name: &str, source: &CStr) -> Result<Library> {
+    let (mut handle, code) = (null_mut(), source.as_ptr().cast());
     let (no_options, no_values) = (null_mut(), null_mut());
     // SAFETY: the driver copies the source, which ends in a zero.
     unsafe {
         cuLibraryLoadData(&mut handle, code, no_options, no_values, 0, no_options, no_values, 0)
             .doing(format_args!("compile {name}"))?;
-        let library = Library(handle);
-        cuLibraryGetModule(&mut module, handle).doing(format_args!("compile {name}"))?;
-        Ok((library, module))
+        let mut library = Library { handle, module: null_mut() };
+        cuLibraryGetModule(&mut library.module, handle).doing(format_args!("compile {name}"))?;
+        Ok(library)
     }
 }
 
 /// Compiles `source` again for the errors. A library would keep the log's buffer for later contexts.
 fn compile_log(source: &CStr) -> String {
-    use sys::CUjit_option::*;
     let (mut log, mut module) = (vec![0u8; LOG_BYTES], null_mut());
-    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut options = [driver::CU_JIT_ERROR_LOG_BUFFER, driver::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), (LOG_BYTES - 1) as *mut c_void];
     // SAFETY: the source ends in a zero, the log has that size, and the module is never used.
     unsafe {
         let (code, options) = (source.as_ptr().cast(), options.as_mut_ptr());
-        if sys::cuModuleLoadDataEx(&mut module, code, 2, options, values.as_mut_ptr())
-            == sys::CUresult::CUDA_SUCCESS
+        if driver::cuModuleLoadDataEx(&mut module, code, 2, options, values.as_mut_ptr())
+            == Status::SUCCESS
         {
-            sys::cuModuleUnload(module);
+            driver::cuModuleUnload(module);
         }
     }
     CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned()

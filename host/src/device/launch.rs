@@ -3,11 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
 
-use cust::sys;
 use ferrokern_kernels::kernel::{Params, Variant};
 
 use super::Grid;
-use super::driver::{Status, cuLaunchKernelEx};
+use super::driver::{self, cuLaunchKernelEx};
 use crate::Result;
 
 /// `CUlaunchConfig`.
@@ -16,7 +15,7 @@ pub struct LaunchConfig {
     blocks: [u32; 3],
     threads: [u32; 3],
     shared_bytes: u32,
-    stream: sys::CUstream,
+    stream: driver::CUstream,
     attributes: *const Attribute,
     attribute_count: u32,
 }
@@ -36,8 +35,8 @@ static DEPENDENT_LAUNCH: Attribute = Attribute { id: 6, value: [1, 0, 0, 0, 0, 0
 /// # Safety
 /// As for [`super::Device::launch`].
 pub unsafe fn launch<P: Params>(
-    (variant, function): (&Variant<P>, sys::CUfunction),
-    stream: sys::CUstream,
+    (variant, function): (&Variant<P>, driver::CUfunction),
+    stream: driver::CUstream,
     grid: Grid,
     params: &P,
     first_block: u64,

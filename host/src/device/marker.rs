@@ -2,7 +2,7 @@
 
 use super::event::Event;
 use super::gpu::Gpu;
-use super::{Backend, Device, lock};
+use super::{Device, lock};
 use crate::Result;
 
 /// The point that a device's stream had been filled to.
@@ -15,28 +15,20 @@ pub struct Marker {
 impl Marker {
     /// Whether the work before it has ended, well or badly.
     pub fn is_reached(&self) -> bool {
-        let _bound = self.gpu().map(Gpu::bind);
+        let _bound = self.device.gpu().map(Gpu::bind);
         self.event.as_ref().is_none_or(Event::is_over)
     }
 
     /// Waits for the work before it.
     pub fn wait(&self) -> Result<()> {
-        let _bound = self.gpu().map(Gpu::bind).transpose()?;
+        let _bound = self.device.gpu().map(Gpu::bind).transpose()?;
         self.event.as_ref().map_or(Ok(()), Event::wait)
-    }
-
-    fn gpu(&self) -> Option<&Gpu> {
-        match &self.device.state.backend {
-            Backend::Gpu(gpu) => Some(gpu),
-            #[cfg(feature = "simulator")]
-            Backend::Simulated(_) => None,
-        }
     }
 }
 
 impl Drop for Marker {
     fn drop(&mut self) {
-        if let (Some(event), Some(gpu)) = (self.event.take(), self.gpu()) {
+        if let (Some(event), Some(gpu)) = (self.event.take(), self.device.gpu()) {
             lock(&gpu.spare_events).push(event);
         }
     }

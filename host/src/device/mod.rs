@@ -3,6 +3,9 @@
 mod buffer;
 mod card;
 mod choice;
+mod context;
+#[cfg(feature = "cust")]
+mod cust;
 mod driver;
 mod event;
 mod gpu;
@@ -16,6 +19,7 @@ mod rates;
 mod rehearsal;
 #[cfg(feature = "simulator")]
 mod simulated;
+mod status;
 mod tensor_map;
 
 use std::collections::BTreeMap;
@@ -54,6 +58,9 @@ pub const DEFAULT_STREAM: usize = 1;
 /// cannot be mixed with another's.
 #[derive(Clone)]
 pub struct Device {
+    /// A stream of cust's that is kept alive. It goes first, since its work must end before the state does.
+    #[cfg(feature = "cust")]
+    _kept: Option<Arc<cust::KeptStream>>,
     state: Arc<State>,
     /// The handle of a GPU's stream.
     stream: usize,
@@ -166,7 +173,21 @@ impl Device {
             Backend::Simulated(_) => 0,
         };
         let state = State { backend, info, usage: Mutex::default() };
-        Self { state: Arc::new(state), stream, card }
+        Self {
+            #[cfg(feature = "cust")]
+            _kept: None,
+            state: Arc::new(state),
+            stream,
+            card,
+        }
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        match &self.state.backend {
+            Backend::Gpu(gpu) => Some(gpu),
+            #[cfg(feature = "simulator")]
+            Backend::Simulated(_) => None,
+        }
     }
 
     pub(crate) fn card(&self) -> &Card {

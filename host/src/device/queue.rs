@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use cust::sys;
 use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
-use super::driver::{Status, beside_captures};
+use super::driver::{self, beside_captures};
 use super::event::Event;
 use super::gpu::Gpu;
 use super::launch::launch;
+use super::status::Status;
 use super::{Grid, TensorLayout, interrupt, lock, rehearsal};
 use crate::Result;
 
@@ -18,7 +18,7 @@ use crate::Result;
 pub struct Queue<'a> {
     pub gpu: &'a Gpu,
     /// The GPU's own, or one that is borrowed for as long as this lives.
-    pub stream: sys::CUstream,
+    pub stream: driver::CUstream,
 }
 
 impl Queue<'_> {
@@ -27,15 +27,17 @@ impl Queue<'_> {
         // The sanitizer counts a copy of part of a vector as a read of all of it, so a buffer ends on one.
         let rounded = bytes.checked_next_multiple_of(VECTOR_BYTES).unwrap_or(bytes);
         // SAFETY: the pool and the stream live as long as `self`.
-        unsafe { sys::cuMemAllocFromPoolAsync(&mut address, rounded, self.gpu.pool, self.stream) }
-            .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
+        unsafe {
+            driver::cuMemAllocFromPoolAsync(&mut address, rounded, self.gpu.pool, self.stream)
+        }
+        .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
         Ok(address)
     }
 
     pub fn memory_in_use(&self) -> Result<u64> {
-        let (used, mut bytes) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 0u64);
+        let (used, mut bytes) = (driver::CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 0u64);
         // SAFETY: the pool lives as long as `self`, and this attribute is a `u64`.
-        unsafe { sys::cuMemPoolGetAttribute(self.gpu.pool, used, (&raw mut bytes).cast()) }
+        unsafe { driver::cuMemPoolGetAttribute(self.gpu.pool, used, (&raw mut bytes).cast()) }
             .doing("query the memory pool")?;
         Ok(bytes)
     }
@@ -44,7 +46,7 @@ impl Queue<'_> {
     pub fn free(&self, address: u64) {
         let _bound = self.gpu.bind();
         // SAFETY: only the owner of an allocation frees it, once.
-        beside_captures(|| unsafe { sys::cuMemFreeAsync(address, self.stream) });
+        beside_captures(|| unsafe { driver::cuMemFreeAsync(address, self.stream) });
     }
 
     /// # Safety
@@ -54,7 +56,12 @@ impl Queue<'_> {
         self.poll()?;
         // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
         unsafe {
-            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.stream)
+            driver::cuMemcpyDtoHAsync_v2(
+                bytes.as_mut_ptr().cast(),
+                address,
+                bytes.len(),
+                self.stream,
+            )
         }
         .doing("copy from the GPU")?;
         self.block()
@@ -67,7 +74,7 @@ impl Queue<'_> {
         self.poll()?;
         // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
         unsafe {
-            sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.stream)
+            driver::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.stream)
         }
         .doing("copy to the GPU")?;
         // The driver reads page-locked memory after the call returns, and `bytes` may be such.
@@ -87,7 +94,7 @@ impl Queue<'_> {
             return Ok(());
         }
         let _bound = self.gpu.bind()?;
-        let function = self.gpu.kernels.function(variant.name)?;
+        let function = self.gpu.kernels.function(variant.name, variant.module)?;
         // SAFETY: the caller's contract, and the stream lives as long as `self`.
         unsafe { launch((variant, function), self.stream, grid, params, first_block) }
     }
@@ -105,19 +112,19 @@ impl Queue<'_> {
     /// Waits for the stream if the call can be interrupted, since the driver's own waits cannot be.
     fn poll(&self) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
-        let query = || unsafe { sys::cuStreamQuery(self.stream) };
-        interrupt::poll_until(|| query() != sys::CUresult::CUDA_ERROR_NOT_READY)
+        let query = || unsafe { driver::cuStreamQuery(self.stream) };
+        interrupt::poll_until(|| query() != Status::NOT_READY)
     }
 
     fn block(&self) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
-        unsafe { sys::cuStreamSynchronize(self.stream) }.doing("finish the GPU's work")
+        unsafe { driver::cuStreamSynchronize(self.stream) }.doing("finish the GPU's work")
     }
 
     pub fn synchronize_all_streams(&self) -> Result<()> {
         let _bound = self.gpu.bind()?;
         // SAFETY: it only waits.
-        unsafe { sys::cuCtxSynchronize() }.doing("finish the GPU's work")
+        unsafe { driver::cuCtxSynchronize() }.doing("finish the GPU's work")
     }
 
     pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::{Backend, Device};
+use super::Device;
 use crate::Result;
 
 thread_local! {
@@ -25,19 +25,15 @@ impl Drop for Guard {
 
 impl Device {
     pub(crate) fn compile_all(&self, names: impl Iterator<Item = &'static str>) {
-        match &self.state.backend {
-            Backend::Gpu(gpu) => gpu.compile_all(names.collect()),
-            #[cfg(feature = "simulator")]
-            Backend::Simulated(_) => {}
+        if let Some(gpu) = self.gpu() {
+            gpu.compile_all(names.collect());
         }
     }
 
     /// Runs `operation`, perhaps twice. So it must read nothing back, and overwrite none of its inputs.
     pub(crate) fn rehearsing<R>(&self, mut operation: impl FnMut() -> Result<R>) -> Result<R> {
-        match &self.state.backend {
-            Backend::Gpu(gpu)
-                if SKIPPED.try_with(|skipped| skipped.borrow().is_none()) == Ok(true) =>
-            {
+        match self.gpu() {
+            Some(gpu) if SKIPPED.try_with(|skipped| skipped.borrow().is_none()) == Ok(true) => {
                 let _guard = Guard;
                 SKIPPED.set(Some(BTreeSet::new()));
                 let outcome = operation()?;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use ferrokern_kernels::arch::TensorMap;
 
-use super::driver::{Status, cuTensorMapEncodeTiled};
+use super::driver::cuTensorMapEncodeTiled;
 use crate::Result;
 
 /// A stack of matrices, and the box that one copy moves. Addresses and strides are multiples of 16.
