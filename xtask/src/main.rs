@@ -4,10 +4,11 @@ mod dist;
 mod ptx;
 
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Parser;
+use ferrokern_build::internals::output_of;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -43,17 +44,6 @@ fn cargo() -> Command {
     let mut command = Command::new(env!("CARGO"));
     command.current_dir(workspace());
     command
-}
-
-/// Runs a command to success and returns its output. Its messages go to the terminal.
-fn output_of(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
-    ensure!(output.status.success(), "{program} failed: {}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Runs a cargo command to success and returns its records of what it built.

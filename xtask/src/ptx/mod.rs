@@ -1,24 +1,15 @@
-//! From Rust to packed PTX. docs/toolchain.md explains each step.
+//! From Rust to packed PTX, with a module for each kernel. docs/toolchain.md explains each step.
 
-mod assemble;
-mod cuda_std;
-mod ir;
-mod nvvm;
 mod pack;
-mod rustc;
-mod tools;
-mod unroll;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use ferrokern_build::internals::{Compiler, Module, Resources};
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 
-use assemble::Resources;
-use nvvm::Nvvm;
-use tools::Tools;
+use crate::workspace;
 
 /// The most bytes of stack and spills that a kernel may have on a card that it is tuned for, by the
 /// start of its name. Any other kernel may have none.
@@ -56,19 +47,12 @@ struct Compiled {
 }
 
 pub fn build(check: bool) -> Result<()> {
-    let tools = Tools::fetch()?;
-    let sources = pack::hash_sources()?;
-    let ir = rustc::emit_ir(&tools)?;
-    let module = ir::Module::parse(&ir)?;
-    let nvvm = Nvvm::open(&tools)?;
-    for folder in [readable(), cache()] {
-        fs::create_dir_all(folder)?;
-    }
+    let (compiler, sources) = (compiler()?, pack::hash_sources()?);
+    let ir = compiler.emit_ir()?;
+    let module = Module::parse(&ir)?;
+    fs::create_dir_all(readable())?;
     let kernels: Vec<Compiled> = (module.kernels().par_iter())
-        .map(|name| {
-            compile(name, &module.extract(name), &nvvm, &tools)
-                .with_context(|| format!("kernel {name}"))
-        })
+        .map(|name| compile(&compiler, &module, name).with_context(|| format!("kernel {name}")))
         .collect::<Result<_>>()?;
 
     report(&kernels)?;
@@ -77,41 +61,21 @@ pub fn build(check: bool) -> Result<()> {
 }
 
 pub fn clippy() -> Result<()> {
-    rustc::clippy(&Tools::fetch()?)
+    compiler()?.clippy()
 }
 
-fn compile(name: &str, ir: &str, nvvm: &Nvvm, tools: &Tools) -> Result<Compiled> {
-    let raw = cached(
-        &[ir, nvvm::LINKED_IR, &nvvm::OPTIONS.map(|option| option.to_string_lossy()).concat()],
-        || nvvm.compile(ir),
-    )?;
-    let (ptx, target) = assemble::retarget(name, &raw)?;
-    let path = readable().join(format!("{name}.ptx"));
-    fs::write(&path, &ptx)?;
-    let assemble = |card, is_optimised| {
-        cached(&[&ptx, card], || assemble::run_ptxas(tools, &path, card, is_optimised))
-    };
-    let mut resources = Resources::default();
-    for card in target.tuned {
-        resources = resources.or_more(&assemble(card, true)?)?;
-    }
-    for card in target.others {
-        assemble(card, false)?;
-    }
-    Ok(Compiled { name: name.to_owned(), target: target.name, resources, ptx })
+fn compiler() -> Result<Compiler> {
+    let (root, arguments) = (workspace(), ["--features=entry-points".to_owned()]);
+    Compiler::new(&root.join("kernels-gpu"), &arguments, &root.join("target/ptx-build"))
 }
 
-/// The result of `make`, remembered under its inputs and the versions of the tools.
-fn cached(inputs: &[&str], make: impl FnOnce() -> Result<String>) -> Result<String> {
-    let path =
-        cache().join(hex_digest(inputs.iter().chain(tools::WHEELS).map(|input| input.as_bytes())));
-    if let Ok(known) = fs::read_to_string(&path) {
-        return Ok(known);
-    }
-    let (made, unfinished) = (make()?, path.with_extension("part"));
-    fs::write(&unfinished, &made)?;
-    fs::rename(unfinished, path)?;
-    Ok(made)
+fn compile(compiler: &Compiler, module: &Module, name: &str) -> Result<Compiled> {
+    let compiled = compiler.compile(module, &[name], &readable().join(format!("{name}.ptx")))?;
+    // libdevice keeps a few rare paths out of line.
+    let mut functions = compiled.ptx.lines().filter(|line| line.contains(".func "));
+    ensure!(functions.all(|line| line.contains(" __internal_")), "a function was not inlined");
+    let resources = *compiled.resources.get(name).context("ptxas did not report on it")?;
+    Ok(Compiled { name: name.to_owned(), ptx: compiled.ptx, target: compiled.target, resources })
 }
 
 fn report(kernels: &[Compiled]) -> Result<()> {
@@ -142,35 +106,6 @@ fn report(kernels: &[Compiled]) -> Result<()> {
     Ok(())
 }
 
-fn hex_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Every file under `folder`, in order.
-fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
-    let walk = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
-    let entries = walk.collect::<Result<Vec<_>, _>>()?;
-    Ok(entries
-        .into_iter()
-        .filter(|entry| entry.file_type().is_file())
-        .map(|entry| entry.into_path())
-        .collect())
-}
-
 fn readable() -> PathBuf {
-    crate::workspace().join("target/ptx")
-}
-
-/// Where the tools and everything in between are kept.
-fn work() -> PathBuf {
-    crate::workspace().join("target/ptx-build")
-}
-
-fn cache() -> PathBuf {
-    work().join("cache")
+    workspace().join("target/ptx")
 }

@@ -10,10 +10,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use ferrokern_build::internals::{files_under, hex_digest};
 use lzma_rust2::{LzmaOptions, LzmaWriter};
 use rayon::prelude::*;
 
-use super::{Compiled, files_under, hex_digest};
+use super::Compiled;
 use crate::workspace;
 
 /// What the packed PTX may add to every user's download and binary.
@@ -87,7 +88,7 @@ fn family(kernel: &Compiled) -> &str {
 /// A hash of the kernel crate and of the code that compiles it.
 pub fn hash_sources() -> Result<String> {
     let mut contents = Vec::new();
-    for folder in ["kernels-gpu/src", "xtask/src/ptx"] {
+    for folder in ["kernels-gpu/src", "build/src", "xtask/src/ptx"] {
         for path in files_under(&workspace().join(folder))? {
             if path.extension().is_some_and(|extension| extension == "rs" || extension == "ll") {
                 contents.push(fs::read(path)?);

@@ -1,14 +1,37 @@
 //! libNVVM, which optimises IR and writes PTX.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::LazyLock;
 use std::{fs, ptr};
 
 use anyhow::{Context, Result, bail, ensure};
 use libloading::{Library, Symbol};
 
-use super::Tools;
+use crate::tools::Tools;
 
-pub const LINKED_IR: &str = include_str!("link.ll");
+/// `link.ll`, and the functions by which `cuda_std` reads special registers.
+pub static LINKED_IR: LazyLock<String> = LazyLock::new(|| {
+    let reader = |function: &str, register: &str| {
+        format!(
+            "declare i32 @llvm.nvvm.read.ptx.sreg.{register}()\n\
+             define linkonce_odr i32 @__nvvm_{function}() alwaysinline {{\n\
+             %value = call i32 @llvm.nvvm.read.ptx.sreg.{register}()\n\
+             ret i32 %value\n}}\n"
+        )
+    };
+    let mut ir = include_str!("link.ll").to_owned() + &reader("warp_size", "warpsize");
+    for (function, register) in [
+        ("thread_idx", "tid"),
+        ("block_dim", "ntid"),
+        ("block_idx", "ctaid"),
+        ("grid_dim", "nctaid"),
+    ] {
+        for axis in ["x", "y", "z"] {
+            ir += &reader(&format!("{function}_{axis}"), &format!("{register}.{axis}"));
+        }
+    }
+    ir
+});
 
 /// Current LLVM IR is read only from `compute_100` up; the PTX is retargeted afterwards. Without
 /// `-fma=0`, products and sums that the source keeps apart would be fused.

@@ -1,4 +1,4 @@
-; Linked into every kernel: what cuda_std leaves to its old backend, and Rust's way to address spaces.
+; Linked into every module: Rust's way to address spaces, and what cuda_std and core leave undefined.
 target datalayout = "e-p:64:64:64-p3:32:32:32-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-f128:128:128-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64-a:8:8"
 target triple = "nvptx64-nvidia-cuda"
 
@@ -33,22 +33,43 @@ define linkonce_odr void @__nvvm_block_barrier() alwaysinline convergent {
   ret void
 }
 
-declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-define linkonce_odr i32 @__nvvm_thread_idx_x() alwaysinline {
-  %value = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-  ret i32 %value
+define linkonce_odr void @__nvvm_grid_fence() alwaysinline {
+  call void asm sideeffect "membar.gl;", "~{memory}"()
+  ret void
 }
 
-declare i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
-define linkonce_odr i32 @__nvvm_block_dim_x() alwaysinline {
-  %value = call i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
-  ret i32 %value
+define linkonce_odr void @__nvvm_device_fence() alwaysinline {
+  call void asm sideeffect "membar.gl;", "~{memory}"()
+  ret void
 }
 
-declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
-define linkonce_odr i32 @__nvvm_block_idx_x() alwaysinline {
-  %value = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
-  ret i32 %value
+define linkonce_odr void @__nvvm_system_fence() alwaysinline {
+  call void asm sideeffect "membar.sys;", "~{memory}"()
+  ret void
+}
+
+; `core` compares slices of bytes with this.
+define linkonce_odr i32 @memcmp(ptr %a, ptr %b, i64 %len) alwaysinline {
+start:
+  br label %head
+head:
+  %index = phi i64 [ 0, %start ], [ %next, %body ]
+  %is_over = icmp eq i64 %index, %len
+  br i1 %is_over, label %end, label %body
+body:
+  %in_a = getelementptr i8, ptr %a, i64 %index
+  %in_b = getelementptr i8, ptr %b, i64 %index
+  %of_a = load i8, ptr %in_a
+  %of_b = load i8, ptr %in_b
+  %left = zext i8 %of_a to i32
+  %right = zext i8 %of_b to i32
+  %difference = sub i32 %left, %right
+  %next = add i64 %index, 1
+  %differs = icmp ne i32 %difference, 0
+  br i1 %differs, label %end, label %head
+end:
+  %order = phi i32 [ 0, %head ], [ %difference, %body ]
+  ret i32 %order
 }
 
 !nvvmir.version = !{!0}
