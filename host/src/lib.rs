@@ -18,7 +18,9 @@
 //! | elementwise | [`Binary`], [`Unary`], [`Axpby`] | [`add`](Strided::add), [`exp`](Strided::exp), [`cast`](Strided::cast), … |
 //! | GEMM | [`Gemm`] | [`matmul`](Strided::matmul) |
 //! | inverse | [`Inverse`], [`Solve`], [`Lu`], [`Newton`] | [`inverse`](Strided::inverse), [`solve`](Strided::solve), [`lu`](Strided::lu) |
+//! | Cholesky | [`Cholesky`], [`TriangularSolve`] | [`cholesky`](Strided::cholesky), [`solve_lower`](Strided::solve_lower) |
 //! | kronmult | [`Kronmult`], [`KronmultPlan`] | [`kronmult`](Strided::kronmult) |
+//! | your own kernels | [`Module`], [`FusedMap`], [`FusedReduce`] | |
 //!
 //! Calls are queued on the device's stream, and wait only to hand a value to the host. The same
 //! call on the same card gives the same bits every time.
@@ -42,6 +44,7 @@ pub mod internals;
 mod kronmult;
 mod linalg;
 mod memo;
+mod module;
 pub mod reduce;
 #[cfg(feature = "reference")]
 #[doc(hidden)]
@@ -59,5 +62,6 @@ pub use linalg::{
     Cholesky, Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, Newton,
     NewtonOutcome, NewtonReport, Regularity, Solve, TriangularSolve,
 };
+pub use module::{FusedMap, FusedReduce, Module};
 #[doc(inline)]
 pub use reduce::{Dot, Reduce};

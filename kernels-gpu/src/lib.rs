@@ -9,7 +9,8 @@
 //! over such arrays by index: a slice iterator hides the bound, and sends the array to the stack.
 
 #![no_std]
-#![cfg_attr(target_os = "cuda", feature(abi_ptx, asm_experimental_arch))]
+#![cfg_attr(target_os = "cuda", feature(allow_internal_unstable, asm_experimental_arch))]
+#![cfg_attr(target_os = "cuda", allow(internal_features, reason = "see `entry_point!`"))]
 #![allow(unsafe_op_in_unsafe_fn, reason = "a kernel is unsafe as a whole, under one contract")]
 #![allow(
     clippy::needless_range_loop,

@@ -1,5 +1,7 @@
-//! Arrays and views: one strided model, with three kinds of storage.
+//! Arrays and views: one strided model, with several kinds of storage.
 
+#[cfg(feature = "cust")]
+mod cust;
 pub(crate) mod foreign;
 pub(crate) mod layout;
 mod rearrange;
@@ -11,7 +13,7 @@ use std::marker::PhantomData;
 
 use layout::Layout;
 use storage::{Exclusive, Owned, Shared, Storage, Writable};
-pub(crate) use untyped::Untyped;
+pub(crate) use untyped::{Untyped, common_shape};
 
 use crate::device::Buffer;
 use crate::error::{host_vec, require};

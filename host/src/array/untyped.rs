@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use ferrokern_kernels::scalar::Dtype;
 
-use super::layout::Layout;
+use super::layout::{Layout, Shape, broadcast_together};
 use super::storage::{Shared, Storage};
 use super::{Strided, View};
 use crate::{Device, Element, Result};
@@ -28,16 +28,18 @@ impl<'a> Untyped<'a> {
         self.layout.len() == 0
     }
 
-    pub fn broadcast(self, operation: &str, shape: &[usize]) -> Result<Self> {
-        Ok(Self { layout: self.layout.broadcast(operation, shape)?, ..self })
-    }
-
     /// # Safety
     /// The elements must have this type, and must be live for all work that is queued with the view.
     pub unsafe fn typed<T: Element>(self) -> View<'a, T> {
         let Self { device, address, layout, .. } = self;
         View { address, layout, storage: Shared(device), element: PhantomData }
     }
+}
+
+/// The shape that all these arrays broadcast to.
+pub fn common_shape(operation: &str, arrays: &[Untyped]) -> Result<Shape> {
+    (arrays.iter())
+        .try_fold(Shape::new(), |shape, array| broadcast_together(operation, &shape, array.shape()))
 }
 
 impl<T: Element, S: Storage> Strided<T, S> {

@@ -66,7 +66,7 @@ pub(crate) unsafe fn axpby(
     out: Untyped,
 ) -> Result<()> {
     let spec = MapSpec { dtypes: [out.dtype; 2], op: MapOp::Axpby };
-    let both = Map { coefficients, ..Map::new(spec, &inputs.map(Source::Array), out)? };
+    let both = <Map>::with_scalars(spec, &inputs.map(Source::Array), coefficients, out)?;
     // SAFETY: the caller's contract.
     unsafe {
         if b.is_zero(out.dtype) {

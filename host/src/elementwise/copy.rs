@@ -91,7 +91,8 @@ pub(crate) unsafe fn copy(
 ) -> Result<()> {
     let inputs = [Input { address: source.0, value: Raw::ZERO }, Input::default()];
     let layouts = [source.1, source.1.repeating_one()];
-    let map = Map::of_layouts(copy_spec(dtype), inputs, layouts, (target.0, &target.1));
+    let map =
+        Map::of_layouts(copy_spec(dtype), (inputs, layouts), [Raw::ZERO; 2], (target.0, &target.1));
     // SAFETY: the caller's contract.
     unsafe { tiles::launch(device, &map).unwrap_or_else(|| map.launch(device)) }
 }

@@ -11,7 +11,7 @@ pub use axpby::Axpby;
 pub(crate) use axpby::axpby;
 pub use binary::Binary;
 pub(crate) use copy::{convert, copy, fill};
-pub(crate) use launch::{Source, map};
+pub(crate) use launch::{Map, Source, map};
 pub use unary::Unary;
 
 use crate::storage::Storage;

@@ -1,5 +1,7 @@
 //! Checks a reduction, and queues its launches.
 
+use std::array;
+
 use ferrokern_kernels::index::Axes;
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::operations::{ReduceOp, Section};
@@ -10,8 +12,8 @@ use ferrokern_kernels::scalar::Dtype;
 
 use super::boxes::{self, BoxPlan};
 use super::plan::{Lines, plan};
-use crate::array::Untyped;
-use crate::array::layout::{Layout, broadcast_together, merge_axes, merge_axes_as_stored};
+use crate::array::layout::{Layout, merge_axes, merge_axes_as_stored};
+use crate::array::{Untyped, common_shape};
 use crate::device::{Buffer, Grid};
 use crate::error::require;
 use crate::{Device, Error, Result};
@@ -46,48 +48,8 @@ pub unsafe fn reduce(
     inputs: &[Untyped],
     out: Untyped,
 ) -> Result<()> {
-    let (device, operation) = (out.device, name(op, inputs.len()));
-    let (mut x, mut y) = (inputs[0], inputs[inputs.len() - 1]);
-    device.check_same(operation, [x.device, y.device])?;
-    if inputs.len() > 1 {
-        let shape = broadcast_together(operation, x.shape(), y.shape())?;
-        (x, y) = (x.broadcast(operation, &shape)?, y.broadcast(operation, &shape)?);
-    }
-    let ([x_lines, x_line], [y_lines, y_line]) =
-        (split(operation, &x.layout, axis)?, split(operation, &y.layout, axis)?);
-    let picks = matches!(op, ReduceOp::Min | ReduceOp::Max | ReduceOp::ArgMin | ReduceOp::ArgMax);
-    require!(
-        x_line.len() > 0 || !picks,
-        operation,
-        "there are no elements to choose from in shape {:?}",
-        x.shape()
-    );
-    require!(
-        out.shape() == x_lines.shape(),
-        operation,
-        "shape {:?} reduces to {:?}, but the output has shape {:?}",
-        x.shape(),
-        x_lines.shape(),
-        out.shape()
-    );
-    if out.is_empty() {
-        return Ok(());
-    }
-    let (len, elements) = (x_line.len() as u64, merge_axes([&x_line, &y_line]));
-    let params = ReduceParams {
-        source: Source::Axes,
-        inputs: [x.address, y.address],
-        output: out.address,
-        line_count: out.layout.len() as u64,
-        len,
-        total_len: len,
-        row_len: 0,
-        lines: merge_axes_as_stored(&x_lines, [&x_lines, &y_lines, &out.layout]),
-        elements,
-        is_partial: false,
-        schedule: Schedule::default(),
-        parts: 0,
-    };
+    let (device, operation, x) = (out.device, name(op, inputs.len()), inputs[0]);
+    let Some(params) = describe((op, operation), axis, inputs, (), out)? else { return Ok(()) };
     let wanted = (op, inputs.len(), [x.dtype, out.dtype]);
     let fits = |spec: &ReduceSpec| ((spec.op, spec.inputs, spec.dtypes) == wanted).then_some(0);
     let kernels = device.card().search(|card| {
@@ -104,20 +66,83 @@ pub unsafe fn reduce(
     });
     let (direct, by_boxes) = kernels.ok_or_else(|| Error::unsupported(operation, x.dtype))?;
 
-    let row = elements.extents[0].get();
-    let is_long =
-        row >= direct.spec.long_run.into() || (elements.rank == 1 && len > SHORT_RUN as u64);
-    let params =
-        ReduceParams { source: if is_long { Source::Stride } else { Source::Axes }, ..params };
-    let [along, across] = [0, 1].map(|axis| elements.strides[axis][0].unsigned_abs());
     // SAFETY: the caller's contract.
     unsafe {
         match by_boxes {
             Some((variant, plan)) => launch_boxes(device, (variant, direct), plan, params),
-            None if is_long && params.line_count == 1 && (1..along).contains(&across) => {
-                launch_by_rows(device, direct, params)
-            }
-            None => launch(device, direct, params),
+            None => launch_direct(device, direct, params),
+        }
+    }
+}
+
+/// Checks the operands, of which there are at most `N`. Unless the output is empty, it gives their part of the parameters.
+pub fn describe<const N: usize, const ARRAYS: usize, S>(
+    (op, operation): (ReduceOp, &str),
+    axis: Option<usize>,
+    inputs: &[Untyped],
+    scalars: S,
+    out: Untyped,
+) -> Result<Option<ReduceParams<N, ARRAYS, S>>> {
+    out.device.check_same(operation, inputs.iter().map(|input| input.device))?;
+    let shape = common_shape(operation, inputs)?;
+    let mut parts = [split(operation, &inputs[0].layout.broadcast(operation, &shape)?, axis)?; N];
+    for (part, input) in parts.iter_mut().zip(inputs).skip(1) {
+        *part = split(operation, &input.layout.broadcast(operation, &shape)?, axis)?;
+    }
+    let [lines, line] = &parts[0];
+    let picks = matches!(op, ReduceOp::Min | ReduceOp::Max | ReduceOp::ArgMin | ReduceOp::ArgMax);
+    require!(
+        line.len() > 0 || !picks,
+        operation,
+        "there are no elements to choose from in shape {shape:?}"
+    );
+    require!(
+        out.shape() == lines.shape(),
+        operation,
+        "shape {shape:?} reduces to {:?}, but the output has shape {:?}",
+        lines.shape(),
+        out.shape()
+    );
+    let all_lines =
+        array::from_fn(|array| parts.get(array).map_or(&out.layout, |[lines, _]| lines));
+    Ok((!out.is_empty()).then(|| ReduceParams {
+        source: Source::Axes,
+        inputs: array::from_fn(|side| inputs.get(side).unwrap_or(&inputs[0]).address),
+        output: out.address,
+        line_count: out.layout.len() as u64,
+        len: line.len() as u64,
+        total_len: line.len() as u64,
+        row_len: 0,
+        lines: merge_axes_as_stored(lines, all_lines),
+        elements: merge_axes(parts.each_ref().map(|[_, line]| line)),
+        is_partial: false,
+        schedule: Schedule::default(),
+        parts: 0,
+        scalars,
+    }))
+}
+
+/// Queues a reduction that loads straight into registers.
+///
+/// # Safety
+/// As for [`launch`].
+pub unsafe fn launch_direct<const N: usize, const ARRAYS: usize, S: Copy + 'static>(
+    device: &Device,
+    variant: &Variant<ReduceParams<N, ARRAYS, S>>,
+    params: ReduceParams<N, ARRAYS, S>,
+) -> Result<()> {
+    let elements = &params.elements;
+    let is_long = elements.extents[0].get() >= variant.spec.long_run.into()
+        || (elements.rank == 1 && params.len > SHORT_RUN as u64);
+    let [along, across] = [0, 1].map(|axis| elements.strides[axis][0].unsigned_abs());
+    let params =
+        ReduceParams { source: if is_long { Source::Stride } else { Source::Axes }, ..params };
+    // SAFETY: the caller's contract.
+    unsafe {
+        if is_long && params.line_count == 1 && (1..along).contains(&across) {
+            launch_by_rows(device, variant, params)
+        } else {
+            launch(device, variant, params)
         }
     }
 }
@@ -146,10 +171,10 @@ unsafe fn launch_boxes(
 ///
 /// # Safety
 /// As for [`launch`], with one line of long runs.
-unsafe fn launch_by_rows(
+unsafe fn launch_by_rows<const N: usize, const ARRAYS: usize, S: Copy + 'static>(
     device: &Device,
-    variant: &Variant<ReduceParams>,
-    whole: ReduceParams,
+    variant: &Variant<ReduceParams<N, ARRAYS, S>>,
+    whole: ReduceParams<N, ARRAYS, S>,
 ) -> Result<()> {
     let (spec, row_len) = (&variant.spec, whole.elements.extents[0].get());
     let (count, run) = (whole.len / row_len, u64::from(spec.long_run));
@@ -167,7 +192,7 @@ unsafe fn launch_by_rows(
         schedule: plan.schedule,
         parts: plan.parts,
         line_count: count,
-        lines: Axes::new([(count, [0; 3])]),
+        lines: Axes::new([(count, [0; ARRAYS])]),
         row_len,
         ..whole
     };
@@ -184,10 +209,10 @@ unsafe fn launch_by_rows(
 ///
 /// # Safety
 /// `params` must describe live inputs, and an output that lies apart from them.
-unsafe fn launch(
+unsafe fn launch<const N: usize, const ARRAYS: usize, S: Copy + 'static>(
     device: &Device,
-    variant: &Variant<ReduceParams>,
-    params: ReduceParams,
+    variant: &Variant<ReduceParams<N, ARRAYS, S>>,
+    params: ReduceParams<N, ARRAYS, S>,
 ) -> Result<()> {
     let (spec, count) = (&variant.spec, params.line_count);
     let [between, within] =
@@ -220,17 +245,17 @@ unsafe fn launch(
 ///
 /// # Safety
 /// As for [`launch`], and `write` must write them all.
-unsafe fn in_parts(
+unsafe fn in_parts<const N: usize, const ARRAYS: usize, S: Copy + 'static>(
     device: &Device,
-    variant: &Variant<ReduceParams>,
-    whole: ReduceParams,
+    variant: &Variant<ReduceParams<N, ARRAYS, S>>,
+    whole: ReduceParams<N, ARRAYS, S>,
     parts: u64,
     write: impl FnOnce(u64) -> Result<()>,
 ) -> Result<()> {
     let bytes = (parts * whole.line_count) as usize * variant.spec.partial_bytes as usize;
     let partials = Buffer::new(device, bytes)?;
     write(partials.address())?;
-    let inputs = [partials.address(), 0];
+    let inputs = [partials.address(); N];
     // SAFETY: the caller's contract.
     unsafe {
         launch(

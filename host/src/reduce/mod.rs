@@ -7,7 +7,7 @@ mod plan;
 use std::marker::PhantomData;
 
 use ferrokern_kernels::operations::ReduceOp;
-pub(crate) use launch::{name, reduce, result_type, split};
+pub(crate) use launch::{describe, launch_direct, name, reduce, result_type, split};
 
 use crate::array::layout::broadcast_together;
 use crate::storage::Storage;

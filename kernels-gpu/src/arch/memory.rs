@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated;
 
-// Rust cannot name an address space, so `build-ptx` links these in from `xtask/src/ptx/link.ll`.
+// Rust cannot name an address space, so `ferrokern-build` links these in from its `link.ll`.
 #[cfg(target_os = "cuda")]
 unsafe extern "C" {
     fn ferrokern_global_pointer(address: u64) -> *mut u8;
@@ -18,10 +18,16 @@ unsafe extern "C" {
 
 /// A pointer to global memory.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Global<T> {
     address: u64,
     element: PhantomData<T>,
 }
+
+// SAFETY: it is a `u64`, and any address may be held.
+unsafe impl<T> bytemuck::Zeroable for Global<T> {}
+// SAFETY: as above.
+unsafe impl<T: Copy + 'static> bytemuck::Pod for Global<T> {}
 
 impl<T: Copy> Global<T> {
     /// Points at a device address.
@@ -45,7 +51,7 @@ impl<T: Copy> Global<T> {
     }
 
     /// The same pointer, [computed here](super::computed_here).
-    pub fn computed_here(self) -> Self {
+    pub(crate) fn computed_here(self) -> Self {
         Self::new(super::computed_here(self.address as i64) as u64)
     }
 
@@ -113,7 +119,7 @@ impl<T: Copy> Shared<T> {
     }
 
     /// The `U` that holds this place, and how many of its bytes come first.
-    pub const fn within<U: Copy>(self) -> (Shared<U>, u32) {
+    pub(crate) const fn within<U: Copy>(self) -> (Shared<U>, u32) {
         let before = self.offset % size_of::<U>() as u32;
         (Shared { offset: self.offset - before, ..self.cast() }, before)
     }
@@ -122,12 +128,12 @@ impl<T: Copy> Shared<T> {
     ///
     /// # Safety
     /// As for that.
-    pub unsafe fn in_register(self) -> Self {
+    pub(crate) unsafe fn in_register(self) -> Self {
         Self { offset: super::in_register(self.address()), is_address: true, ..self }
     }
 
     /// The same pointer, [computed here](super::computed_here).
-    pub fn computed_here(self) -> Self {
+    pub(crate) fn computed_here(self) -> Self {
         Self { offset: super::opaque(self.offset), ..self }
     }
 

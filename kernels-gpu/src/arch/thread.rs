@@ -5,7 +5,7 @@ use core::arch::asm;
 
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated;
-use crate::kernel::Kernel;
+use crate::kernel::{Exported, Kernel};
 use crate::scalar::Scalar;
 
 /// Threads in a warp.
@@ -91,7 +91,7 @@ pub fn computed_here<T: Scalar>(value: T) -> T {
     value.map_words(opaque)
 }
 
-/// Leaves the kernel's target and launch bounds in a comment, for `build-ptx` to make directives of.
+/// Leaves the kernel's target and launch bounds in a comment, for `ferrokern-build` to make directives of.
 pub fn declare_launch_bounds<K: Kernel>() {
     #[cfg(target_os = "cuda")]
     // SAFETY: a comment.
@@ -99,5 +99,14 @@ pub fn declare_launch_bounds<K: Kernel>() {
         asm!("// launch bounds: target {} threads {} blocks {} cluster {}",
             const K::TARGET as u32, const K::THREADS, const K::BLOCKS_PER_SM, const K::CLUSTER,
             options(nomem, nostack));
+    }
+}
+
+/// Leaves the fingerprint of a user's kernel in a comment, which `ferrokern-build` keeps.
+pub fn declare_fingerprint<E: Exported>() {
+    #[cfg(target_os = "cuda")]
+    // SAFETY: a comment.
+    unsafe {
+        asm!("// fingerprint {}", const E::FINGERPRINT, options(nomem, nostack));
     }
 }

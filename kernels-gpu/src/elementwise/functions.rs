@@ -6,7 +6,7 @@ use crate::arch::libdevice;
 use crate::cast::Cast;
 use crate::operations::{BinaryOp, Section, Tag, UnaryOp, tags};
 use crate::operator::Operator;
-use crate::scalar::{Number, Ordered, Scalar, Widen};
+use crate::scalar::{Number, Ordered, Raw, Scalar, Widen};
 
 /// A [`Function`], as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub enum MapOp {
     Axpby,
     Cast,
     Copy,
+    /// A user's own.
+    Fused,
 }
 
 impl MapOp {
@@ -28,22 +30,26 @@ impl MapOp {
             Self::Axpby => "axpby",
             Self::Cast => "cast",
             Self::Copy => "copy",
+            Self::Fused => "map",
         }
     }
 }
 
 /// What a [`Map`](super::Map) does with the elements that meet at one index.
-pub trait Function<T> {
+pub trait Function<T, const N: usize = 2, Scalars = Coefficients> {
     /// How the host asks for it.
     const OP: MapOp;
-    /// How many inputs it reads: 1 or 2.
+    /// How many inputs it reads: at most `N`.
     const INPUTS: usize;
     /// The type of the result.
     type Output: Scalar;
 
-    /// The result for an element of each input, and the launch's coefficients.
-    fn apply(elements: [T; 2], coefficients: [T; 2]) -> Self::Output;
+    /// The result for an element of each input, and the launch's scalars.
+    fn apply(elements: [T; N], scalars: &Scalars) -> Self::Output;
 }
+
+/// The scalars of Ferrokern's own functions.
+pub type Coefficients = [Raw; 2];
 
 /// A function of one number.
 pub trait UnaryOperator<T> {
@@ -84,7 +90,7 @@ impl<T: Widen, Op: UnaryOperator<T::Sum> + Tag<UnaryOp>> Function<T> for Unary<O
     const INPUTS: usize = 1;
     type Output = T;
 
-    fn apply([x, _]: [T; 2], _: [T; 2]) -> T {
+    fn apply([x, _]: [T; 2], _: &Coefficients) -> T {
         T::narrow(Op::apply(x.widen()))
     }
 }
@@ -97,7 +103,7 @@ impl<T: Widen, Op: Operator<T::Sum> + Tag<BinaryOp>> Function<T> for Binary<Op> 
     const INPUTS: usize = 2;
     type Output = T;
 
-    fn apply([a, b]: [T; 2], _: [T; 2]) -> T {
+    fn apply([a, b]: [T; 2], _: &Coefficients) -> T {
         T::narrow(Op::apply(a.widen(), b.widen()))
     }
 }
@@ -110,7 +116,8 @@ impl<T: Widen> Function<T> for Axpby {
     const INPUTS: usize = 2;
     type Output = T;
 
-    fn apply([x, y]: [T; 2], [a, b]: [T; 2]) -> T {
+    fn apply([x, y]: [T; 2], coefficients: &Coefficients) -> T {
+        let (a, b) = (T::from_raw(coefficients[0]), T::from_raw(coefficients[1]));
         T::narrow(a.widen().times(x.widen()).plus(b.widen().times(y.widen())))
     }
 }
@@ -123,7 +130,7 @@ impl<T: Cast, U: Cast> Function<T> for CastTo<U> {
     const INPUTS: usize = 1;
     type Output = U;
 
-    fn apply([x, _]: [T; 2], _: [T; 2]) -> U {
+    fn apply([x, _]: [T; 2], _: &Coefficients) -> U {
         x.cast()
     }
 }
@@ -136,7 +143,7 @@ impl<T: Scalar> Function<T> for Identity {
     const INPUTS: usize = 1;
     type Output = T;
 
-    fn apply([x, _]: [T; 2], _: [T; 2]) -> T {
+    fn apply([x, _]: [T; 2], _: &Coefficients) -> T {
         x
     }
 }

@@ -1,4 +1,4 @@
-//! out = f(a, b) for each element, where a and b are arrays or scalars.
+//! out = f(a, b, …) for each element, where the inputs are arrays or scalars.
 //!
 //! A thread takes as many elements as fill a vector of the narrower type. Where the output allows it,
 //! they are neighbours, also across the end of a row. Each input then moves as vectors if it can, and is
@@ -13,8 +13,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use functions::Function;
-pub use functions::MapOp;
+pub use functions::{Coefficients, Function, MapOp};
 pub use tiles::{CopyTiles, CopyTilesParams, TILE_EDGE, TILE_SHARED_BYTES};
 pub use transpose::{Transpose, TransposeParams};
 
@@ -37,15 +36,17 @@ pub struct Input {
 
 /// Launch with a thread for each [`MapSpec::per_thread`] elements, or for each tile, in full blocks. An input may be the
 /// output itself, but may not overlap it in any other way.
+///
+/// It has room for `N` inputs, and `ARRAYS` is one more.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct MapParams {
+pub struct MapParams<const N: usize = 2, const ARRAYS: usize = 3, Scalars = Coefficients> {
     /// The first element of the output.
     pub output: u64,
-    /// a and b.
-    pub inputs: [Input; 2],
+    /// The inputs.
+    pub inputs: [Input; N],
     /// Scalars for the function.
-    pub coefficients: [Raw; 2],
+    pub scalars: Scalars,
     /// Elements in the output.
     pub len: u64,
     /// Whether a thread's elements are neighbours in the output, and start on a vector. If they can
@@ -53,15 +54,15 @@ pub struct MapParams {
     pub by_vectors: bool,
     /// For each input of such a launch, whether they are loaded one by one. Else they lie as in the
     /// output, or are all the same.
-    pub is_gathered: [bool; 2],
+    pub is_gathered: [bool; N],
     /// Whether the blocks of such a launch take `tiles`, instead of following each other.
     pub is_tiled: bool,
     /// The base-2 logarithms of the rows that a warp and a block take of a tile.
     pub row_levels: [u32; 2],
     /// The tiles, over the fastest axis and all the others. A row has the vectors that start in it.
     pub tiles: Tiles,
-    /// The strides of a, of b and of the output.
-    pub axes: Axes<3>,
+    /// The strides of the inputs and of the output.
+    pub axes: Axes<ARRAYS>,
 }
 
 /// What tells the elementwise kernels apart.
@@ -81,20 +82,25 @@ impl MapSpec {
     }
 }
 
-impl Params for MapParams {
+impl<const N: usize, const ARRAYS: usize, S: Copy + 'static> Params for MapParams<N, ARRAYS, S> {
     type Spec = MapSpec;
 }
 
 /// `F` at each index.
-pub struct Map<T, F>(PhantomData<(T, F)>);
+pub struct Map<T, F, const N: usize = 2, const ARRAYS: usize = 3, Scalars = Coefficients>(
+    PhantomData<(T, F, Scalars)>,
+);
 
-impl<T: Scalar, F: Function<T>> Kernel for Map<T, F> {
-    type Params = MapParams;
+impl<T: Scalar, F: Function<T, N, S>, const N: usize, const ARRAYS: usize, S: Copy + 'static> Kernel
+    for Map<T, F, N, ARRAYS, S>
+{
+    type Params = MapParams<N, ARRAYS, S>;
     const SPEC: MapSpec = MapSpec { dtypes: [T::DTYPE, F::Output::DTYPE], op: F::OP };
     const THREADS: u32 = THREADS;
-    const BLOCKS_PER_SM: u32 = 8;
+    // A user's function gets more registers where it has more to hold, or works in 64 bits.
+    const BLOCKS_PER_SM: u32 = if N > 2 && (F::INPUTS > 2 || size_of::<T>() > 4) { 4 } else { 8 };
 
-    unsafe fn run(params: &MapParams, block: u64) {
+    unsafe fn run(params: &Self::Params, block: u64) {
         let len = Self::LEN as u32;
         let (place, step) =
             if params.by_vectors { (lane_index() * len, 1) } else { (lane_index(), WARP_SIZE) };
@@ -124,11 +130,13 @@ impl<T: Scalar, F: Function<T>> Kernel for Map<T, F> {
     }
 }
 
-impl<T: Scalar, F: Function<T>> Map<T, F> {
+impl<T: Scalar, F: Function<T, N, S>, const N: usize, const ARRAYS: usize, S: Copy + 'static>
+    Map<T, F, N, ARRAYS, S>
+{
     const LEN: usize = Self::SPEC.per_thread();
 
     /// The index of this thread's first element, if its row reaches that far.
-    fn place_in_tile(params: &MapParams, tile: u64) -> Option<u64> {
+    fn place_in_tile(params: &MapParams<N, ARRAYS, S>, tile: u64) -> Option<u64> {
         let (down, across) =
             params.tiles.place(tile, |index, count: WideDivisor| count.div_rem(index));
         let [of_warp, of_block] = params.row_levels;
@@ -147,7 +155,7 @@ impl<T: Scalar, F: Function<T>> Map<T, F> {
     /// # Safety
     /// As for [`Self::map_vectors`].
     unsafe fn gather(
-        params: &MapParams,
+        params: &MapParams<N, ARRAYS, S>,
         side: usize,
         mut next: Global<T>,
         in_row: u64,
@@ -166,7 +174,7 @@ impl<T: Scalar, F: Function<T>> Map<T, F> {
 
     /// # Safety
     /// The launch must be by vectors, and this thread's must lie at `offsets`.
-    unsafe fn map_vectors(params: &MapParams, offsets: [i64; 3], in_row: u64) {
+    unsafe fn map_vectors(params: &MapParams<N, ARRAYS, S>, offsets: [i64; ARRAYS], in_row: u64) {
         // Room for the vectors of the widest type that match one of the narrowest.
         let load = |side: usize| {
             let first = Global::<T>::new(params.inputs[side].address).offset(offsets[side]);
@@ -181,15 +189,13 @@ impl<T: Scalar, F: Function<T>> Map<T, F> {
                 }),
             }
         };
-        let vectors = [load(0), load(1)];
-        let output = Global::<F::Output>::new(params.output).offset(offsets[2]).cast();
+        let vectors: [_; N] = array_of(load);
+        let output = Global::<F::Output>::new(params.output).offset(offsets[N]).cast();
         for vector in 0..Self::LEN / F::Output::LANES {
             output.offset(vector as i64).store(Vector::from_fn(|lane| {
                 let place = vector * F::Output::LANES + lane;
-                Self::apply(
-                    params,
-                    array_of(|side| vectors[side][place / T::LANES][place % T::LANES]),
-                )
+                let elements = array_of(|side| vectors[side][place / T::LANES][place % T::LANES]);
+                F::apply(elements, &params.scalars)
             }));
         }
     }
@@ -199,11 +205,11 @@ impl<T: Scalar, F: Function<T>> Map<T, F> {
     ///
     /// # Safety
     /// They must lie in one row, from `offsets` on.
-    unsafe fn map_elements(params: &MapParams, offsets: [i64; 3], count: usize) {
+    unsafe fn map_elements(params: &MapParams<N, ARRAYS, S>, offsets: [i64; ARRAYS], count: usize) {
         let offset = |array: usize, place: usize| {
             offsets[array] + place as i64 * i64::from(WARP_SIZE) * params.axes.strides[0][array]
         };
-        let mut elements = [[T::ZERO; 2]; VECTOR_BYTES];
+        let mut elements = [[T::ZERO; N]; VECTOR_BYTES];
         for side in 0..F::INPUTS {
             let Input { address, value } = params.inputs[side];
             (0..count).for_each(|place| elements[place][side] = T::from_raw(value));
@@ -215,12 +221,8 @@ impl<T: Scalar, F: Function<T>> Map<T, F> {
         }
         for place in 0..count {
             Global::new(params.output)
-                .offset(offset(2, place))
-                .store(Self::apply(params, elements[place]));
+                .offset(offset(N, place))
+                .store(F::apply(elements[place], &params.scalars));
         }
-    }
-
-    fn apply(params: &MapParams, elements: [T; 2]) -> F::Output {
-        F::apply(elements, array_of(|side| T::from_raw(params.coefficients[side])))
     }
 }

@@ -13,6 +13,7 @@
 //! memory, which suits short and misaligned rows.
 
 mod boxes;
+mod leaves;
 mod norm;
 mod reductions;
 
@@ -21,6 +22,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use boxes::{BOX_RUNS, ReduceBoxes, ReduceBoxesParams, slots};
+pub use leaves::{Elements, Leaves, Mapped};
 pub use norm::{Norm, ScaledNorm};
 use reductions::tree;
 pub use reductions::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction, RunShape};
@@ -89,9 +91,11 @@ pub enum Source {
 }
 
 /// Launch with enough blocks for all tiles, and the schedule's threads and slots.
+///
+/// It has room for `N` inputs, and `ARRAYS` is one more.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct ReduceParams {
+pub struct ReduceParams<const N: usize = 2, const ARRAYS: usize = 3, Scalars = ()> {
     /// How the work is divided.
     pub schedule: Schedule,
     /// What the inputs hold.
@@ -99,7 +103,7 @@ pub struct ReduceParams {
     /// Whether the output takes partial results: a dense row of all lines for each part.
     pub is_partial: bool,
     /// The first elements of the inputs. Most operations have only one.
-    pub inputs: [u64; 2],
+    pub inputs: [u64; N],
     /// The first result.
     pub output: u64,
     /// How many lines there are.
@@ -114,9 +118,11 @@ pub struct ReduceParams {
     /// lines are. A row has the parts that start in it, and their partial results keep their order.
     pub row_len: u64,
     /// Where each line starts in the inputs, and where its result goes.
-    pub lines: Axes<3>,
+    pub lines: Axes<ARRAYS>,
     /// Where each element lies in its line.
-    pub elements: Axes<2>,
+    pub elements: Axes<N>,
+    /// Those of a function that the elements pass through.
+    pub scalars: Scalars,
 }
 
 /// What a planner knows of a reduction.
@@ -124,7 +130,7 @@ pub struct ReduceParams {
 pub struct ReduceSpec {
     /// The operation.
     pub op: ReduceOp,
-    /// See [`Reduction::INPUTS`].
+    /// See [`Leaves::INPUTS`].
     pub inputs: usize,
     /// The types of an element and of a result.
     pub dtypes: [Dtype; 2],
@@ -134,18 +140,22 @@ pub struct ReduceSpec {
     pub long_run: u32,
 }
 
-impl Params for ReduceParams {
+impl<const N: usize, const ARRAYS: usize, S: Copy + 'static> Params for ReduceParams<N, ARRAYS, S> {
     type Spec = ReduceSpec;
 }
 
-/// The reduction `R` of elements of `T`.
-pub struct Reduce<T, R>(PhantomData<(T, R)>);
+/// The reduction `R` of the leaves that `L` makes of elements of `T`.
+pub struct Reduce<T, R, L = Elements<R>, const N: usize = 2, const ARRAYS: usize = 3>(
+    PhantomData<(T, R, L)>,
+);
 
-impl<T: Scalar, R: Reduction<T>> Kernel for Reduce<T, R> {
-    type Params = ReduceParams;
+impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const ARRAYS: usize> Kernel
+    for Reduce<T, R, L, N, ARRAYS>
+{
+    type Params = ReduceParams<N, ARRAYS, L::Scalars>;
     const SPEC: ReduceSpec = ReduceSpec {
         op: R::OP,
-        inputs: R::INPUTS,
+        inputs: L::INPUTS,
         dtypes: [T::DTYPE, R::Output::DTYPE],
         partial_bytes: size_of::<R::Partial>() as u32,
         long_run: Self::LONG_RUN as u32,
@@ -154,7 +164,7 @@ impl<T: Scalar, R: Reduction<T>> Kernel for Reduce<T, R> {
     const BLOCKS_PER_SM: u32 = 1;
     const WIDENS_TO_F64: bool = R::WIDENS_TO_F64;
 
-    unsafe fn run(params: &ReduceParams, block: u64) {
+    unsafe fn run(params: &Self::Params, block: u64) {
         let schedule @ Schedule { across, along, threads, rounds, .. } = params.schedule;
         let (slots, shuffled) = (Shared::<R::Partial>::START, schedule.shuffled_levels());
         let tiles = (rounds * threads) >> (across + along);
@@ -210,8 +220,10 @@ impl<T: Scalar, R: Reduction<T>> Kernel for Reduce<T, R> {
     }
 }
 
-impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
-    const LONG_RUN: usize = VECTORS / R::INPUTS * T::LANES;
+impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const ARRAYS: usize>
+    Reduce<T, R, L, N, ARRAYS>
+{
+    const LONG_RUN: usize = VECTORS / L::INPUTS * T::LANES;
 
     /// Goes up `levels` of the tree, between lanes that are `1 << across` apart. The first has the result.
     ///
@@ -230,7 +242,7 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
     ///
     /// # Safety
     /// The inputs must be as `params` describes them.
-    unsafe fn join_run(params: &ReduceParams, line: u64, run: u64) -> R::Partial {
+    unsafe fn join_run(params: &<Self as Kernel>::Params, line: u64, run: u64) -> R::Partial {
         let len = if params.source == Source::Stride { Self::LONG_RUN } else { SHORT_RUN } as u64;
         let first = Self::first_part(params, line) * (len << params.schedule.along) + run * len;
         if line >= params.line_count || first >= params.len {
@@ -239,7 +251,7 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
         let exists = (params.len - first).min(len) as u32;
         if params.source == Source::Partials {
             let partials = Global::<R::Partial>::new(params.inputs[0]);
-            return tree::<T, R>(SHORT_RUN, |place| {
+            return tree::<L::Leaf, R>(SHORT_RUN, |place| {
                 let at =
                     partials.offset(((first + place as u64) * params.line_count + line) as i64);
                 if (place as u32) < exists { at.load() } else { R::IDENTITY }
@@ -251,7 +263,7 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
             Global::<T>::new(params.inputs[side]).offset(starts[side] + offset)
         };
         if params.source == Source::Axes {
-            return Self::join_guarded(SHORT_RUN, exists, first, |side, place| {
+            return Self::join_guarded(params, SHORT_RUN, exists, first, |side, place| {
                 input(side, params.elements.offsets(first + u64::from(place))[side])
             });
         }
@@ -259,12 +271,12 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
         let (row, strides) = (params.elements.extents[0], params.elements.strides[0]);
         let in_row = if params.elements.rank == 1 { len } else { row.get() - row.div_rem(first).1 };
         let offsets = params.elements.offsets(first);
-        let runs: [_; 2] = array_of(|side| input(side, offsets[side]));
+        let runs: [_; N] = array_of(|side| input(side, offsets[side]));
         let whole = RunShape { len: Self::LONG_RUN, exists: None, first, key: 0 };
         if in_row < len || exists < len as u32 {
             let next = params.elements.offsets((first + in_row).min(params.len - 1));
             let in_row = in_row.min(len) as u32;
-            return Self::join_guarded(Self::LONG_RUN, exists, first, |side, place| {
+            return Self::join_guarded(params, Self::LONG_RUN, exists, first, |side, place| {
                 let (row, along) = if place < in_row {
                     (runs[side], place)
                 } else {
@@ -274,16 +286,23 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
             });
         }
         let is_dense = |side: usize| strides[side] == 1 && runs[side].is_aligned_for::<Vector<T>>();
-        if !is_dense(0) || !is_dense(R::INPUTS - 1) {
+        if !(0..L::INPUTS).all(is_dense) {
             let at = |side: usize, place: usize| runs[side].offset(place as i64 * strides[side]);
-            return R::join_run(whole, |place| array_of(|side| at(side % R::INPUTS, place).load()));
+            return R::join_run(whole, |place| {
+                L::leaf(array_of(|side| at(side % L::INPUTS, place).load()), &params.scalars)
+            });
         }
         let vectors: [Vector<T>; VECTORS] = array_of(|index| {
-            runs[index % R::INPUTS].cast().offset((index / R::INPUTS) as i64).load()
+            // Three inputs leave one vector unused.
+            let index = index % (VECTORS / L::INPUTS * L::INPUTS);
+            runs[index % L::INPUTS].cast().offset((index / L::INPUTS) as i64).load()
         });
         R::join_run(whole, |place| {
-            let vector = place / T::LANES * R::INPUTS;
-            array_of(|side| vectors[vector + side % R::INPUTS][place % T::LANES])
+            let vector = place / T::LANES * L::INPUTS;
+            L::leaf(
+                array_of(|side| vectors[vector + side % L::INPUTS][place % T::LANES]),
+                &params.scalars,
+            )
         })
     }
 
@@ -292,6 +311,7 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
     /// # Safety
     /// `at` must give a live element for each input and each place that exists.
     unsafe fn join_guarded(
+        params: &<Self as Kernel>::Params,
         len: usize,
         exists: u32,
         first: u64,
@@ -299,19 +319,20 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
     ) -> R::Partial {
         // A place that does not exist repeats the last. Behind branches the loads would wait for each other.
         R::join_run(RunShape { len, exists: Some(exists), first, key: 0 }, |place| {
-            array_of(|side| at(side % R::INPUTS, (place as u32).min(exists - 1)).load())
+            let place = (place as u32).min(exists - 1);
+            L::leaf(array_of(|side| at(side % L::INPUTS, place).load()), &params.scalars)
         })
     }
 
     /// How many parts start before this line, if it is a [row](ReduceParams::row_len).
-    fn first_part(params: &ReduceParams, line: u64) -> u64 {
+    fn first_part(params: &<Self as Kernel>::Params, line: u64) -> u64 {
         let levels = params.schedule.along + Self::LONG_RUN.ilog2();
         (line * params.row_len + (1 << levels) - 1) >> levels
     }
 
     /// # Safety
     /// The line and its part must exist.
-    unsafe fn write(params: &ReduceParams, line: u64, part: u64, partial: R::Partial) {
+    unsafe fn write(params: &<Self as Kernel>::Params, line: u64, part: u64, partial: R::Partial) {
         if params.row_len > 0 {
             let part = Self::first_part(params, line) + part;
             if part < Self::first_part(params, line + 1) {
@@ -323,7 +344,7 @@ impl<T: Scalar, R: Reduction<T>> Reduce<T, R> {
                 .store(partial);
         } else {
             let result = R::finish(partial, params.total_len);
-            Global::new(params.output).offset(params.lines.offsets(line)[2]).store(result);
+            Global::new(params.output).offset(params.lines.offsets(line)[N]).store(result);
         }
     }
 }

@@ -12,13 +12,10 @@ macro_rules! variants {
                 #[allow(dead_code, reason = "a kernel that moves bytes has no use for its type")]
                 type $each = $choice;
 
-                /// # Safety
-                /// As for [`crate::kernel::Kernel::run`].
-                #[cfg(target_os = "cuda")]
-                #[unsafe(export_name = concat!(variants!(@prefix $names), stringify!($choice)))]
-                unsafe extern "ptx-kernel" fn entry(params: &$params, first_block: u64) {
-                    crate::kernel::enter::<$kernel>(params, first_block);
-                }
+                #[cfg(feature = "entry-points")]
+                crate::entry_point!(
+                    concat!(variants!(@prefix $names), stringify!($choice)), $kernel, crate::kernel::enter::<$kernel>
+                );
 
                 Variant::of::<$kernel>(concat!(variants!(@prefix $names), stringify!($choice)))
             },)+)+];
