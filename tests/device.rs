@@ -133,3 +133,23 @@ fn offsets_pass_two_to_the_31() {
     let ends = x.view().reshape([len / 4, 4]).unwrap().step_by(0, (len / 4 - 1) as isize).unwrap();
     assert_eq!(ends.matmul(ends.t()).unwrap().to_vec().unwrap(), [4, 16, 16, 76]);
 }
+
+#[test]
+#[cfg(feature = "cust")]
+#[ignore = "needs a GPU"]
+fn work_on_a_buffer_of_custs_is_ordered_with_its_own() {
+    use cust::prelude::*;
+
+    let (_context, len) = (cust::quick_init().unwrap(), 1 << 24);
+    let own = ferrokern::Device::open(0).unwrap();
+    let stream = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+    for device in [own.with_cust_stream(stream).unwrap(), own] {
+        let mut buffer = vec![1.0f32; len].as_slice().as_dbuf().unwrap();
+        let mut array = device.borrow_cust_mut(&mut buffer, [len]).unwrap();
+        for _ in 0..100 {
+            ferrokern::Binary::Add.run_in_place(array.view_mut(), 1.0).unwrap();
+        }
+        drop(array);
+        assert!(buffer.as_host_vec().unwrap().iter().all(|&value| value == 101.0));
+    }
+}

@@ -6,11 +6,12 @@
 
 use std::ffi::c_char;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 const ILLEGAL_ADDRESS: u32 = 700;
 
 static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
+static NEXT_STREAM: AtomicUsize = AtomicUsize::new(10);
 
 /// The name of a failure, or the code to fail with at once.
 static PART: LazyLock<String> = LazyLock::new(|| std::env::var("FAKE_DRIVER").unwrap());
@@ -30,6 +31,14 @@ fn status() -> u32 {
 
 fn give<T>(place: &mut T, value: T) -> u32 {
     *place = value;
+    status()
+}
+
+/// Shows what is done to a stream.
+fn trace(action: &str, stream: usize) -> u32 {
+    if plays("trace") {
+        println!("driver: {action} {stream}");
+    }
     status()
 }
 
@@ -62,10 +71,18 @@ functions! {
     cuModuleLoadDataEx: (_module: usize, _source: usize, _count: u32, _options: usize, log: &mut &mut [u8; 16])
         => { **log = *b"line 7: bad PTX\0"; 218 };
     cuLaunchKernelEx: () => if HAS_FAULTED.swap(plays("fault"), SeqCst) { ILLEGAL_ADDRESS } else { 0 };
-    cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuStreamCreate, cuMemPoolCreate, cuMemAllocFromPoolAsync,
+    cuStreamCreate: (stream: &mut usize) => give(stream, NEXT_STREAM.fetch_add(1, SeqCst));
+    cuStreamGetCtx: (_stream: usize, context: &mut usize) => give(context, 1 << 20);
+    cuPointerGetAttribute: (ordinal: &mut i32) => give(ordinal, 0);
+    cuEventRecord: (_event: usize, stream: usize) => trace("record on", stream);
+    cuStreamWaitEvent: (stream: usize) => trace("hold back", stream);
+    cuStreamSynchronize: (stream: usize) => trace("wait for", stream);
+    cuStreamDestroy_v2: (stream: usize) => trace("destroy", stream);
+    cuStreamCreateWithPriority: (stream: &mut usize) => give(stream, 20);
+    cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuMemPoolCreate, cuMemAllocFromPoolAsync, cuMemAlloc_v2,
     cuLibraryLoadData, cuModuleGetFunction, cuEventCreate: (handle: &mut usize) => give(handle, 1 << 20);
-    cuDevicePrimaryCtxRelease_v2, cuCtxSetCurrent, cuStreamSynchronize, cuStreamDestroy_v2,
-    cuMemPoolSetAttribute, cuMemPoolDestroy, cuMemFreeAsync, cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2,
-    cuLibraryUnload, cuFuncSetAttribute, cuTensorMapEncodeTiled, cuEventRecord, cuEventQuery,
-    cuEventSynchronize, cuEventElapsedTime, cuEventDestroy_v2, cuStreamWaitEvent: () => status();
+    cuDevicePrimaryCtxRelease_v2, cuCtxSetCurrent, cuMemPoolSetAttribute, cuMemPoolDestroy, cuMemFreeAsync,
+    cuMemFree_v2, cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuLibraryUnload, cuFuncSetAttribute,
+    cuTensorMapEncodeTiled, cuEventQuery, cuEventSynchronize, cuEventElapsedTime, cuEventDestroy_v2,
+    cuLaunchKernel: () => status();
 }

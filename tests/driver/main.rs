@@ -1,6 +1,9 @@
 //! The binary on machines whose driver is missing, old or failing. It builds a stand-in for the driver, so
 //! unlike the suite it needs `rustc`, and never a GPU.
 
+#[cfg(feature = "cust")]
+mod beside_cust;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;

@@ -1,0 +1,72 @@
+//! A program's own calls through cust, beside Ferrokern's.
+
+use std::process::Command;
+
+use cust::error::CudaError;
+use cust::memory::DeviceBuffer;
+use cust::stream::{Stream, StreamFlags};
+use ferrokern::Device;
+
+use super::FAKE;
+
+/// Runs this test again with the driver playing `part`, and returns what that traced. The second run calls `test`.
+fn with_driver(part: &str, test: impl FnOnce()) -> Option<Vec<String>> {
+    if std::env::var_os("FAKE_DRIVER").is_some() {
+        test();
+        return None;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap()]);
+    let output = command.env("LD_LIBRARY_PATH", &*FAKE).env("FAKE_DRIVER", part).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    Some(text.lines().filter_map(|line| Some(line.split_once("driver: ")?.1.into())).collect())
+}
+
+#[test]
+fn cust_sees_the_drivers_own_codes() {
+    with_driver("803", || {
+        // SAFETY: it takes only flags.
+        assert_eq!(unsafe { cust::sys::cuInit(0) } as u32, 803);
+        assert_eq!(Device::count().unwrap_err().driver_code(), Some(803));
+        assert_eq!(cust::context::CurrentContext::get_device(), Err(CudaError::NotFound));
+    });
+}
+
+#[test]
+fn a_borrowed_buffer_is_ordered_against_the_default_stream_both_ways() {
+    let trace = with_driver("trace", || {
+        let (device, other) = (Device::open(0).unwrap(), Device::open(1).unwrap());
+        // SAFETY: nothing reads it.
+        let mut buffer = unsafe { DeviceBuffer::<f32>::uninitialized(6) }.unwrap();
+        device.borrow_cust_mut(&mut buffer, [2, 3]).unwrap().view_mut().fill(1.0).unwrap();
+        for (device, len, words) in [
+            (&device, 7, "6 values do not fill shape [7]"),
+            (&other, 6, "the buffer is on GPU 0"),
+            (&Device::simulator(), 6, "the simulator cannot work with cust"),
+        ] {
+            let error = device.borrow_cust(&buffer, [len]).unwrap_err();
+            assert_eq!(error.to_string(), format!("borrow_cust: {words}"));
+        }
+    });
+    if let Some(trace) = trace {
+        assert_eq!(trace[..4], ["record on 1", "hold back 10", "record on 10", "hold back 1"]);
+    }
+}
+
+#[test]
+fn a_stream_lives_until_the_work_of_its_last_array_is_over() {
+    let trace = with_driver("trace", || {
+        let stream = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+        let device = Device::open(0).unwrap().with_cust_stream(stream).unwrap();
+        let array = device.zeros::<f32>([4]).unwrap();
+        drop(device);
+        array.device().synchronize().unwrap();
+    });
+    if let Some(trace) = trace {
+        assert_eq!(
+            trace,
+            ["wait for 20", "wait for 20", "destroy 20", "wait for 10", "destroy 10"]
+        );
+    }
+}
