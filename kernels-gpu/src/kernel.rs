@@ -159,6 +159,8 @@ macro_rules! entry_point {
     ($name:expr, $kernel:ty, $body:expr) => {
         #[cfg(target_os = "cuda")]
         const _: () = {
+            /// # Safety
+            /// As for `Kernel::run`.
             #[unsafe(export_name = $name)]
             #[unsafe(link_section = "ferrokern")]
             unsafe extern "ptx-kernel" fn entry(
