@@ -57,7 +57,7 @@ fn a_crate_without_kernels() {
 #[ignore = "needs NVIDIA's compiler"]
 fn each_tool_that_refuses_a_kernel_names_it() {
     assert_fails(
-        "#[kernel] pub unsafe fn wide(x: *mut u128) { *x /= *x.add(1); }",
+        "#[kernel] pub unsafe fn wide(x: *mut u128) { *x = (*x as f64).sqrt() as u128; }",
         &["kernel `wide`", "NVVM fails"],
     );
     assert_fails(
