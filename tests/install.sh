@@ -20,7 +20,7 @@ cargo install --quiet --debug --locked --git "file://$outside/ferrokern" ferroke
 from-git/bin/ferrokern verify --only elementwise
 
 # The packaged crates stand in for a registry, and the first patch for a CUDA toolkit.
-(cd ferrokern && cargo package --quiet --no-verify -p ferrokern{,-build,-device,-kernels,-simulator})
+(cd ferrokern && cargo package --quiet --no-verify --package=ferrokern{,-build,-device,-kernels,-simulator})
 mkdir crates
 for crate in target/package/*.crate; do tar --extract --file "$crate" --directory crates; done
 patches=(--config "patch.crates-io.find_cuda_helper.path='$outside/ferrokern/patches/find_cuda_helper'")
