@@ -258,12 +258,24 @@ fn check_short_vectors(device: &Device, check: fn(&Device, &Case)) {
     }
 }
 
+/// More items than the simulated card has clusters, so that sums last over rounds, and end within them.
+fn check_clusters(device: &Device, n: usize, check: fn(&Device, &Case)) {
+    let ragged = [[n - 1, n], [2, 8], [7, 3], [n, 2], [8, 5], [3, 7]];
+    let small = [[2, 1], [5, 2], [1, 6], [3, n], [2, 3], [6, 1]];
+    check(device, &Case::new(&[[n, n]; 6], 2, Common));
+    check(device, &Case { seed: 1, scales: [0.7, 0.0], ..Case::new(&ragged, 3, Own) });
+    check(device, &Case { seed: 2, ..Case::new(&small, 70, Table(9)) });
+    check(device, &Case { x: Table(4), ..Case::new(&small, 37, Own) });
+}
+
 /// On exact and ragged factors.
 pub fn check_variant(device: &Device, name: &str) {
     let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
     let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
     if name.contains("mma") {
         return check_tensor_cores(device, name, n, check);
+    } else if name.contains("cluster") {
+        return check_clusters(device, n, check);
     } else if name.contains("short") {
         return check_short_vectors(device, check);
     } else if name.contains("diagonal") || name.contains("index") {

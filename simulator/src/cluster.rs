@@ -23,7 +23,7 @@ pub struct Grid {
     pub threads: u32,
     /// Shared memory for each block.
     pub shared_bytes: u32,
-    /// Blocks that run together and can reach each other: up to 8, which must divide the launch.
+    /// Blocks that run together and can reach each other: up to 16, which must divide the launch.
     pub cluster: u32,
 }
 

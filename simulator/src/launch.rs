@@ -25,7 +25,7 @@ impl Simulator {
             let kind = FaultKind::BlockSize { threads: grid.threads };
             return Err(Fault { block: 0, thread: 0, kind });
         }
-        if !(1..=8).contains(&grid.cluster) || !grid.blocks.is_multiple_of(grid.cluster) {
+        if !(1..=16).contains(&grid.cluster) || !grid.blocks.is_multiple_of(grid.cluster) {
             let kind = FaultKind::ClusterSize { cluster: grid.cluster, blocks: grid.blocks };
             return Err(Fault { block: 0, thread: 0, kind });
         }

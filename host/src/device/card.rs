@@ -39,6 +39,9 @@ pub(crate) struct Card {
     pub cuda_version: (u32, u32),
     /// The most shared memory that one block can have.
     pub shared_bytes: u32,
+    /// How many clusters of each of the [`CLUSTER_SIZES`] it holds, if a block takes a whole multiprocessor.
+    /// Multiprocessors come in groups of unequal sizes, and a cluster lies within one.
+    pub clusters: [u32; 4],
     pub blocks_per_launch: u32,
     /// What an operation that works through a batch in chunks may hold at once.
     pub scratch_bytes: usize,
@@ -51,6 +54,9 @@ pub(crate) struct Card {
 
 /// What L2 and memory move at a time.
 pub(crate) const SECTOR_BYTES: u32 = 32;
+
+/// Not every card that has clusters takes the last.
+pub(super) const CLUSTER_SIZES: [u32; 4] = [2, 4, 8, 16];
 
 /// Shared memory that the driver keeps for each resident block.
 const RESERVED_SHARED_BYTES: u32 = 1024;
@@ -66,6 +72,7 @@ impl Card {
             rates: Rates::new(sheet),
             cuda_version: (u32::MAX, 0),
             shared_bytes,
+            clusters: CLUSTER_SIZES.map(|size| (sheet.multiprocessors / size).max(1)),
             blocks_per_launch,
             scratch_bytes,
             forced: None,
@@ -87,6 +94,16 @@ impl Card {
     /// How many full blocks of a variant, with this much shared memory, are resident on one.
     pub fn blocks_resident<P: Listed>(&self, variant: &Variant<P>, shared_bytes: u32) -> u32 {
         variant.blocks_per_sm.min(self.blocks_fitting(shared_bytes))
+    }
+
+    /// How many clusters of this `size` it holds at least, if a multiprocessor holds this many of their `blocks`.
+    pub fn clusters_resident(&self, size: u32, blocks: u32) -> u32 {
+        let of_size =
+            |size| CLUSTER_SIZES.iter().position(|&own| own == size).map(|at| self.clusters[at]);
+        match of_size(size) {
+            None | Some(0) => 0,
+            Some(alone) => of_size(size / 2).filter(|_| blocks == 2).unwrap_or(alone * blocks),
+        }
     }
 
     /// The most shared memory that each of this many blocks on a multiprocessor can have.

@@ -59,6 +59,9 @@ pub struct PoolProperties {
     pub reserved: [u64; 9],
 }
 
+/// Newer than cust's bindings.
+pub const CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: u32 = 14;
+
 /// Values of cuda.h's enums, which a test compares with cust's.
 macro_rules! constants {
     ($($enum:ident { $($name:ident = $value:literal),+ $(,)? })*) => {
@@ -157,6 +160,7 @@ functions! {
         options: *mut u32, values: *mut *mut c_void, count: u32);
     cuLibraryGetModule(module: *mut CUmodule, library: CUlibrary);
     cuLibraryUnload(library: CUlibrary);
+    cuOccupancyMaxActiveClusters(count: *mut c_int, function: CUfunction, config: *const LaunchConfig);
     cuLaunchKernelEx(config: *const LaunchConfig, function: CUfunction,
         arguments: *mut *mut c_void, extra: *mut *mut c_void);
     cuTensorMapEncodeTiled(map: *mut TensorMap, dtype: u32, rank: u32, address: *mut c_void,

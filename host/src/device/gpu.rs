@@ -5,12 +5,16 @@ use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-use super::card::check_architecture;
+use ferrokern_kernels::arch::Target;
+use ferrokern_kernels::empty::EmptyParams;
+use ferrokern_kernels::kernel::Listed;
+
+use super::card::{CLUSTER_SIZES, check_architecture};
 use super::context::{Binding, Context};
 use super::driver;
 use super::event::Event;
 use super::kernels::Kernels;
-use super::{Card, Datasheet, DeviceInfo, lock};
+use super::{Card, Datasheet, DeviceInfo, launch, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// The first CUDA version that reads the packed PTX.
@@ -72,7 +76,7 @@ impl Gpu {
             context,
             stream: null_mut(),
             pool: null_mut(),
-            kernels: Kernels::new(card.shared_bytes),
+            kernels: Kernels::new(&card),
             spare_events: Mutex::default(),
         };
         let properties = driver::PoolProperties {
@@ -92,7 +96,17 @@ impl Gpu {
             driver::cuMemPoolSetAttribute(gpu.pool, threshold, (&raw mut kept).cast())
                 .doing("configure the memory pool")?;
         }
-        Ok((gpu, info, card))
+        let clusters = CLUSTER_SIZES.map(|size| gpu.count_clusters(size, &card).unwrap_or(0));
+        Ok((gpu, info, Card { clusters, ..card }))
+    }
+
+    /// See [`Card::clusters`]. A driver that cannot load a kernel is left for the first launch to report.
+    fn count_clusters(&self, size: u32, card: &Card) -> Result<u32> {
+        if !Target::Sm90.runs_on(card.architecture) {
+            return Ok(0);
+        }
+        let function = self.kernels.function(EmptyParams::variants()[0].name, None)?;
+        launch::resident_clusters(function, size, card.shared_bytes)
     }
 
     /// Has the driver compile these kernels, each on a thread of its own.

@@ -5,11 +5,12 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
+use ferrokern_kernels::arch::Target;
 use foldhash::fast::FixedState;
 
 use super::driver::{self, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnload};
 use super::status::Status;
-use super::{lock, ptx};
+use super::{Card, lock, ptx};
 use crate::{Error, ErrorKind, Result};
 
 const LOG_BYTES: usize = 4096;
@@ -17,6 +18,7 @@ const LOG_BYTES: usize = 4096;
 pub struct Kernels {
     /// The most shared memory that a block may ask for.
     shared_bytes: u32,
+    has_clusters: bool,
     compiled: Mutex<HashMap<Key, Compiled, FixedState>>,
 }
 
@@ -30,8 +32,9 @@ struct Compiled {
 }
 
 impl Kernels {
-    pub fn new(shared_bytes: u32) -> Self {
-        Self { shared_bytes, compiled: Mutex::default() }
+    pub fn new(card: &Card) -> Self {
+        let has_clusters = Target::Sm90.runs_on(card.architecture);
+        Self { shared_bytes: card.shared_bytes, has_clusters, compiled: Mutex::default() }
     }
 
     pub fn has(&self, name: &'static str) -> bool {
@@ -72,6 +75,14 @@ impl Kernels {
                 .doing(format_args!("find {name}"))?;
             driver::cuFuncSetAttribute(function, most_shared, self.shared_bytes as i32)
                 .doing(format_args!("give {name} its shared memory"))?;
+            if self.has_clusters {
+                driver::cuFuncSetAttribute(
+                    function,
+                    driver::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                    1,
+                )
+                .doing(format_args!("allow {name} large clusters"))?;
+            }
         }
         Ok(function)
     }

@@ -30,6 +30,32 @@ struct Attribute {
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
 static DEPENDENT_LAUNCH: Attribute = Attribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 
+/// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`, whose value is three `u32`s.
+const CLUSTER_DIMENSION: u32 = 4;
+
+/// How many clusters of `size` blocks of a live `function`, with this much shared memory each, the card holds at
+/// once. Needs the context.
+pub fn resident_clusters(
+    function: driver::CUfunction,
+    size: u32,
+    shared_bytes: u32,
+) -> Result<u32> {
+    let value = [u64::from(size) | 1 << 32, 1, 0, 0, 0, 0, 0, 0];
+    let config = LaunchConfig {
+        blocks: [size, 1, 1],
+        threads: [1; 3],
+        shared_bytes,
+        stream: null_mut(),
+        attributes: &Attribute { id: CLUSTER_DIMENSION, value },
+        attribute_count: 1,
+    };
+    let mut count = 0;
+    // SAFETY: it writes one integer, and launches nothing.
+    unsafe { driver::cuOccupancyMaxActiveClusters(&mut count, function, &config) }
+        .doing("count the clusters")?;
+    Ok(count as u32)
+}
+
 /// Queues `function`, which is `variant`, on a live `stream`. Needs the context.
 ///
 /// # Safety

@@ -8,7 +8,7 @@ pub use super::model::COSTS as KRONMULT_COSTS;
 use super::model::Model;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Request, Schedule, Stage};
-use super::{fma, mma, short};
+use super::{cluster, fma, mma, short};
 use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
@@ -60,6 +60,7 @@ fn cycles(card: &Card, model: &Model, schedule: &Schedule) -> f64 {
         match method {
             Method::Fma(tiling) => cycles += fma::cycles(card, model, &task, tiling),
             Method::Short(tiling) => cycles += short::cycles(card, model, &task, tiling),
+            Method::Cluster(tiling) => cycles += cluster::cycles(card, model, &task, tiling),
             Method::Mma(tiling) => demands.push(mma::Demand::new(card, &task, tiling)),
             Method::Gemm | Method::Scale => {}
         }

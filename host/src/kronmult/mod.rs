@@ -1,10 +1,11 @@
 //! Batched Kronecker products.
 //!
 //! [`problem`] checks the operands, [`grouping`] sorts items by output, and [`schedule`] divides the factors
-//! into stages. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]) or
-//! over [`short`] vectors. [`work`] takes the items through the stages.
+//! into stages. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]),
+//! over [`short`] vectors or by a [`cluster`]. [`work`] takes the items through the stages.
 
 pub mod calibration;
+mod cluster;
 mod fma;
 mod grouping;
 mod indices;

@@ -1,4 +1,4 @@
-//! The costs that the models of the three kinds of pass add up.
+//! The costs that the models of all kinds of pass add up.
 
 use crate::cost::model;
 
@@ -92,6 +92,20 @@ model! {
     /// The bytes of a ring, for each multiprocessor, of which L2 keeps half.
     kept = 200_000.0;
 
+    /// The start and the tail of a launch of clusters.
+    cluster_start = 9000.0;
+    /// How many times longer than at its peak memory takes.
+    cluster_memory = 1.1;
+    /// The barriers of an item.
+    cluster_round = 2000.0;
+    /// A cube, to a warp that is alone.
+    cluster_turn = 1000.0;
+    /// A plane of a cube, among many.
+    cluster_plane = 12.0;
+    /// What that grows by for each byte of a row of the first factor.
+    cluster_combination = 0.125;
+    /// A byte of y that a block writes.
+    cluster_update = 0.03;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2520.0;

@@ -10,7 +10,7 @@ use ferrokern_kernels::scalar::Dtype;
 
 use super::model::H100;
 use super::problem::{FactorKind, FactorShape};
-use super::{fma, mma, short};
+use super::{cluster, fma, mma, short};
 use crate::device::Card;
 use crate::memo::Memo;
 
@@ -86,6 +86,7 @@ pub enum Method {
     Fma(Box<fma::Tiling>),
     Mma(Box<mma::Tiling>),
     Short(Box<short::Tiling>),
+    Cluster(Box<cluster::Tiling>),
     /// For one factor that is too large for a pass.
     Gemm,
     /// For the diagonal ones among the stage's factors. The others are left to later stages.
@@ -93,9 +94,9 @@ pub enum Method {
 }
 
 impl Method {
-    /// Only a pass can add items up, or skip padding.
+    /// Only a pass can add items up.
     pub fn is_pass(&self) -> bool {
-        matches!(self, Self::Fma(_) | Self::Mma(_) | Self::Short(_))
+        matches!(self, Self::Fma(_) | Self::Mma(_) | Self::Short(_) | Self::Cluster(_))
     }
 
     /// The cheapest, and its cycles.
@@ -105,6 +106,7 @@ impl Method {
                 fma::best(card, task).map(|(cycles, of)| (cycles, Self::Fma(of.into()))),
                 mma::best(card, task).map(|(cycles, of)| (cycles, Self::Mma(of.into()))),
                 short::best(card, task).map(|(cycles, of)| (cycles, Self::Short(of.into()))),
+                cluster::best(card, task).map(|(cycles, of)| (cycles, Self::Cluster(of.into()))),
             ];
             let scattered = |(cycles, method): (f64, Self)| {
                 let choice = (std::mem::discriminant(&method), task.factors.len());
@@ -219,6 +221,7 @@ impl Schedule {
             Method::Fma(tiling) => tiling.splits(card, self.chunk),
             Method::Mma(tiling) => tiling.splits(card, self.chunk),
             Method::Short(tiling) => tiling.splits(card, self.chunk),
+            Method::Cluster(tiling) => tiling.splits(self.chunk),
             Method::Gemm | Method::Scale => 1,
         };
         let fitting = budget.saturating_sub(self.chunk * per_item) / last.partial_pitch(dtype);
@@ -277,6 +280,7 @@ impl Display for Stage {
             Method::Fma(tiling) => tiling.fmt(f),
             Method::Mma(tiling) => tiling.fmt(f),
             Method::Short(tiling) => tiling.fmt(f),
+            Method::Cluster(tiling) => tiling.fmt(f),
             Method::Gemm => f.write_str("GEMM"),
             Method::Scale => f.write_str("scaling"),
         }
@@ -288,8 +292,10 @@ fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     let [first, second, ..] = stages else { return };
     let tile = first.result_len / first.outer;
     let padding = tile.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - tile;
-    let are_passes = first.method.is_pass() && second.method.is_pass();
-    if are_passes
+    let can_skip =
+        |stage: &Stage| stage.method.is_pass() && !matches!(stage.method, Method::Cluster(_));
+    if can_skip(first)
+        && can_skip(second)
         && first.inner == 1
         && second.inner == tile
         && 16 * padding <= tile

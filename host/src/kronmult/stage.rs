@@ -11,7 +11,7 @@ use ferrokern_kernels::scalar::{Dtype, Raw};
 use super::grouping::Sharing;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Stage};
-use super::{OPERATION, fma, mma, short};
+use super::{OPERATION, cluster, fma, mma, short};
 use crate::device::Grid;
 use crate::gemm::Product;
 use crate::{Device, Result};
@@ -62,6 +62,7 @@ impl Launch<'_> {
                 Method::Fma(tiling) => fma::queue(self, tiling),
                 Method::Mma(tiling) => mma::queue(self, tiling),
                 Method::Short(tiling) => short::queue(self, tiling),
+                Method::Cluster(tiling) => cluster::queue(self, tiling),
                 Method::Gemm => self.product().launch(self.device),
                 Method::Scale => self.scale(),
             }

@@ -15,19 +15,30 @@ impl<T: Scalar> Shared<T> {
     /// The pointer must be aligned and in bounds. [`sync_cluster_memory`] must come before, and part the store
     /// from every other access to the place.
     pub unsafe fn store_in(self, rank: u32, value: T) {
+        self.store_in_if(true, rank, value);
+    }
+
+    /// The same under a predicate, which takes no branch.
+    ///
+    /// # Safety
+    /// As for that, if it `is_wanted`.
+    pub unsafe fn store_in_if(self, is_wanted: bool, rank: u32, value: T) {
         const { assert!(matches!(size_of::<T>(), 4 | 8)) }
         let [bits, _] = value.to_raw().0;
+        #[cfg(target_os = "cuda")]
+        macro_rules! store {
+            ($type:literal, $($value:tt)*) => {
+                asm!(concat!("{{ .reg .pred p; .reg .b32 remote; setp.ne.u32 p, {}, 0; \
+                        mapa.shared::cluster.u32 remote, {}, {}; @p st.shared::cluster.", $type, " [remote], {}; }}"),
+                    in(reg32) u32::from(is_wanted), in(reg32) self.address(), in(reg32) rank, $($value)*,
+                    options(nostack))
+            };
+        }
         backend! {
-            gpu: if size_of::<T>() == 4 {
-                asm!("{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {}; \
-                      st.shared::cluster.b32 [remote], {}; }}",
-                    in(reg32) self.address(), in(reg32) rank, in(reg32) bits as u32, options(nostack));
-            } else {
-                asm!("{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {}; \
-                      st.shared::cluster.b64 [remote], {}; }}",
-                    in(reg32) self.address(), in(reg32) rank, in(reg64) bits, options(nostack));
+            gpu: if size_of::<T>() == 4 { store!("b32", in(reg32) bits as u32) } else { store!("b64", in(reg64) bits) },
+            simulator: if is_wanted {
+                simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>()]);
             },
-            simulator: simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>()]),
         }
     }
 }

@@ -26,9 +26,10 @@
 //! instead, and [`Join`] adds these. If all items share one output every block does, so that none
 //! has to wait for y.
 //!
-//! The [`mma`] pass does the same on the tensor cores, and [`Short`] for short vectors. [`Scale`] applies
-//! diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
+//! The [`mma`] pass does the same on the tensor cores, [`Short`] for short vectors, and the [`cluster`] pass
+//! for long ones of six axes. [`Scale`] applies diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
 
+pub mod cluster;
 mod diagonal;
 mod join;
 pub mod mma;

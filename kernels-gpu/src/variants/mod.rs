@@ -20,6 +20,7 @@ use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
 use crate::gemm::tuning::*;
 use crate::gemm::*;
 use crate::kernel::{Listed, Variant};
+use crate::kronmult::cluster::{ClusterPass, ClusterPassParams};
 use crate::kronmult::mma::{MmaPass, MmaPassParams};
 use crate::kronmult::{
     Join, JoinParams, Pass, PassParams, Scale, ScaleParams, Short, ShortParams, Sort, SortParams,
@@ -383,6 +384,14 @@ crate::operations! {
         kronmult_mma_64_low<T in f32, f64> = mma_pass!(T, down 1, across 8, registers 128);
         kronmult_mma_96_low<T in f32, f64> = mma_pass!(T, down 1, across 12, registers 168);
         kronmult_mma_128_low<T in f32, f64> = mma_pass!(T, down 1, across 16, registers 255);
+    }
+    ClusterPassParams {
+        kronmult_cluster_5_by_4<T in f64> = cluster_pass!(T, planes 5, cluster 4);
+        kronmult_cluster_5_by_8<T in f64> = cluster_pass!(T, planes 5, cluster 8);
+        kronmult_cluster_6_by_8<T in f32, f64> = cluster_pass!(T, planes 6, cluster 8);
+        kronmult_cluster_6_by_16<T in f32, f64> = cluster_pass!(T, planes 6, cluster 16);
+        kronmult_cluster_7_by_16<T in f32, f64> = cluster_pass!(T, planes 7, cluster 16);
+        kronmult_cluster_8_by_16<T in f32, f64> = cluster_pass!(T, planes 8, cluster 16);
     }
     ShortParams {
         kronmult_short<T in f32, f64> = Short<T>;

@@ -64,6 +64,10 @@ macro_rules! mma_pass {
     ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers> };
 }
 
+macro_rules! cluster_pass {
+    ($t:ty, planes $planes:literal, cluster $cluster:literal) => { ClusterPass<$t, $planes, $cluster> };
+}
+
 macro_rules! split_k {
     ($t:ty, dependent_launch $dependent_launch:literal) => { SplitKReduction<$t, $dependent_launch> };
 }
