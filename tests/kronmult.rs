@@ -551,7 +551,23 @@ fn nor_does_it_on_the_tensor_cores() {
     });
 }
 
-/// The simulator faults if a block waits for one that has not started.
+#[test]
+fn nor_in_a_cluster() {
+    const SHAPES: [[usize; 2]; 6] = [[5, 4], [5, 7], [6, 7], [3, 5], [7, 5], [6, 3]];
+    fn run<T: Float + Checked>(device: &Device, infinite: usize) {
+        let value = |operand| T::narrow(if operand == infinite { f64::INFINITY } else { 1.0 });
+        let factors: [_; 6] = std::array::from_fn(|at| device.full(value(at), SHAPES[at]).unwrap());
+        let x = device.full(value(6), [2, 14_700]).unwrap();
+        let y = x.kronmult(&factors.each_ref().map(|factor| factor.view())).unwrap();
+        assert_eq!(reference::widen(&y.to_vec().unwrap()), [f64::INFINITY; 2 * 18_900]);
+    }
+    support::for_each_variant(&["kronmult_cluster"], |device, name| {
+        (0..7).for_each(|at| {
+            if name.ends_with("f32") { run::<f32>(device, at) } else { run::<f64>(device, at) }
+        });
+    });
+}
+
 #[test]
 fn a_long_index_on_the_host() {
     check::<f64>(&device(), &Case::new(&[[2, 2]], 9000, Table(300)));
@@ -564,6 +580,7 @@ fn one_factor_of_any_size() {
     }
 }
 
+/// The simulator faults if a block waits for one that has not started.
 #[test]
 fn two_passes_share_a_launch() {
     let cases = [
