@@ -12,6 +12,8 @@ pub trait FloatInstructions: Copy {
     fn roughly_over(self, divisor: Self) -> Self;
     /// `1 / self` to 20 bits, if both are normal.
     fn rough_reciprocal(self) -> Self;
+    /// `1 / self.sqrt()` to 20 bits, if `self` is normal.
+    fn rough_reciprocal_sqrt(self) -> Self;
     /// IEEE 754's `maximum` if `IS_MAX`, and else its `minimum`: NaN wins, and −0 is below +0.
     fn extreme<const IS_MAX: bool>(self, other: Self) -> Self;
 }
@@ -85,6 +87,19 @@ macro_rules! float_instructions {
                         let dropped = Self::MANTISSA_DIGITS - 21;
                         Self::from_bits(self.recip().to_bits() >> dropped << dropped)
                     },
+                }
+            }
+
+            fn rough_reciprocal_sqrt(self) -> Self {
+                backend! {
+                    // SAFETY: arithmetic in registers.
+                    gpu: unsafe {
+                        let reciprocal;
+                        core::arch::asm!(concat!("rsqrt.approx.ftz.", stringify!($float), " {}, {};"),
+                            out($register) reciprocal, in($register) self, options(pure, nomem, nostack));
+                        reciprocal
+                    },
+                    simulator: self.sqrt().rough_reciprocal(),
                 }
             }
         }

@@ -25,6 +25,11 @@ pub struct Batches<const N: usize> {
 }
 
 impl<const N: usize> Batches<N> {
+    /// The rows and columns of the first batch's matrices, if they are below 2³².
+    pub(super) fn shape(&self) -> [u32; 2] {
+        [self.rows as u32, self.columns[0] as u32]
+    }
+
     /// Member `index` of each batch.
     pub(super) fn member<T: Copy>(&self, index: u64) -> [Matrix<T>; N] {
         let offsets = self.members.offsets(index);

@@ -1,4 +1,5 @@
-//! Batched linear algebra: [`lu`] and [`cholesky`] factors, [`triangular`] solves and [`newton`]'s iteration.
+//! Batched linear algebra: [`lu`] and [`cholesky`] factors, [`triangular`] solves, [`newton`]'s iteration and
+//! [`orthogonal`] decompositions.
 
 mod batches;
 pub mod cholesky;
@@ -6,6 +7,7 @@ pub mod determinant;
 pub mod diagonal;
 pub mod lu;
 pub mod newton;
+pub mod orthogonal;
 mod reciprocal;
 pub mod status;
 pub mod triangular;

@@ -66,7 +66,7 @@ impl<T: Real> Reciprocal<T> {
 
 /// The power of two that takes `value` to a magnitude in [1, 2), halved `halvings` times, or the
 /// nearest normal one.
-fn inverse_power_of_two<T: Real>(value: T, halvings: i32) -> T {
+pub(super) fn inverse_power_of_two<T: Real>(value: T, halvings: i32) -> T {
     let exponents = T::HIGHEST.leading_word();
     let least = 1 << exponents.trailing_zeros();
     let exponent =

@@ -33,6 +33,9 @@ use crate::linalg::diagonal::{
 };
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
+use crate::linalg::orthogonal::{
+    ApplyQ, Decompose, Eigh, InMemory, JobParams, LeastSquares, OnChip, Qr, Svd, WithinWarp,
+};
 use crate::linalg::triangular::*;
 use crate::operations::tags;
 use crate::operator::{Add, Max, Min, Mul};
@@ -343,6 +346,36 @@ crate::operations! {
     }
     ClearParams {
         triangular_clear<T in f32, f64> = Clear<T>;
+    }
+    JobParams<Qr> {
+        orthogonal_qr_warp<T in f32, f64> = Decompose<Qr, T, WithinWarp>;
+        orthogonal_qr_block<T in f32, f64> = Decompose<Qr, T, OnChip>;
+        orthogonal_qr_memory<T in f32, f64> = Decompose<Qr, T, InMemory<1>>;
+        orthogonal_qr_cluster<T in f32, f64> = Decompose<Qr, T, InMemory<8>>;
+    }
+    JobParams<ApplyQ> {
+        orthogonal_apply_warp<T in f32, f64> = Decompose<ApplyQ, T, WithinWarp>;
+        orthogonal_apply_block<T in f32, f64> = Decompose<ApplyQ, T, OnChip>;
+        orthogonal_apply_memory<T in f32, f64> = Decompose<ApplyQ, T, InMemory<1>>;
+        orthogonal_apply_cluster<T in f32, f64> = Decompose<ApplyQ, T, InMemory<8>>;
+    }
+    JobParams<Eigh> {
+        orthogonal_eigh_warp<T in f32, f64> = Decompose<Eigh, T, WithinWarp>;
+        orthogonal_eigh_block<T in f32, f64> = Decompose<Eigh, T, OnChip>;
+        orthogonal_eigh_memory<T in f32, f64> = Decompose<Eigh, T, InMemory<1>>;
+        orthogonal_eigh_cluster<T in f32, f64> = Decompose<Eigh, T, InMemory<8>>;
+    }
+    JobParams<Svd> {
+        orthogonal_svd_warp<T in f32, f64> = Decompose<Svd, T, WithinWarp>;
+        orthogonal_svd_block<T in f32, f64> = Decompose<Svd, T, OnChip>;
+        orthogonal_svd_memory<T in f32, f64> = Decompose<Svd, T, InMemory<1>>;
+        orthogonal_svd_cluster<T in f32, f64> = Decompose<Svd, T, InMemory<8>>;
+    }
+    JobParams<LeastSquares> {
+        orthogonal_lstsq_warp<T in f32, f64> = Decompose<LeastSquares, T, WithinWarp>;
+        orthogonal_lstsq_block<T in f32, f64> = Decompose<LeastSquares, T, OnChip>;
+        orthogonal_lstsq_memory<T in f32, f64> = Decompose<LeastSquares, T, InMemory<1>>;
+        orthogonal_lstsq_cluster<T in f32, f64> = Decompose<LeastSquares, T, InMemory<8>>;
     }
     PassParams {
         kronmult_2_paired<T in f32, f64> = pass!(T, size 2, planes 4, lines 8, threads 896);

@@ -1,0 +1,106 @@
+//! Decompositions by orthogonal transformations: [QR](qr), the [symmetric eigenproblem](eigh), the [SVD](svd) and
+//! [least squares](least_squares).
+//!
+//! Each is a [`Job`] that a [group](group) of threads does in one launch, on a copy of the member in its
+//! [workspace](workspace). All are built from [reflectors](householder) and [rotations](rotation), and are written once
+//! for every size of group and for both kinds of memory.
+//!
+//! The copy is scaled by powers of two until its largest entry is near 1. Nothing then overflows, and what would
+//! underflow is far below the rounding errors.
+
+mod band;
+mod bidiagonal;
+mod eigh;
+mod group;
+mod householder;
+mod least_squares;
+mod qr;
+mod rotation;
+mod svd;
+mod transfer;
+mod workspace;
+
+use core::marker::PhantomData;
+
+use cust_core::DeviceCopy;
+pub use eigh::Eigh;
+use group::Group;
+pub use group::{Home, InMemory, OnChip, Scope, WithinWarp};
+pub use least_squares::LeastSquares;
+pub use qr::{ApplyQ, Qr};
+pub use svd::Svd;
+pub use workspace::{Needs, Workspace};
+
+use crate::arch::Target;
+use crate::kernel::{Kernel, Params};
+use crate::scalar::{Dtype, Field, Real};
+
+/// What is done to each member of a batch. Its extents are from 1 to [`MOST_LINES`].
+pub trait Job: DeviceCopy + 'static {
+    /// How many members there are.
+    fn members(&self) -> u64;
+
+    /// What each needs of its workspace.
+    fn needs(&self) -> Needs;
+
+    /// Does it for one `member`.
+    ///
+    /// # Safety
+    /// The whole group must reach this same call, with a workspace that meets the needs and that it alone uses.
+    unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64);
+}
+
+/// The most rows or columns of a matrix.
+pub const MOST_LINES: usize = 1 << 30;
+
+/// Launch with the groups that the workspace is for, in whole warps. On chip they need its memory.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct JobParams<J> {
+    /// What to do.
+    pub job: J,
+    /// Where to do it.
+    pub workspace: Workspace,
+}
+
+// SAFETY: both fields are.
+unsafe impl<J: DeviceCopy> DeviceCopy for JobParams<J> {}
+
+/// What a planner knows of such a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct JobSpec {
+    /// The element type.
+    pub dtype: Dtype,
+    /// See [`Home::SCOPE`].
+    pub scope: Scope,
+    /// See [`Home::LANES`].
+    pub lanes: u32,
+}
+
+impl<J: Job> Params for JobParams<J> {
+    type Spec = JobSpec;
+}
+
+/// The job `J` on matrices of `T`, by groups of the home `H`.
+pub struct Decompose<J, T, H>(PhantomData<(J, T, H)>);
+
+impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
+    type Params = JobParams<J>;
+    const SPEC: JobSpec = JobSpec { dtype: T::DTYPE, scope: H::SCOPE, lanes: H::LANES };
+    const THREADS: u32 = H::THREADS;
+    const BLOCKS_PER_SM: u32 = 512 / H::THREADS;
+    const CLUSTER: u32 = H::CLUSTER;
+    const TARGET: Target = if H::CLUSTER > 1 { Target::Sm90 } else { Target::Sm80 };
+
+    unsafe fn run(JobParams { job, workspace }: &JobParams<J>, block: u64) {
+        Group::<H>::for_each_member::<T>(workspace, block, job.members(), |group, member| {
+            job.run::<T, H>(group, member);
+        });
+    }
+}
+
+/// A sum of squares below this may have lost digits to underflow, and counts as zero.
+fn underflow_guard<R: Real>() -> R {
+    let is_single = size_of::<R>() == size_of::<f32>();
+    R::nearest(if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }) / R::EPSILON
+}
