@@ -87,11 +87,12 @@ impl Kind {
 }
 
 /// (M·H)ᵀ, where H is the reflection along `normal`.
-fn reflect(matrix: &[f64], normal: &[f64]) -> Vec<f64> {
+pub fn reflect(matrix: &[f64], normal: &[f64]) -> Vec<f64> {
     let dot = |a: &[f64]| a.iter().zip(normal).map(|(a, b)| a * b).sum::<f64>();
     let (n, length) = (normal.len(), dot(normal));
     let along: Vec<f64> = matrix.chunks(n.max(1)).map(|row| 2.0 * dot(row) / length).collect();
-    (0..n * n).map(|at| matrix[at % n * n + at / n] - along[at % n] * normal[at / n]).collect()
+    let m = along.len();
+    (0..m * n).map(|at| matrix[at % m * n + at / m] - along[at % m] * normal[at / m]).collect()
 }
 
 pub fn identity<T: Checked>(n: usize) -> Vec<T> {

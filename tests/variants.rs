@@ -3,7 +3,7 @@
 use ferrokern::internals;
 
 use crate::support::{device, for_each_variant};
-use crate::{cholesky, elementwise, gemm, kronmult, lu, newton, reduce, triangular};
+use crate::{cholesky, elementwise, gemm, kronmult, lu, newton, orthogonal, reduce, triangular};
 
 /// A row makes a test that forces each variant of its family, and fails unless the check launched it.
 /// Only a row makes a family known.
@@ -26,6 +26,7 @@ families! {
     lu => lu::check_variant,
     map => elementwise::check_variant,
     newton => newton::check_variant,
+    orthogonal => orthogonal::check_variant,
     reduce => reduce::check_variant,
     triangular => triangular::check_variant,
 }

@@ -59,8 +59,9 @@ pub use gemm::{Gemm, Multiply, Stores};
 pub use half::{bf16, f16};
 pub use kronmult::{Kronmult, KronmultPlan};
 pub use linalg::{
-    Cholesky, Condition, ConditionReport, Convergence, Inverse, LogDeterminant, Lu, Newton,
-    NewtonOutcome, NewtonReport, Regularity, Solve, TriangularSolve,
+    Cholesky, Condition, ConditionReport, Convergence, Eigenpairs, Eigh, Inverse, LeastSquares,
+    LogDeterminant, Lu, Newton, NewtonOutcome, NewtonReport, Qr, Regularity, SingularTriplets,
+    Solve, Svd, TriangularSolve,
 };
 pub use module::{FusedMap, FusedReduce, Module};
 #[doc(inline)]

@@ -32,6 +32,8 @@ pub struct Member {
     pub reciprocal_condition: f64,
     /// See [`Condition::minor`].
     pub minor: Option<usize>,
+    /// See [`Condition::rank`].
+    pub rank: Option<usize>,
 }
 
 /// A report on a batch.
@@ -70,12 +72,12 @@ impl Report for NewtonReport {
     }
 }
 
-fn eliminated(Condition { regularity, reciprocal, minor }: Condition) -> Member {
+fn eliminated(Condition { regularity, reciprocal, minor, rank }: Condition) -> Member {
     let verdict = match regularity {
         Regularity::Regular => Verdict::Good,
         other => Verdict::Irregular(other),
     };
-    Member { verdict, steps: 0, residual: f64::NAN, reciprocal_condition: reciprocal, minor }
+    Member { verdict, steps: 0, residual: f64::NAN, reciprocal_condition: reciprocal, minor, rank }
 }
 
 fn iterated(NewtonOutcome { convergence, steps, residual, fallback }: NewtonOutcome) -> Member {
@@ -84,7 +86,14 @@ fn iterated(NewtonOutcome { convergence, steps, residual, fallback }: NewtonOutc
         Convergence::NotConverged => Verdict::NotConverged,
         Convergence::Diverged => Verdict::Diverged,
     };
-    let own = Member { verdict, steps, residual, reciprocal_condition: f64::NAN, minor: None };
+    let own = Member {
+        verdict,
+        steps,
+        residual,
+        reciprocal_condition: f64::NAN,
+        minor: None,
+        rank: None,
+    };
     Member { steps, residual, ..fallback.map_or(own, eliminated) }
 }
 

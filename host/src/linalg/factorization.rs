@@ -1,7 +1,6 @@
 //! What all factorisations share.
 
-use super::shapes::{as_systems, solution_shape};
-use crate::array::layout::Shape;
+use super::shapes::{as_systems, joined, solution_shape};
 use crate::{Array, Float, Result, View, ViewMut};
 
 /// The factors of a batch, whose members each have a [`Condition`](super::Condition). One method
@@ -23,8 +22,7 @@ pub trait Factorization<T: Float> {
         }
         let ((systems, ..), (_, matrix, _)) =
             (x.layout().matrices(), self.packed().layout().matrices());
-        let shape: Shape = systems.shape().iter().copied().chain(matrix).collect();
-        let packed = self.packed().broadcast(shape)?;
+        let packed = self.packed().broadcast(joined(systems.shape(), matrix))?;
         packed.device().rehearsing(|| self.substitute(packed, b, x.view_mut()))
     }
 

@@ -1,10 +1,11 @@
-//! Batched linear algebra: factors, solutions and inverses.
+//! Batched linear algebra: factors, solutions, inverses and decompositions.
 
 mod cholesky;
 mod factorization;
 mod launch;
 mod lu;
 mod newton;
+mod orthogonal;
 mod shapes;
 mod status;
 mod triangular;
@@ -12,6 +13,7 @@ mod triangular;
 pub use cholesky::Cholesky;
 pub use lu::{Inverse, LogDeterminant, Lu, Solve};
 pub use newton::{Convergence, Newton, NewtonOutcome, NewtonReport};
+pub use orthogonal::{Eigenpairs, Eigh, LeastSquares, Qr, SingularTriplets, Svd};
 pub(crate) use shapes::solution_shape;
 pub use status::{Condition, ConditionReport, Regularity};
 pub use triangular::TriangularSolve;

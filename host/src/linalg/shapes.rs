@@ -1,4 +1,6 @@
-//! The shapes that inverses and solutions take, by NumPy's rules.
+//! The shapes that inverses, solutions and decompositions take, by NumPy's rules.
+
+use ferrokern_kernels::linalg::orthogonal::MOST_LINES;
 
 use crate::array::layout::{Shape, common_shape};
 use crate::error::require;
@@ -15,25 +17,64 @@ pub fn square<'a>(operation: &str, shape: &'a [usize]) -> Result<(&'a [usize], u
     }
 }
 
+/// The batch axes of any matrices that can be decomposed, and their rows and columns.
+pub fn rectangular<'a>(operation: &str, shape: &'a [usize]) -> Result<(&'a [usize], [usize; 2])> {
+    let Some((batch, &[rows, columns])) = shape.split_last_chunk() else {
+        let cause = format_args!("shape {shape:?} is not a matrix or a batch of them");
+        return Err(Error::invalid(operation, cause));
+    };
+    require!(
+        rows.max(columns) <= MOST_LINES,
+        operation,
+        "shape {shape:?} has over 2³⁰ rows or columns"
+    );
+    Ok((batch, [rows, columns]))
+}
+
 /// Fails unless `x` can hold the inverses of `a`.
 pub fn check_inverse<T: Float>(operation: &str, a: View<'_, T>, x: &ViewMut<'_, T>) -> Result<()> {
-    x.device().check_same(operation, [a.device()])?;
     square(operation, a.shape())?;
+    check_output(operation, "A", a, x, a.shape())
+}
+
+/// Fails unless the output `x` for the result of this `name` has this `shape`, and the device of `a`.
+pub fn check_output<T: Float>(
+    operation: &str,
+    name: &str,
+    a: View<'_, T>,
+    x: &ViewMut<'_, T>,
+    shape: &[usize],
+) -> Result<()> {
+    x.device().check_same(operation, [a.device()])?;
     require!(
-        x.shape() == a.shape(),
+        x.shape() == shape,
         operation,
-        "A has shape {:?}, but the output has shape {:?}",
-        a.shape(),
+        "{name} has shape {shape:?}, but the output has shape {:?}",
         x.shape()
     );
     Ok(())
 }
 
+/// The shape of a `batch` whose members have these extents.
+pub fn joined<const N: usize>(batch: &[usize], member: [usize; N]) -> Shape {
+    batch.iter().copied().chain(member).collect()
+}
+
 /// The shape of the X of A·X = B.
 pub fn solution_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
-    let (a_batch, n) = square("solve", a)?;
+    image_shape("solve", a, b, square("solve", a)?.1)
+}
+
+/// The same for an A that need not be square.
+pub fn least_squares_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
+    image_shape("lstsq", a, b, rectangular("lstsq", a)?.1[1])
+}
+
+/// The shape of a result with this many `rows` for each column of B, which has as many as the matrices A.
+pub fn image_shape(operation: &str, a: &[usize], b: &[usize], rows: usize) -> Result<Shape> {
+    let (a_batch, n) = (&a[..a.len() - 2], a[a.len() - 2]);
     let refuse = |cause| {
-        Error::invalid("solve", format_args!("A has shape {a:?} and B has shape {b:?}: {cause}"))
+        Error::invalid(operation, format_args!("A has shape {a:?} and B has shape {b:?}: {cause}"))
     };
     let (b_batch, core) = b.split_at(b.len().saturating_sub(2));
     if core.first() != Some(&n) {
@@ -45,7 +86,7 @@ pub fn solution_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     }
     let mut shape = common_shape(a_batch, b_batch)
         .ok_or_else(|| refuse("the batches do not broadcast together"))?;
-    shape.extend(core.iter().copied());
+    shape.extend([rows].into_iter().chain(core.get(1).copied()));
     Ok(shape)
 }
 
@@ -56,16 +97,20 @@ pub fn as_systems<'b, 'x, T: Float>(
     x: ViewMut<'x, T>,
 ) -> Result<(View<'b, T>, ViewMut<'x, T>)> {
     x.device().check_same("solve", [a.device(), b.device()])?;
-    let shape = solution_shape(a.shape(), b.shape())?;
-    require!(
-        *x.shape() == *shape,
-        "solve",
-        "the solution has shape {shape:?}, but the output has shape {:?}",
-        x.shape()
-    );
+    check_output("solve", "the solution", a, &x, &solution_shape(a.shape(), b.shape())?)?;
+    as_matrices(b, x)
+}
+
+/// B, and an X of its [`image_shape`], as matrices of one batch.
+pub fn as_matrices<'b, 'x, T: Float>(
+    b: View<'b, T>,
+    x: ViewMut<'x, T>,
+) -> Result<(View<'b, T>, ViewMut<'x, T>)> {
+    let rank = x.shape().len();
     let (b, x) = match b.shape() {
-        [_] => (b.insert_axis(1)?, x.insert_axis(shape.len())?),
+        [_] => (b.insert_axis(1)?, x.insert_axis(rank)?),
         _ => (b, x),
     };
-    Ok((b.broadcast(x.shape())?, x))
+    let ((systems, ..), (_, matrix, _)) = (x.layout().matrices(), b.layout().matrices());
+    Ok((b.broadcast(joined(systems.shape(), matrix))?, x))
 }

@@ -28,6 +28,9 @@ pub(super) enum Method {
     BareElimination,
     Cholesky,
     Substitution,
+    /// QR, eigh or the SVD.
+    Orthogonal,
+    LeastSquares,
 }
 
 impl Method {
@@ -53,14 +56,17 @@ pub struct Condition {
     /// 1/(‖A‖∞·‖A⁻¹‖∞): zero if it is singular, NaN if it is not finite. For the factors of a
     /// matrix that does not fit on chip it is an estimate, which errs toward being too high. For
     /// [`Cholesky`](crate::Cholesky) and [`Lu::without_condition`](crate::Lu::without_condition)
-    /// it is only an upper bound, and for a triangular solve it is NaN unless it is zero.
+    /// it is only an upper bound, for a triangular solve it is NaN unless it is zero, and for an
+    /// orthogonal decomposition it is NaN.
     pub reciprocal: f64,
     /// The order of the first leading minor that is not positive definite, or in a triangle is singular: the
     /// `info` of LAPACK's `potrf` and `trtrs`.
     pub minor: Option<usize>,
+    /// How many singular values [`LeastSquares`](crate::LeastSquares) found above its cutoff.
+    pub rank: Option<usize>,
 }
 
-/// Whether a matrix has an inverse.
+/// Whether a matrix has an inverse, or the decomposition that was asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Regularity {
@@ -79,6 +85,8 @@ pub enum Regularity {
     Unstable,
     /// It has no factor of Cholesky's: it is not positive definite, or not finite. The result is NaN.
     NotPositiveDefinite,
+    /// The iteration for its eigenvalues or singular values reached its limit. The result is NaN.
+    NotConverged,
 }
 
 impl std::fmt::Display for Regularity {
@@ -89,6 +97,7 @@ impl std::fmt::Display for Regularity {
             Self::Singular => "singular",
             Self::Unstable => "spoilt by element growth in its elimination",
             Self::NotPositiveDefinite => "not positive definite",
+            Self::NotConverged => "one whose iteration did not converge",
             Self::NotFinite => "not finite, or overflows",
         })
     }
@@ -115,7 +124,7 @@ impl ConditionReport {
         n: usize,
     ) -> Result<Self> {
         let conditions = (n > 0).then(|| Array::unwritten(device, operation, batch)).transpose()?;
-        let epsilon = if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = epsilon::<T>();
         // A bound comes from a pivot, whose rounding errors grow with the order. LAPACK's `pstrf` allows as much.
         let is_bound = matches!(method, Method::Cholesky | Method::BareElimination);
         let threshold = if is_bound { (4.0 + n as f64 / 2.0) * epsilon } else { epsilon };
@@ -158,6 +167,11 @@ impl ConditionReport {
     }
 }
 
+/// The distance from 1 to the next number.
+pub(super) fn epsilon<T: Float>() -> f64 {
+    if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 impl Judge {
     fn is_regular(self, status: f64) -> bool {
         status >= self.threshold
@@ -165,12 +179,14 @@ impl Judge {
 
     fn condition(self, status: f64) -> Condition {
         let minor = status::minor(status).map(|order| order as usize);
+        let is_orthogonal = matches!(self.method, Method::Orthogonal | Method::LeastSquares);
         let regularity = match status {
             _ if minor.is_some() && self.method == Method::Cholesky => {
                 Regularity::NotPositiveDefinite
             }
             _ if minor.is_some() || status == 0.0 => Regularity::Singular,
             _ if status.is_nan() => Regularity::NotFinite,
+            ..0.0 if is_orthogonal => Regularity::NotConverged,
             ..0.0 => Regularity::Unstable,
             _ if self.is_regular(status) => Regularity::Regular,
             _ => Regularity::NearlySingular,
@@ -178,8 +194,10 @@ impl Judge {
         let reciprocal = match (regularity, self.method) {
             (Regularity::Singular, _) => 0.0,
             (Regularity::NotPositiveDefinite, _) | (_, Method::Substitution) => f64::NAN,
+            _ if is_orthogonal => f64::NAN,
             _ => status.abs(),
         };
-        Condition { regularity, reciprocal, minor }
+        let rank = status::rank(status).filter(|_| self.method == Method::LeastSquares);
+        Condition { regularity, reciprocal, minor, rank: rank.map(|rank| rank as usize) }
     }
 }

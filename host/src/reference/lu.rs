@@ -77,11 +77,11 @@ pub fn inverse_residual<T: Checked>(n: usize, a: &[f64], x: &[f64]) -> f64 {
 }
 
 /// `value` minus a sum of products.
-fn difference(value: f64, terms: impl Iterator<Item = (f64, f64)>) -> f64 {
+pub(super) fn difference(value: f64, terms: impl Iterator<Item = (f64, f64)>) -> f64 {
     terms.fold(TwoFloat::from(value), |rest, (a, b)| rest - TwoFloat::new_mul(a, b)).hi()
 }
 
-fn norm([rows, columns]: [usize; 2], entry: impl Fn(usize, usize) -> f64) -> f64 {
+pub(super) fn norm([rows, columns]: [usize; 2], entry: impl Fn(usize, usize) -> f64) -> f64 {
     greatest((0..columns).map(|column| (0..rows).map(|row| entry(row, column).abs()).sum()))
 }
 
@@ -93,7 +93,7 @@ fn greatest(values: impl Iterator<Item = f64>) -> f64 {
     )
 }
 
-fn ratio(error: f64, scale: f64) -> f64 {
+pub(super) fn ratio(error: f64, scale: f64) -> f64 {
     if error == 0.0 { 0.0 } else { error / scale }
 }
 

@@ -6,6 +6,7 @@
 mod inverse;
 mod kronmult;
 mod lu;
+mod orthogonal;
 
 pub use inverse::{inverse, newton_converges, residual};
 pub use kronmult::{Kronecker, Matrix};
@@ -13,6 +14,7 @@ pub use lu::{
     SCALED_RESIDUAL, cholesky_residual, factor_residual, inverse_residual, pivots_and_determinant,
     solve_residual,
 };
+pub use orthogonal::{least_squares_residual, orthogonality, product_residual};
 use twofloat::TwoFloat;
 
 use crate::Element;

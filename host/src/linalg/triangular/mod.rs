@@ -10,9 +10,9 @@ use ferrokern_kernels::linalg::triangular::{SubstituteParams, Triangle};
 pub(super) use halves::{halve, part, substitute, subtract_product};
 
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
-use super::shapes::{as_systems, solution_shape, square};
+use super::shapes::{as_systems, joined, solution_shape, square};
 use super::status::Method;
-use crate::array::layout::{Layout, Shape, merge_axes};
+use crate::array::layout::{Layout, merge_axes};
 use crate::storage::Storage;
 use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
 
@@ -73,8 +73,7 @@ impl TriangularSolve {
             return self.judge(a, &report).map(|()| report);
         }
         let (systems, ..) = x.layout().matrices();
-        let shape: Shape = systems.shape().iter().copied().chain([n, n]).collect();
-        let (matrices, triangle) = (a.broadcast(shape)?, self.triangle);
+        let (matrices, triangle) = (a.broadcast(joined(systems.shape(), [n, n]))?, self.triangle);
         let is_on_chip = smallest_holding::<SubstituteParams, T>(device, n).is_some();
         if is_on_chip && systems.shape() == batch {
             solve(matrices, triangle, Some(b), x, Some(&report))?;

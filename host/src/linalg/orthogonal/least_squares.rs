@@ -1,0 +1,130 @@
+//! Least squares, and the pseudo-inverse.
+
+use ferrokern_kernels::linalg::orthogonal;
+
+use super::plan::launch;
+use crate::error::require;
+use crate::linalg::launch::batches;
+use crate::linalg::shapes::{as_matrices, check_output, joined, least_squares_shape, rectangular};
+use crate::linalg::status::{Method, epsilon};
+use crate::storage::Storage;
+use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+
+const OPERATION: &str = "lstsq";
+
+/// The X of least norm among those that make ‖A·X − B‖ least, for an m × n matrix A of any rank.
+///
+/// B has m rows and X has n. Otherwise the shapes are those of [`Solve`](crate::Solve). The report has a member for each
+/// system, with the [rank](crate::Condition::rank) of its A. One whose A, B or X is not finite is named there.
+///
+/// ```
+/// # let device = ferrokern::Device::simulator();
+/// let a = device.upload::<f64>(&[2.0, 0.0, 0.0, 0.0, 0.0, 0.0], [3, 2])?;
+/// let (b, mut x) = (device.upload(&[4.0, 5.0, 6.0], [3])?, device.zeros([2])?);
+/// let report = ferrokern::LeastSquares::new().run(a.view(), b.view(), x.view_mut())?;
+/// assert_eq!((x.to_vec()?, report.members()?[0].rank), (vec![2.0, 0.0], Some(1)));
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct LeastSquares {
+    cutoff: Option<f64>,
+}
+
+impl LeastSquares {
+    /// With a cutoff of max(m, n) times the type's ε.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Singular values up to this many times the greatest count as zero. It is NumPy's `rcond`.
+    pub fn cutoff(self, cutoff: f64) -> Self {
+        Self { cutoff: Some(cutoff) }
+    }
+
+    /// Queues the solution into `x`.
+    pub fn run<T: Float>(
+        &self,
+        a: View<'_, T>,
+        b: View<'_, T>,
+        x: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
+        x.device().check_same(OPERATION, [b.device()])?;
+        check_output(
+            OPERATION,
+            "the solution",
+            a,
+            &x,
+            &least_squares_shape(a.shape(), b.shape())?,
+        )?;
+        let (b, x) = as_matrices(b, x)?;
+        self.solve(OPERATION, a, Some(b), x)
+    }
+
+    /// Queues the pseudo-inverse of each matrix into `x`, which has the shape of `a.t()`.
+    pub fn run_pseudo_inverse<T: Float>(
+        &self,
+        a: View<'_, T>,
+        x: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
+        let (_, [m, n]) = rectangular("pinv", a.shape())?;
+        check_output("pinv", "the pseudo-inverse", a, &x, a.t().shape())?;
+        // The identity on the shorter side is the smaller.
+        if m > n { self.solve("pinv", a.t(), None, x.t()) } else { self.solve("pinv", a, None, x) }
+    }
+
+    /// With no `b` it takes the identity. Else that has the batch of `x`, which A's broadcasts to.
+    fn solve<T: Float>(
+        &self,
+        operation: &str,
+        a: View<'_, T>,
+        b: Option<View<'_, T>>,
+        mut x: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
+        let ((systems, _), (_, [m, n])) =
+            (rectangular(operation, x.shape())?, rectangular(operation, a.shape())?);
+        let cutoff = self.cutoff.unwrap_or(m.max(n) as f64 * epsilon::<T>());
+        require!(cutoff >= 0.0, operation, "the cutoff must be zero or more, not {cutoff}");
+        let (device, a) = (a.device(), a.broadcast(joined(systems, [m, n]))?);
+        let report = ConditionReport::unwritten::<T>(
+            Method::LeastSquares,
+            device,
+            operation,
+            systems,
+            m.min(n),
+        )?;
+        if a.is_empty() {
+            return x.fill(T::default()).map(|()| report);
+        }
+        let (matrices, statuses) = (batches([a, b.unwrap_or(a), x.view()]), report.address());
+        let job = orthogonal::LeastSquares {
+            matrices,
+            statuses,
+            cutoff: cutoff.min(1.0),
+            is_identity: b.is_none(),
+        };
+        // SAFETY: all are live and of one batch, and X is borrowed exclusively.
+        unsafe { launch::<T, _>(device, operation, job) }.map(|()| report)
+    }
+}
+
+impl<T: Float, S: Storage> Strided<T, S> {
+    /// The least-squares solution of `self`·X = `b`, in a new array: the short form of [`LeastSquares`]. It waits for the
+    /// device, and is an [error](crate::ErrorKind::Singular) if any member fails.
+    pub fn lstsq<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        let b = b.into();
+        Array::written_by(
+            self.device(),
+            OPERATION,
+            &least_squares_shape(self.shape(), b.shape())?,
+            |x| LeastSquares::new().run(self.view(), b, x)?.require_regular(OPERATION),
+        )
+    }
+
+    /// The same for the pseudo-inverse of each matrix.
+    pub fn pinv(&self) -> Result<Array<T>> {
+        Array::written_by(self.device(), "pinv", self.view().t().shape(), |x| {
+            LeastSquares::new().run_pseudo_inverse(self.view(), x)?.require_regular("pinv")
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Chooses the group that works on each member, and launches it.
+
+use ferrokern_kernels::arch::WARP_SIZE;
+use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::linalg::orthogonal::{Job, JobParams, JobSpec, Needs, Scope, Workspace};
+use ferrokern_kernels::scalar::Dtype;
+
+use crate::device::{Card, Grid};
+use crate::{Array, Device, Error, Float, Result};
+
+/// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
+const LEAST_WARPS: u32 = 8;
+
+struct Plan<P: Listed> {
+    variant: &'static Variant<P>,
+    workspace: Workspace,
+    grid: Grid,
+    /// Whether it suits the members, and is not merely legal.
+    is_apt: bool,
+}
+
+/// Queues a `job` on a batch that is not empty.
+///
+/// # Safety
+/// Its arrays must be live, of `T`, and as it describes them, with its results free to be written.
+pub unsafe fn launch<T: Float, J: Job>(device: &Device, operation: &str, job: J) -> Result<()>
+where
+    JobParams<J>: Listed<Spec = JobSpec>,
+{
+    let (needs, members) = (job.needs(), job.members());
+    let best = |card: &Card| {
+        let plans =
+            card.candidates().filter_map(|variant| plan(card, variant, T::DTYPE, &needs, members));
+        // The list has the narrowest groups first.
+        plans.min_by_key(|plan: &Plan<JobParams<J>>| !plan.is_apt)
+    };
+    let Plan { variant, mut workspace, grid, .. } =
+        device.card().search(best).ok_or_else(|| Error::unsupported(operation, T::DTYPE))?;
+    let shape = [workspace.groups as usize, workspace.len as usize];
+    let in_memory = variant.spec.scope == Scope::Memory;
+    let scratch =
+        in_memory.then(|| Array::<T>::unwritten(device, operation, &shape)).transpose()?;
+    workspace.address = scratch.as_ref().map_or(0, Array::address);
+    // SAFETY: the caller's contract, and the workspace is made for this job and this grid.
+    unsafe { device.launch(variant, grid, &JobParams { job, workspace }) }
+}
+
+fn plan<P: Listed<Spec = JobSpec>>(
+    card: &Card,
+    variant: &'static Variant<P>,
+    dtype: Dtype,
+    needs: &Needs,
+    members: u64,
+) -> Option<Plan<P>> {
+    let JobSpec { scope, lanes, .. } = Some(variant.spec).filter(|spec| spec.dtype == dtype)?;
+    let bytes =
+        |threads| Workspace::new(needs, threads, lanes).len.saturating_mul(dtype.size() as u64);
+    // A column takes its lanes, and a row one thread.
+    let tallest = needs.matrices.iter().map(|&[rows, _]| rows).max()?;
+    let useful = needs.columns.saturating_mul(lanes).max(tallest);
+    let whole_warps = useful.div_ceil(WARP_SIZE * variant.cluster).min(variant.threads / WARP_SIZE);
+    let (block, room) = (whole_warps * WARP_SIZE, u64::from(card.shared_bytes));
+
+    let (threads, groups, grid, is_apt) = match scope {
+        Scope::Warp => {
+            let of_warp =
+                |threads: u32| bytes(threads).saturating_mul((WARP_SIZE / threads).into());
+            let is_small = |&threads: &u32| of_warp(threads) <= room / u64::from(LEAST_WARPS);
+            let mut sizes = (0..=WARP_SIZE.ilog2()).map(|level| 1 << level);
+            let apt = sizes.find(|threads| *threads >= needs.columns && is_small(threads));
+            let threads = apt.unwrap_or(WARP_SIZE);
+            let warps = (room / of_warp(threads)).min((variant.threads / WARP_SIZE).into());
+            let per_block = Some(warps * u64::from(WARP_SIZE / threads)).filter(|&of| of > 0)?;
+            let shared_bytes = (warps * of_warp(threads)) as u32;
+            let blocks = members.div_ceil(per_block);
+            let grid = Grid { blocks, threads: warps as u32 * WARP_SIZE, shared_bytes };
+            (threads, members, grid, apt.is_some())
+        }
+        Scope::Block => {
+            let shared_bytes = Some(bytes(block)).filter(|&bytes| bytes <= room)? as u32;
+            (block, members, Grid { blocks: members, threads: block, shared_bytes }, true)
+        }
+        Scope::Memory => {
+            let cluster = u64::from(variant.cluster);
+            let resident = 2 * u64::from(card.multiprocessors) / cluster;
+            let fitting = card.scratch_bytes as u64 / bytes(block);
+            let groups = members.min(resident).min(fitting).max(1);
+            // A cluster's barriers are slower, so it only pays where single blocks would leave most of the card idle.
+            let is_idle =
+                4 * members.min(fitting) <= card.multiprocessors.into() && useful > variant.threads;
+            let grid = Grid { blocks: groups * cluster, threads: block, shared_bytes: 0 };
+            (block * variant.cluster, groups, grid, is_idle == (cluster > 1))
+        }
+    };
+    let mut workspace = Workspace::new(needs, threads, lanes);
+    workspace.groups = groups;
+    Some(Plan { variant, workspace, grid, is_apt })
+}
