@@ -49,5 +49,5 @@ pub(super) fn of_rank(status: f64, rank: u32) -> f64 {
 
 /// The rank that such a status holds, if it does.
 pub fn rank(status: f64) -> Option<u32> {
-    (status > 0.0).then(|| status as u32 - 1)
+    (status as u32).checked_sub(1)
 }

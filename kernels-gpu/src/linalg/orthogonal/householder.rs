@@ -9,7 +9,7 @@ use super::underflow_guard;
 use super::workspace::{Address, Columns, Line};
 use crate::arch::FloatInstructions;
 use crate::operator::Add;
-use crate::scalar::{Field, Number, Scalar};
+use crate::scalar::{Field, Number, Real};
 
 /// All of a reflector but its column x.
 #[derive(Clone, Copy)]
@@ -64,7 +64,7 @@ impl<T: Field> Reflector<T> {
             return (Self { tau: T::ZERO, scale: T::ZERO }, real);
         }
         let norm = real.mul_add(real, rest).sqrt();
-        let beta = if real < T::Real::ZERO { norm } else { -norm };
+        let beta = if real.leading_word() < 0 { norm } else { -norm };
         let head = alpha.minus(T::from_real(beta));
         (Self { tau: head / T::from_real(-beta), scale: T::ONE / head }, beta)
     }
