@@ -13,6 +13,7 @@ mod elementwise;
 mod folder;
 mod gemm;
 mod kronmult;
+mod kronsolve;
 mod lu;
 mod matrices;
 mod newton;

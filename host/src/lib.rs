@@ -19,7 +19,8 @@
 //! | GEMM | [`Gemm`] | [`matmul`](Strided::matmul) |
 //! | inverse | [`Inverse`], [`Solve`], [`Lu`], [`Newton`] | [`inverse`](Strided::inverse), [`solve`](Strided::solve), [`lu`](Strided::lu) |
 //! | Cholesky | [`Cholesky`], [`TriangularSolve`] | [`cholesky`](Strided::cholesky), [`solve_lower`](Strided::solve_lower) |
-//! | kronmult | [`Kronmult`], [`KronmultPlan`] | [`kronmult`](Strided::kronmult) |
+//! | decompositions | [`Qr`], [`Eigh`], [`Svd`], [`LeastSquares`] | [`qr`](Strided::qr), [`eigh`](Strided::eigh), [`svd`](Strided::svd), [`lstsq`](Strided::lstsq), … |
+//! | kronmult | [`Kronmult`], [`KronmultPlan`], [`Kronsolve`] | [`kronmult`](Strided::kronmult), [`kronsolve`](Strided::kronsolve) |
 //! | your own kernels | [`Module`], [`FusedMap`], [`FusedReduce`] | |
 //!
 //! Calls are queued on the device's stream, and wait only to hand a value to the host. The same
@@ -27,7 +28,7 @@
 
 /// Has the tests compile and run the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/kronmult.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/decompositions.md"), include_str!("../../docs/kronmult.md"))]
 struct Manual;
 
 mod array;
@@ -59,9 +60,9 @@ pub use gemm::{Gemm, Multiply, Stores};
 pub use half::{bf16, f16};
 pub use kronmult::{Kronmult, KronmultPlan};
 pub use linalg::{
-    Cholesky, Condition, ConditionReport, Convergence, Eigenpairs, Eigh, Inverse, LeastSquares,
-    LogDeterminant, Lu, Newton, NewtonOutcome, NewtonReport, Qr, Regularity, SingularTriplets,
-    Solve, Svd, TriangularSolve,
+    Cholesky, Condition, ConditionReport, Convergence, Eigenpairs, Eigh, Inverse, Kronsolve,
+    LeastSquares, LogDeterminant, Lu, Newton, NewtonOutcome, NewtonReport, Qr, Regularity,
+    SingularTriplets, Solve, Svd, TriangularSolve,
 };
 pub use module::{FusedMap, FusedReduce, Module};
 #[doc(inline)]

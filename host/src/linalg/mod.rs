@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod factorization;
+mod kronsolve;
 mod launch;
 mod lu;
 mod newton;
@@ -11,9 +12,12 @@ mod status;
 mod triangular;
 
 pub use cholesky::Cholesky;
+pub use kronsolve::Kronsolve;
 pub use lu::{Inverse, LogDeterminant, Lu, Solve};
 pub use newton::{Convergence, Newton, NewtonOutcome, NewtonReport};
 pub use orthogonal::{Eigenpairs, Eigh, LeastSquares, Qr, SingularTriplets, Svd};
-pub(crate) use shapes::solution_shape;
+pub(crate) use shapes::{
+    image_shape, joined, least_squares_shape, rectangular, solution_shape, square,
+};
 pub use status::{Condition, ConditionReport, Regularity};
 pub use triangular::TriangularSolve;

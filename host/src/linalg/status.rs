@@ -4,7 +4,7 @@ use ferrokern_kernels::linalg::status;
 use ferrokern_kernels::scalar::Dtype;
 
 use crate::error::host_vec;
-use crate::{Array, Device, Error, ErrorKind, Float, Result};
+use crate::{Array, Device, Error, ErrorKind, Float, Result, View, ViewMut};
 
 /// Reports on more members than this are screened on the device, before they are downloaded to look for failures.
 pub(super) const MOST_UNSCREENED: usize = 1024;
@@ -31,6 +31,8 @@ pub(super) enum Method {
     /// QR, eigh or the SVD.
     Orthogonal,
     LeastSquares,
+    /// A Kronecker solve from eigenvalues.
+    Spectrum,
 }
 
 impl Method {
@@ -87,6 +89,8 @@ pub enum Regularity {
     NotPositiveDefinite,
     /// The iteration for its eigenvalues or singular values reached its limit. The result is NaN.
     NotConverged,
+    /// A factor that was taken as symmetric is not, or it or the spectrum is not finite. The result is NaN.
+    NotSymmetric,
 }
 
 impl std::fmt::Display for Regularity {
@@ -98,6 +102,7 @@ impl std::fmt::Display for Regularity {
             Self::Unstable => "spoilt by element growth in its elimination",
             Self::NotPositiveDefinite => "not positive definite",
             Self::NotConverged => "one whose iteration did not converge",
+            Self::NotSymmetric => "not symmetric, or not finite",
             Self::NotFinite => "not finite, or overflows",
         })
     }
@@ -125,14 +130,25 @@ impl ConditionReport {
     ) -> Result<Self> {
         let conditions = (n > 0).then(|| Array::unwritten(device, operation, batch)).transpose()?;
         let epsilon = epsilon::<T>();
-        // A bound comes from a pivot, whose rounding errors grow with the order. LAPACK's `pstrf` allows as much.
-        let is_bound = matches!(method, Method::Cholesky | Method::BareElimination);
+        // A bound comes from a pivot or an eigenvalue, whose rounding errors grow with the order. LAPACK's `pstrf` allows as much.
+        let is_bound =
+            matches!(method, Method::Cholesky | Method::BareElimination | Method::Spectrum);
         let threshold = if is_bound { (4.0 + n as f64 / 2.0) * epsilon } else { epsilon };
         Ok(Self { conditions, len: batch.iter().product(), judge: Judge { method, threshold } })
     }
 
     pub(super) fn address(&self) -> u64 {
         self.conditions.as_ref().map_or(0, Array::address)
+    }
+
+    /// The statuses, unless the order is zero.
+    pub(super) fn statuses_on_device(&self) -> Option<View<'_, f64>> {
+        self.conditions.as_ref().map(Array::view)
+    }
+
+    /// The same, to be written.
+    pub(super) fn statuses_mut(&mut self) -> Option<ViewMut<'_, f64>> {
+        self.conditions.as_mut().map(Array::view_mut)
     }
 
     /// Waits for the device, and fails unless every member is regular.
@@ -172,19 +188,27 @@ pub(super) fn epsilon<T: Float>() -> f64 {
     if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
+/// The least number that has all its digits.
+pub(super) fn least_normal<T: Float>() -> f64 {
+    if T::DTYPE == Dtype::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+}
+
 impl Judge {
     fn is_regular(self, status: f64) -> bool {
         status >= self.threshold
     }
 
     fn condition(self, status: f64) -> Condition {
-        let minor = status::minor(status).map(|order| order as usize);
+        // Elsewhere a NaN may have come from arithmetic, with any payload.
+        let has_minors = matches!(self.method, Method::Cholesky | Method::Substitution);
+        let minor = status::minor(status).filter(|_| has_minors).map(|order| order as usize);
         let is_orthogonal = matches!(self.method, Method::Orthogonal | Method::LeastSquares);
         let regularity = match status {
             _ if minor.is_some() && self.method == Method::Cholesky => {
                 Regularity::NotPositiveDefinite
             }
             _ if minor.is_some() || status == 0.0 => Regularity::Singular,
+            _ if status.is_nan() && self.method == Method::Spectrum => Regularity::NotSymmetric,
             _ if status.is_nan() => Regularity::NotFinite,
             ..0.0 if is_orthogonal => Regularity::NotConverged,
             ..0.0 => Regularity::Unstable,

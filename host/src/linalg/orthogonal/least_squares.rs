@@ -37,7 +37,8 @@ impl LeastSquares {
         Self::default()
     }
 
-    /// Singular values up to this many times the greatest count as zero. It is NumPy's `rcond`.
+    /// Singular values up to this many times the greatest count as zero. It is NumPy's `rcond`. Those
+    /// below about 8·ε times the greatest are mere rounding, and may count as zero too.
     pub fn cutoff(self, cutoff: f64) -> Self {
         Self { cutoff: Some(cutoff) }
     }
