@@ -147,6 +147,24 @@ def kronecker_products():
         yield ["kronmult", x[0], "-f", own[0][0], "-f", own[0][1], "-f", own[0][2]], y[0]
 
 
+def decompositions():
+    rng = np.random.default_rng(5)
+    a, b = rng.standard_normal((3, 9, 5)), rng.standard_normal(9)
+    square, x = a[:, :5], rng.standard_normal(25)
+    symmetric = square[0] + square[0].T
+    yield ["qr", a], np.linalg.qr(a, "r")
+    yield ["qr", a, "--complete"], np.linalg.qr(a, "complete").R
+    yield ["eigh", square], np.linalg.eigvalsh(square)
+    yield ["eigh", square, "--upper"], np.linalg.eigvalsh(square, "U")
+    yield ["svd", a.mT], np.linalg.svdvals(a)
+    yield ["pinv", a, "--rcond", "0.5"], np.linalg.pinv(a, 0.5)
+    yield ["lstsq", a, b], np.linalg.pinv(a) @ b
+    product = np.kron(square[1], square[2])
+    yield ["kronsolve", x, "-f", square[1], "-f", square[2]], np.linalg.solve(product, x)
+    shifted = np.kron(symmetric, symmetric) - 0.5 * np.eye(25)
+    yield ["kronsolve", x, *["-f", symmetric] * 2, "--shift", "-0.5"], np.linalg.solve(shifted, x)
+
+
 def check(binary, arguments, expected):
     """Returns what is wrong, or None."""
     with tempfile.TemporaryDirectory() as folder:
@@ -177,7 +195,7 @@ def check(binary, arguments, expected):
 
 
 def main(binary):
-    families = [reductions, maps, products, inverses, kronecker_products]
+    families = [reductions, maps, products, inverses, kronecker_products, decompositions]
     with np.errstate(all="ignore"):
         cases = [case for family in families for case in family()]
     with ThreadPoolExecutor(4) as pool:

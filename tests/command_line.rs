@@ -4,7 +4,7 @@ use crate::folder::{Folder, npy_bytes};
 
 #[test]
 fn verify_passes_and_reports_in_json() {
-    for family in ["reduce", "elementwise", "kronmult"] {
+    for family in ["reduce", "elementwise", "kronmult", "orthogonal"] {
         let report: serde_json::Value =
             serde_json::from_str(&Folder::new().succeed(&format!("verify --only {family} --json")))
                 .unwrap();
@@ -89,6 +89,23 @@ fn each_command_computes() {
         folder.succeed(&format!("{arguments} -o out.npy"));
         assert_eq!(folder.load("out.npy"), (shape.to_vec(), values.to_vec()), "{arguments}");
     }
+}
+
+#[test]
+fn a_decomposition_writes_each_result_to_its_own_file() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2)", &[3.0, 0.0, 0.0, -4.0]);
+    for (arguments, values) in [
+        ("qr a.npy --q v.npy", [1.0, 0.0, 0.0, 1.0]),
+        ("eigh a.npy --vectors v.npy", [0.0, 1.0, 1.0, 0.0]),
+        ("svd a.npy --vt v.npy", [0.0, -1.0, 1.0, 0.0]),
+    ] {
+        folder.succeed(&format!("{arguments} -o out.npy"));
+        folder.fail(&format!("{arguments} -o ./v.npy"), 2, "named for two results");
+        assert_eq!(folder.load("v.npy"), (vec![2, 2], values.to_vec()), "{arguments}");
+    }
+    folder.save("a.npy", "(2, 1, 1)", &[1.0, f64::NAN]);
+    folder.fail("svd a.npy -o out.npy", 1, "member 1 is not finite");
 }
 
 #[test]

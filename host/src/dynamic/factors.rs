@@ -1,8 +1,9 @@
 //! Factors that are kept, and the operations on them.
 
 use super::linalg::{shape_of, view, write};
-use super::operation::{exactly, on_home_stream, run_at_home};
+use super::operation::{arrays, exactly, on_home_stream, run_at_home};
 use super::{Assign, Dtype, DynArray, Input, Operation, Shape};
+use crate::error::require;
 use crate::linalg::solution_shape;
 use crate::{Cholesky, ConditionReport, Device, Element, Error, Float, Lu, Result, View};
 
@@ -15,7 +16,7 @@ pub struct Factors<Single, Double> {
     name: &'static str,
     home: Device,
     shape: Shape,
-    either: Either<Single, Double>,
+    pub(super) either: Either<Single, Double>,
 }
 
 /// An [`Lu`] of either type.
@@ -24,54 +25,91 @@ pub type LuFactors = Factors<Lu<f32>, Lu<f64>>;
 pub type CholeskyFactors = Factors<Cholesky<f32>, Cholesky<f64>>;
 
 #[derive(Debug)]
-enum Either<Single, Double> {
+pub(super) enum Either<Single, Double> {
     Single(Single),
     Double(Double),
 }
 
 /// The inputs and the output of an operation, lent to the stream of its factors.
-type Call<'a> = (&'a [Input], &'a DynArray);
+pub(super) type Call<'a> = (&'a [Input], &'a DynArray);
 
 /// An operation on factors.
-struct OnFactors<'a, Single, Double, R> {
+struct OnFactors<'a, Single, Double, Shaper, Compute> {
     factors: &'a Factors<Single, Double>,
-    /// The last axes of the matrices that the result lacks, unless it is a solution.
-    lacks: Option<usize>,
-    compute: fn(&Either<Single, Double>, Call) -> Result<R>,
+    shaper: Shaper,
+    compute: Compute,
 }
 
-/// Makes an [`OnFactors`] from a closure that is generic over the type.
-macro_rules! on_factors {
-    ($factors:expr, $lacks:expr, |$own:ident, $call:ident| $body:expr) => {
-        OnFactors {
-            factors: $factors,
-            lacks: $lacks,
-            compute: |either, $call| match either {
-                Either::Single($own) => $body,
-                Either::Double($own) => $body,
-            },
+/// Evaluates a `body` that is generic over the type of an [`Either`].
+macro_rules! either {
+    ($either:expr, $own:ident => $body:expr) => {
+        match $either {
+            $crate::dynamic::factors::Either::Single($own) => $body,
+            $crate::dynamic::factors::Either::Double($own) => $body,
         }
     };
 }
 
+/// Makes an operation from the shape of its result and a closure that is generic over the type.
+macro_rules! on_factors {
+    ($factors:expr, $shaper:expr, |$own:ident, $call:ident| $body:expr) => {
+        $factors.operation($shaper, move |both, $call| either!(both, $own => $body))
+    };
+}
+
+pub(super) use {either, on_factors};
+
+/// The shape of a result that is the matrices' without their last `axes`.
+pub(super) fn without(axes: usize) -> impl Fn(&[usize], &[Input]) -> Result<Shape> {
+    move |matrices, _| Ok(matrices[..matrices.len() - axes].iter().copied().collect())
+}
+
+fn solution(matrices: &[usize], inputs: &[Input]) -> Result<Shape> {
+    exactly("solve", inputs).and_then(|[b]| solution_shape(matrices, b.shape()))
+}
+
 impl<Single, Double> Factors<Single, Double> {
     /// Factors the one input, into memory that belongs to the stream of `home`.
-    fn factor(
+    pub(super) fn factor(
         (name, home, inputs): (&'static str, &Device, &[Input]),
         single: impl FnOnce(View<f32>) -> Result<Single>,
         double: impl FnOnce(View<f64>) -> Result<Double>,
     ) -> Result<Self> {
-        let [a] = exactly(name, inputs)?;
-        let either = on_home_stream(name, [home, a.device()], || {
+        exactly::<1>(name, inputs)?;
+        Self::factor_all((name, home, inputs), |a| single(a[0]), |a| double(a[0]))
+    }
+
+    /// The same for any number of inputs. The shape is that of the first.
+    pub(super) fn factor_all(
+        (name, home, inputs): (&'static str, &Device, &[Input]),
+        single: impl FnOnce(&[View<f32>]) -> Result<Single>,
+        double: impl FnOnce(&[View<f64>]) -> Result<Double>,
+    ) -> Result<Self> {
+        fn views<'a, T: Element>(name: &str, arrays: &'a [DynArray]) -> Result<Vec<View<'a, T>>> {
+            arrays.iter().map(|array| view(name, array)).collect()
+        }
+        let first =
+            arrays(inputs).next().ok_or_else(|| Error::invalid(name, "there are no factors"))?;
+        first.device().check_same(name, arrays(inputs).map(DynArray::device))?;
+        let either = on_home_stream(name, [home, first.device()], || {
             // SAFETY: the two streams are ordered around this closure.
-            let a = unsafe { a.lent_to(home) };
-            match a.dtype() {
-                Dtype::F32 => single(view(name, &a)?).map(Either::Single),
-                Dtype::F64 => double(view(name, &a)?).map(Either::Double),
+            let lent: Vec<_> = arrays(inputs).map(|array| unsafe { array.lent_to(home) }).collect();
+            match first.dtype() {
+                Dtype::F32 => single(&views(name, &lent)?).map(Either::Single),
+                Dtype::F64 => double(&views(name, &lent)?).map(Either::Double),
                 other => Err(Error::unsupported(name, other)),
             }
         })?;
-        Ok(Self { name, home: home.clone(), shape: shape_of(a), either })
+        Ok(Self { name, home: home.clone(), shape: shape_of(first), either })
+    }
+
+    /// An operation that runs on their stream. Its `shaper` takes their shape and its inputs.
+    pub(super) fn operation<R>(
+        &self,
+        shaper: impl Fn(&[usize], &[Input]) -> Result<Shape>,
+        compute: impl Fn(&Either<Single, Double>, Call) -> Result<R>,
+    ) -> impl Operation<Report = R> {
+        OnFactors { factors: self, shaper, compute }
     }
 }
 
@@ -88,36 +126,33 @@ impl LuFactors {
 
     /// See [`Lu::report`].
     pub fn report(&self) -> &ConditionReport {
-        match &self.either {
-            Either::Single(lu) => lu.report(),
-            Either::Double(lu) => lu.report(),
-        }
+        either!(&self.either, lu => lu.report())
     }
 
     /// See [`Lu::solve`]. It takes B.
     pub fn solve(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, None, |lu, call| write(LU, call, |b, x| lu.solve_into(b[0], x)))
+        on_factors!(self, solution, |lu, call| write(LU, call, |b, x| lu.solve_into(b[0], x)))
     }
 
     /// See [`Lu::solve_transposed`]. It takes B.
     pub fn solve_transposed(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, None, |lu, call| write(LU, call, |b, x| lu
+        on_factors!(self, solution, |lu, call| write(LU, call, |b, x| lu
             .solve_transposed_into(b[0], x)))
     }
 
     /// See [`Lu::inverse`].
     pub fn inverse(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(0), |lu, call| write(LU, call, |_, x| lu.inverse_into(x)))
+        on_factors!(self, without(0), |lu, call| write(LU, call, |_, x| lu.inverse_into(x)))
     }
 
     /// See [`Lu::determinant`].
     pub fn determinant(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(2), |lu, call| deliver(lu.determinant()?.view(), call))
+        on_factors!(self, without(2), |lu, call| deliver(lu.determinant()?.view(), call))
     }
 
     /// See [`Lu::log_determinant`]. It writes the signs, and keeps the logarithms.
     pub fn log_determinant(&self) -> impl Operation<Report = Kept> {
-        on_factors!(self, Some(2), |lu, call| {
+        on_factors!(self, without(2), |lu, call| {
             let both = lu.log_determinant()?;
             deliver(both.sign.view(), call).map(|()| Kept(both.logarithm.into()))
         })
@@ -125,12 +160,12 @@ impl LuFactors {
 
     /// See [`Lu::factors`].
     pub fn packed(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(0), |lu, call| deliver(lu.factors(), call))
+        on_factors!(self, without(0), |lu, call| deliver(lu.factors(), call))
     }
 
     /// See [`Lu::pivots`].
     pub fn pivots(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(1), |lu, call| deliver(lu.pivots(), call))
+        on_factors!(self, without(1), |lu, call| deliver(lu.pivots(), call))
     }
 }
 
@@ -145,50 +180,48 @@ impl CholeskyFactors {
 
     /// See [`Cholesky::report`].
     pub fn report(&self) -> &ConditionReport {
-        match &self.either {
-            Either::Single(own) => own.report(),
-            Either::Double(own) => own.report(),
-        }
+        either!(&self.either, own => own.report())
     }
 
     /// See [`Cholesky::solve`]. It takes B.
     pub fn solve(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, None, |own, call| write(CHOLESKY, call, |b, x| own.solve_into(b[0], x)))
+        on_factors!(self, solution, |own, call| write(CHOLESKY, call, |b, x| own
+            .solve_into(b[0], x)))
     }
 
     /// See [`Cholesky::inverse`].
     pub fn inverse(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(0), |own, call| write(CHOLESKY, call, |_, x| own.inverse_into(x)))
+        on_factors!(self, without(0), |own, call| write(CHOLESKY, call, |_, x| own.inverse_into(x)))
     }
 
     /// See [`Cholesky::log_determinant`].
     pub fn log_determinant(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, Some(2), |own, call| deliver(own.log_determinant()?.view(), call))
+        on_factors!(self, without(2), |own, call| deliver(own.log_determinant()?.view(), call))
     }
 
     /// L, or its transpose.
     pub fn triangle(&self, is_upper: bool) -> impl Operation<Report = ()> {
-        match is_upper {
-            true => on_factors!(self, Some(0), |own, call| deliver(own.factor().t(), call)),
-            false => on_factors!(self, Some(0), |own, call| deliver(own.factor(), call)),
-        }
+        on_factors!(self, without(0), |own, call| deliver(
+            if is_upper { own.factor().t() } else { own.factor() },
+            call
+        ))
     }
 }
 
-fn deliver<T: Element>(result: View<'_, T>, call: Call) -> Result<()> {
+pub(super) fn deliver<T: Element>(result: View<'_, T>, call: Call) -> Result<()> {
     write("copy", call, |_, mut out| out.copy_from(result))
 }
 
-impl<Single, Double, R> Operation for OnFactors<'_, Single, Double, R> {
+impl<Single, Double, Shaper, Compute, R> Operation
+    for OnFactors<'_, Single, Double, Shaper, Compute>
+where
+    Shaper: Fn(&[usize], &[Input]) -> Result<Shape>,
+    Compute: Fn(&Either<Single, Double>, Call) -> Result<R>,
+{
     type Report = R;
 
     fn shape(&self, inputs: &[Input]) -> Result<Shape> {
-        let matrices = &self.factors.shape;
-        match self.lacks {
-            Some(axes) => Ok(matrices[..matrices.len() - axes].iter().copied().collect()),
-            None => exactly(self.factors.name, inputs)
-                .and_then(|[b]| solution_shape(matrices, b.shape())),
-        }
+        (self.shaper)(&self.factors.shape, inputs)
     }
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<R> {
@@ -200,7 +233,7 @@ impl<Single, Double, R> Operation for OnFactors<'_, Single, Double, R> {
 
 /// A further result of an operation. Running it copies that out, on any stream of its device.
 #[derive(Clone, Debug)]
-pub struct Kept(DynArray);
+pub struct Kept(pub(super) DynArray);
 
 impl Operation for Kept {
     type Report = ();
@@ -210,6 +243,12 @@ impl Operation for Kept {
     }
 
     fn run(&self, _: &[Input], out: &DynArray) -> Result<()> {
+        let (own, given) = (self.0.shape(), out.shape());
+        require!(
+            own == given,
+            "copy",
+            "a result has shape {own:?}, but its output has shape {given:?}"
+        );
         let result = [self.0.clone().into()];
         run_at_home("copy", self.0.device(), (&[], out), |_, out| Assign.run(&result, out))
     }

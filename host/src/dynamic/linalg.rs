@@ -26,6 +26,8 @@ macro_rules! with_float {
     };
 }
 
+pub(super) use with_float;
+
 /// Has `compute` write a result of `T` for `out`, from views of the inputs.
 pub(super) fn write<T: Element, R>(
     operation: &str,

@@ -45,6 +45,16 @@ pub trait Report {
     fn bad(&self) -> Result<Vec<(usize, Member)>>;
 }
 
+impl<R: Report> Report for &R {
+    fn each(&self) -> Result<impl Iterator<Item = Member>> {
+        R::each(self)
+    }
+
+    fn bad(&self) -> Result<Vec<(usize, Member)>> {
+        R::bad(self)
+    }
+}
+
 impl Report for ConditionReport {
     fn each(&self) -> Result<impl Iterator<Item = Member>> {
         Ok(self.members()?.into_iter().map(eliminated))

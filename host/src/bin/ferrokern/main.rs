@@ -49,8 +49,20 @@ enum Command {
     Solve(commands::Solve),
     /// Factor positive definite matrices: A = L L'
     Cholesky(commands::Cholesky),
+    /// Factor matrices: A = Q R
+    Qr(commands::Qr),
+    /// Find the eigenvalues and eigenvectors of symmetric matrices
+    Eigh(commands::Eigh),
+    /// Find singular values and vectors: A = U S V'
+    Svd(commands::Svd),
+    /// Solve least-squares problems: the X of least norm that brings A X nearest to B
+    Lstsq(commands::Lstsq),
+    /// Find pseudo-inverses
+    Pinv(commands::Pinv),
     /// Multiply vectors by a Kronecker product of factors
     Kronmult(commands::Kronmult),
+    /// Solve with a Kronecker product or sum of factors
+    Kronsolve(commands::Kronsolve),
 }
 
 fn main() -> ExitCode {
@@ -77,7 +89,13 @@ fn run(Arguments { device, verify, command }: Arguments) -> Result<()> {
         Command::Inverse(command) => command.run(device),
         Command::Solve(command) => command.run(device),
         Command::Cholesky(command) => command.run(device),
+        Command::Qr(command) => command.run(device),
+        Command::Eigh(command) => command.run(device),
+        Command::Svd(command) => command.run(device),
+        Command::Lstsq(command) => command.run(device),
+        Command::Pinv(command) => command.run(device),
         Command::Kronmult(command) => command.run(device),
+        Command::Kronsolve(command) => command.run(device),
     }
 }
 

@@ -54,3 +54,13 @@ pub fn save(
         (_, members) => Err(Failure::Numerical(format!("{failures} of {members} members failed"))),
     }
 }
+
+/// The row-major index in `own` of the member that is broadcast to this `index` in `batch`.
+pub fn before_broadcast(mut index: usize, batch: &[usize], own: &[usize]) -> usize {
+    let (mut found, mut stride) = (0, 1);
+    for (&extent, &own) in batch.iter().rev().zip(own.iter().rev()) {
+        found += index % extent % own * stride;
+        (index, stride) = (index / extent, stride * own);
+    }
+    found
+}

@@ -6,8 +6,10 @@ mod gemm;
 mod info;
 mod inverse;
 mod kronmult;
+mod kronsolve;
 mod map;
 mod members;
+mod orthogonal;
 mod reduce;
 mod solve;
 
@@ -21,7 +23,9 @@ pub use gemm::Gemm;
 pub use info::describe;
 pub use inverse::Inverse;
 pub use kronmult::Kronmult;
+pub use kronsolve::Kronsolve;
 pub use map::Map;
+pub use orthogonal::{Eigh, Lstsq, Pinv, Qr, Svd};
 pub use reduce::Reduce;
 pub use solve::Solve;
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use ferrokern::Device;
 use ferrokern::dynamic::{self, Operation, Rule};
 
-use super::{members, types_of, upload};
+use super::members::{self, before_broadcast};
+use super::{types_of, upload};
 use crate::npy::Npy;
 use crate::{Failure, Result};
 
@@ -69,14 +70,4 @@ impl Solve {
         let of_a = |member| before_broadcast(member, &batch, &a.shape[..a.shape.len() - 2]);
         members::save(&self.output, (x, report), core_rank, of_a)
     }
-}
-
-/// The row-major index in `own` of the member that is broadcast to this `index` in `batch`.
-fn before_broadcast(mut index: usize, batch: &[usize], own: &[usize]) -> usize {
-    let (mut found, mut stride) = (0, 1);
-    for (&extent, &own) in batch.iter().rev().zip(own.iter().rev()) {
-        found += index % extent % own * stride;
-        (index, stride) = (index / extent, stride * own);
-    }
-    found
 }

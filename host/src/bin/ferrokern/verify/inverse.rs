@@ -165,7 +165,7 @@ fn check_cholesky<T: Float + Checked>(
     record_residuals(checker, &case("triangular solve"), of_solutions, timing)
 }
 
-fn record_residuals(
+pub fn record_residuals(
     checker: &mut Checker,
     case: &str,
     residuals: impl Iterator<Item = f64>,

@@ -4,6 +4,7 @@ mod elementwise;
 mod gemm;
 mod inverse;
 mod kronmult;
+mod orthogonal;
 mod reduce;
 
 use std::time::Duration;
@@ -39,6 +40,7 @@ enum Family {
     Gemm,
     Inverse,
     Kronmult,
+    Orthogonal,
 }
 
 /// What one call does, for its rate.
@@ -99,6 +101,7 @@ impl Verify {
                 Family::Gemm => gemm::check(&mut checker),
                 Family::Inverse => inverse::check(&mut checker),
                 Family::Kronmult => kronmult::check(&mut checker),
+                Family::Orthogonal => orthogonal::check(&mut checker),
             }?;
             checks = checker.checks;
         }

@@ -1,0 +1,175 @@
+//! `ferrokern qr`, `eigh`, `svd`, `lstsq` and `pinv`.
+
+use std::path::{Path, PathBuf};
+
+use ferrokern::Device;
+use ferrokern::dynamic::{self, Decomposed, Dtype, Input, Operation, QrFactors, Rule};
+
+use super::{members, types_of, upload};
+use crate::npy::{self, Npy};
+use crate::{Failure, Result};
+
+#[derive(clap::Args)]
+pub struct Qr {
+    /// A matrix, or a batch of them
+    #[arg(value_name = "A.npy")]
+    a: PathBuf,
+    /// Where R goes. A member that fails is written as NaN
+    #[arg(short, long, value_name = "R.npy")]
+    output: PathBuf,
+    /// Where Q goes, if it is wanted
+    #[arg(long, value_name = "Q.npy")]
+    q: Option<PathBuf>,
+    /// Make Q square, and give R the shape of A
+    #[arg(long)]
+    complete: bool,
+}
+
+impl Qr {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        require_distinct(&self.output, &[&self.q])?;
+        let (inputs, dtype) = open(device, &[&self.a])?;
+        let qr = QrFactors::new(device, &inputs)?;
+        if let Some(path) = &self.q {
+            save(path, device, qr.q(self.complete), dtype)?;
+        }
+        let (r, ()) = qr.r(self.complete).compute(device, &[], dtype)?;
+        members::save(&self.output, (r, qr.report()), 2, |member| member)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Eigh {
+    /// A symmetric matrix, or a batch of them. Only the lower triangle is read
+    #[arg(value_name = "A.npy")]
+    a: PathBuf,
+    /// Where the eigenvalues go, in ascending order. A member that fails is written as NaN
+    #[arg(short, long, value_name = "W.npy")]
+    output: PathBuf,
+    /// Where the eigenvectors go, as columns, if they are wanted
+    #[arg(long, value_name = "Z.npy")]
+    vectors: Option<PathBuf>,
+    /// Read the upper triangle
+    #[arg(long)]
+    upper: bool,
+}
+
+impl Eigh {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        let eigh = dynamic::Eigh { is_upper: self.upper, has_vectors: self.vectors.is_some() };
+        decompose(device, eigh, (&self.a, &self.output), &[&self.vectors])
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Svd {
+    /// A matrix, or a batch of them
+    #[arg(value_name = "A.npy")]
+    a: PathBuf,
+    /// Where the singular values go, in descending order. A member that fails is written as NaN
+    #[arg(short, long, value_name = "S.npy")]
+    output: PathBuf,
+    /// Where the left singular vectors go, as columns, if they are wanted
+    #[arg(long, value_name = "U.npy")]
+    u: Option<PathBuf>,
+    /// Where the right singular vectors go, as rows, if they are wanted
+    #[arg(long, value_name = "VT.npy")]
+    vt: Option<PathBuf>,
+    /// Make both square
+    #[arg(long)]
+    complete: bool,
+}
+
+impl Svd {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        let has_vectors = self.u.is_some() || self.vt.is_some();
+        let svd = dynamic::Svd { has_vectors, is_complete: self.complete };
+        decompose(device, svd, (&self.a, &self.output), &[&self.u, &self.vt])
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Lstsq {
+    #[command(flatten)]
+    system: Pinv,
+    /// One vector, or a matrix of right-hand sides, or a batch of such matrices
+    #[arg(value_name = "B.npy")]
+    b: PathBuf,
+}
+
+impl Lstsq {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        self.system.solve(device, &[&self.system.a, &self.b])
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Pinv {
+    /// A matrix of any shape and rank, or a batch of them
+    #[arg(value_name = "A.npy")]
+    a: PathBuf,
+    /// Where the result goes. A member that fails is written as NaN
+    #[arg(short, long, value_name = "X.npy")]
+    output: PathBuf,
+    /// Singular values up to this many times the greatest count as zero [default: max(m, n) times the type's epsilon]
+    #[arg(long)]
+    rcond: Option<f64>,
+}
+
+impl Pinv {
+    pub fn run(&self, device: &Device) -> Result<()> {
+        self.solve(device, &[&self.a])
+    }
+
+    fn solve(&self, device: &Device, paths: &[&Path]) -> Result<()> {
+        let (inputs, dtype) = open(device, paths)?;
+        let core_rank =
+            inputs.iter().filter_map(Input::array).fold(2, |rank, of| rank.min(of.shape().len()));
+        let solution =
+            dynamic::LeastSquares { cutoff: self.rcond }.compute(device, &inputs, dtype)?;
+        members::save(&self.output, solution, core_rank, |member| member)
+    }
+}
+
+/// The arrays in some files, and the type of what is solved from them.
+pub(super) fn open(device: &Device, paths: &[&Path]) -> Result<(Vec<Input>, Dtype)> {
+    let arrays = paths.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
+    let types = types_of(Rule::Solve, &arrays, &[])?;
+    Ok((upload(device, &arrays, &types)?, types.written))
+}
+
+fn decompose(
+    device: &Device,
+    operation: impl Operation<Report = Decomposed>,
+    (a, output): (&Path, &Path),
+    others: &[&Option<PathBuf>],
+) -> Result<()> {
+    require_distinct(output, others)?;
+    let (inputs, dtype) = open(device, &[a])?;
+    let (values, (report, vectors)) = operation.compute(device, &inputs, dtype)?;
+    for (vectors, path) in vectors.into_iter().zip(others) {
+        path.as_ref().map_or(Ok(()), |path| save(path, device, vectors, dtype))?;
+    }
+    members::save(output, (values, report), 1, |member| member)
+}
+
+fn save(path: &Path, device: &Device, result: impl Operation, dtype: Dtype) -> Result<()> {
+    let (array, _) = result.compute(device, &[], dtype)?;
+    npy::save_elements(path, &array.download()?, array.shape())
+}
+
+/// A result must not replace another.
+fn require_distinct(output: &Path, others: &[&Option<PathBuf>]) -> Result<()> {
+    let paths = others.iter().filter_map(|path| path.as_deref()).chain([output]);
+    let resolved = |path: &Path| {
+        let beside = || Some(path.parent()?.join(".").canonicalize().ok()?.join(path.file_name()?));
+        path.canonicalize().ok().or_else(beside).unwrap_or_else(|| path.into())
+    };
+    let mut seen = std::collections::HashSet::new();
+    match paths.into_iter().find(|path| !seen.insert(resolved(path))) {
+        Some(path) => {
+            Err(Failure::input(format_args!("{} is named for two results", path.display())))
+        }
+        None => Ok(()),
+    }
+}
