@@ -76,8 +76,14 @@ typedef struct ferrokern_device ferrokern_device;
 // A batch whose tables have been checked and sorted. It can be run from any stream of its device.
 typedef struct ferrokern_kronmult_plan ferrokern_kronmult_plan;
 
+// The decompositions of the factors of K. They can be used from any stream of their device.
+typedef struct ferrokern_kronsolver ferrokern_kronsolver;
+
 // The LU factors of a batch. They can be used from any stream of their device.
 typedef struct ferrokern_lu ferrokern_lu;
+
+// The QR factors of a batch. They can be used from any stream of their device.
+typedef struct ferrokern_qr ferrokern_qr;
 
 // An element type.
 typedef int ferrokern_dtype;
@@ -118,7 +124,8 @@ typedef int ferrokern_verdict;
 typedef struct {
   // Whether its result can be used.
   ferrokern_verdict verdict;
-  // Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails.
+  // Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails. For least
+  // squares, the rank.
   uint32_t steps;
   // The Frobenius norm of I - A * X, after Newton's iteration.
   double residual;
@@ -179,6 +186,9 @@ typedef struct {
   void *const *y;
 } ferrokern_kronmult_tables;
 
+// What the matrix K of such a system is.
+typedef int ferrokern_kronecker_system;
+
 // The call succeeded.
 #define FERROKERN_OK 0
 
@@ -236,6 +246,15 @@ typedef struct {
 // It is the identity, which takes no array and no arithmetic.
 #define FERROKERN_FACTOR_IDENTITY 2
 
+// The product of any square factors. It takes no shift but zero.
+#define FERROKERN_KRONECKER_PRODUCT 0
+
+// The product of symmetric factors.
+#define FERROKERN_SYMMETRIC_KRONECKER_PRODUCT 1
+
+// The Kronecker sum of symmetric factors.
+#define FERROKERN_SYMMETRIC_KRONECKER_SUM 2
+
 // It is regular, or it converged.
 #define FERROKERN_GOOD 0
 
@@ -248,7 +267,7 @@ typedef struct {
 // It holds a NaN or an infinity, or overflows.
 #define FERROKERN_NOT_FINITE 3
 
-// Newton's steps ran out, or stalled.
+// Newton's steps ran out or stalled, or the iteration for its eigenvalues or singular values reached its limit.
 #define FERROKERN_NOT_CONVERGED 4
 
 // Newton's iteration diverged.
@@ -259,6 +278,9 @@ typedef struct {
 
 // It is not positive definite, or not finite. Its result is NaN.
 #define FERROKERN_NOT_POSITIVE_DEFINITE 7
+
+// A factor that was taken as symmetric is not, or is not finite. Its result is NaN.
+#define FERROKERN_NOT_SYMMETRIC 8
 
 // In place of room for reports: wait and tell whether all members are good, which is far quicker for a large batch.
 #define FERROKERN_CHECK_ONLY (ferrokern_member*)1
@@ -568,6 +590,104 @@ ferrokern_status ferrokern_kronmult_plan_run(const ferrokern_device *device,
 
 // Frees the plan, once its work is over.
 void ferrokern_kronmult_plan_destroy(ferrokern_kronmult_plan *plan);
+
+// Queues the decomposition of `count` factors, whose shapes are as for `ferrokern_kronmult`.
+ferrokern_status ferrokern_kronsolver_create(const ferrokern_device *device,
+                                             ferrokern_stream stream,
+                                             ferrokern_kronecker_system system,
+                                             const ferrokern_array *factors,
+                                             size_t count,
+                                             ferrokern_kronsolver **solver);
+
+// Frees the decompositions, once their work is over.
+void ferrokern_kronsolver_destroy(ferrokern_kronsolver *solver);
+
+// Solves (K + shift * I) * y = x for each vector of `x`. `members` is as for `ferrokern_inverse`, for the factors' batch.
+ferrokern_status ferrokern_kronsolver_solve(const ferrokern_device *device,
+                                            ferrokern_stream stream,
+                                            const ferrokern_kronsolver *solver,
+                                            double shift,
+                                            const ferrokern_array *x,
+                                            const ferrokern_array *y,
+                                            ferrokern_member *members);
+
+// The signs of the determinants of K + shift * I, and the logarithms of their magnitudes.
+ferrokern_status ferrokern_kronsolver_log_determinant(const ferrokern_device *device,
+                                                      ferrokern_stream stream,
+                                                      const ferrokern_kronsolver *solver,
+                                                      double shift,
+                                                      const ferrokern_array *sign,
+                                                      const ferrokern_array *logarithm);
+
+// Queues the factorisation A = Q * R of each m by n matrix of `a`.
+ferrokern_status ferrokern_qr_create(const ferrokern_device *device,
+                                     ferrokern_stream stream,
+                                     const ferrokern_array *a,
+                                     ferrokern_qr **qr);
+
+// Frees the factors, once their work is over.
+void ferrokern_qr_destroy(ferrokern_qr *qr);
+
+// Waits for the factors, and reports on each member as `ferrokern_inverse` does.
+ferrokern_status ferrokern_qr_report(const ferrokern_qr *qr, ferrokern_member *members);
+
+// Writes as many of Q's first columns as `q` has, which may be all m.
+ferrokern_status ferrokern_qr_q(const ferrokern_device *device,
+                                ferrokern_stream stream,
+                                const ferrokern_qr *qr,
+                                const ferrokern_array *q);
+
+// Writes R, into matrices of min(m, n) rows or of all m.
+ferrokern_status ferrokern_qr_r(const ferrokern_device *device,
+                                ferrokern_stream stream,
+                                const ferrokern_qr *qr,
+                                const ferrokern_array *r);
+
+// X = Q * B, or transpose(Q) * B, for the whole m by m Q.
+ferrokern_status ferrokern_qr_apply(const ferrokern_device *device,
+                                    ferrokern_stream stream,
+                                    const ferrokern_qr *qr,
+                                    bool is_transposed,
+                                    const ferrokern_array *b,
+                                    const ferrokern_array *x);
+
+// The ascending eigenvalues of each symmetric matrix, from its lower triangle. Unless `vectors` is null, it gets the
+// eigenvectors as columns.
+ferrokern_status ferrokern_eigh(const ferrokern_device *device,
+                                ferrokern_stream stream,
+                                const ferrokern_array *a,
+                                const ferrokern_array *values,
+                                const ferrokern_array *vectors,
+                                ferrokern_member *members);
+
+// A = U * diag(values) * VT for each m by n matrix, with min(m, n) descending values. `u` and `vt` have that many
+// vectors, or are square if the decomposition `is_complete`. Either may be null.
+ferrokern_status ferrokern_svd(const ferrokern_device *device,
+                               ferrokern_stream stream,
+                               bool is_complete,
+                               const ferrokern_array *a,
+                               const ferrokern_array *u,
+                               const ferrokern_array *values,
+                               const ferrokern_array *vt,
+                               ferrokern_member *members);
+
+// The X of least norm that brings A * X nearest to B. Singular values up to `cutoff` times the greatest count as zero,
+// and a negative one stands for max(m, n) times the type's epsilon. Each system is a member, whose `steps` are its rank.
+ferrokern_status ferrokern_least_squares(const ferrokern_device *device,
+                                         ferrokern_stream stream,
+                                         double cutoff,
+                                         const ferrokern_array *a,
+                                         const ferrokern_array *b,
+                                         const ferrokern_array *x,
+                                         ferrokern_member *members);
+
+// The same with the identity for B.
+ferrokern_status ferrokern_pseudo_inverse(const ferrokern_device *device,
+                                          ferrokern_stream stream,
+                                          double cutoff,
+                                          const ferrokern_array *a,
+                                          const ferrokern_array *x,
+                                          ferrokern_member *members);
 
 #ifdef __cplusplus
 }  // extern "C"

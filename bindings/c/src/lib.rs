@@ -21,11 +21,13 @@ mod arithmetic;
 mod cholesky;
 mod inverse;
 mod kronmult;
+mod kronsolve;
 mod members;
+mod orthogonal;
 
 mod host_arrays;
 
 pub use {
-    arguments::*, arithmetic::*, cholesky::*, device::*, inverse::*, kronmult::*, members::*,
-    status::*,
+    arguments::*, arithmetic::*, cholesky::*, device::*, inverse::*, kronmult::*, kronsolve::*,
+    members::*, orthogonal::*, status::*,
 };

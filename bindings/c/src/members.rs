@@ -18,7 +18,7 @@ pub const FERROKERN_NEARLY_SINGULAR: ferrokern_verdict = 1;
 pub const FERROKERN_SINGULAR: ferrokern_verdict = 2;
 /// It holds a NaN or an infinity, or overflows.
 pub const FERROKERN_NOT_FINITE: ferrokern_verdict = 3;
-/// Newton's steps ran out, or stalled.
+/// Newton's steps ran out or stalled, or the iteration for its eigenvalues or singular values reached its limit.
 pub const FERROKERN_NOT_CONVERGED: ferrokern_verdict = 4;
 /// Newton's iteration diverged.
 pub const FERROKERN_DIVERGED: ferrokern_verdict = 5;
@@ -26,13 +26,16 @@ pub const FERROKERN_DIVERGED: ferrokern_verdict = 5;
 pub const FERROKERN_UNSTABLE: ferrokern_verdict = 6;
 /// It is not positive definite, or not finite. Its result is NaN.
 pub const FERROKERN_NOT_POSITIVE_DEFINITE: ferrokern_verdict = 7;
+/// A factor that was taken as symmetric is not, or is not finite. Its result is NaN.
+pub const FERROKERN_NOT_SYMMETRIC: ferrokern_verdict = 8;
 
 /// The report on a member of a batch. A field that a call does not measure is NaN, or 0 steps.
 #[repr(C)]
 pub struct ferrokern_member {
     /// Whether its result can be used.
     pub verdict: ferrokern_verdict,
-    /// Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails.
+    /// Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails. For least
+    /// squares, the rank.
     pub steps: u32,
     /// The Frobenius norm of I - A * X, after Newton's iteration.
     pub residual: f64,
@@ -51,6 +54,8 @@ fn code(verdict: Verdict) -> ferrokern_verdict {
         Verdict::Irregular(Regularity::Singular) => FERROKERN_SINGULAR,
         Verdict::Irregular(Regularity::Unstable) => FERROKERN_UNSTABLE,
         Verdict::Irregular(Regularity::NotPositiveDefinite) => FERROKERN_NOT_POSITIVE_DEFINITE,
+        Verdict::Irregular(Regularity::NotSymmetric) => FERROKERN_NOT_SYMMETRIC,
+        Verdict::Irregular(Regularity::NotConverged) => FERROKERN_NOT_CONVERGED,
         Verdict::Irregular(_) => FERROKERN_NOT_FINITE,
         Verdict::NotConverged => FERROKERN_NOT_CONVERGED,
         Verdict::Diverged => FERROKERN_DIVERGED,
@@ -67,11 +72,12 @@ pub(crate) unsafe fn deliver(report: &impl Report, members: *mut ferrokern_membe
         first_failure = report.bad()?.first().copied();
     } else {
         for (index, member) in report.each()?.enumerate() {
-            let Member { verdict, steps, residual, reciprocal_condition, minor } = member;
+            let Member { verdict, steps, residual, reciprocal_condition, minor, rank } = member;
             if verdict != Verdict::Good {
                 first_failure.get_or_insert((index, member));
             }
-            let (verdict, steps) = (code(verdict), minor.map_or(steps, |minor| minor as u32));
+            let (verdict, steps) =
+                (code(verdict), minor.or(rank).map_or(steps, |order| order as u32));
             let member = ferrokern_member { verdict, steps, residual, reciprocal_condition };
             unsafe { members.add(index).write(member) };
         }

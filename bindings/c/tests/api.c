@@ -145,6 +145,44 @@ static void definite_and_triangular(void) {
     ferrokern_cholesky_destroy(cholesky);
 }
 
+static void decompositions(void) {
+    ferrokern_array a = array(SHAPE(2, 2), VALUES(0, 1, 2, 3)), x = array(SHAPE(2), VALUES(1, 5));
+    ferrokern_array left = array(SHAPE(2, 2), VALUES(9, 9, 9, 9)), right = array(SHAPE(2, 2), VALUES(9, 9, 9, 9));
+    ferrokern_qr *qr;
+    OK(qr_create, &a, &qr);
+    EXPECT(ferrokern_qr_report(qr, FERROKERN_CHECK_ONLY) == FERROKERN_OK);
+    OK(qr_q, qr, &left);
+    OK(qr_r, qr, &right);
+    OK(qr_apply, qr, true, &x, &x);
+    EXPECT(holds(left.data, VALUES(0, -1, -1, 0)) && holds(right.data, VALUES(-2, -3, 0, -1)));
+    EXPECT(holds(x.data, VALUES(-5, -1)));
+    ferrokern_qr_destroy(qr);
+
+    ferrokern_array diagonal = array(SHAPE(2, 2), VALUES(0, 0, 0, -4));
+    ferrokern_member member;
+    OK(eigh, &diagonal, &x, &left, FERROKERN_CHECK_ONLY);
+    EXPECT(holds(x.data, VALUES(-4, 0)) && holds(left.data, VALUES(0, 1, 1, 0)));
+    OK(svd, false, &diagonal, NULL, &x, &right, NULL);
+    EXPECT(holds(x.data, VALUES(4, 0)) && holds(right.data, VALUES(0, -1, 1, 0)));
+    ferrokern_array b = array(SHAPE(2), VALUES(7, 8));
+    OK(least_squares, -1, &diagonal, &b, &x, &member);
+    OK(pseudo_inverse, 0.5, &diagonal, &left, NULL);
+    EXPECT(holds(x.data, VALUES(0, -2)) && member.steps == 1 && holds(left.data, VALUES(0, 0, 0, -0.25)));
+
+    ferrokern_kronsolver *solver;
+    ferrokern_array sign = array(SHAPE(1), VALUES(0)), logarithm = array(SHAPE(1), VALUES(0));
+    sign.rank = logarithm.rank = 0;
+    OK(kronsolver_create, FERROKERN_SYMMETRIC_KRONECKER_SUM, &diagonal, 1, &solver);
+    OK(kronsolver_solve, solver, 2, &b, &x, &member);
+    OK(kronsolver_log_determinant, solver, 2, &sign, &logarithm);
+    EXPECT(holds(x.data, VALUES(3.5, -4)) && holds(sign.data, VALUES(-1)) && holds(logarithm.data, VALUES(log(4))));
+    ferrokern_kronsolver_destroy(solver);
+    OK(kronsolver_create, FERROKERN_SYMMETRIC_KRONECKER_PRODUCT, &a, 1, &solver);
+    EXPECT(ferrokern_kronsolver_solve(device, NULL, solver, 1, &b, &x, &member) == FERROKERN_FAILED_MEMBER);
+    EXPECT(member.verdict == FERROKERN_NOT_SYMMETRIC);
+    ferrokern_kronsolver_destroy(solver);
+}
+
 static void kronecker_products(void) {
     ferrokern_array factors[] = {array(SHAPE(2, 2), VALUES(0, 1, 1, 0)), array(SHAPE(1, 2), VALUES(1, 1))};
     ferrokern_array x = array(SHAPE(4), VALUES(1, 2, 3, 4)), y = array(SHAPE(2), VALUES(1, 1));
@@ -230,6 +268,7 @@ int main(void) {
     arithmetic();
     inverses();
     definite_and_triangular();
+    decompositions();
     kronecker_products();
     refusals();
     EXPECT(ferrokern_synchronize(device, NULL) == FERROKERN_OK);
