@@ -2,13 +2,14 @@
 
 from . import _functions
 from ._array import DeviceArray
+from ._batches import BatchError
 from ._devices import device, set_device, synchronize
 from ._elementwise import astype, axpby, copyto, divide, floor_divide, to_device, to_numpy
 from ._functions import *  # noqa: F403
 from ._kronmult import Diagonal, KronmultPlan, kronmult
+from ._kronsolve import KronSolver, kronsolve
 from ._linalg import (
     LU,
-    BatchError,
     Cholesky,
     cholesky,
     det,
@@ -20,15 +21,18 @@ from ._linalg import (
     solve_triangular,
 )
 from ._native import Device, gpu_count
+from ._orthogonal import QR, eigh, eigvalsh, lstsq, pinv, qr, svd, svdvals
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
 
 __all__ = [
     "LU",
+    "QR",
     "BatchError",
     "Cholesky",
     "Device",
     "DeviceArray",
     "Diagonal",
+    "KronSolver",
     "KronmultPlan",
     "argmax",
     "argmin",
@@ -39,22 +43,30 @@ __all__ = [
     "det",
     "device",
     "divide",
+    "eigh",
+    "eigvalsh",
     "floor_divide",
     "gpu_count",
     "inv",
     "kronmult",
+    "kronsolve",
+    "lstsq",
     "matmul",
     "max",
     "mean",
     "min",
     "newton_inverse",
     "norm",
+    "pinv",
     "prod",
+    "qr",
     "set_device",
     "slogdet",
     "solve",
     "solve_triangular",
     "sum",
+    "svd",
+    "svdvals",
     "synchronize",
     "to_device",
     "to_numpy",

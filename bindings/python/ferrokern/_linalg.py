@@ -1,44 +1,18 @@
 """Matrix products, inverses and linear systems."""
 
-import warnings
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from . import _native
-from ._call import call, check_cast
-from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of, rule_of
-from ._elementwise import astype, binary, to_numpy
-from ._libraries import library_of
+from ._batches import SOLVE, Factorization, SlogdetResult, checked, is_transposed, square
+from ._batches import BatchError as BatchError  # Older pickles name it here.
+from ._call import call
+from ._dtypes import CARRIED, Types, always, rule_of
 from ._operands import Array, as_array
-from ._reduce import sum
 
-_PRODUCT, _INVERSE = rule_of("matmul"), rule_of("solve")
+_PRODUCT = rule_of("matmul")
 _PIVOTS = always(Types("int32", "int32", None, "int32"))
-
-
-class BatchError(LinAlgError):
-    """Some members of a batch have no result. The others are written whole."""
-
-    members: list[int]
-    """Their row-major indices in the batch."""
-    result: Array
-    """The array that the call would have returned, or the `LU` or `Cholesky`, which
-    pickles as None."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = {k: None if isinstance(v, _Factorization) else v for k, v in vars(self).items()}
-        return type(self), self.args, state
-
-
-class SlogdetResult(NamedTuple):
-    """A determinant is `sign * exp(logabsdet)`."""
-
-    sign: Array
-    logabsdet: Array
 
 
 def matmul(
@@ -63,8 +37,8 @@ def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
     nearly singular, unstable or not finite. Without, it is only queued, and a singular member is
     NaN.
     """
-    result, failures = call(_native.inverse, _INVERSE, (_square(a),), out, check)
-    return _checked("inv", result, failures) if check else result
+    result, failures = call(_native.inverse, SOLVE, (square(a),), out, check)
+    return checked("inv", result, failures) if check else result
 
 
 def solve(
@@ -79,9 +53,9 @@ def solve(
 
     With `positive_definite`, `a` is factored as by `cholesky`, from its lower triangle.
     """
-    operands = _square(a), as_array(b)
-    result, failures = call(_native.solve, _INVERSE, operands, out, check, bool(positive_definite))
-    return _checked("solve", result, failures) if check else result
+    operands = square(a), as_array(b)
+    result, failures = call(_native.solve, SOLVE, operands, out, check, bool(positive_definite))
+    return checked("solve", result, failures) if check else result
 
 
 def solve_triangular(
@@ -100,10 +74,10 @@ def solve_triangular(
     call waits, raises `BatchError` for a member with a zero on its diagonal, and warns of one
     that is not finite. The solution of either is NaN.
     """
-    options = check, bool(lower), bool(unit_diagonal), _is_transposed(trans)
-    operands = _square(a), as_array(b)
-    result, failures = call(_native.solve_triangular, _INVERSE, operands, out, *options)
-    return _checked("solve_triangular", result, failures) if check else result
+    options = check, bool(lower), bool(unit_diagonal), is_transposed(trans)
+    operands = square(a), as_array(b)
+    result, failures = call(_native.solve_triangular, SOLVE, operands, out, *options)
+    return checked("solve_triangular", result, failures) if check else result
 
 
 def cholesky(
@@ -114,8 +88,8 @@ def cholesky(
     With `check` the call waits, raises `BatchError` for a member that is not positive definite,
     and warns of one that is barely so. Without, it is only queued, and such a member is NaN.
     """
-    result, failures = call(_native.cholesky, _INVERSE, (_square(a),), out, check, bool(upper))
-    return _checked("cholesky", result, failures) if check else result
+    result, failures = call(_native.cholesky, SOLVE, (square(a),), out, check, bool(upper))
+    return checked("cholesky", result, failures) if check else result
 
 
 def newton_inverse(
@@ -138,33 +112,13 @@ def newton_inverse(
     """
     if steps is not None and max_steps is not None:
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
-    operands = (_square(a),) if start is None else (_square(a), as_array(start))
+    operands = (square(a),) if start is None else (square(a), as_array(start))
     options = check, steps, max_steps, tolerance, fall_back
-    result, failures = call(_native.newton, _INVERSE, operands, out, *options)
-    return _checked("newton_inverse", result, failures) if check else result
+    result, failures = call(_native.newton, SOLVE, operands, out, *options)
+    return checked("newton_inverse", result, failures) if check else result
 
 
-class _Factorization:
-    """Sends the results of factors to the library of the matrices that they came from."""
-
-    def __init__(self, a: Array) -> None:
-        types = _INVERSE(a.dtype)
-        self._rule = _in_type_of_factors(types)
-        # An array of no size tells where results go, and does not keep `a` alive.
-        self._like = None
-        if library := library_of(a):
-            self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
-
-    def _solve(self, function: Callable[..., Any], b: Array, out: Array | None) -> Array:
-        return call(function, self._rule, (as_array(b),), out, like=self._like)[0]
-
-    def _write(
-        self, function: Callable[..., Any], out: Array | None = None, *options: Any
-    ) -> tuple[Array, Any]:
-        return call(function, self._rule, (), out, *options, like=self._like)
-
-
-class LU(_Factorization):
+class LU(Factorization):
     """The factors of each matrix, with partial pivoting, to be used many times.
 
     Results are arrays of the same library as `a`. `check` is as for `inv`. Without `condition` it
@@ -172,16 +126,16 @@ class LU(_Factorization):
     """
 
     def __init__(self, a: Array, *, check: bool = True, condition: bool = True) -> None:
-        super().__init__(a := _square(a))
+        super().__init__(a := square(a))
         self._batch = tuple(a.shape[:-2])
-        _, factors = call(_native.Factors, _INVERSE, (a,), None, bool(condition))
+        _, factors = call(_native.Factors, SOLVE, (a,), None, bool(condition))
         self._factors: _native.Factors = factors
         if check:
-            _checked("LU", self, self._factors.failures())
+            checked("LU", self, self._factors.failures())
 
     def solve(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factors. `trans` is as for `solve_triangular`."""
-        if trans and _is_transposed(trans):
+        if trans and is_transposed(trans):
             return self._solve(self._factors.solve_transposed, b, out)
         return self._solve(self._factors.solve, b, out)
 
@@ -211,19 +165,19 @@ class LU(_Factorization):
         return np.reshape(self._factors.reciprocal_conditions(), self._batch)
 
 
-class Cholesky(_Factorization):
+class Cholesky(Factorization):
     """The factor of each positive definite matrix, to be used many times.
 
     Results are arrays of the same library as `a`. `upper` and `check` are as for `cholesky`.
     """
 
     def __init__(self, a: Array, *, upper: bool = False, check: bool = True) -> None:
-        super().__init__(a := _square(a))
+        super().__init__(a := square(a))
         self._is_upper = bool(upper)
-        _, factors = call(_native.CholeskyFactors, _INVERSE, (a,), None, self._is_upper)
+        _, factors = call(_native.CholeskyFactors, SOLVE, (a,), None, self._is_upper)
         self._factors: _native.CholeskyFactors = factors
         if check:
-            _checked("Cholesky", self, self._factors.failures())
+            checked("Cholesky", self, self._factors.failures())
 
     def solve(self, b: Array, *, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factor."""
@@ -265,50 +219,3 @@ def _is_fraction(number: Any) -> bool:
 
 def _fractional_product(a: Any, b: Any) -> Types:
     return _PRODUCT(a, b, float)
-
-
-@cache
-def _in_type_of_factors(types: Types) -> Rule:
-    def checked(*dtypes: Any) -> Types:
-        for dtype in dtypes:
-            check_cast(name_of(dtype), types.written)
-        return types
-
-    return checked
-
-
-def _is_transposed(trans: int | str) -> bool:
-    if trans not in (0, "N", 1, "T", 2, "C"):
-        raise ValueError(f"`trans` is 0 or 'N', 1 or 'T', or 2 or 'C', not {trans!r}")
-    return trans not in (0, "N")
-
-
-def _square(a: Array) -> Array:
-    a = as_array(a)
-    if len(shape := a.shape) < 2 or shape[-1] != shape[-2]:
-        raise LinAlgError(f"shape {tuple(shape)} is not a square matrix or a batch of them")
-    return a
-
-
-def _overflows_half(result: Array) -> bool:
-    """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
-    if isinstance(result, _Factorization) or name_of(result.dtype) not in ("float16", BFLOAT16):
-        return False
-    return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
-
-
-def _checked(name: str, result: Array, failures: list[tuple[int, str, bool]]) -> Array:
-    if not failures:
-        if _overflows_half(result):
-            message = f"{name}: the result is not finite in {name_of(result.dtype)}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return result
-    fatal = [failure for failure in failures if failure[2]]
-    index, cause, _ = (fatal or failures)[0]
-    message = f"{name}: member {index} {cause} ({len(fatal or failures)} in all)"
-    if not fatal:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return result
-    error = BatchError(message)
-    error.members, error.result = [index for index, *_ in fatal], result
-    raise error

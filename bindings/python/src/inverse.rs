@@ -8,15 +8,16 @@ use crate::call::{Number, Request, read, write};
 use crate::gate::detached;
 
 /// For each member that failed: its index, the cause, and whether it has no result.
-type Failures = Vec<(usize, String, bool)>;
+pub type Failures = Vec<(usize, String, bool)>;
 
 /// Waits for the report, if the call `checks` it.
-fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
+pub fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
     let failure = |(index, member): (usize, Member)| {
         let has_no_result = match member.verdict {
-            Verdict::Irregular(how) => {
-                matches!(how, Regularity::Singular | Regularity::NotPositiveDefinite)
-            }
+            Verdict::Irregular(how) => !matches!(
+                how,
+                Regularity::NearlySingular | Regularity::Unstable | Regularity::NotFinite
+            ),
             _ => true,
         };
         (index, member.to_string(), has_no_result)
@@ -153,7 +154,7 @@ impl CholeskyFactors {
 
 /// A further result of an operation.
 #[pyclass(frozen, module = "ferrokern._native")]
-pub struct Kept(dynamic::Kept);
+pub struct Kept(pub dynamic::Kept);
 
 #[pymethods]
 impl Kept {

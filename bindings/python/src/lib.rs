@@ -9,6 +9,7 @@ mod fast_path;
 mod gate;
 mod inverse;
 mod kronmult;
+mod orthogonal;
 mod pending;
 mod types;
 
@@ -30,6 +31,8 @@ mod native {
     };
     #[pymodule_export]
     use crate::kronmult::{KronmultPlan, kronmult};
+    #[pymodule_export]
+    use crate::orthogonal::{KronFactors, QrFactors, eigh, least_squares, svd};
     #[pymodule_export]
     use crate::pending::{release_all, release_finished};
     #[pymodule_export]

@@ -69,3 +69,8 @@ def test_a_failing_member_is_named_with_its_minor():
         fk.solve_triangular([[1, 1], [0, 0]], [1, 1])
     with pytest.warns(RuntimeWarning, match="working precision"):
         fk.cholesky([[1, 1], [1, 1 + 2**-52]])
+
+
+def test_an_error_that_the_first_release_pickled_still_loads():
+    error = pickle.loads(b"cferrokern._linalg\nBatchError\n(Vsingular\ntR.")
+    assert type(error) is fk.BatchError and str(error) == "singular"

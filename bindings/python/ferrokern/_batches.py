@@ -1,0 +1,111 @@
+"""What the operations on batches of matrices share: their factors, and their failures."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ._call import call, check_cast
+from ._dtypes import BFLOAT16, Rule, Types, name_of, rule_of
+from ._elementwise import astype, binary, to_numpy
+from ._libraries import library_of
+from ._operands import Array, as_array
+from ._reduce import sum
+
+SOLVE = rule_of("solve")
+
+
+class BatchError(LinAlgError):
+    """Some members of a batch have no result. The others are written whole."""
+
+    members: list[int]
+    """Their row-major indices in the batch."""
+    result: Array
+    """The array that the call would have returned, or the object with the factors, which
+    pickles as None."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {k: None if isinstance(v, Factorization) else v for k, v in vars(self).items()}
+        return type(self), self.args, state
+
+
+class SlogdetResult(NamedTuple):
+    """A determinant is `sign * exp(logabsdet)`."""
+
+    sign: Array
+    logabsdet: Array
+
+
+class Factorization:
+    """Sends the results of factors to the library of the matrices that they came from."""
+
+    def __init__(self, *operands: Array) -> None:
+        types = SOLVE(*[operand.dtype for operand in operands])
+        self._rule = _in_type_of_factors(types)
+        # An array of no size tells where results go, and does not keep `a` alive.
+        self._like = None
+        a = next((operand for operand in operands if library_of(operand)), None)
+        if library := library_of(a):
+            self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
+
+    def _solve(
+        self, function: Callable[..., Any], b: Array, out: Array | None, *options: Any
+    ) -> Array:
+        return call(function, self._rule, (as_array(b),), out, *options, like=self._like)[0]
+
+    def _write(
+        self, function: Callable[..., Any], out: Array | None = None, *options: Any
+    ) -> tuple[Array, Any]:
+        return call(function, self._rule, (), out, *options, like=self._like)
+
+
+@cache
+def _in_type_of_factors(types: Types) -> Rule:
+    def checked(*dtypes: Any) -> Types:
+        for dtype in dtypes:
+            check_cast(name_of(dtype), types.written)
+        return types
+
+    return checked
+
+
+def is_transposed(trans: int | str) -> bool:
+    if trans not in (0, "N", 1, "T", 2, "C"):
+        raise ValueError(f"`trans` is 0 or 'N', 1 or 'T', or 2 or 'C', not {trans!r}")
+    return trans not in (0, "N")
+
+
+def square(a: Array) -> Array:
+    a = as_array(a)
+    if len(shape := a.shape) < 2 or shape[-1] != shape[-2]:
+        raise LinAlgError(f"shape {tuple(shape)} is not a square matrix or a batch of them")
+    return a
+
+
+def _overflows_half(result: Array) -> bool:
+    """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
+    if isinstance(result, tuple):
+        return any(map(_overflows_half, result))
+    if isinstance(result, Factorization) or name_of(result.dtype) not in ("float16", BFLOAT16):
+        return False
+    return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
+
+
+def checked(name: str, result: Array, failures: list[tuple[int, str, bool]]) -> Array:
+    if not failures:
+        if _overflows_half(result):
+            message = f"{name}: the result is not finite in {name_of(result.dtype)}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return result
+    fatal = [failure for failure in failures if failure[2]]
+    index, cause, _ = (fatal or failures)[0]
+    message = f"{name}: member {index} {cause} ({len(fatal or failures)} in all)"
+    if not fatal:
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return result
+    error = BatchError(message)
+    error.members, error.result = [index for index, *_ in fatal], result
+    raise error
