@@ -7,22 +7,28 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 /// The families, each with the way to draw one case.
-const FAMILIES: [(&str, Draw); 5] = [
+const FAMILIES: [(&str, Draw); 6] = [
     ("gemm", gemm),
     ("batched", batched),
     ("inverse", inverse),
     ("kronmult", kronmult),
     ("memory", memory),
+    (ONLY_BY_NAME, orthogonal),
 ];
+
+/// Its peers take up to seconds a call.
+const ONLY_BY_NAME: &str = "orthogonal";
 
 type Draw = fn(&mut Dice) -> String;
 
 struct Dice(SmallRng);
 
-/// `count` cases of each of the `families`, or of all if none is named. A family's cases do not depend
+/// `count` cases of each of the `families`, or of the usual ones if none is named. A family's cases do not depend
 /// on which others are drawn.
 pub fn cases(seed: u64, count: usize, families: &[String]) -> Vec<String> {
-    let is_wanted = |name: &str| families.is_empty() || families.iter().any(|one| one == name);
+    let is_wanted = |name: &str| {
+        (families.is_empty() && name != ONLY_BY_NAME) || families.iter().any(|one| one == name)
+    };
     let mut cases = Vec::new();
     for (index, (_, draw)) in (0..).zip(FAMILIES).filter(|(_, (name, _))| is_wanted(name)) {
         let dice = &mut Dice(SmallRng::seed_from_u64(seed.rotate_left(8) ^ index));
@@ -84,6 +90,13 @@ fn inverse(dice: &mut Dice) -> String {
     let n = dice.size(2.0, if job == "newton20" { 200.0 } else { 700.0 });
     let batch = dice.size(1e6, 2e8) / (bytes_of(dtype) * n * n);
     format!("inverse/{job}/{dtype}/n{n}/b{}", batch.clamp(8, 1 << 20))
+}
+
+fn orthogonal(dice: &mut Dice) -> String {
+    let (job, dtype) = (dice.one_of(&["qr", "lstsq", "eigh", "svd"]), dice.one_of(&["f64", "f32"]));
+    let n = dice.size(2.0, 300.0);
+    let batch = dice.size(1e6, 5e7) / (bytes_of(dtype) * n * n);
+    format!("linalg/{job}/{dtype}/n{n}/b{}", batch.clamp(8, 1 << 18))
 }
 
 fn kronmult(dice: &mut Dice) -> String {

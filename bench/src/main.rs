@@ -12,6 +12,7 @@ mod lapack;
 mod linalg;
 mod memory_bound;
 mod newton;
+mod orthogonal;
 mod results;
 mod summary;
 mod timer;
@@ -53,7 +54,7 @@ struct Arguments {
     /// Take the cases from a sweep of kronmult over n = 2…10 and d = 1…6 instead
     #[arg(long)]
     kronmult_sizes: bool,
-    /// Draw the cases at random instead. The filters are then families: gemm, batched, inverse, kronmult or memory
+    /// Draw the cases at random instead. The filters are then families: gemm, batched, inverse, kronmult, memory or orthogonal
     #[arg(long, value_name = "SEED")]
     draw: Option<u64>,
     /// How many to draw of each family
@@ -278,6 +279,11 @@ impl Bench {
             }
             ["inverse", job, "f64", n, batch] => direct::measure::<f64>(self, job, n, batch),
             ["inverse", job, "f32", n, batch] => direct::measure::<f32>(self, job, n, batch),
+            ["linalg", job @ ("qr" | "lstsq" | "eigh" | "svd"), dtype, n, batch] => match dtype {
+                "f64" => orthogonal::measure::<f64>(self, job, n, batch),
+                "f32" => orthogonal::measure::<f32>(self, job, n, batch),
+                _ => bail!("no such case"),
+            },
             ["linalg", job, "f64", n, batch] => linalg::measure::<f64>(self, job, n, batch),
             ["linalg", job, "f32", n, batch] => linalg::measure::<f32>(self, job, n, batch),
             ["kronmult", "f64", shape, batch, mode] => {

@@ -35,6 +35,7 @@ fn limit(results: &Results, case: &str) -> (&'static str, Option<f64>) {
             (family, least(bytes, (count * m * n * k) as f64 / peak(dtype)))
         }
         ["inverse", ..] => ("inverse", None),
+        ["linalg", ..] => ("linalg", None),
         [family @ ("reduce" | "elementwise"), operation, dtype, shape, twist] => {
             let (sides, size) = (numbers(shape), bytes_of(dtype));
             let len: usize = sides.iter().product();

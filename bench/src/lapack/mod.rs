@@ -1,10 +1,13 @@
 //! The batched LAPACK routines of cuBLAS and cuSOLVER, on column-major copies.
 
+mod decomposer;
+
 use std::cell::RefCell;
 
 use anyhow::{Result, ensure};
 use cudarc::cublas::sys as blas;
 use cudarc::cusolver::sys as solver;
+pub use decomposer::Decomposer;
 use ferrokern::reference::Checked;
 use ferrokern::{Array, Device, Float, View};
 
@@ -69,7 +72,7 @@ macro_rules! routine {
 }
 
 impl<'a, T: Float + Checked> Batched<'a, T> {
-    /// `a` is batch × n × n, and `b` has as many rows.
+    /// `a` is a batch of matrices, and `b` has as many rows.
     pub fn new(cublas: &'a Cublas, a: View<'a, T>, b: View<'a, T>) -> Result<Self> {
         Ok(Self {
             cublas,
