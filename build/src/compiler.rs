@@ -20,6 +20,8 @@ pub struct Compiler {
     nvvm: Nvvm,
     source: Crate,
     cache: PathBuf,
+    /// Whether ptxas also assembles for the cards that kernels are not tuned for, as it does at first.
+    pub tries_other_cards: bool,
 }
 
 /// A module that ptxas has accepted.
@@ -39,7 +41,7 @@ impl Compiler {
         let (source, cache) = (Crate::find(folder, arguments, &work)?, work.join("cache"));
         fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
         let tools = Tools::find()?;
-        Ok(Self { nvvm: Nvvm::open(&tools)?, tools, source, cache })
+        Ok(Self { nvvm: Nvvm::open(&tools)?, tools, source, cache, tries_other_cards: true })
     }
 
     /// The name of the crate's library.
@@ -76,7 +78,7 @@ impl Compiler {
         for card in target.tuned {
             ptxas::note_resources(&assemble(card, true)?, &mut resources)?;
         }
-        for card in target.others {
+        for card in target.others.iter().filter(|_| self.tries_other_cards) {
             assemble(card, false)?;
         }
         Ok(Compiled { ptx, target: target.name, resources })

@@ -48,7 +48,9 @@ struct Compiled {
 }
 
 pub fn build(check: bool) -> Result<()> {
-    let (compiler, sources) = (compiler()?, pack::hash_sources()?);
+    let (mut compiler, sources) = (compiler()?, pack::hash_sources()?);
+    // A check only passes on PTX that has been through all cards already.
+    compiler.tries_other_cards = !check;
     let ir = compiler.emit_ir()?;
     let module = Module::parse(&ir)?;
     fs::create_dir_all(readable())?;
