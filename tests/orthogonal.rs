@@ -1,11 +1,13 @@
 //! QR, eigh, the SVD and least squares.
 
+use ferrokern::internals::Datasheet;
 use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
 use ferrokern::{
     ConditionReport, Device, Eigh, ErrorKind, Float, LeastSquares, Regularity, Svd, internals,
 };
 use proptest::prelude::*;
 
+use crate::cards::H100;
 use crate::matrices::{identity, masked, transposed};
 use crate::spectra::Family;
 use crate::support::*;
@@ -202,7 +204,9 @@ fn checks(name: &str) -> [Check; 2] {
     match name {
         _ if name.contains("eigh") => [check_eigh::<f32>, check_eigh::<f64>],
         _ if name.contains("svd") => [check_svd::<f32>, check_svd::<f64>],
-        _ if name.contains("lstsq") => [check_least_squares::<f32>, check_least_squares::<f64>],
+        _ if name.contains("lstsq") || name.contains("full_rank") => {
+            [check_least_squares::<f32>, check_least_squares::<f64>]
+        }
         _ => [check_qr::<f32>, check_qr::<f64>],
     }
 }
@@ -236,11 +240,35 @@ fn least_squares_of_each_family() {
     check_families("lstsq");
 }
 
-/// With more columns than the group takes at once.
+/// With more columns than the group takes at once, or with as many rows as its registers hold and with fewer.
 pub fn check_variant(device: &Device, name: &str) {
     let check = checks(name)[usize::from(name.ends_with("f64"))];
+    let shapes = match name.split('_').find_map(|part| part.parse::<usize>().ok()) {
+        Some(rows) if name.contains("block") => [[rows, 41], [rows - 9, 33]],
+        Some(rows) => [[rows, rows.min(23)], [rows - 1, (rows + 2).min(20) / 2]],
+        None => [[34, 37], [37, 34]],
+    };
     check(device, &[Family::Random, Family::Deficient, Family::Zero], [7, 5]);
-    check(device, &[Family::Deficient], [34, 37]);
+    shapes.into_iter().for_each(|shape| check(device, &[Family::Random, Family::Deficient], shape));
+}
+
+/// So many members that their groups have fewer threads than they have columns.
+#[test]
+fn a_members_bits_depend_neither_on_its_batch_nor_on_its_neighbours() {
+    let (device, batch) = match device() {
+        own if own.info().is_simulator => {
+            (internals::posing_as(&Datasheet { multiprocessors: 1, ..H100 }), 300)
+        }
+        own => (own, 50_000),
+    };
+    let mut values = random::<f64>(&mut rng(0), batch * 25);
+    values[25..50].fill(1.0);
+    let a = device.upload(&values, [batch, 5, 5]).unwrap();
+    let results = |a: ferrokern::View<f64>| {
+        let all = [a.eigh().unwrap().vectors, a.svd().unwrap().u, a.lstsq(a).unwrap()];
+        all.map(|result| result.to_vec().unwrap()[..25].to_vec())
+    };
+    assert_eq!(results(a.view()), results(a.view().select(0, 0).unwrap()));
 }
 
 proptest! {

@@ -33,9 +33,7 @@ use crate::linalg::diagonal::{
 };
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
-use crate::linalg::orthogonal::{
-    ApplyQ, Decompose, Eigh, InMemory, JobParams, LeastSquares, OnChip, Qr, Svd, WithinWarp,
-};
+use crate::linalg::orthogonal::*;
 use crate::linalg::triangular::*;
 use crate::operations::tags;
 use crate::operator::{Add, Max, Min, Mul};
@@ -348,6 +346,13 @@ crate::operations! {
         triangular_clear<T in f32, f64> = Clear<T>;
     }
     JobParams<Qr> {
+        orthogonal_qr_warp_4<T in f32, f64> = in_registers!(Qr, T, rows 4, block false);
+        orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, rows 8, block false);
+        orthogonal_qr_warp_16<T in f32, f64> = in_registers!(Qr, T, rows 16, block false);
+        orthogonal_qr_warp_32<T in f32, f64> = in_registers!(Qr, T, rows 32, block false);
+        orthogonal_qr_warp_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block false);
+        orthogonal_qr_block_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block true);
+        orthogonal_qr_block_128<T in f32> = in_registers!(Qr, T, rows 128, block true);
         orthogonal_qr_warp<T in f32, f64> = Decompose<Qr, T, WithinWarp>;
         orthogonal_qr_block<T in f32, f64> = Decompose<Qr, T, OnChip>;
         orthogonal_qr_memory<T in f32, f64> = Decompose<Qr, T, InMemory<1>>;
@@ -370,6 +375,18 @@ crate::operations! {
         orthogonal_svd_block<T in f32, f64> = Decompose<Svd, T, OnChip>;
         orthogonal_svd_memory<T in f32, f64> = Decompose<Svd, T, InMemory<1>>;
         orthogonal_svd_cluster<T in f32, f64> = Decompose<Svd, T, InMemory<8>>;
+    }
+    JobParams<FullRank> {
+        orthogonal_full_rank_warp_8<T in f32, f64> = in_registers!(FullRank, T, rows 8, block false);
+        orthogonal_full_rank_warp_16<T in f32, f64> = in_registers!(FullRank, T, rows 16, block false);
+        orthogonal_full_rank_warp_32<T in f32, f64> = in_registers!(FullRank, T, rows 32, block false);
+        orthogonal_full_rank_warp_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block false);
+        orthogonal_full_rank_block_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block true);
+        orthogonal_full_rank_block_128<T in f32> = in_registers!(FullRank, T, rows 128, block true);
+        orthogonal_full_rank_warp<T in f32, f64> = Decompose<FullRank, T, WithinWarp>;
+        orthogonal_full_rank_block<T in f32, f64> = Decompose<FullRank, T, OnChip>;
+        orthogonal_full_rank_memory<T in f32, f64> = Decompose<FullRank, T, InMemory<1>>;
+        orthogonal_full_rank_cluster<T in f32, f64> = Decompose<FullRank, T, InMemory<8>>;
     }
     JobParams<LeastSquares> {
         orthogonal_lstsq_warp<T in f32, f64> = Decompose<LeastSquares, T, WithinWarp>;

@@ -56,6 +56,10 @@ macro_rules! by_panels {
     ($kernel:ident, $t:ty, size $size:literal, width $width:literal) => { $kernel<$t, $size, $width> };
 }
 
+macro_rules! in_registers {
+    ($job:ty, $t:ty, rows $rows:literal, block $block:literal) => { Decompose<$job, $t, RegisterColumns<$rows, $block>> };
+}
+
 macro_rules! pass {
     ($t:ty, size $size:literal, planes $planes:literal, lines $lines:literal, threads $threads:literal) => { Pass<$t, $size, $planes, $lines, $threads> };
 }

@@ -1,6 +1,6 @@
 //! Least squares, and the pseudo-inverse.
 
-use ferrokern_kernels::linalg::orthogonal;
+use ferrokern_kernels::linalg::orthogonal::{self, FullRank};
 
 use super::plan::launch;
 use crate::error::require;
@@ -11,6 +11,9 @@ use crate::storage::Storage;
 use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "lstsq";
+
+/// The kernel for members of full rank takes one right-hand side after another, so it is for no more than this many.
+const MOST_SUBSTITUTED: u64 = 16;
 
 /// The X of least norm among those that make ‖A·X − B‖ least, for an m × n matrix A of any rank.
 ///
@@ -98,14 +101,18 @@ impl LeastSquares {
             return x.fill(T::default()).map(|()| report);
         }
         let (matrices, statuses) = (batches([a, b.unwrap_or(a), x.view()]), report.address());
-        let job = orthogonal::LeastSquares {
-            matrices,
-            statuses,
-            cutoff: cutoff.min(1.0),
-            is_identity: b.is_none(),
-        };
+        let (cutoff, is_identity) = (cutoff.min(1.0), b.is_none());
+        let is_second =
+            m >= n && !is_identity && (1..=MOST_SUBSTITUTED).contains(&matrices.columns[2]);
+        let job = orthogonal::LeastSquares { matrices, statuses, cutoff, is_identity, is_second };
         // SAFETY: all are live and of one batch, and X is borrowed exclusively.
-        unsafe { launch::<T, _>(device, operation, job) }.map(|()| report)
+        device.rehearsing(|| unsafe {
+            if is_second {
+                launch::<T, _>(device, operation, FullRank(job))?;
+            }
+            launch::<T, _>(device, operation, job)
+        })?;
+        Ok(report)
     }
 }
 

@@ -3,13 +3,12 @@
 use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::linalg::orthogonal::{Job, JobParams, JobSpec, Needs, Scope, Workspace};
-use ferrokern_kernels::scalar::Dtype;
 
 use crate::device::{Card, Grid};
 use crate::{Array, Device, Error, Float, Result};
 
 /// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
-const LEAST_WARPS: u32 = 8;
+const LEAST_WARPS: u64 = 8;
 
 struct Plan<P: Listed> {
     variant: &'static Variant<P>,
@@ -29,9 +28,10 @@ where
 {
     let (needs, members) = (job.needs(), job.members());
     let best = |card: &Card| {
-        let plans =
-            card.candidates().filter_map(|variant| plan(card, variant, T::DTYPE, &needs, members));
-        // The list has the narrowest groups first.
+        let of_type =
+            card.candidates::<JobParams<J>>().filter(|variant| variant.spec.dtype == T::DTYPE);
+        let plans = of_type.filter_map(|variant| plan(card, variant, needs, members));
+        // The list has the registers first, and then the narrowest groups.
         plans.min_by_key(|plan: &Plan<JobParams<J>>| !plan.is_apt)
     };
     let Plan { variant, mut workspace, grid, .. } =
@@ -45,19 +45,26 @@ where
     unsafe { device.launch(variant, grid, &JobParams { job, workspace }) }
 }
 
-fn plan<P: Listed<Spec = JobSpec>>(
+fn plan<J: Job>(
     card: &Card,
-    variant: &'static Variant<P>,
-    dtype: Dtype,
-    needs: &Needs,
+    variant: &'static Variant<JobParams<J>>,
+    mut needs: Needs,
     members: u64,
-) -> Option<Plan<P>> {
-    let JobSpec { scope, lanes, .. } = Some(variant.spec).filter(|spec| spec.dtype == dtype)?;
-    let bytes =
-        |threads| Workspace::new(needs, threads, lanes).len.saturating_mul(dtype.size() as u64);
-    // A column takes its lanes, and a row one thread.
+) -> Option<Plan<JobParams<J>>>
+where
+    JobParams<J>: Listed<Spec = JobSpec>,
+{
+    let JobSpec { dtype, scope, lanes, rows } = variant.spec;
     let tallest = needs.matrices.iter().map(|&[rows, _]| rows).max()?;
-    let useful = needs.columns.saturating_mul(lanes).max(tallest);
+    // A column takes its lanes, and a row one thread.
+    let mut useful = needs.columns.saturating_mul(lanes).max(tallest);
+    if let Some(rows) = rows {
+        let most_columns = if scope == Scope::Warp { WARP_SIZE } else { variant.threads };
+        (tallest <= rows && needs.columns <= most_columns).then_some(())?;
+        (needs.order, useful) = (needs.order.max(rows), needs.columns);
+    }
+    let bytes =
+        |threads| Workspace::new(&needs, threads, lanes).len.saturating_mul(dtype.size() as u64);
     let whole_warps = useful.div_ceil(WARP_SIZE * variant.cluster).min(variant.threads / WARP_SIZE);
     let (block, room) = (whole_warps * WARP_SIZE, u64::from(card.shared_bytes));
 
@@ -65,16 +72,25 @@ fn plan<P: Listed<Spec = JobSpec>>(
         Scope::Warp => {
             let of_warp =
                 |threads: u32| bytes(threads).saturating_mul((WARP_SIZE / threads).into());
-            let is_small = |&threads: &u32| of_warp(threads) <= room / u64::from(LEAST_WARPS);
-            let mut sizes = (0..=WARP_SIZE.ilog2()).map(|level| 1 << level);
-            let apt = sizes.find(|threads| *threads >= needs.columns && is_small(threads));
+            // Fewer threads than columns only pay if there are still twice the warps to hide their waits.
+            let suits = |&threads: &u32| match threads >= needs.columns {
+                true => of_warp(threads) <= room / LEAST_WARPS,
+                false => {
+                    let warps = members.saturating_mul(threads.into())
+                        / u64::from(WARP_SIZE * card.multiprocessors);
+                    J::IS_SERIAL && warps.min(room / of_warp(threads)) >= 2 * LEAST_WARPS
+                }
+            };
+            // A column in registers is posted by vectors, which four threads' workspaces keep aligned.
+            let least_level = if rows.is_some() { 2 } else { 1 };
+            let apt = (least_level..=WARP_SIZE.ilog2()).map(|level| 1 << level).find(suits);
             let threads = apt.unwrap_or(WARP_SIZE);
             let warps = (room / of_warp(threads)).min((variant.threads / WARP_SIZE).into());
             let per_block = Some(warps * u64::from(WARP_SIZE / threads)).filter(|&of| of > 0)?;
             let shared_bytes = (warps * of_warp(threads)) as u32;
             let blocks = members.div_ceil(per_block);
             let grid = Grid { blocks, threads: warps as u32 * WARP_SIZE, shared_bytes };
-            (threads, members, grid, apt.is_some())
+            (threads, members, grid, apt.is_some() && needs.columns <= WARP_SIZE)
         }
         Scope::Block => {
             let shared_bytes = Some(bytes(block)).filter(|&bytes| bytes <= room)? as u32;
@@ -92,7 +108,7 @@ fn plan<P: Listed<Spec = JobSpec>>(
             (block * variant.cluster, groups, grid, is_idle == (cluster > 1))
         }
     };
-    let mut workspace = Workspace::new(needs, threads, lanes);
+    let mut workspace = Workspace::new(&needs, threads, lanes);
     workspace.groups = groups;
     Some(Plan { variant, workspace, grid, is_apt })
 }

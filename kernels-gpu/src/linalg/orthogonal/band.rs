@@ -8,7 +8,8 @@
 
 use core::ops::Range;
 
-use super::group::{Group, Home, Vector};
+use super::group::{Group, Vector};
+use super::home::Home;
 use super::rotation::{Rotation, Sweep};
 use crate::operator::Max;
 use crate::scalar::Real;

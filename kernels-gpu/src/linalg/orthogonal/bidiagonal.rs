@@ -3,7 +3,8 @@
 use core::ops::Range;
 
 use super::band::Band;
-use super::group::{Group, Home, Work};
+use super::group::{Group, Work};
+use super::home::Home;
 use super::householder::Reflectors;
 use super::rotation::Sweep;
 use crate::matrix::Matrix;

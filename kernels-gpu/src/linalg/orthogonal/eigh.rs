@@ -6,7 +6,8 @@
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::band::Band;
-use super::group::{Group, Home, Vector, Work};
+use super::group::{Group, Vector, Work};
+use super::home::Home;
 use super::householder::{Products, Reflector, Reflectors};
 use super::rotation::Sweep;
 use super::transfer::unscaled;
@@ -29,6 +30,8 @@ pub struct Eigh {
 }
 
 impl Job for Eigh {
+    const IS_SERIAL: bool = true;
+
     fn members(&self) -> u64 {
         self.matrices.len
     }

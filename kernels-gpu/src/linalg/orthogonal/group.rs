@@ -3,87 +3,16 @@
 use core::marker::PhantomData;
 use core::ops::Range;
 
+use super::home::{Home, Scope};
 use super::workspace::{Address, Columns, Line, Workspace};
 use crate::arch::{
-    Global, Shared, WARP_SIZE, ballot, block_size, lane_index, opaque, sync_block,
-    sync_cluster_memory, sync_warp, thread_index, warp_index,
+    WARP_SIZE, ballot, block_size, lane_index, opaque, sync_block, sync_cluster_memory, sync_warp,
+    thread_index, warp_index,
 };
 use crate::index::array_of;
 use crate::operator::Monoid;
 use crate::scalar::Scalar;
 use crate::warp;
-
-/// How far a group reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// A power of two of a warp's lanes, with a workspace in shared memory. The groups of a warp move in step.
-    Warp,
-    /// A block, with one in shared memory.
-    Block,
-    /// A block or a cluster, with one in global memory.
-    Memory,
-}
-
-/// A kind of group, and where its workspace lies.
-pub trait Home: Copy {
-    /// A place in the workspace.
-    type Address: Address;
-    /// How far it reaches.
-    const SCOPE: Scope;
-    /// Threads that share a column.
-    const LANES: u32;
-    /// The most threads in a block.
-    const THREADS: u32 = 512;
-    /// Blocks in a group.
-    const CLUSTER: u32 = 1;
-
-    /// Where the workspaces of a block start, or those of all.
-    fn start(workspace: &Workspace) -> Self::Address;
-}
-
-/// See [`Scope::Warp`].
-#[derive(Clone, Copy)]
-pub struct WithinWarp;
-
-impl Home for WithinWarp {
-    type Address = Shared<u8>;
-    const SCOPE: Scope = Scope::Warp;
-    const LANES: u32 = 1;
-    const THREADS: u32 = 128;
-
-    fn start(_: &Workspace) -> Shared<u8> {
-        Shared::START
-    }
-}
-
-/// See [`Scope::Block`].
-#[derive(Clone, Copy)]
-pub struct OnChip;
-
-impl Home for OnChip {
-    type Address = Shared<u8>;
-    const SCOPE: Scope = Scope::Block;
-    const LANES: u32 = 4;
-
-    fn start(_: &Workspace) -> Shared<u8> {
-        Shared::START
-    }
-}
-
-/// See [`Scope::Memory`].
-#[derive(Clone, Copy)]
-pub struct InMemory<const CLUSTER: u32>;
-
-impl<const CLUSTER: u32> Home for InMemory<CLUSTER> {
-    type Address = Global<u8>;
-    const SCOPE: Scope = Scope::Memory;
-    const LANES: u32 = WARP_SIZE;
-    const CLUSTER: u32 = CLUSTER;
-
-    fn start(workspace: &Workspace) -> Global<u8> {
-        Global::new(workspace.address)
-    }
-}
 
 /// A vector of a workspace.
 pub type Vector<T, H> = Line<T, <H as Home>::Address>;
@@ -144,6 +73,11 @@ impl<'a, H: Home> Group<'a, H> {
     pub(super) fn matrix<T: Scalar>(self, index: usize) -> Work<T, H> {
         let Workspace { starts, pitches, .. } = self.workspace;
         Columns::new(self.start.after::<T>(starts[index]), pitches[index])
+    }
+
+    /// This thread's index in the group.
+    pub(super) fn rank(self) -> u32 {
+        self.rank
     }
 
     /// Whether this is the thread that does what cannot be divided.
@@ -211,7 +145,7 @@ impl<'a, H: Home> Group<'a, H> {
 
 /// A thread's share of a column: every `lanes`-th element.
 #[derive(Clone, Copy)]
-pub(super) struct Share {
+pub struct Share {
     pub column: u32,
     pub exists: bool,
     lane: u32,

@@ -4,7 +4,8 @@
 //! The rest of v is kept as the column that it came from, with a scale beside it. So every thread can make the
 //! reflector for itself while it takes its own column's product with it, and a step has a single barrier.
 
-use super::group::{Group, Home, Share, Vector, Work};
+use super::group::{Group, Share, Vector, Work};
+use super::home::Home;
 use super::underflow_guard;
 use super::workspace::{Address, Columns, Line};
 use crate::arch::FloatInstructions;
@@ -23,9 +24,9 @@ pub struct Reflector<T> {
 #[derive(Clone, Copy)]
 pub struct Products<T> {
     /// The first element of y.
-    head: T,
+    pub head: T,
     /// xᴴ·y and xᴴ·x, without the first elements.
-    tails: [T; 2],
+    pub tails: [T; 2],
 }
 
 impl<T: Field> Products<T> {
@@ -73,6 +74,12 @@ impl<T: Field> Reflector<T> {
         Self { tau: self.tau.conjugate(), ..self }
     }
 
+    /// The first element of H·y, and the multiple of x that the rest of y gains.
+    pub fn image(self, products: Products<T>) -> (T, T) {
+        let amount = self.tau.times(products.along(self));
+        (products.head.minus(amount), -self.scale.times(amount))
+    }
+
     /// y ← H·y.
     ///
     /// # Safety
@@ -84,11 +91,10 @@ impl<T: Field> Reflector<T> {
         rows: u32,
         products: Products<T>,
     ) {
-        let amount = self.tau.times(products.along(self));
+        let (head, factor) = self.image(products);
         if own.leads() {
-            y.set(0, products.head.minus(amount));
+            y.set(0, head);
         }
-        let factor = -self.scale.times(amount);
         own.walk(
             1..rows,
             |row| [x.get(row), y.get(row)],

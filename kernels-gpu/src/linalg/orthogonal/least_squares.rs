@@ -8,10 +8,12 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::band::{Band, NEGLIGIBLE};
 use super::bidiagonal::{Bidiagonal, VECTORS};
-use super::group::{Group, Home, Share, Vector, Work};
+use super::group::{Group, Share, Vector, Work};
+use super::home::Home;
 use super::householder::Reflectors;
-use super::transfer::scale_for;
+use super::transfer::{scale_for, times_ratio};
 use super::{Job, Needs};
+use crate::arch::Global;
 use crate::linalg::Batches;
 use crate::linalg::status::{decomposed, of_rank};
 use crate::operator::{Add, Max};
@@ -29,6 +31,8 @@ pub struct LeastSquares {
     pub cutoff: f64,
     /// Whether B is the identity, and is not read.
     pub is_identity: bool,
+    /// Whether [`FullRank`](super::FullRank) has run, so that members with a positive status are left alone.
+    pub is_second: bool,
 }
 
 impl LeastSquares {
@@ -51,7 +55,13 @@ impl Job for LeastSquares {
         Needs { vectors: VECTORS, order: n, matrices, columns: n.max(sides) }
     }
 
-    unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
+    unsafe fn run<T: Field, H: Home>(&self, mut group: Group<'_, H>, member: u64) {
+        let is_solved =
+            self.is_second && Global::<f64>::new(self.statuses).offset(member as i64).load() > 0.0;
+        if !group.any_in_step(!is_solved) {
+            return;
+        }
+        group.is_own &= !is_solved;
         let ([long, n, sides], [rows, columns]) = (self.extents(), self.matrices.shape());
         let ([a, b, x], is_wide) = (self.matrices.member::<T>(member), rows < columns);
         let form = Bidiagonal::new(group, if is_wide { a.transposed() } else { a }, [long, n]);
@@ -149,13 +159,5 @@ unsafe fn substitute<T: Field, H: Home>(
         let joint = band.beside_if(k.wrapping_sub(is_transposed.into()), band.n - 1);
         known = T::from_real(-joint).mul_add(known, c.get(k)) / T::from_real(band.diagonal.get(k));
         y.set(k, known.conjugate());
-    }
-}
-
-/// `value` times the ratio of two powers of two, which may itself be out of range.
-fn times_ratio<T: Field>(value: T, [above, below]: [T::Real; 2]) -> T {
-    match above / below {
-        ratio if ratio.is_finite() && ratio != T::Real::ZERO => value.times(T::from_real(ratio)),
-        _ => value.times(T::from_real(above)) / T::from_real(below),
     }
 }

@@ -11,21 +11,25 @@
 mod band;
 mod bidiagonal;
 mod eigh;
+mod full_rank;
 mod group;
+mod home;
 mod householder;
 mod least_squares;
 mod qr;
 mod rotation;
 mod svd;
 mod transfer;
+mod triangularize;
 mod workspace;
 
 use core::marker::PhantomData;
 
 use cust_core::DeviceCopy;
 pub use eigh::Eigh;
+pub use full_rank::FullRank;
 use group::Group;
-pub use group::{Home, InMemory, OnChip, Scope, WithinWarp};
+pub use home::{Home, InMemory, OnChip, RegisterColumns, Scope, WithinWarp};
 pub use least_squares::LeastSquares;
 pub use qr::{ApplyQ, Qr};
 pub use svd::Svd;
@@ -37,6 +41,9 @@ use crate::scalar::{Dtype, Field, Real};
 
 /// What is done to each member of a batch. Its extents are from 1 to [`MOST_LINES`].
 pub trait Job: DeviceCopy + 'static {
+    /// Whether much of it falls to a single thread, so that a smaller group wastes less.
+    const IS_SERIAL: bool = false;
+
     /// How many members there are.
     fn members(&self) -> u64;
 
@@ -75,6 +82,8 @@ pub struct JobSpec {
     pub scope: Scope,
     /// See [`Home::LANES`].
     pub lanes: u32,
+    /// See [`Home::ROWS`].
+    pub rows: Option<u32>,
 }
 
 impl<J: Job> Params for JobParams<J> {
@@ -86,9 +95,10 @@ pub struct Decompose<J, T, H>(PhantomData<(J, T, H)>);
 
 impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
     type Params = JobParams<J>;
-    const SPEC: JobSpec = JobSpec { dtype: T::DTYPE, scope: H::SCOPE, lanes: H::LANES };
+    const SPEC: JobSpec =
+        JobSpec { dtype: T::DTYPE, scope: H::SCOPE, lanes: H::LANES, rows: H::ROWS };
     const THREADS: u32 = H::THREADS;
-    const BLOCKS_PER_SM: u32 = 512 / H::THREADS;
+    const BLOCKS_PER_SM: u32 = H::BLOCKS_PER_SM;
     const CLUSTER: u32 = H::CLUSTER;
     const TARGET: Target = if H::CLUSTER > 1 { Target::Sm90 } else { Target::Sm80 };
 
@@ -99,8 +109,12 @@ impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
     }
 }
 
+fn least_normal<R: Real>() -> R {
+    let is_single = size_of::<R>() == size_of::<f32>();
+    R::nearest(if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE })
+}
+
 /// A sum of squares below this may have lost digits to underflow, and counts as zero.
 fn underflow_guard<R: Real>() -> R {
-    let is_single = size_of::<R>() == size_of::<f32>();
-    R::nearest(if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }) / R::EPSILON
+    least_normal::<R>() / R::EPSILON
 }

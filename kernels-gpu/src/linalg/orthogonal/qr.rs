@@ -4,13 +4,16 @@
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::group::{Group, Home};
-use super::householder::{Reflector, Reflectors, multiply};
+use super::group::Group;
+use super::home::Home;
+use super::householder::{Reflector, multiply};
 use super::transfer::{Delivery, unscaled};
+use super::triangularize::{Triangular, VECTORS};
 use super::workspace::Columns;
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
+use crate::operator::Max;
 use crate::scalar::{Field, Real};
 
 /// GEQRF.
@@ -30,20 +33,22 @@ impl Job for Qr {
 
     fn needs(&self) -> Needs {
         let shape @ [_, columns] = self.matrices.shape();
-        Needs { vectors: 4, order: columns, matrices: [shape, [0; 2], [0; 2], [0; 2]], columns }
+        Needs {
+            vectors: VECTORS,
+            order: columns,
+            matrices: [shape, [0; 2], [0; 2], [0; 2]],
+            columns,
+        }
     }
 
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
         let shape @ [rows, columns] = self.matrices.shape();
         let ([a, packed, taus], matrix) = (self.matrices.member::<T>(member), group.matrix(0));
-        let [greatest, betas] = [0, 1].map(|index| group.vector::<T>(index).holding());
-        let scalars = [group.vector(2), group.vector(3)];
-        let reflectors = Reflectors { matrix, rows, count: rows.min(columns), scalars };
         group.fetch((a, matrix), shape, |_, _| true);
-        let is_finite = group.normalize((matrix, shape), greatest, true).is_finite();
-        for step in 0..reflectors.count {
-            reflectors.annihilate((group, H::LANES), (step, columns), betas);
-        }
+        let Triangular { reflectors, betas, greatest, .. } =
+            Triangular::<T, H>::new(group, shape, rows.min(columns));
+        let is_finite =
+            group.common().fold::<_, Max>(0..columns, |column| greatest.get(column)).is_finite();
 
         let delivery = group.report((self.statuses, member), decomposed(is_finite, true));
         group.deliver(delivery, (packed, shape), |row, column| {

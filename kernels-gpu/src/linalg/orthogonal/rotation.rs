@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use super::group::{Group, Home, Share, Vector, Work};
+use super::group::{Group, Share, Vector, Work};
+use super::home::Home;
 use super::underflow_guard;
 use crate::scalar::{Field, Real};
 

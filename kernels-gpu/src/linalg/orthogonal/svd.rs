@@ -5,7 +5,8 @@
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::bidiagonal::{Bidiagonal, VECTORS};
-use super::group::{Group, Home};
+use super::group::Group;
+use super::home::Home;
 use super::householder::Reflectors;
 use super::transfer::unscaled;
 use super::{Job, Needs};
@@ -35,6 +36,8 @@ impl Svd {
 }
 
 impl Job for Svd {
+    const IS_SERIAL: bool = true;
+
     fn members(&self) -> u64 {
         self.matrices.len
     }

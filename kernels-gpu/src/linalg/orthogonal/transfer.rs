@@ -1,16 +1,19 @@
 //! How a member gets into a workspace and is scaled there, and how its results get out.
 
-use super::group::{Group, Home, Vector, Work};
+use super::group::{Group, Vector, Work};
+use super::home::Home;
+use super::least_normal;
 use super::workspace::Address;
 use crate::arch::{Global, commit_copies, wait_for_copies};
 use crate::linalg::reciprocal::inverse_power_of_two;
 use crate::matrix::Matrix;
 use crate::operator::{Add, Max};
-use crate::scalar::{Field, Number, Real};
+use crate::scalar::{Field, Real, Scalar};
 
 /// The power of two that brings a matrix or a column near 1, given its greatest magnitude.
 pub fn scale_for<R: Real>(greatest: R) -> R {
-    inverse_power_of_two(greatest, 0)
+    // With this floor its inverse is normal too.
+    inverse_power_of_two(greatest.greatest(least_normal()), 0)
 }
 
 /// Where a member's results go through.
@@ -26,11 +29,11 @@ impl Delivery {
 }
 
 impl<H: Home> Group<'_, H> {
-    /// Copies the elements of `source` that are `wanted`.
+    /// Starts to copy the elements of `source` that are `wanted`.
     ///
     /// # Safety
-    /// The whole group must reach this same call. Both must have this `shape`, and nothing may be using the `target`.
-    pub(super) unsafe fn fetch<T: Field>(
+    /// Both must have this `shape`, and nothing may use the `target` until after the next [`Self::fetch`].
+    pub(super) unsafe fn start_fetch<T: Field>(
         self,
         (source, target): (Matrix<T>, Work<T, H>),
         shape: [u32; 2],
@@ -41,6 +44,19 @@ impl<H: Home> Group<'_, H> {
                 target.column(column).at(row).fetch(source.at(row, column));
             }
         });
+    }
+
+    /// The same, and waits for the group's copies.
+    ///
+    /// # Safety
+    /// As for that, and the whole group must reach this same call.
+    pub(super) unsafe fn fetch<T: Field>(
+        self,
+        matrices: (Matrix<T>, Work<T, H>),
+        shape: [u32; 2],
+        wanted: impl Fn(u32, u32) -> bool,
+    ) {
+        self.start_fetch(matrices, shape, wanted);
         commit_copies();
         wait_for_copies(0);
         self.sync();
@@ -185,5 +201,13 @@ impl<H: Home> Group<'_, H> {
 
 /// `value` without the scale that was taken for a `greatest` magnitude.
 pub fn unscaled<T: Field>(value: T, greatest: T::Real) -> T {
-    value.times(T::from_real(T::Real::ONE / scale_for(greatest)))
+    value.times(T::from_real(inverse_power_of_two(scale_for(greatest), 0)))
+}
+
+/// `value` times the ratio of two powers of two, which may itself be out of range.
+pub fn times_ratio<T: Field>(value: T, [above, below]: [T::Real; 2]) -> T {
+    match above / below {
+        ratio if ratio.is_finite() && ratio != T::Real::ZERO => value.times(T::from_real(ratio)),
+        _ => value.times(T::from_real(above)) / T::from_real(below),
+    }
 }

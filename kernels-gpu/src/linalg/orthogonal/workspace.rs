@@ -42,7 +42,8 @@ impl Workspace {
     pub fn new(needs: &Needs, threads: u32, lanes: u32) -> Self {
         // Odd multiples put the columns of a warp, and its groups, in different banks.
         let odd_multiple = |len: u64, of: u32| (len.div_ceil(of.into()) | 1) * u64::from(of);
-        let vector_len = needs.order.max(2).next_multiple_of(lanes);
+        // Vectors start on 16 bytes, if the group has four threads or more.
+        let vector_len = needs.order.next_multiple_of(lanes.max(4));
         let pitches = needs.matrices.map(|[rows, _]| odd_multiple(rows.into(), lanes) as u32);
         let (mut starts, mut len) = ([0; 4], u64::from(needs.vectors) * u64::from(vector_len));
         for (index, [_, columns]) in needs.matrices.into_iter().enumerate() {

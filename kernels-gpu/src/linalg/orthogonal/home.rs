@@ -1,0 +1,112 @@
+//! The kinds of group, and where their workspaces lie.
+
+use super::group::Group;
+use super::triangularize::Triangular;
+use super::workspace::{Address, Workspace};
+use crate::arch::{Global, Shared, WARP_SIZE};
+use crate::scalar::Field;
+
+/// How far a group reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// A power of two of a warp's lanes, with a workspace in shared memory. The groups of a warp move in step.
+    Warp,
+    /// A block, with one in shared memory.
+    Block,
+    /// A block or a cluster, with one in global memory.
+    Memory,
+}
+
+/// A kind of group, and where its workspace lies.
+pub trait Home: Copy {
+    /// A place in the workspace.
+    type Address: Address;
+    /// How far it reaches.
+    const SCOPE: Scope;
+    /// Threads that share a column.
+    const LANES: u32;
+    /// The most threads in a block.
+    const THREADS: u32 = 512;
+    /// How many of those a multiprocessor must hold.
+    const BLOCKS_PER_SM: u32 = 512 / Self::THREADS;
+    /// The most rows of a member, if each thread holds one of its columns.
+    const ROWS: Option<u32> = None;
+    /// Blocks in a group.
+    const CLUSTER: u32 = 1;
+
+    /// Where the workspaces of a block start, or those of all.
+    fn start(workspace: &Workspace) -> Self::Address;
+
+    /// Fills a triangular `form`.
+    ///
+    /// # Safety
+    /// As for [`Triangular::new`].
+    unsafe fn triangularize<T: Field>(group: Group<'_, Self>, form: Triangular<T, Self>) {
+        form.in_place(group);
+    }
+}
+
+/// See [`Scope::Warp`].
+#[derive(Clone, Copy)]
+pub struct WithinWarp;
+
+impl Home for WithinWarp {
+    type Address = Shared<u8>;
+    const SCOPE: Scope = Scope::Warp;
+    const LANES: u32 = 1;
+    const THREADS: u32 = 128;
+
+    fn start(_: &Workspace) -> Shared<u8> {
+        Shared::START
+    }
+}
+
+/// See [`Scope::Block`].
+#[derive(Clone, Copy)]
+pub struct OnChip;
+
+impl Home for OnChip {
+    type Address = Shared<u8>;
+    const SCOPE: Scope = Scope::Block;
+    const LANES: u32 = 4;
+
+    fn start(_: &Workspace) -> Shared<u8> {
+        Shared::START
+    }
+}
+
+/// See [`Scope::Memory`].
+#[derive(Clone, Copy)]
+pub struct InMemory<const CLUSTER: u32>;
+
+impl<const CLUSTER: u32> Home for InMemory<CLUSTER> {
+    type Address = Global<u8>;
+    const SCOPE: Scope = Scope::Memory;
+    const LANES: u32 = WARP_SIZE;
+    const CLUSTER: u32 = CLUSTER;
+
+    fn start(workspace: &Workspace) -> Global<u8> {
+        Global::new(workspace.address)
+    }
+}
+
+/// A group on chip, within a warp or a whole block, that makes a member of up to `ROWS` triangular in its registers.
+#[derive(Clone, Copy)]
+pub struct RegisterColumns<const ROWS: usize, const IS_BLOCK: bool>;
+
+impl<const ROWS: usize, const IS_BLOCK: bool> Home for RegisterColumns<ROWS, IS_BLOCK> {
+    type Address = Shared<u8>;
+    const SCOPE: Scope = if IS_BLOCK { Scope::Block } else { Scope::Warp };
+    const LANES: u32 = 1;
+    const THREADS: u32 = 128;
+    const BLOCKS_PER_SM: u32 = if ROWS > 32 { 2 } else { 4 };
+    const ROWS: Option<u32> = Some(ROWS as u32);
+
+    fn start(_: &Workspace) -> Shared<u8> {
+        Shared::START
+    }
+
+    unsafe fn triangularize<T: Field>(group: Group<'_, Self>, form: Triangular<T, Self>) {
+        form.in_registers::<ROWS>(group);
+    }
+}
