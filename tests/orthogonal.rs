@@ -240,6 +240,52 @@ fn least_squares_of_each_family() {
     check_families("lstsq");
 }
 
+#[test]
+fn qr_by_panels() {
+    let (device, families) = (
+        device(),
+        [Family::Random, Family::Deficient, Family::NearUnderflow, Family::NearOverflow],
+    );
+    check_qr::<f64>(&device, &families, [201, 150]);
+    check_qr::<f32>(&device, &[Family::Ones], [67, 901]);
+
+    let mut values = random::<f64>(&mut rng(0), 2 * 70 * 420);
+    values[419] = f64::INFINITY;
+    let qr = device.upload(&values, [2, 70, 420]).unwrap().qr().unwrap();
+    assert_eq!(qr.report().failures().unwrap(), [0]);
+    for result in [qr.q(), qr.r(), qr.apply(&device.full(1.0, [70]).unwrap())] {
+        let result = result.unwrap().to_vec().unwrap();
+        assert!(
+            result.iter().enumerate().all(|(at, value)| value.is_nan() == (at < result.len() / 2))
+        );
+    }
+}
+
+#[test]
+fn very_tall_systems_are_cut_into_parts() {
+    let (device, m) = (device(), 6001);
+    let mut values = random::<f64>(&mut rng(0), 2 * m * 4);
+    values[4 * m..].chunks_mut(4).for_each(|row| row[3] = row[0]);
+    let (a, b) = (device.upload(&values, [2, m, 4]).unwrap(), random::<f64>(&mut rng(1), m));
+    let mut x = Placed::poisoned(&device, &[2, 4], Placing::Scattered);
+    let report =
+        LeastSquares::new().run(a.view(), device.upload(&b, [m]).unwrap().view(), x.view_mut());
+    assert_eq!(
+        Vec::from_iter(report.unwrap().members().unwrap().iter().map(|of| of.rank)),
+        [Some(4), Some(3)]
+    );
+    assert!(internals::take_launches(&device).contains_key("orthogonal_qr_block_f64"));
+    let x = x.read();
+    let residual =
+        |(a, x)| m as f64 * reference::least_squares_residual::<f64>([m, 4, 1], a, &b, x);
+    assert_close(
+        &Vec::from_iter(values.chunks(4 * m).zip(x.chunks(4)).map(residual)),
+        &[SCALED_RESIDUAL; 2],
+        m,
+    );
+    assert!((x[4] - x[7]).abs() < 1e-15);
+}
+
 /// With more columns than the group takes at once, or with as many rows as its registers hold and with fewer.
 pub fn check_variant(device: &Device, name: &str) {
     let check = checks(name)[usize::from(name.ends_with("f64"))];

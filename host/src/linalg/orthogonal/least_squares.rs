@@ -100,20 +100,65 @@ impl LeastSquares {
         if a.is_empty() {
             return x.fill(T::default()).map(|()| report);
         }
-        let (matrices, statuses) = (batches([a, b.unwrap_or(a), x.view()]), report.address());
-        let (cutoff, is_identity) = (cutoff.min(1.0), b.is_none());
-        let is_second =
-            m >= n && !is_identity && (1..=MOST_SUBSTITUTED).contains(&matrices.columns[2]);
-        let job = orthogonal::LeastSquares { matrices, statuses, cutoff, is_identity, is_second };
-        // SAFETY: all are live and of one batch, and X is borrowed exclusively.
-        device.rehearsing(|| unsafe {
-            if is_second {
-                launch::<T, _>(device, operation, FullRank(job))?;
+        device.rehearsing(|| {
+            let shortened =
+                b.filter(|_| !x.is_empty()).map(|b| shorten(a, b)).transpose()?.flatten();
+            let (a, b) = match &shortened {
+                Some(both) => (
+                    both.view().slice(systems.len() + 1, ..n)?,
+                    Some(both.view().slice(systems.len() + 1, n..)?),
+                ),
+                None => (a, b),
+            };
+            let (matrices, statuses) = (batches([a, b.unwrap_or(a), x.view()]), report.address());
+            let (cutoff, is_identity) = (cutoff.min(1.0), b.is_none());
+            let is_second =
+                m >= n && !is_identity && (1..=MOST_SUBSTITUTED).contains(&matrices.columns[2]);
+            let job =
+                orthogonal::LeastSquares { matrices, statuses, cutoff, is_identity, is_second };
+            // SAFETY: all are live and of one batch, and X is borrowed exclusively.
+            unsafe {
+                if is_second {
+                    launch::<T, _>(device, operation, FullRank(job))?;
+                }
+                launch::<T, _>(device, operation, job)
             }
-            launch::<T, _>(device, operation, job)
         })?;
         Ok(report)
     }
+}
+
+/// The matrices [A B] of systems with the same solutions and singular values and far fewer rows, if these are too tall for
+/// one group to do well.
+///
+/// This is TSQR: the rows are cut into parts, which make a batch, and their triangles R take their place.
+fn shorten<T: Float>(a: View<'_, T>, b: View<'_, T>) -> Result<Option<Array<T>>> {
+    let ((systems, [mut rows, n]), (_, [_, sides])) =
+        (rectangular(OPERATION, a.shape())?, rectangular(OPERATION, b.shape())?);
+    let (device, width, len) = (a.device(), n + sides, systems.iter().product::<usize>());
+    let is_tall = |rows: usize| {
+        rows >= 2 * width && rows * width * size_of::<T>() > device.card().shared_bytes as usize
+    };
+    let mut shortened: Option<Array<T>> = None;
+    while is_tall(rows) {
+        // A multiprocessor holds several parts, unless they are so wide that GEMM does the work.
+        let fitting = device.card().shared_bytes as usize / 4 / (width * size_of::<T>());
+        let parts =
+            if fitting >= 4 * width { rows.div_ceil(fitting) } else { rows.div_ceil(16 * width) };
+        let height = rows.div_ceil(parts);
+        let mut padded = device.zeros(joined(systems, [parts * height, width]))?;
+        let mut whole = padded.view_mut().slice(systems.len(), ..rows)?;
+        if let Some(both) = &shortened {
+            whole.copy_from(both)?;
+        } else {
+            whole.view_mut().slice(systems.len() + 1, ..n)?.copy_from(a)?;
+            whole.slice(systems.len() + 1, n..)?.copy_from(b)?;
+        }
+        let triangles = padded.reshape([len * parts, height, width])?.qr()?.r()?;
+        rows = parts * width;
+        shortened = Some(triangles.reshape(joined(systems, [rows, width]))?);
+    }
+    Ok(shortened)
 }
 
 impl<T: Float, S: Storage> Strided<T, S> {

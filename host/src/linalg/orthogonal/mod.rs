@@ -1,5 +1,6 @@
 //! Decompositions by orthogonal transformations. The kernels' module explains the methods.
 
+mod blocked;
 mod eigh;
 mod least_squares;
 mod plan;

@@ -3,6 +3,7 @@
 use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ};
 
 use super::as_column;
+use super::blocked::{Panels, is_blocked};
 use super::plan::launch;
 use crate::array::layout::Shape;
 use crate::linalg::launch::batches;
@@ -39,7 +40,7 @@ impl<T: Float> Qr<T> {
     /// Queues the factorisation of each matrix of `a`.
     pub fn new(a: View<'_, T>) -> Result<Self> {
         let (device, (batch, [m, n])) = (a.device(), rectangular(OPERATION, a.shape())?);
-        let qr = Self {
+        let mut qr = Self {
             packed: Array::unwritten(device, OPERATION, a.t().shape())?,
             taus: Array::unwritten(device, OPERATION, &joined(batch, [m.min(n)]))?,
             report: ConditionReport::unwritten::<T>(
@@ -50,7 +51,14 @@ impl<T: Float> Qr<T> {
                 m.min(n),
             )?,
         };
-        if !a.is_empty() {
+        if a.is_empty() {
+            return Ok(qr);
+        }
+        if is_blocked(a) {
+            let panels = Panels { packed: qr.packed.view().t(), taus: qr.taus.view() };
+            // SAFETY: the results have just been made for A's shape.
+            device.rehearsing(|| unsafe { panels.factor(a, &mut qr.report) })?;
+        } else {
             let matrices = batches([a, qr.packed(), as_column(qr.taus())?]);
             // SAFETY: A is live, and the results have just been made for its shape.
             unsafe {
@@ -153,10 +161,22 @@ impl<T: Float> Qr<T> {
     }
 
     /// With no `b` it takes the identity. Else that has the shape of `x`, which the factors' batch broadcasts to.
-    fn multiply(&self, b: Option<View<'_, T>>, x: ViewMut<'_, T>, is_adjoint: bool) -> Result<()> {
+    fn multiply(
+        &self,
+        b: Option<View<'_, T>>,
+        mut x: ViewMut<'_, T>,
+        is_adjoint: bool,
+    ) -> Result<()> {
         let ((systems, _), (_, [m, n])) = (rectangular(OPERATION, x.shape())?, self.extents());
         if x.is_empty() {
             return Ok(());
+        }
+        if is_blocked(self.packed()) {
+            let panels = Panels { packed: self.packed(), taus: self.taus() };
+            return self
+                .packed
+                .device()
+                .rehearsing(|| panels.multiply(&self.report, b, x.view_mut(), is_adjoint));
         }
         let packed = self.packed().broadcast(joined(systems, [m, n]))?;
         let taus = as_column(self.taus())?.broadcast(joined(systems, [m.min(n), 1]))?;

@@ -1,0 +1,150 @@
+//! QR of matrices that do not fit on chip: a kernel factors each panel, and GEMM applies its reflectors together.
+//!
+//! With the reflectors as the columns of V and their τ in a diagonal D, they take C to C − V·Y. Each row of Y needs those of
+//! the reflectors before it, so (I + D·G)·Y = D·Vᵀ·C, where G is one strict triangle of Vᵀ·V. That is the compact WY form,
+//! with a substitution in place of its triangular factor.
+
+use std::ops::Range;
+
+use ferrokern_kernels::linalg::orthogonal;
+use ferrokern_kernels::linalg::triangular::Triangle;
+
+use super::as_column;
+use super::plan::launch;
+use crate::linalg::launch::batches;
+use crate::linalg::shapes::{joined, rectangular};
+use crate::linalg::triangular::{self, clear, part, subtract_product};
+use crate::{Binary, ConditionReport, Float, Reduce, Result, View, ViewMut};
+
+const OPERATION: &str = "qr";
+
+/// Columns in a panel.
+const WIDTH: usize = 32;
+
+/// Whether QR factors of the shape of `a` go by panels.
+pub fn is_blocked<T: Float>(a: View<'_, T>) -> bool {
+    let (_, [m, n], _) = a.layout().matrices();
+    m.min(n) > 2 * WIDTH && m * n * size_of::<T>() > a.device().card().shared_bytes as usize
+}
+
+/// The reflectors of a batch that is not empty, as [`crate::Qr`] holds them.
+pub struct Panels<'a, T: Float> {
+    pub packed: View<'a, T>,
+    pub taus: View<'a, T>,
+}
+
+impl<T: Float> Panels<'_, T> {
+    /// Makes them the factors of `a`, and writes the `report`.
+    ///
+    /// # Safety
+    /// Both arrays must be free to be written, with the columns of the first contiguous and following each other.
+    pub unsafe fn factor(&self, a: View<'_, T>, report: &mut ConditionReport) -> Result<()> {
+        let (batch, [m, n]) = rectangular(OPERATION, a.shape())?;
+        // SAFETY: the caller's contract, and a panel does not overlap the columns after it.
+        unsafe {
+            self.packed.assume_exclusive().copy_from(a)?;
+            for columns in self.ranges() {
+                let (panel, taus) = self.panel(&columns)?;
+                let job = orthogonal::Qr {
+                    matrices: batches([panel, panel, taus]),
+                    statuses: report.address(),
+                };
+                launch::<T, _>(a.device(), OPERATION, job)?;
+                let rest = part(self.packed, &(columns.start..m), &(columns.end..n))?;
+                self.reflect(&columns, report, rest.assume_exclusive(), true)?;
+            }
+            // No panel has seen the entries of R beside it.
+            let zeros_or_nans =
+                self.packed.t().mul(T::default())?.reshape(joined(batch, [m * n]))?;
+            let flaws =
+                Reduce::sum().axis(batch.len()).compute(zeros_or_nans.view())?.cast::<f64>()?;
+            report
+                .statuses_mut()
+                .map_or(Ok(()), |statuses| Binary::Add.run(flaws.view(), 1.0, statuses))?;
+            clear(as_column(self.taus)?.assume_exclusive().t(), (report, batch), false)
+        }
+    }
+
+    /// Sets `x` to Q·`b` or Qᵀ·`b`. With no `b` it takes the identity. The factors' batch broadcasts to that of both.
+    pub fn multiply(
+        &self,
+        report: &ConditionReport,
+        b: Option<View<'_, T>>,
+        mut x: ViewMut<'_, T>,
+        is_adjoint: bool,
+    ) -> Result<()> {
+        let (_, [m, width], _) = x.layout().matrices();
+        match b {
+            Some(b) => x.copy_from(b)?,
+            None => {
+                let mut identity = x.device().zeros([m, width])?;
+                fill_diagonal(identity.view_mut())?;
+                x.copy_from(&identity)?;
+            }
+        }
+        let mut ranges: Vec<_> = self.ranges().collect();
+        if !is_adjoint {
+            ranges.reverse();
+        }
+        for columns in ranges {
+            // Going backwards, the earlier columns of the identity have only zeros in these rows.
+            let first = if b.is_none() { columns.start.min(width) } else { 0 };
+            let rest = part(x.view(), &(columns.start..m), &(first..width))?;
+            // SAFETY: it is part of X, which is borrowed exclusively.
+            self.reflect(&columns, report, unsafe { rest.assume_exclusive() }, is_adjoint)?;
+        }
+        Ok(())
+    }
+
+    /// Multiplies `c`, which starts at the first row of a panel's `columns`, by its reflectors or by their adjoint.
+    fn reflect(
+        &self,
+        columns: &Range<usize>,
+        report: &ConditionReport,
+        c: ViewMut<'_, T>,
+        is_adjoint: bool,
+    ) -> Result<()> {
+        if c.is_empty() {
+            return Ok(());
+        }
+        let (panel, taus) = self.panel(columns)?;
+        let ((batch, [_, width]), mut v) =
+            (rectangular(OPERATION, panel.shape())?, panel.to_array()?);
+        clear(v.view_mut().slice(batch.len(), ..width)?, (report, batch), true)?;
+        fill_diagonal(v.view_mut())?;
+
+        let (gram, mut y) = (v.view().t().matmul(&v)?.mul(taus)?, v.view().t().matmul(c.view())?);
+        Binary::Mul.run_in_place(y.view_mut(), taus)?;
+        let grams =
+            gram.view().broadcast(joined(rectangular(OPERATION, y.shape())?.0, [width; 2]))?;
+        triangular::solve(
+            grams,
+            Triangle { is_lower: is_adjoint, is_unit: true },
+            None,
+            y.view_mut(),
+            None,
+        )?;
+        subtract_product(v.view(), y.view(), c)
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let count = self.taus.shape()[self.taus.shape().len() - 1];
+        (0..count).step_by(WIDTH).map(move |first| first..count.min(first + WIDTH))
+    }
+
+    /// Some `columns` from the diagonal down, and their τ as one column.
+    fn panel(&self, columns: &Range<usize>) -> Result<(View<'_, T>, View<'_, T>)> {
+        let (_, [m, _], _) = self.packed.layout().matrices();
+        Ok((
+            part(self.packed, &(columns.start..m), columns)?,
+            part(as_column(self.taus)?, columns, &(0..1))?,
+        ))
+    }
+}
+
+/// Puts ones on the diagonals of some dense `matrices`, which are not wide.
+fn fill_diagonal<T: Float>(matrices: ViewMut<'_, T>) -> Result<()> {
+    let (batch, [m, n], _) = matrices.layout().matrices();
+    let (shape, along) = (joined(batch.shape(), [m * n]), batch.shape().len());
+    matrices.reshape(shape)?.slice(along, ..n * n)?.step_by(along, n as isize + 1)?.fill(T::UNITY)
+}
