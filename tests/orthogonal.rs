@@ -202,7 +202,9 @@ type Check = fn(&Device, &[Family], [usize; 2]);
 /// The check of the kernels with this word in their names, in f32 and in f64.
 fn checks(name: &str) -> [Check; 2] {
     match name {
-        _ if name.contains("eigh") => [check_eigh::<f32>, check_eigh::<f64>],
+        _ if ["eigh", "divide", "merge"].iter().any(|job| name.contains(job)) => {
+            [check_eigh::<f32>, check_eigh::<f64>]
+        }
         _ if name.contains("svd") => [check_svd::<f32>, check_svd::<f64>],
         _ if name.contains("lstsq") || name.contains("full_rank") => {
             [check_least_squares::<f32>, check_least_squares::<f64>]
@@ -241,6 +243,30 @@ fn least_squares_of_each_family() {
 }
 
 #[test]
+fn eigh_by_divide_and_conquer() {
+    check_eigh::<f32>(&device(), &Family::ALL, [98; 2]);
+    check_eigh::<f64>(&device(), &Family::ALL, [128; 2]);
+    check_eigh::<f64>(&device(), &[Family::Random], [131; 2]);
+
+    let mut values = identity::<f64>(100).repeat(2);
+    values[9900] = f64::NAN;
+    let a = device().upload(&values, [2, 100, 100]).unwrap();
+    let (mut w, mut z) = (a.device().zeros([2, 100]).unwrap(), a.to_array().unwrap());
+    let report = Eigh::new().run(a.view(), w.view_mut(), z.view_mut()).unwrap();
+    assert_eq!(report.failures().unwrap(), [0]);
+    assert_nan_in_first_half([w, z]);
+}
+
+fn assert_nan_in_first_half(results: impl IntoIterator<Item = ferrokern::Array<f64>>) {
+    for result in results {
+        let values = result.to_vec().unwrap();
+        assert!(
+            values.iter().enumerate().all(|(at, value)| value.is_nan() == (at < values.len() / 2))
+        );
+    }
+}
+
+#[test]
 fn qr_by_panels() {
     let (device, families) = (
         device(),
@@ -253,12 +279,9 @@ fn qr_by_panels() {
     values[419] = f64::INFINITY;
     let qr = device.upload(&values, [2, 70, 420]).unwrap().qr().unwrap();
     assert_eq!(qr.report().failures().unwrap(), [0]);
-    for result in [qr.q(), qr.r(), qr.apply(&device.full(1.0, [70]).unwrap())] {
-        let result = result.unwrap().to_vec().unwrap();
-        assert!(
-            result.iter().enumerate().all(|(at, value)| value.is_nan() == (at < result.len() / 2))
-        );
-    }
+    assert_nan_in_first_half(
+        [qr.q(), qr.r(), qr.apply(&device.full(1.0, [70]).unwrap())].map(Result::unwrap),
+    );
 }
 
 #[test]
@@ -289,6 +312,9 @@ fn very_tall_systems_are_cut_into_parts() {
 /// With more columns than the group takes at once, or with as many rows as its registers hold and with fewer.
 pub fn check_variant(device: &Device, name: &str) {
     let check = checks(name)[usize::from(name.ends_with("f64"))];
+    if name.contains("divide") || name.contains("merge") {
+        return check(device, &[Family::Deficient], [97; 2]);
+    }
     let shapes = match name.split('_').find_map(|part| part.parse::<usize>().ok()) {
         Some(rows) if name.contains("block") => [[rows, 41], [rows - 9, 33]],
         Some(rows) => [[rows, rows.min(23)], [rows - 1, (rows + 2).min(20) / 2]],

@@ -370,6 +370,16 @@ crate::operations! {
         orthogonal_eigh_memory<T in f32, f64> = Decompose<Eigh, T, InMemory<1>>;
         orthogonal_eigh_cluster<T in f32, f64> = Decompose<Eigh, T, InMemory<8>>;
     }
+    JobParams<Divide> {
+        orthogonal_divide_block<T in f32, f64> = Decompose<Divide, T, OnChip>;
+        orthogonal_divide_memory<T in f32, f64> = Decompose<Divide, T, InMemory<1>>;
+        orthogonal_divide_cluster<T in f32, f64> = Decompose<Divide, T, InMemory<8>>;
+    }
+    JobParams<Merge> {
+        orthogonal_merge_block<T in f32, f64> = Decompose<Merge, T, OnChip>;
+        orthogonal_merge_memory<T in f32, f64> = Decompose<Merge, T, InMemory<1>>;
+        orthogonal_merge_cluster<T in f32, f64> = Decompose<Merge, T, InMemory<8>>;
+    }
     JobParams<Svd> {
         orthogonal_svd_warp<T in f32, f64> = Decompose<Svd, T, WithinWarp>;
         orthogonal_svd_block<T in f32, f64> = Decompose<Svd, T, OnChip>;

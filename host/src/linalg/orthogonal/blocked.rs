@@ -9,12 +9,12 @@ use std::ops::Range;
 use ferrokern_kernels::linalg::orthogonal;
 use ferrokern_kernels::linalg::triangular::Triangle;
 
-use super::as_column;
 use super::plan::launch;
+use super::{as_column, report_flaws};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{self, clear, part, subtract_product};
-use crate::{Binary, ConditionReport, Float, Reduce, Result, View, ViewMut};
+use crate::{Binary, ConditionReport, Float, Result, View, ViewMut};
 
 const OPERATION: &str = "qr";
 
@@ -54,13 +54,7 @@ impl<T: Float> Panels<'_, T> {
                 self.reflect(&columns, report, rest.assume_exclusive(), true)?;
             }
             // No panel has seen the entries of R beside it.
-            let zeros_or_nans =
-                self.packed.t().mul(T::default())?.reshape(joined(batch, [m * n]))?;
-            let flaws =
-                Reduce::sum().axis(batch.len()).compute(zeros_or_nans.view())?.cast::<f64>()?;
-            report
-                .statuses_mut()
-                .map_or(Ok(()), |statuses| Binary::Add.run(flaws.view(), 1.0, statuses))?;
+            report_flaws(self.packed.t(), report)?;
             clear(as_column(self.taus)?.assume_exclusive().t(), (report, batch), false)
         }
     }

@@ -2,8 +2,8 @@
 
 use ferrokern_kernels::linalg::orthogonal;
 
-use super::as_column;
 use super::plan::launch;
+use super::{as_column, conquer};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{check_output, joined, rectangular, square};
 use crate::linalg::status::Method;
@@ -71,14 +71,26 @@ impl Eigh {
 
 fn decompose<T: Float>(
     a: View<'_, T>,
-    values: ViewMut<'_, T>,
-    vectors: Option<ViewMut<'_, T>>,
+    mut values: ViewMut<'_, T>,
+    mut vectors: Option<ViewMut<'_, T>>,
 ) -> Result<ConditionReport> {
     let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
     rectangular(OPERATION, a.shape())?;
     check_output(OPERATION, "the spectrum", a, &values, &joined(batch, [n]))?;
-    let report = ConditionReport::unwritten::<T>(Method::Orthogonal, device, OPERATION, batch, n)?;
-    if !a.is_empty() {
+    let mut report =
+        ConditionReport::unwritten::<T>(Method::Orthogonal, device, OPERATION, batch, n)?;
+    if a.is_empty() {
+        return Ok(report);
+    }
+    if n > conquer::MOST_UNDIVIDED {
+        device.rehearsing(|| {
+            conquer::decompose(
+                a,
+                (values.view_mut(), vectors.as_mut().map(ViewMut::view_mut)),
+                &mut report,
+            )
+        })?;
+    } else {
         let matrices =
             batches([a, as_column(values.view())?, vectors.as_ref().map_or(a, ViewMut::view)]);
         let job = orthogonal::Eigh {

@@ -1,6 +1,7 @@
 //! Decompositions by orthogonal transformations. The kernels' module explains the methods.
 
 mod blocked;
+mod conquer;
 mod eigh;
 mod least_squares;
 mod plan;
@@ -12,9 +13,20 @@ pub use least_squares::LeastSquares;
 pub use qr::Qr;
 pub use svd::{SingularTriplets, Svd};
 
-use crate::{Float, Result, View};
+use super::shapes::joined;
+use crate::{Binary, ConditionReport, Float, Reduce, Result, View};
 
 /// A batch of vectors, as matrices of one column.
 fn as_column<T: Float>(vectors: View<'_, T>) -> Result<View<'_, T>> {
     vectors.insert_axis(vectors.shape().len())
+}
+
+/// Writes the `report` on a batch that is not empty, from whether its `results` are finite.
+fn report_flaws<T: Float>(results: View<'_, T>, report: &mut ConditionReport) -> Result<()> {
+    let (batch, [rows, columns], _) = results.layout().matrices();
+    let zeros_or_nans =
+        results.mul(T::default())?.reshape(joined(batch.shape(), [rows * columns]))?;
+    let flaws =
+        Reduce::sum().axis(batch.shape().len()).compute(zeros_or_nans.view())?.cast::<f64>()?;
+    report.statuses_mut().map_or(Ok(()), |statuses| Binary::Add.run(flaws.view(), 1.0, statuses))
 }

@@ -1,20 +1,17 @@
-//! A = Z·Λ·Zᴴ for a symmetric matrix, as LAPACK's `syev` finds it: reflectors make A tridiagonal, their product takes its
-//! place, and the [QR iteration](super::band) turns that into Z.
-//!
-//! Both halves of A are kept, so that every step works on whole columns.
+//! A = Z·Λ·Zᴴ for a symmetric matrix, as LAPACK's `syev` finds it: reflectors make A [tridiagonal](super::tridiagonal),
+//! their product takes its place, and the [QR iteration](super::band) turns that into Z.
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::band::Band;
-use super::group::{Group, Vector, Work};
+use super::group::Group;
 use super::home::Home;
-use super::householder::{Products, Reflector, Reflectors};
 use super::rotation::Sweep;
 use super::transfer::unscaled;
+use super::tridiagonal::{self, Tridiagonal};
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::operator::Add;
 use crate::scalar::{Field, Real};
 
 /// SYEV.
@@ -37,34 +34,15 @@ impl Job for Eigh {
     }
 
     fn needs(&self) -> Needs {
-        let [n, _] = self.matrices.shape();
-        Needs { vectors: 6, order: n, matrices: [[n, n + 1], [0; 2], [0; 2], [0; 2]], columns: n }
+        tridiagonal::needs(self.matrices.shape()[0])
     }
 
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
         let ([n, _], [a, values, vectors]) =
             (self.matrices.shape(), self.matrices.member::<T>(member));
-        // Each reflector becomes the next column of Z, so A lies one column further on.
         let (z, vector) = (group.matrix::<T>(0), |index| group.vector::<T>(index));
-        let matrix = z.skip(0, 1);
-        group.fetch((a, matrix), [n, n], |row, column| row >= column);
-        group.for_each_element([n, n], |row, column| {
-            if row < column {
-                matrix.column(column).set(row, matrix.column(row).get(column).conjugate());
-            }
-        });
-        group.sync();
-        let greatest = group.normalize((matrix, [n, n]), vector(0).holding(), false);
-
-        let (diagonal, beside) = (vector(0).holding(), vector(1).holding());
-        let band = Band { n, diagonal, beside, ends: vector(2).holding() };
-        let scalars = [vector(3), vector(4)];
-        let reflectors = Reflectors { matrix: z.skip(1, 1), rows: n - 1, count: n - 1, scalars };
-        for step in 0..n - 1 {
-            reduce_column(group, (reflectors, step), beside, vector(5));
-        }
-        group.for_each(n, |k| diagonal.set(k, matrix.column(k).get(k).real()));
-        group.sync();
+        let Tridiagonal { greatest, band: band @ Band { diagonal, .. }, reflectors } =
+            Tridiagonal::new(group, a, n);
         if self.has_vectors {
             group.set_border(z, n);
             reflectors.form(group, n - 1);
@@ -88,51 +66,4 @@ impl Job for Eigh {
             group.deliver(delivery, (vectors, [n, n]), |row, k| (z.column(k).get(row), place(k)));
         }
     }
-}
-
-/// A `step` of SYTD2: makes a reflector, notes its β, and sets the rest S of the matrix to Hᴴ·S·H.
-///
-/// With p = τ·S·v, that is S − v·pᴴ − p·vᴴ + τ·(pᴴ·v)·v·vᴴ.
-///
-/// # Safety
-/// The whole group must reach this same call, after the earlier steps.
-unsafe fn reduce_column<T: Field, H: Home>(
-    group: Group<'_, H>,
-    (reflectors, step): (Reflectors<T, H>, u32),
-    betas: Vector<T::Real, H>,
-    p: Vector<T, H>,
-) {
-    let (x, order) = (reflectors.matrix.skip(step, step).column(0), reflectors.rows - step);
-    let rest: Work<T, H> = reflectors.matrix.skip(step, step + 1);
-    group.for_each_column(H::LANES, 0..order, |own| {
-        let products = Products::new(own, x, rest.column(own.column), order);
-        let (reflector, beta) = Reflector::new(x.get(0), products);
-        if own.leads() {
-            p.set(own.column, reflector.tau.times(products.along(reflector).conjugate()));
-            if own.column == 0 {
-                reflectors.set(step, reflector);
-                betas.set(step, beta);
-            }
-        }
-    });
-    group.sync();
-
-    let Reflector { tau, scale } = reflectors.get(step);
-    let v = |row: u32| if row == 0 { T::ONE } else { x.get(row).times(scale) };
-    let overlap =
-        group.common().fold::<_, Add>(0..order, |row| p.get(row).conjugate().times(v(row)));
-    group.for_each_column(H::LANES, 0..order, |own| {
-        if own.exists {
-            let (y, of_p) = (rest.column(own.column), -v(own.column).conjugate());
-            let of_v = -tau.times(overlap).mul_add(of_p, p.get(own.column).conjugate());
-            own.walk(
-                0..order,
-                |row| [v(row), p.get(row), y.get(row)],
-                |row, [v, p, entry]| {
-                    y.set(row, v.mul_add(of_v, p.mul_add(of_p, entry)));
-                },
-            );
-        }
-    });
-    group.sync();
 }

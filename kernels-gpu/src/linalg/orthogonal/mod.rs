@@ -10,27 +10,32 @@
 
 mod band;
 mod bidiagonal;
+mod divide;
 mod eigh;
 mod full_rank;
 mod group;
 mod home;
 mod householder;
 mod least_squares;
+mod merge;
 mod qr;
 mod rotation;
 mod svd;
 mod transfer;
 mod triangularize;
+mod tridiagonal;
 mod workspace;
 
 use core::marker::PhantomData;
 
 use cust_core::DeviceCopy;
+pub use divide::Divide;
 pub use eigh::Eigh;
 pub use full_rank::FullRank;
 use group::Group;
 pub use home::{Home, InMemory, OnChip, RegisterColumns, Scope, WithinWarp};
 pub use least_squares::LeastSquares;
+pub use merge::Merge;
 pub use qr::{ApplyQ, Qr};
 pub use svd::Svd;
 pub use workspace::{Needs, Workspace};

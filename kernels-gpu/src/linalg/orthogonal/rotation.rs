@@ -51,6 +51,12 @@ impl<R: Real, H: Home> Sweep<R, H> {
         self.0[1].set(k, rotation.sine);
     }
 
+    /// # Safety
+    /// It must be settled.
+    pub unsafe fn get(self, k: u32) -> Rotation<R> {
+        Rotation { cosine: self.0[0].get(k), sine: self.0[1].get(k) }
+    }
+
     /// LASR: applies some of them in turn to this many `rows` of a `matrix`, with a thread for each.
     ///
     /// # Safety
