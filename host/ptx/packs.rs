@@ -7,6 +7,7 @@
     ("lu", include_bytes!("lu.bin")),
     ("map", include_bytes!("map.bin")),
     ("newton", include_bytes!("newton.bin")),
+    ("orthogonal", include_bytes!("orthogonal.bin")),
     ("reduce", include_bytes!("reduce.bin")),
     ("triangular", include_bytes!("triangular.bin")),
 ]
