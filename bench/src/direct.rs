@@ -64,7 +64,14 @@ pub fn measure<T: Float + Checked>(
             let residual = match factors {
                 Some((factors, pivots)) if job == "lu" => {
                     let pivots = pivots.select(0, index)?.to_vec()?;
-                    reference::factor_residual::<T>(n, &member(a)?, &member(factors)?, &pivots)
+                    // All columns would take the CPU n³ operations.
+                    let shape = [n, n.min(8)];
+                    reference::last_columns_residual::<T>(
+                        shape,
+                        &member(a)?,
+                        &member(factors)?,
+                        &pivots,
+                    )
                 }
                 _ if job == "solve" => {
                     reference::solve_residual::<T>(n, &member(a)?, &member(b)?, &member(x)?)

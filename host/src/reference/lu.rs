@@ -32,6 +32,16 @@ pub fn pivots_and_determinant(n: usize, a: &[f64]) -> (Vec<i32>, f64, f64) {
 
 /// ‖L·U − P·A‖₁ / (n·‖A‖₁·u), as `get01` has it. u is the unit roundoff.
 pub fn factor_residual<T: Checked>(n: usize, a: &[f64], factors: &[f64], pivots: &[i32]) -> f64 {
+    last_columns_residual::<T>([n, n], a, factors, pivots)
+}
+
+/// The same over the last `width` columns, which every entry of L bears on.
+pub fn last_columns_residual<T: Checked>(
+    [n, width]: [usize; 2],
+    a: &[f64],
+    factors: &[f64],
+    pivots: &[i32],
+) -> f64 {
     let mut order: Vec<usize> = (0..n).collect();
     for (step, &pivot) in pivots.iter().enumerate() {
         if !(step + 1..=n).contains(&(pivot as usize)) {
@@ -40,7 +50,8 @@ pub fn factor_residual<T: Checked>(n: usize, a: &[f64], factors: &[f64], pivots:
         order.swap(step, pivot as usize - 1);
     }
     let l = |row, k| if k == row { 1.0 } else { factors[row * n + k] };
-    let error = norm([n, n], |row, column| {
+    let error = norm([n, width], |row, column| {
+        let column = column + n - width;
         let terms = (0..=row.min(column)).map(|k| (l(row, k), factors[k * n + column]));
         difference(a[order[row] * n + column], terms)
     });
@@ -82,7 +93,12 @@ pub(super) fn difference(value: f64, terms: impl Iterator<Item = (f64, f64)>) ->
 }
 
 pub(super) fn norm([rows, columns]: [usize; 2], entry: impl Fn(usize, usize) -> f64) -> f64 {
-    greatest((0..columns).map(|column| (0..rows).map(|row| entry(row, column).abs()).sum()))
+    // By rows, as the matrices lie.
+    let mut sums = vec![0.0; columns];
+    for row in 0..rows {
+        sums.iter_mut().enumerate().for_each(|(column, sum)| *sum += entry(row, column).abs());
+    }
+    greatest(sums.into_iter())
 }
 
 /// NaN if any value is.

@@ -11,8 +11,8 @@ mod orthogonal;
 pub use inverse::{inverse, newton_converges, residual};
 pub use kronmult::{Kronecker, Matrix};
 pub use lu::{
-    SCALED_RESIDUAL, cholesky_residual, factor_residual, inverse_residual, pivots_and_determinant,
-    solve_residual,
+    SCALED_RESIDUAL, cholesky_residual, factor_residual, inverse_residual, last_columns_residual,
+    pivots_and_determinant, solve_residual,
 };
 pub use orthogonal::{least_squares_residual, orthogonality, product_residual};
 use twofloat::TwoFloat;
