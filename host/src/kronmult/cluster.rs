@@ -56,8 +56,10 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
             (variant.threads / WARP_SIZE / warps).min(card.blocks_fitting(spec.shared_bytes));
         let clusters = card.clusters_resident(variant.cluster, resident);
         let tiling = Tiling { variant, extents, width, warps, resident, clusters };
-        (clusters > 0)
-            .then(|| (cycles(card, &H100, task, &tiling) * card.scatter(variant.name), tiling))
+        // If it is forced, it must also beat two passes of other kernels.
+        let weight =
+            if card.forces::<ClusterPassParams>() { 0.0 } else { card.scatter(variant.name) };
+        (clusters > 0).then(|| (cycles(card, &H100, task, &tiling) * weight, tiling))
     })
 }
 

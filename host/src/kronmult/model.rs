@@ -97,15 +97,15 @@ model! {
     /// How many times longer than at its peak memory takes.
     cluster_memory = 1.1;
     /// The barriers of an item.
-    cluster_round = 2000.0;
+    cluster_round = 1500.0;
     /// A cube, to a warp that is alone.
     cluster_turn = 1000.0;
     /// A plane of a cube, among many.
-    cluster_plane = 12.0;
+    cluster_plane = 6.0;
     /// What that grows by for each byte of a row of the first factor.
-    cluster_combination = 0.125;
+    cluster_combination = 0.68;
     /// A byte of y that a block writes.
-    cluster_update = 0.03;
+    cluster_update = 0.125;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2520.0;

@@ -446,12 +446,8 @@ crate::operations! {
         kronmult_mma_128_low<T in f32, f64> = mma_pass!(T, down 1, across 16, registers 255);
     }
     ClusterPassParams {
-        kronmult_cluster_5_by_4<T in f64> = cluster_pass!(T, planes 5, cluster 4);
-        kronmult_cluster_5_by_8<T in f64> = cluster_pass!(T, planes 5, cluster 8);
-        kronmult_cluster_6_by_8<T in f32, f64> = cluster_pass!(T, planes 6, cluster 8);
-        kronmult_cluster_6_by_16<T in f32, f64> = cluster_pass!(T, planes 6, cluster 16);
-        kronmult_cluster_7_by_16<T in f32, f64> = cluster_pass!(T, planes 7, cluster 16);
-        kronmult_cluster_8_by_16<T in f32, f64> = cluster_pass!(T, planes 8, cluster 16);
+        kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, planes 7, cluster 16);
+        kronmult_cluster_8<T in f32, f64> = cluster_pass!(T, planes 8, cluster 16);
     }
     ShortParams {
         kronmult_short<T in f32, f64> = Short<T>;
