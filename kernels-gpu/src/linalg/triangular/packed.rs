@@ -11,7 +11,9 @@
 //! ```
 
 use super::{Triangle, substitute};
-use crate::arch::{Global, Shared, commit_copies, copy_async_or_zero, opaque, wait_for_copies};
+use crate::arch::{
+    Global, Shared, commit_copies, computed_here, copy_async_or_zero, opaque, wait_for_copies,
+};
 use crate::block::Team;
 use crate::index::array_of;
 use crate::linalg::{Pivoting, TeamSpec};
@@ -20,6 +22,9 @@ use crate::scalar::{VECTOR_BYTES, Vector};
 
 /// Bytes in a row of all banks.
 const BANKS_BYTES: u32 = 128;
+
+/// Elements that a thread moves at a time.
+const TURNS: u32 = 4;
 
 /// A team's triangle of an order up to `SIZE`, in panels of `WIDTH` columns.
 #[derive(Clone, Copy)]
@@ -68,7 +73,7 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// # Safety
     /// The whole team must reach this same call, with a matrix of order `n`.
     pub unsafe fn fetch(matrix: Matrix<T>, n: u32) -> Self {
-        let packed = Self { memory: Self::TEAM.memory(Self::BYTES), n };
+        let packed = Self { memory: Self::TEAM.memory(Self::BYTES).in_register(), n };
         Self::deal(matrix, packed.panels() * Self::PANEL, |row, column, source| {
             if row >= column / Self::PANEL * Self::PANEL {
                 copy_async_or_zero(packed.at(row, column), source, (column..n).contains(&row));
@@ -85,11 +90,11 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// # Safety
     /// The `matrix` must have its order, and be this team's alone.
     pub unsafe fn write(self, matrix: Matrix<T>, has_result: bool) {
-        let value = |row, column| match has_result {
-            true if column <= row => self.at(row, column).load(),
-            true => T::ZERO,
-            false => T::nan(),
-        };
+        // With no result, no row reaches down to the diagonal.
+        let (other, below) = if has_result { (T::ZERO, 0) } else { (T::nan(), SIZE) };
+        let (other, below) = (computed_here(other), opaque(below));
+        let value =
+            |row, column| if column + below <= row { self.at(row, column).load() } else { other };
         if SIZE == Self::PANEL {
             return matrix.write(Self::TEAM, SIZE, self.n, value);
         }
@@ -168,8 +173,13 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
                 let mut row = Self::TEAM.rank() / lanes;
                 let mut line = matrix.skip(row, column);
                 while row < order {
-                    visit(row, column, line.corner);
-                    (row, line) = (opaque(row + warps), line.skip(warps, 0u32));
+                    for turn in 0..TURNS {
+                        if turn == 0 || row + turn * warps < order {
+                            visit(row + turn * warps, column, line.corner);
+                        }
+                        line = line.skip(warps, 0u32);
+                    }
+                    row = opaque(row + TURNS * warps);
                 }
                 column = opaque(column + lanes);
             }
