@@ -11,6 +11,9 @@ use crate::{Device, Error, Float, Result, View};
 
 const OPERATION: &str = "inverse";
 
+/// Entries of small matrices that keep a multiprocessor busy.
+const BUSY_ENTRIES: u64 = 24_000;
+
 /// Describes batches of one shape, whose matrices have the same number of rows.
 pub fn batches<T: Float, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
     let parts = views.map(|view| view.layout().matrices());
@@ -29,26 +32,45 @@ pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
     n: usize,
 ) -> Option<&'static Variant<P>> {
-    cheapest::<P, T>(device, |size| (n <= size as usize).then_some(size))
+    cheapest::<P, T>(device, |spec| (n <= spec.size as usize).then_some(spec.size))
 }
 
-/// The same, or if none takes `n`, the largest.
+/// The same for a batch of `members`. A kernel with many entries in a thread takes fewer instructions for each member, but
+/// longer for one, so it counts as larger than it is unless the batch keeps the card busy.
+pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
+    device: &Device,
+    n: usize,
+    members: u64,
+) -> Option<&'static Variant<P>> {
+    let busy = BUSY_ENTRIES * u64::from(device.card().multiprocessors);
+    cheapest::<P, T>(device, |&TeamSpec { size, team, .. }| {
+        let penalty = match team.size() {
+            _ if team.is_block() || members.saturating_mul((size * size).into()) >= busy => 0,
+            threads if size > 2 * threads => size,
+            threads if size * size > 64 * threads => size / 4,
+            _ => 0,
+        };
+        (n <= size as usize).then_some(size + penalty)
+    })
+}
+
+/// The same as [`smallest_holding`], or if none takes `n`, the largest.
 pub fn nearest<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
     n: usize,
 ) -> Result<&'static Variant<P>> {
     let cost = |size: u32| if n <= size as usize { size } else { u32::MAX - size };
-    cheapest::<P, T>(device, |size| Some(cost(size)))
+    cheapest::<P, T>(device, |spec| Some(cost(spec.size)))
         .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
 }
 
 fn cheapest<P: Listed<Spec = TeamSpec>, T: Float>(
     device: &Device,
-    cost: impl Fn(u32) -> Option<u32>,
+    cost: impl Fn(&TeamSpec) -> Option<u32>,
 ) -> Option<&'static Variant<P>> {
     let card = device.card();
     card.find_least(|spec: &TeamSpec| {
-        cost(spec.size).filter(|_| spec.dtype == T::DTYPE && spec.shared_bytes <= card.shared_bytes)
+        cost(spec).filter(|_| spec.dtype == T::DTYPE && spec.shared_bytes <= card.shared_bytes)
     })
 }
 

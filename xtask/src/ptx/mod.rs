@@ -29,10 +29,9 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("newton_32_f32", 56),
     ("lu_blocked_factor_", 32),
     ("lu_blocked_invert_", 64),
-    ("lu_factor_56_f64", 8),
-    ("lu_invert_16_f64", 8),
-    ("lu_invert_24_f64", 8),
-    ("lu_invert_56_f64", 8),
+    ("lu_bare_", 32),
+    ("lu_factor_", 32),
+    ("lu_invert_", 32),
     ("map_exp_f64", 24),
     // libdevice reduces a huge argument in a local array.
     ("map_sin_", 40),

@@ -3,7 +3,7 @@
 use ferrokern_kernels::linalg::lu::{BlockedInvertParams, Factors, InvertParams};
 
 use super::{Lu, PanelKernel, factor_on_chip};
-use crate::linalg::launch::{batches, launch_teams, smallest_holding};
+use crate::linalg::launch::{batches, fastest_holding, launch_teams};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::linalg::status::Method;
 use crate::storage::Storage;
@@ -45,7 +45,7 @@ impl Inverse {
         if a.is_empty() {
             return Lu::invert_once(a, x);
         }
-        let on_chip = smallest_holding::<InvertParams, T>(device, n);
+        let on_chip = fastest_holding::<InvertParams, T>(device, n, (a.len() / n / n) as u64);
         if let Some(variant) = on_chip.filter(|_| !device.card().forces::<BlockedInvertParams>()) {
             let (params, report) = inversion(a, &x)?;
             // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has

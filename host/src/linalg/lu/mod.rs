@@ -8,8 +8,8 @@ mod panels;
 use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    BlockedFactorParams, FactorParams, Factors, PermuteParams, Rearrangement, TRANSPOSED_TRIANGLES,
-    TRIANGLES,
+    BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams, Rearrangement,
+    SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES, TallPanelParams,
 };
 use ferrokern_kernels::linalg::{Batches, TeamSpec};
 
@@ -19,11 +19,12 @@ use panels::PanelKernel;
 
 use super::ConditionReport;
 use super::factorization::Factorization;
-use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
+use super::launch::{batches, fastest_holding, launch_teams, launch_threads};
 use super::shapes::{check_inverse, square};
 use super::status::Method;
 use super::triangular::substitute;
 use crate::array::layout::{Layout, merge_axes};
+use crate::device::Card;
 use crate::{Array, Device, Float, Result, View, ViewMut};
 
 const OPERATION: &str = "lu";
@@ -197,7 +198,7 @@ impl<T: Float> Lu<T> {
         unsafe {
             let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
             Assessment::of_factoring(a, (self.device(), factors), matrices, |matrices| {
-                match PanelKernel::holding::<T>(self.device().card(), factors.n as usize) {
+                match blocked_kernel::<T>(self.device().card(), factors.n as usize) {
                     Some(kernel) => {
                         kernel.launch(self.device(), len, &BlockedFactorParams(factors))
                     }
@@ -268,6 +269,14 @@ impl<T: Float> Lu<T> {
     }
 }
 
+/// The kernel that factors order `n` in one block, unless one of those that work by halves is forced.
+fn blocked_kernel<T: Float>(card: &Card, n: usize) -> Option<PanelKernel<BlockedFactorParams>> {
+    let halves = card.forces::<PanelParams>()
+        || card.forces::<TallPanelParams>()
+        || card.forces::<SwapRowsParams>();
+    card.search(|card| PanelKernel::holding::<T>(card, n)).filter(|_| !halves)
+}
+
 /// Queues the kernel that [`FactorParams`] describes, and tells whether there is one for this order.
 ///
 /// # Safety
@@ -285,7 +294,8 @@ unsafe fn factor_on_chip<T: Float>(
         matrices: &Batches<3>,
         params: P,
     ) -> Result<bool> {
-        let Some(variant) = smallest_holding::<P, T>(device, matrices.rows as usize) else {
+        let Some(variant) = fastest_holding::<P, T>(device, matrices.rows as usize, matrices.len)
+        else {
             return Ok(false);
         };
         // SAFETY: the caller's contract.

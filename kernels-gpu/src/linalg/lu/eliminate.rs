@@ -10,9 +10,10 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::rows::Rows;
 use super::{Factors, TRIANGLES};
 use crate::arch::Global;
+use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
 use crate::linalg::status::has_result;
-use crate::linalg::triangular::substitute;
+use crate::linalg::triangular::substitute_in_chunks;
 use crate::linalg::{Batches, TeamSpec};
 use crate::scalar::Real;
 
@@ -112,10 +113,9 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const M
     unsafe fn run(params: &FactorParams<MEASURES>, block: u64) {
         const {
             let TeamSpec { team, size, .. } = Self::SPEC;
-            assert!(team.size() >= size, "substitution needs a thread for each row");
             assert!(
-                team.size() / SLABS >= COLUMNS as u32,
-                "copying U needs one for each column of a slab"
+                !team.is_block() || team.size() >= size,
+                "a block substitutes with a thread for each row"
             );
         }
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.rows as u32);
@@ -142,28 +142,35 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const M
             });
         }
 
+        // Here a thread takes rows of P·A, a whole team apart.
         let [_, b, x] = params.matrices.member::<T>(member);
-        let origin = order.offset(rank.min(n - 1)).load();
-        let solved = rows.lines();
+        let (chunks, position) =
+            (size.div_ceil(team.size()) as usize, |chunk: usize| rank + chunk as u32 * team.size());
+        let origins: [u32; ROWS] =
+            array_of(|chunk| order.offset(position(chunk).min(n - 1)).load());
         for column in 0..params.columns {
-            let mut value = b.at(origin, column).load();
+            let mut values: [T; ROWS] = array_of(|chunk| {
+                if chunk < chunks { b.at(origins[chunk], column).load() } else { T::ZERO }
+            });
             for sweep in 0..2 {
-                let triangle = TRIANGLES[sweep];
-                value = substitute::<T, 4>(
-                    team,
+                let entry = |chunk: usize, k| factor(origins[chunk], k);
+                values = substitute_in_chunks(
+                    (team, chunks),
                     n,
-                    triangle,
-                    (|k| factor(origin, k), |_| ()),
-                    value,
-                    solved,
+                    TRIANGLES[sweep],
+                    entry,
+                    values,
+                    rows.lines(),
                 );
             }
-            if is_own && rank < n {
-                x.at(rank, column).store(if has_result(condition) {
-                    value
-                } else {
-                    T::nearest(f64::NAN)
-                });
+            for chunk in 0..chunks {
+                if is_own && position(chunk) < n {
+                    x.at(position(chunk), column).store(if has_result(condition) {
+                        values[chunk]
+                    } else {
+                        T::nan()
+                    });
+                }
             }
         }
     }

@@ -76,17 +76,19 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
 
     // A team's shared memory: two pivot rows, used in turn; a note for each slab of each row; the
     // matrix, whose odd pitch spreads both a row and a column over the banks; and a block's two boards.
+    const LINE: u32 = Self::SIZE.next_multiple_of(T::LANES as u32);
     const PITCH: u32 = Self::SIZE + 1;
-    const NOTES: u32 = 2 * Self::SIZE;
+    const NOTES: u32 = 2 * Self::LINE;
     const MATRIX: u32 = Self::NOTES + Self::ALL_ROWS * SLABS;
     const BOARD: u32 = Self::MATRIX + Self::SIZE * Self::PITCH;
     const BOARD_LEN: u32 = Pivot::<T>::BOARD_BYTES / size_of::<T>() as u32;
     const BYTES: u32 = {
-        let (element, stagger) = (size_of::<T>() as u32, Self::ALL_ROWS);
+        let element = size_of::<T>() as u32;
+        let stagger = if Self::HEIGHT > T::LANES as u32 { Self::HEIGHT } else { T::LANES as u32 };
         if Self::TEAM.is_block() {
             (Self::BOARD + 2 * Self::BOARD_LEN) * element
         } else {
-            // An odd multiple of a row keeps the teams of a warp in different banks.
+            // An odd multiple of what a team reads at once keeps the teams of a warp in different banks.
             ((Self::BOARD - stagger).next_multiple_of(2 * stagger) + stagger) * element
         }
     };
@@ -115,7 +117,12 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
     /// # Safety
     /// The whole team must reach this same call, once, with a matrix of order `n`.
     pub unsafe fn load(a: Matrix<T>, n: u32) -> Self {
-        const { assert!(COLUMNS.is_multiple_of(T::LANES) && Self::ALL_ROWS <= 1 << INDEX_BITS) }
+        const {
+            assert!(
+                (SLABS == 1 || COLUMNS.is_multiple_of(T::LANES))
+                    && Self::ALL_ROWS <= 1 << INDEX_BITS
+            )
+        }
         const { assert!(Self::TEAM.is_block() == (SLABS > 1) && Self::TEAM.lanes() <= Self::HEIGHT) }
         let mut rows = Self {
             n,
@@ -166,9 +173,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
             INVERTS && !(self.norm / T::EPSILON.times(T::nearest(Self::SHRINK))).is_finite();
         let kept = computed_here(if is_crowded { T::EPSILON } else { T::ONE });
         let removed = computed_here(T::ONE.minus(kept));
-        let (left, place) = (self.slab() * COLUMNS as u32, self.index(0));
-        // This thread copies its `place` in the pivot's row to U. The column there moves with each step.
-        let mut copied = left + place;
+        let (left, mut rotation) = (self.slab() * COLUMNS as u32, 0);
         // The steps of the smallest size are mostly bookkeeping, which unrolling removes.
         for step in 0..if Self::SIZE <= 4 { Self::SIZE } else { self.n } {
             if Self::SIZE <= 4 && step == self.n {
@@ -178,7 +183,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
             let (pivot, entries) = self.elect(step, has_column);
             let (pivot_index, from) = (pivot.row % (1 << INDEX_BITS), pivot.row >> INDEX_BITS);
             let is_pivot: [bool; ROWS] = array_of(|row| self.index(row) == pivot_index);
-            let line = self.lines().offset(step % 2 * Self::SIZE + left);
+            let line = self.lines().offset(step % 2 * Self::LINE + left);
             let unfinished = (left + COLUMNS as u32).saturating_sub(step);
             self.share_pivot_row(line.cast(), is_pivot, unfinished);
 
@@ -202,16 +207,13 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
                 }
             }
             if keeps_factors {
-                let of_u = line.offset(place.min(COLUMNS as u32 - 1)).load();
+                self.keep_pivot_row(line, pivot_index, (step, rotation));
+                rotation = if rotation + 1 == COLUMNS as u32 { 0 } else { rotation + 1 };
                 for row in 0..ROWS {
                     if has_column & (step + 1..self.n).contains(&self.histories[row].position) {
                         self.at(self.index(row), step).store(multipliers[row]);
                     }
                 }
-                if (place < COLUMNS as u32) & (copied >= step) {
-                    self.at(pivot_index, copied).store(of_u);
-                }
-                copied = if copied + 1 == left + COLUMNS as u32 { left } else { copied + 1 };
             }
         }
         if SLABS > 1 {
@@ -338,11 +340,13 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
     ) {
         for row in 0..ROWS {
             if is_pivot[row] {
-                for vector in 0..COLUMNS / T::LANES {
+                for vector in 0..COLUMNS.div_ceil(T::LANES) {
                     if Self::rests_from(vector, unfinished) {
                         break;
                     }
-                    let values = Vector::from_fn(|lane| self.values[row][vector * T::LANES + lane]);
+                    let values = Vector::from_fn(|lane| {
+                        self.values[row][(vector * T::LANES + lane).min(COLUMNS - 1)]
+                    });
                     line.offset(vector as u32).store(values);
                 }
             }
@@ -359,12 +363,12 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
         unfinished: u32,
     ) {
         let old = self.values;
-        for vector in 0..COLUMNS / T::LANES {
+        for vector in 0..COLUMNS.div_ceil(T::LANES) {
             if Self::rests_from(vector, unfinished) {
                 break;
             }
             let of_pivot = pivot_row.offset(vector as u32).load();
-            for lane in 0..T::LANES {
+            for lane in 0..T::LANES.min(COLUMNS - vector * T::LANES) {
                 let column = vector * T::LANES + lane;
                 for row in 0..ROWS {
                     self.values[row][(column + COLUMNS - 1) % COLUMNS] =
@@ -374,10 +378,34 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
         }
     }
 
+    /// Copies this slab of a row of U from the `line` of its `step` to row `index` of the shared matrix. The registers have
+    /// made that `rotation`.
+    ///
+    /// # Safety
+    /// There must have been a barrier since the line was written.
+    unsafe fn keep_pivot_row(&self, line: Shared<T>, index: u32, (step, rotation): (u32, u32)) {
+        let len = COLUMNS as u32;
+        for turn in 0..COLUMNS.div_ceil(Self::HEIGHT as usize) {
+            let place = self.index(turn);
+            let (column, is_of_u) = if SLABS == 1 {
+                (place + step, place + step < len)
+            } else {
+                let column = self.slab() * len
+                    + (place + rotation).min((place + rotation).wrapping_sub(len));
+                (column, (place < len) & (column >= step))
+            };
+            let entry = line.offset(place.min(len - 1)).load();
+            if is_of_u {
+                self.at(index, column).store(entry);
+            }
+        }
+    }
+
     /// Whether the registers from this `vector` on can rest, if only the first few hold `unfinished` columns.
     fn rests_from(vector: usize, unfinished: u32) -> bool {
         let (first, may_rest) = (vector * T::LANES, SLABS > 1 || vector > 0);
-        !INVERTS && may_rest && first.is_multiple_of(RESTING_TOGETHER) && first as u32 >= unfinished
+        let together = if COLUMNS <= 16 { RESTING_TOGETHER / 2 } else { RESTING_TOGETHER };
+        !INVERTS && may_rest && first.is_multiple_of(together) && first as u32 >= unfinished
     }
 
     /// The sum of the magnitudes in each whole row, times [`Self::SHRINK`].

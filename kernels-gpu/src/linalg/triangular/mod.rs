@@ -11,7 +11,8 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 pub use on_chip::{Substitute, SubstituteParams};
 pub(super) use packed::Packed;
 pub use trsm::{Trsm, TrsmParams};
-pub(super) use trsv::substitute;
+use trsv::substitute;
+pub(super) use trsv::substitute_in_chunks;
 pub use trsv::{Trsv, TrsvParams};
 
 use crate::arch::computed_here;

@@ -145,3 +145,40 @@ pub unsafe fn substitute<T: Pivoting, const GROUP: usize>(
     }
     value
 }
+
+/// The same for a team with a row from each of some `chunks` in every thread. `entry` takes a chunk and a column.
+///
+/// # Safety
+/// As for [`substitute`]. A team with several chunks must lie within a warp.
+pub unsafe fn substitute_in_chunks<T: Pivoting, const ROWS: usize>(
+    (team, chunks): (Team, usize),
+    n: u32,
+    triangle: Triangle,
+    entry: impl Fn(usize, u32) -> T,
+    mut values: [T; ROWS],
+    solved: Shared<T>,
+) -> [T; ROWS] {
+    let in_order = |turn: usize| if triangle.is_lower { turn } else { chunks - 1 - turn };
+    for turn in 0..chunks {
+        let (chunk, first) = (in_order(turn), in_order(turn) as u32 * team.size());
+        if first >= n {
+            continue;
+        }
+        let (len, within) = ((n - first).min(team.size()), (|k| entry(chunk, first + k), |_| ()));
+        values[chunk] = match team.size() {
+            4.. => substitute::<T, 4>(team, len, triangle, within, values[chunk], solved),
+            _ => substitute::<T, 1>(team, len, triangle, within, values[chunk], solved),
+        };
+        for taken in 0..if turn + 1 < chunks { opaque(len) } else { 0 } {
+            let k = if triangle.is_lower { taken } else { len - 1 - taken };
+            let unknown = shuffle(values[chunk], lane_index() - team.rank() + k);
+            for later in 0..chunks {
+                if later > turn {
+                    let other = in_order(later);
+                    values[other] = (-entry(other, first + k)).mul_add(unknown, values[other]);
+                }
+            }
+        }
+    }
+    values
+}
