@@ -205,7 +205,9 @@ fn checks(name: &str) -> [Check; 2] {
         _ if ["eigh", "divide", "merge"].iter().any(|job| name.contains(job)) => {
             [check_eigh::<f32>, check_eigh::<f64>]
         }
-        _ if name.contains("svd") => [check_svd::<f32>, check_svd::<f64>],
+        _ if name.contains("svd") || name.contains("bidiagonal") => {
+            [check_svd::<f32>, check_svd::<f64>]
+        }
         _ if name.contains("lstsq") || name.contains("full_rank") => {
             [check_least_squares::<f32>, check_least_squares::<f64>]
         }
@@ -255,6 +257,30 @@ fn eigh_by_divide_and_conquer() {
     let report = Eigh::new().run(a.view(), w.view_mut(), z.view_mut()).unwrap();
     assert_eq!(report.failures().unwrap(), [0]);
     assert_nan_in_first_half([w, z]);
+}
+
+#[test]
+fn svd_by_divide_and_conquer() {
+    check_svd::<f32>(&device(), &Family::ALL, [99, 98]);
+    check_svd::<f64>(
+        &device(),
+        &[Family::Random, Family::Deficient, Family::Geometric],
+        [100, 131],
+    );
+
+    let mut values = identity::<f64>(97).repeat(2);
+    values[90] = f64::INFINITY;
+    let a = device().upload(&values, [2, 97, 97]).unwrap();
+    let ([mut u, mut vt], mut s) =
+        ([(); 2].map(|()| a.to_array().unwrap()), a.device().zeros([2, 97]).unwrap());
+    let report = Svd::new().run(a.view(), u.view_mut(), s.view_mut(), vt.view_mut()).unwrap();
+    assert_eq!(report.failures().unwrap(), [0]);
+    assert_nan_in_first_half([u, s, vt]);
+}
+
+#[test]
+fn large_systems_are_made_triangular_by_panels() {
+    check_least_squares::<f64>(&device(), &[Family::Random], [172, 171]);
 }
 
 fn assert_nan_in_first_half(results: impl IntoIterator<Item = ferrokern::Array<f64>>) {
@@ -313,7 +339,10 @@ fn very_tall_systems_are_cut_into_parts() {
 pub fn check_variant(device: &Device, name: &str) {
     let check = checks(name)[usize::from(name.ends_with("f64"))];
     if name.contains("divide") || name.contains("merge") {
-        return check(device, &[Family::Deficient], [97; 2]);
+        return check(device, &[Family::Deficient], [67; 2]);
+    }
+    if name.contains("bidiagonal") {
+        return check(device, &[Family::Deficient], [97, 101]);
     }
     let shapes = match name.split('_').find_map(|part| part.parse::<usize>().ok()) {
         Some(rows) if name.contains("block") => [[rows, 41], [rows - 9, 33]],

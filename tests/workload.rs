@@ -16,7 +16,7 @@ pub struct Workload {
 pub type Job = fn(&Workload) -> Result<Array<f64>>;
 
 /// Among them is every kind of sum that several blocks share, whose order could vary.
-pub const JOBS: [(&str, Job); 12] = [
+pub const JOBS: [(&str, Job); 16] = [
     ("sum", |work| Reduce::sum().compute(work.x.view())),
     ("norms of columns", |work| Reduce::norm().axis(0).compute(work.x.view())),
     ("tanh", |work| Unary::Tanh.compute(work.x.view())),
@@ -30,6 +30,10 @@ pub const JOBS: [(&str, Job); 12] = [
     ("solve", |work| work.a.solve(work.a.view().t())),
     ("cholesky", |work| work.a.cholesky()?.solve(work.a.view().t())),
     ("triangular solve", |work| work.a.solve_upper(work.a.view().t())),
+    ("qr", |work| work.a.qr()?.q()),
+    ("least squares", |work| work.a.lstsq(work.a.view().slice(2, ..1)?)),
+    ("eigh", |work| Ok(work.a.eigh()?.vectors)),
+    ("svd", |work| Ok(work.a.svd()?.u)),
     ("newton", |work| {
         let mut x = work.a.device().zeros(work.a.shape())?;
         _ = Newton::new().run(work.a.view(), x.view_mut())?;

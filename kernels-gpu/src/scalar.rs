@@ -100,8 +100,12 @@ pub trait Field: Number + Div<Output = Self> + Neg<Output = Self> {
     fn magnitude(self) -> Self::Real;
     /// The real part.
     fn real(self) -> Self::Real;
+    /// The imaginary part, if the field has one.
+    fn imaginary(self) -> Option<Self::Real>;
     /// The complex conjugate.
     fn conjugate(self) -> Self;
+    /// `1 / self` to about an ulp and with no branch, if both are normal.
+    fn near_reciprocal(self) -> Self;
 
     /// NaN.
     fn nan() -> Self {
@@ -293,8 +297,18 @@ macro_rules! reals {
                 self
             }
 
+            fn imaginary(self) -> Option<Self> {
+                None
+            }
+
             fn conjugate(self) -> Self {
                 self
+            }
+
+            fn near_reciprocal(self) -> Self {
+                let rough = self.rough_reciprocal();
+                let error = (-self).fma(rough, 1.0);
+                rough.fma(if Self::TRAILING_BITS == 0 { error } else { error.fma(error, error) }, rough)
             }
         }
 

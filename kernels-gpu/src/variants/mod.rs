@@ -409,13 +409,16 @@ crate::operations! {
     JobParams<Eigh> {
         orthogonal_eigh_warp<T in f32, f64> = Decompose<Eigh, T, WithinWarp>;
         orthogonal_eigh_block<T in f32, f64> = Decompose<Eigh, T, OnChip>;
-        orthogonal_eigh_memory<T in f32, f64> = Decompose<Eigh, T, InMemory<1>>;
-        orthogonal_eigh_cluster<T in f32, f64> = Decompose<Eigh, T, InMemory<8>>;
     }
     JobParams<Divide> {
         orthogonal_divide_block<T in f32, f64> = Decompose<Divide, T, OnChip>;
         orthogonal_divide_memory<T in f32, f64> = Decompose<Divide, T, InMemory<1>>;
-        orthogonal_divide_cluster<T in f32, f64> = Decompose<Divide, T, InMemory<8>>;
+        orthogonal_divide_spread<T in f32, f64> = Decompose<Divide, T, Spread>;
+    }
+    JobParams<DivideBidiagonal> {
+        orthogonal_bidiagonal_block<T in f32, f64> = Decompose<DivideBidiagonal, T, OnChip>;
+        orthogonal_bidiagonal_memory<T in f32, f64> = Decompose<DivideBidiagonal, T, InMemory<1>>;
+        orthogonal_bidiagonal_spread<T in f32, f64> = Decompose<DivideBidiagonal, T, Spread>;
     }
     JobParams<Merge> {
         orthogonal_merge_block<T in f32, f64> = Decompose<Merge, T, OnChip>;

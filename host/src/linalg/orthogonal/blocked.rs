@@ -14,7 +14,7 @@ use super::{as_column, report_flaws};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{self, clear, part, subtract_product};
-use crate::{Binary, ConditionReport, Float, Result, View, ViewMut};
+use crate::{Array, Binary, ConditionReport, Device, Float, Result, View, ViewMut};
 
 const OPERATION: &str = "qr";
 
@@ -70,11 +70,7 @@ impl<T: Float> Panels<'_, T> {
         let (_, [m, width], _) = x.layout().matrices();
         match b {
             Some(b) => x.copy_from(b)?,
-            None => {
-                let mut identity = x.device().zeros([m, width])?;
-                fill_diagonal(identity.view_mut())?;
-                x.copy_from(&identity)?;
-            }
+            None => x.copy_from(&identity(self.packed.device(), [m, width])?)?,
         }
         let mut ranges: Vec<_> = self.ranges().collect();
         if !is_adjoint {
@@ -134,6 +130,12 @@ impl<T: Float> Panels<'_, T> {
             part(as_column(self.taus)?, columns, &(0..1))?,
         ))
     }
+}
+
+/// The first columns of an identity matrix.
+pub fn identity<T: Float>(device: &Device, shape: [usize; 2]) -> Result<Array<T>> {
+    let mut identity = device.zeros(shape)?;
+    fill_diagonal(identity.view_mut()).map(|()| identity)
 }
 
 /// Puts ones on the diagonals of some dense `matrices`, which are not wide.

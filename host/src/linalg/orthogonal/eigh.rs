@@ -3,7 +3,7 @@
 use ferrokern_kernels::linalg::orthogonal;
 
 use super::plan::launch;
-use super::{as_column, conquer};
+use super::{as_column, large};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{check_output, joined, rectangular, square};
 use crate::linalg::status::Method;
@@ -11,6 +11,9 @@ use crate::storage::Storage;
 use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "eigh";
+
+/// Up to this order the iteration is faster than divide and conquer.
+const MOST_UNDIVIDED: usize = 64;
 
 /// A = Z·Λ·Zᵀ for a symmetric matrix, or a batch of them. The eigenvalues ascend, and the columns of Z are orthonormal
 /// eigenvectors.
@@ -82,9 +85,9 @@ fn decompose<T: Float>(
     if a.is_empty() {
         return Ok(report);
     }
-    if n > conquer::MOST_UNDIVIDED {
+    if n > MOST_UNDIVIDED {
         device.rehearsing(|| {
-            conquer::decompose(
+            large::eigh(
                 a,
                 (values.view_mut(), vectors.as_mut().map(ViewMut::view_mut)),
                 &mut report,

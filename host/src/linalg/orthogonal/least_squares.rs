@@ -3,6 +3,7 @@
 use ferrokern_kernels::linalg::orthogonal::{self, FullRank};
 
 use super::plan::launch;
+use super::tall::shorten;
 use crate::error::require;
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{as_matrices, check_output, joined, least_squares_shape, rectangular};
@@ -111,6 +112,8 @@ impl LeastSquares {
                 None => (a, b),
             };
             let (matrices, statuses) = (batches([a, b.unwrap_or(a), x.view()]), report.address());
+            let is_triangular =
+                shortened.is_some() && matrices.rows <= matrices.columns[0] + matrices.columns[2];
             let (cutoff, is_identity) = (cutoff.min(1.0), b.is_none());
             let is_second =
                 m >= n && !is_identity && (1..=MOST_SUBSTITUTED).contains(&matrices.columns[2]);
@@ -119,46 +122,13 @@ impl LeastSquares {
             // SAFETY: all are live and of one batch, and X is borrowed exclusively.
             unsafe {
                 if is_second {
-                    launch::<T, _>(device, operation, FullRank(job))?;
+                    launch::<T, _>(device, operation, FullRank { problem: job, is_triangular })?;
                 }
                 launch::<T, _>(device, operation, job)
             }
         })?;
         Ok(report)
     }
-}
-
-/// The matrices [A B] of systems with the same solutions and singular values and far fewer rows, if these are too tall for
-/// one group to do well.
-///
-/// This is TSQR: the rows are cut into parts, which make a batch, and their triangles R take their place.
-fn shorten<T: Float>(a: View<'_, T>, b: View<'_, T>) -> Result<Option<Array<T>>> {
-    let ((systems, [mut rows, n]), (_, [_, sides])) =
-        (rectangular(OPERATION, a.shape())?, rectangular(OPERATION, b.shape())?);
-    let (device, width, len) = (a.device(), n + sides, systems.iter().product::<usize>());
-    let is_tall = |rows: usize| {
-        rows >= 2 * width && rows * width * size_of::<T>() > device.card().shared_bytes as usize
-    };
-    let mut shortened: Option<Array<T>> = None;
-    while is_tall(rows) {
-        // A multiprocessor holds several parts, unless they are so wide that GEMM does the work.
-        let fitting = device.card().shared_bytes as usize / 4 / (width * size_of::<T>());
-        let parts =
-            if fitting >= 4 * width { rows.div_ceil(fitting) } else { rows.div_ceil(16 * width) };
-        let height = rows.div_ceil(parts);
-        let mut padded = device.zeros(joined(systems, [parts * height, width]))?;
-        let mut whole = padded.view_mut().slice(systems.len(), ..rows)?;
-        if let Some(both) = &shortened {
-            whole.copy_from(both)?;
-        } else {
-            whole.view_mut().slice(systems.len() + 1, ..n)?.copy_from(a)?;
-            whole.slice(systems.len() + 1, n..)?.copy_from(b)?;
-        }
-        let triangles = padded.reshape([len * parts, height, width])?.qr()?.r()?;
-        rows = parts * width;
-        shortened = Some(triangles.reshape(joined(systems, [rows, width]))?);
-    }
-    Ok(shortened)
 }
 
 impl<T: Float, S: Storage> Strided<T, S> {

@@ -3,10 +3,12 @@
 mod blocked;
 mod conquer;
 mod eigh;
+mod large;
 mod least_squares;
 mod plan;
 mod qr;
 mod svd;
+mod tall;
 
 pub use eigh::{Eigenpairs, Eigh};
 pub use least_squares::LeastSquares;

@@ -2,13 +2,18 @@
 
 use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::kernel::{Listed, Variant};
-use ferrokern_kernels::linalg::orthogonal::{Job, JobParams, JobSpec, Needs, Scope, Workspace};
+use ferrokern_kernels::linalg::orthogonal::{
+    Job, JobParams, JobSpec, Needs, Phase, Scope, Workspace,
+};
 
 use crate::device::{Card, Grid};
 use crate::{Array, Device, Error, Float, Result};
 
 /// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
 const LEAST_WARPS: u64 = 8;
+
+/// A smaller member is done sooner by one block than by several.
+const LEAST_SPREAD_ENTRIES: u64 = 1 << 16;
 
 struct Plan<P: Listed> {
     variant: &'static Variant<P>,
@@ -37,12 +42,16 @@ where
     let Plan { variant, mut workspace, grid, .. } =
         device.card().search(best).ok_or_else(|| Error::unsupported(operation, T::DTYPE))?;
     let shape = [workspace.groups as usize, workspace.len as usize];
-    let in_memory = variant.spec.scope == Scope::Memory;
+    let in_memory = matches!(variant.spec.scope, Scope::Memory | Scope::Card);
     let scratch =
         in_memory.then(|| Array::<T>::unwritten(device, operation, &shape)).transpose()?;
     workspace.address = scratch.as_ref().map_or(0, Array::address);
-    // SAFETY: the caller's contract, and the workspace is made for this job and this grid.
-    unsafe { device.launch(variant, grid, &JobParams { job, workspace }) }
+    let launches = if variant.spec.scope == Scope::Card { usize::MAX } else { 1 };
+    Phase::all(job.steps()).take(launches).try_for_each(|phase| {
+        workspace.phase = phase;
+        // SAFETY: the caller's contract, and the workspace is made for this job and this grid.
+        unsafe { device.launch(variant, grid, &JobParams { job, workspace }) }
+    })
 }
 
 fn plan<J: Job>(
@@ -59,6 +68,7 @@ where
     // A column takes its lanes, and a row one thread.
     let mut useful = needs.columns.saturating_mul(lanes).max(tallest);
     if let Some(rows) = rows {
+        needs.columns = needs.columns.max(2) - 1;
         let most_columns = if scope == Scope::Warp { WARP_SIZE } else { variant.threads };
         (tallest <= rows && needs.columns <= most_columns).then_some(())?;
         (needs.order, useful) = (needs.order.max(rows), needs.columns);
@@ -90,22 +100,32 @@ where
             let shared_bytes = (warps * of_warp(threads)) as u32;
             let blocks = members.div_ceil(per_block);
             let grid = Grid { blocks, threads: warps as u32 * WARP_SIZE, shared_bytes };
-            (threads, members, grid, apt.is_some() && needs.columns <= WARP_SIZE)
+            (threads, members, grid, apt.is_some())
         }
         Scope::Block => {
             let shared_bytes = Some(bytes(block)).filter(|&bytes| bytes <= room)? as u32;
             (block, members, Grid { blocks: members, threads: block, shared_bytes }, true)
         }
-        Scope::Memory => {
-            let cluster = u64::from(variant.cluster);
-            let resident = 2 * u64::from(card.multiprocessors) / cluster;
-            let fitting = card.scratch_bytes as u64 / bytes(block);
-            let groups = members.min(resident).min(fitting).max(1);
-            // A cluster's barriers are slower, so it only pays where single blocks would leave most of the card idle.
-            let is_idle =
-                4 * members.min(fitting) <= card.multiprocessors.into() && useful > variant.threads;
-            let grid = Grid { blocks: groups * cluster, threads: block, shared_bytes: 0 };
-            (block * variant.cluster, groups, grid, is_idle == (cluster > 1))
+        Scope::Memory | Scope::Card => {
+            let (resident, fitting) = (
+                2 * u64::from(card.multiprocessors),
+                (card.scratch_bytes as u64 / bytes(block)).max(1),
+            );
+            let (groups, blocks) = if scope == Scope::Card {
+                // Workspaces last from one launch to the next, so each member needs its own.
+                (members, (resident / members).clamp(1, useful.div_ceil(block).into()) as u32)
+            } else {
+                (
+                    members.min(resident / u64::from(variant.cluster)).min(fitting).max(1),
+                    variant.cluster,
+                )
+            };
+            // Barriers among blocks are slower, so they only pay where single blocks would leave most of the card idle.
+            let is_large = useful > variant.threads
+                && u64::from(tallest) * u64::from(needs.columns) >= LEAST_SPREAD_ENTRIES;
+            let is_idle = 4 * members.min(fitting) <= card.multiprocessors.into() && is_large;
+            let grid = Grid { blocks: groups * u64::from(blocks), threads: block, shared_bytes: 0 };
+            (block * blocks, groups, grid, is_idle == (scope == Scope::Card || blocks > 1))
         }
     };
     let mut workspace = Workspace::new(&needs, threads, lanes);

@@ -2,8 +2,8 @@
 
 use ferrokern_kernels::linalg::orthogonal;
 
-use super::as_column;
 use super::plan::launch;
+use super::{as_column, large};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{check_output, joined, rectangular};
 use crate::linalg::status::Method;
@@ -11,6 +11,9 @@ use crate::storage::Storage;
 use crate::{Array, ConditionReport, Float, Qr, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "svd";
+
+/// Up to this order the iteration is faster than divide and conquer, which works at twice the order.
+const MOST_UNDIVIDED: usize = 96;
 
 /// A = U·Σ·Vᵀ for an m × n matrix, or a batch of them. The singular values descend, and U and V are orthonormal at any
 /// rank.
@@ -82,18 +85,26 @@ impl Svd {
 /// The `vectors` are U and V, and have been checked.
 fn decompose<T: Float>(
     a: View<'_, T>,
-    values: ViewMut<'_, T>,
+    mut values: ViewMut<'_, T>,
     vectors: Option<[ViewMut<'_, T>; 2]>,
 ) -> Result<ConditionReport> {
     let (device, (batch, [m, n])) = (a.device(), rectangular(OPERATION, a.shape())?);
     check_output(OPERATION, "Σ", a, &values, &joined(batch, [m.min(n)]))?;
-    let report =
+    let mut report =
         ConditionReport::unwritten::<T>(Method::Orthogonal, device, OPERATION, batch, m.min(n))?;
     // The kernel takes the transpose of a wide matrix, whose U and V change places.
-    let (tall, vectors) = if m < n { (a.t(), vectors.map(|[u, v]| [v, u])) } else { (a, vectors) };
+    let (tall, mut vectors) =
+        if m < n { (a.t(), vectors.map(|[u, v]| [v, u])) } else { (a, vectors) };
     if a.is_empty() {
         // Any basis will do, and that of no reflectors is the identity.
         vectors.map_or(Ok(()), |[u, _]| Qr::new(tall)?.q_into(u))?;
+        return Ok(report);
+    }
+    if m.min(n) > MOST_UNDIVIDED {
+        device.rehearsing(|| {
+            let vectors = vectors.as_mut().map(|both| both.each_mut().map(ViewMut::view_mut));
+            large::svd(tall, (values.view_mut(), vectors), &mut report)
+        })?;
         return Ok(report);
     }
     let [u, v] = vectors.as_ref().map_or([tall; 2], |both| both.each_ref().map(ViewMut::view));

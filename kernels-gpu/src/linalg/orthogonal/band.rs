@@ -8,10 +8,10 @@
 
 use core::ops::Range;
 
-use super::group::{Group, Vector};
+use super::group::{Group, Share, Vector};
 use super::home::Home;
 use super::rotation::{Rotation, Sweep};
-use crate::operator::Max;
+use crate::arch::opaque;
 use crate::scalar::Real;
 
 /// LAPACK's limit on the sweeps for each value. Two are usual.
@@ -25,7 +25,7 @@ pub const NEGLIGIBLE: f64 = 4.0;
 pub struct Band<R, H: Home> {
     pub n: u32,
     pub diagonal: Vector<R, H>,
-    /// Its element k joins rows and columns k and k + 1.
+    /// Its element k joins rows and columns k and k + 1. The last is zero.
     pub beside: Vector<R, H>,
     /// Room for the ends of a sweep.
     pub ends: Vector<i32, H>,
@@ -37,40 +37,43 @@ impl<R: Real, H: Home> Band<R, H> {
     /// # Safety
     /// The whole group must reach this same call, with the band settled.
     pub unsafe fn norm(self, group: Group<'_, H>) -> R {
-        group.common().fold::<_, Max>(0..self.n, |k| {
-            self.diagonal.get(k).absolute().plus(self.beside_if(k, self.n - 1).absolute())
+        group.common().greatest(self.n, |k| {
+            self.diagonal.get(k).absolute().plus(self.beside.get(k).absolute())
         })
     }
 
     /// Takes sweeps until the band is diagonal, and tells whether it is. The leader calls `chase` with the steps of
-    /// each and the tolerance, and then all threads call `rotate`. If it is not `wanted`, it only keeps in step.
+    /// each and the tolerance, and is told where the last block starts after it. Then all threads call `rotate`. If it is not
+    /// `wanted`, it only keeps in step.
     ///
     /// # Safety
     /// The whole group must reach this same call, with the band settled.
     pub unsafe fn diagonalize(
         self,
         (group, is_wanted): (Group<'_, H>, bool),
-        chase: impl Fn(Range<u32>, R),
+        chase: impl Fn(Range<u32>, R) -> u32,
         rotate: impl Fn(Range<u32>),
     ) -> bool {
         let tolerance = self.norm(group).times(R::EPSILON.times(R::nearest(NEGLIGIBLE)));
         let is_joined = |k: u32| self.beside.get(k).absolute() > tolerance;
-        let mut end = if is_wanted { self.n - 1 } else { 0 };
+        let (mut start, mut end) = (self.n, if is_wanted { self.n - 1 } else { 0 });
         for _ in 0..MOST_SWEEPS.saturating_mul(self.n) {
             group.sync();
             if group.is_leader() {
                 while end > 0 && !is_joined(end - 1) {
                     end -= 1;
                 }
-                let mut start = end;
-                while start > 0 && is_joined(start - 1) {
-                    start -= 1;
-                }
-                if start < end {
-                    chase(start..end, tolerance);
+                if start >= end {
+                    start = end;
+                    while start > 0 && is_joined(start - 1) {
+                        start -= 1;
+                    }
                 }
                 self.ends.set(0, start as i32);
                 self.ends.set(1, end as i32);
+                if start < end {
+                    start = chase(start..end, tolerance);
+                }
             }
             group.sync();
             end = self.ends.get(1) as u32;
@@ -87,31 +90,35 @@ impl<R: Real, H: Home> Band<R, H> {
     ///
     /// # Safety
     /// Only [`Self::diagonalize`] may have it called.
-    pub unsafe fn chase_tridiagonal(self, Range { start, end }: Range<u32>, sweep: Sweep<R, H>) {
+    pub unsafe fn chase_tridiagonal(
+        self,
+        Range { start, end }: Range<u32>,
+        tolerance: R,
+        sweep: Sweep<R, H>,
+    ) -> u32 {
         let Self { diagonal, beside, .. } = self;
         let (last, joint) = (diagonal.get(end), beside.get(end - 1));
         let half_gap = diagonal.get(end - 1).minus(last).times(R::nearest(0.5));
         let root = length(half_gap, joint);
         let far = if half_gap < R::ZERO { half_gap.minus(root) } else { half_gap.plus(root) };
-        let shift = (-joint).mul_add(joint / far, last);
+        let shift = (-joint).mul_add(joint.times(far.near_reciprocal()), last);
 
         // The corner of the 2 × 2 block that is rotated next, and the entry beside it.
         let (mut corner, mut joint) = (diagonal.get(start), beside.get(start));
         let (mut x, mut bulge) = (corner.minus(shift), joint);
-        for k in start..end {
-            let (next, further) = (diagonal.get(k + 1), self.beside_if(k + 1, end));
+        let split = self.sweep(start..end, tolerance, |k| {
+            let (next, further) = (diagonal.get(k + 1), beside.get(k + 1));
             let (rotation @ Rotation { cosine, sine }, finished) = Rotation::zeroing(x, bulge);
-            if k > start {
-                beside.set(k - 1, finished);
-            }
             let mixed = sine.mul_add(next.minus(corner), cosine.times(joint.plus(joint)));
             diagonal.set(k, sine.mul_add(mixed, corner));
             (corner, x) = ((-sine).mul_add(mixed, next), cosine.mul_add(mixed, -joint));
             (bulge, joint) = (sine.times(further), cosine.times(further));
             sweep.set(k, rotation);
-        }
+            finished
+        });
         beside.set(end - 1, x);
         diagonal.set(end, corner);
+        split
     }
 
     /// A sweep of a bidiagonal matrix, with rotations from the left and from the right.
@@ -123,19 +130,23 @@ impl<R: Real, H: Home> Band<R, H> {
         steps: Range<u32>,
         tolerance: R,
         sweeps: [Sweep<R, H>; 2],
-    ) {
+    ) -> u32 {
         let mut is_singular = false;
-        for k in steps.start..steps.end + 1 {
-            if self.diagonal.get(k).absolute() <= tolerance {
-                self.diagonal.set(k, R::ZERO);
-                is_singular = true;
-            }
-        }
+        Share::WHOLE.walk(
+            steps.start..steps.end + 1,
+            |k| [self.diagonal.get(k)],
+            |k, [entry]| {
+                if entry.absolute() <= tolerance {
+                    self.diagonal.set(k, R::ZERO);
+                    is_singular = true;
+                }
+            },
+        );
         // A zero would stop the bulge. Without a shift there is none, and one sweep splits the zero off.
         if is_singular {
-            self.chase_unshifted(steps, sweeps)
+            self.chase_unshifted(steps, tolerance, sweeps)
         } else {
-            self.chase_shifted(steps, sweeps)
+            self.chase_shifted(steps, tolerance, sweeps)
         }
     }
 
@@ -146,24 +157,23 @@ impl<R: Real, H: Home> Band<R, H> {
     unsafe fn chase_shifted(
         self,
         Range { start, end }: Range<u32>,
+        tolerance: R,
         [left, right]: [Sweep<R, H>; 2],
-    ) {
+    ) -> u32 {
         let Self { diagonal, beside, .. } = self;
         let (upper, lower) = (diagonal.get(end - 1).absolute(), diagonal.get(end).absolute());
         let joint = beside.get(end - 1);
         let twice_greater =
             length(upper.plus(lower), joint).plus(length(upper.minus(lower), joint));
-        let shift = upper.plus(upper).times(lower) / twice_greater;
+        let shift = upper.plus(upper).times(lower).times(twice_greater.near_reciprocal());
 
         let (mut corner, mut joint) = (diagonal.get(start), beside.get(start));
         let size = corner.absolute();
-        let (mut x, mut bulge) = (size.minus(shift).times(size.plus(shift) / corner), joint);
-        for k in start..end {
-            let (next, further) = (diagonal.get(k + 1), self.beside_if(k + 1, end));
-            let (of_columns, finished) = Rotation::zeroing(x, bulge);
-            if k > start {
-                beside.set(k - 1, finished);
-            }
+        let (mut x, mut bulge) =
+            (size.minus(shift).times(size.plus(shift).times(corner.near_reciprocal())), joint);
+        let split = self.sweep(start..end, tolerance, |k| {
+            let (next, further) = (diagonal.get(k + 1), beside.get(k + 1));
+            let (of_columns, joined) = Rotation::zeroing(x, bulge);
             (corner, joint) = of_columns.apply(corner, joint);
             let (of_rows, finished) = Rotation::zeroing(corner, of_columns.sine.times(next));
             diagonal.set(k, finished);
@@ -171,9 +181,11 @@ impl<R: Real, H: Home> Band<R, H> {
             (bulge, joint) = (of_rows.sine.times(further), of_rows.cosine.times(further));
             left.set(k, of_rows);
             right.set(k, of_columns);
-        }
+            joined
+        });
         beside.set(end - 1, x);
         diagonal.set(end, corner);
+        split
     }
 
     /// Demmel and Kahan's step.
@@ -183,16 +195,15 @@ impl<R: Real, H: Home> Band<R, H> {
     unsafe fn chase_unshifted(
         self,
         Range { start, end }: Range<u32>,
+        tolerance: R,
         [left, right]: [Sweep<R, H>; 2],
-    ) {
+    ) -> u32 {
         let Self { diagonal, beside, .. } = self;
         let (mut of_rows, mut corner) = (Rotation::<R>::IDENTITY, diagonal.get(start));
-        for k in start..end {
+        let split = self.sweep(start..end, tolerance, |k| {
             let next = diagonal.get(k + 1);
             let (of_columns, joined) = Rotation::zeroing(corner, beside.get(k));
-            if k > start {
-                beside.set(k - 1, of_rows.sine.times(joined));
-            }
+            let before = of_rows.sine.times(joined);
             let finished;
             (of_rows, finished) =
                 Rotation::zeroing(of_rows.cosine.times(joined), of_columns.sine.times(next));
@@ -200,20 +211,32 @@ impl<R: Real, H: Home> Band<R, H> {
             corner = of_columns.cosine.times(next);
             left.set(k, of_rows);
             right.set(k, of_columns);
-        }
+            before
+        });
         beside.set(end - 1, of_rows.sine.times(corner));
         diagonal.set(end, of_rows.cosine.times(corner));
+        split
     }
 
-    /// Element `k` beside the diagonal, or zero from the `end` on.
+    /// Takes some `steps`, each of which gives the entry that joins its row to the one before. It returns the last row that
+    /// this leaves apart, or else the first.
     ///
     /// # Safety
-    /// The elements before the end must be settled.
-    pub unsafe fn beside_if(self, k: u32, end: u32) -> R {
-        if k < end { self.beside.get(k) } else { R::ZERO }
+    /// The band must be this thread's alone.
+    unsafe fn sweep(self, steps: Range<u32>, tolerance: R, mut step: impl FnMut(u32) -> R) -> u32 {
+        let (mut k, mut split) = (steps.start, steps.start);
+        while k < steps.end {
+            let joint = step(k);
+            if k > steps.start {
+                self.beside.set(k - 1, joint);
+            }
+            split = if joint.absolute() > tolerance { split } else { k };
+            k = opaque(k + 1);
+        }
+        split
     }
 }
 
 fn length<R: Real>(x: R, y: R) -> R {
-    x.mul_add(x, y.times(y)).sqrt()
+    Rotation::zeroing(x, y).1.absolute()
 }

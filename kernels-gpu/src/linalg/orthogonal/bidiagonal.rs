@@ -4,11 +4,11 @@ use core::ops::Range;
 
 use super::band::Band;
 use super::group::{Group, Work};
-use super::home::Home;
+use super::home::{Home, Phase};
 use super::householder::Reflectors;
 use super::rotation::Sweep;
 use crate::matrix::Matrix;
-use crate::scalar::{Field, Real};
+use crate::scalar::{Field, Real, Scalar};
 
 /// How many vectors of the workspace it takes.
 pub const VECTORS: u32 = 11;
@@ -26,22 +26,31 @@ pub struct Bidiagonal<T: Field, H: Home> {
 }
 
 impl<T: Field, H: Home> Bidiagonal<T, H> {
+    /// It takes a step for each column.
+    ///
     /// # Safety
     /// The whole group must reach this same call, with an `a` of this `shape`.
     pub unsafe fn new(group: Group<'_, H>, a: Matrix<T>, shape @ [rows, n]: [u32; 2]) -> Self {
         let (matrix, vector) = (group.matrix::<T>(0), |index| group.vector::<T>(index));
-        group.fetch((a, matrix), shape, |_, _| true);
+        if group.takes(Phase::Fetch) {
+            group.fetch((a, matrix), shape, |_, _| true);
+        }
         let greatest = group.normalize((matrix, shape), vector(0).holding(), false);
 
         let (diagonal, beside) = (vector(0).holding(), vector(1).holding());
         let left = Reflectors { matrix, rows, count: n, scalars: [vector(3), vector(4)] };
         let (matrix, scalars) = (matrix.skip(0, 1).transposed(), [vector(5), vector(6)]);
         let right = Reflectors { matrix, rows: n - 1, count: n - 1, scalars };
-        for step in 0..n {
-            left.annihilate((group, H::LANES), (step, n), diagonal);
-            if step + 1 < n {
-                // Neighbouring rows lie side by side, so each gets a single thread.
-                right.annihilate((group, 1), (step, rows), beside);
+        for step in group.steps(n) {
+            if group.takes(Phase::Half(2 * step)) {
+                if group.is_leader() {
+                    beside.set(step, T::Real::ZERO);
+                }
+                left.annihilate((group, H::LANES), (step, n), diagonal);
+            }
+            if group.takes(Phase::Half(2 * step + 1)) && step + 1 < n {
+                // Neighbouring rows lie side by side, so a warp takes several.
+                right.annihilate((group, H::LANES.min(8)), (step, rows), beside);
             }
         }
         Self {
@@ -63,8 +72,7 @@ impl<T: Field, H: Home> Bidiagonal<T, H> {
         is_wanted: bool,
         targets: [(Work<T, H>, u32); 2],
     ) -> bool {
-        let vector = |index| group.vector::<T>(index).holding();
-        let sweeps = [Sweep([vector(7), vector(8)]), Sweep([vector(9), vector(10)])];
+        let sweeps = [Sweep(group.pairs::<T>(7)), Sweep(group.pairs::<T>(9))];
         self.band.diagonalize(
             (group, is_wanted && self.greatest.is_finite()),
             |steps, tolerance| self.band.chase_bidiagonal(steps, tolerance, sweeps),

@@ -7,12 +7,12 @@ use super::band::Band;
 use super::group::Group;
 use super::home::Home;
 use super::rotation::Sweep;
-use super::transfer::unscaled;
+use super::transfer::unit_of;
 use super::tridiagonal::{self, Tridiagonal};
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::scalar::{Field, Real};
+use crate::scalar::{Field, Number, Real};
 
 /// SYEV.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -40,7 +40,7 @@ impl Job for Eigh {
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
         let ([n, _], [a, values, vectors]) =
             (self.matrices.shape(), self.matrices.member::<T>(member));
-        let (z, vector) = (group.matrix::<T>(0), |index| group.vector::<T>(index));
+        let z = group.matrix::<T>(0);
         let Tridiagonal { greatest, band: band @ Band { diagonal, .. }, reflectors } =
             Tridiagonal::new(group, a, n);
         if self.has_vectors {
@@ -48,22 +48,22 @@ impl Job for Eigh {
             reflectors.form(group, n - 1);
         }
 
-        let sweep = Sweep([vector(3).holding(), vector(4).holding()]);
+        let sweep = Sweep(group.pairs::<T>(3));
         let has_converged = band.diagonalize(
             (group, greatest.is_finite()),
-            |steps, _| band.chase_tridiagonal(steps, sweep),
+            |steps, tolerance| band.chase_tridiagonal(steps, tolerance, sweep),
             |steps| sweep.apply(group, steps, (z, if self.has_vectors { n } else { 0 })),
         );
-        let places = vector(5).holding();
-        group.sort(n, |k| diagonal.get(k), places);
-        let status = decomposed(greatest.is_finite(), has_converged);
-        let (delivery, place) =
-            (group.report((self.statuses, member), status), |k| places.get(k) as u32);
-        group.deliver(delivery, (values.transposed(), [1, n]), |_, k| {
-            (unscaled(T::from_real(diagonal.get(k)), greatest), place(k))
+        let (order, status) =
+            (group.vector::<T>(5).holding(), decomposed(greatest.is_finite(), has_converged));
+        group.sort(if status > 0.0 { n } else { 0 }, |k| diagonal.get(k), order);
+        let (delivery, sorted) =
+            (group.report((self.statuses, member), status), |k| order.get(k) as u32);
+        group.deliver(delivery, (values, [n, 1]), |k, _| {
+            T::from_real(diagonal.get(sorted(k)).times(unit_of(greatest)))
         });
         if self.has_vectors {
-            group.deliver(delivery, (vectors, [n, n]), |row, k| (z.column(k).get(row), place(k)));
+            group.deliver(delivery, (vectors, [n, n]), |row, k| z.column(sorted(k)).get(row));
         }
     }
 }

@@ -14,23 +14,27 @@ use super::triangularize::{Triangular, VECTORS};
 use super::{Job, LeastSquares, Needs};
 use crate::arch::{FloatInstructions, opaque};
 use crate::linalg::status::{decomposed, of_rank};
-use crate::operator::Max;
 use crate::scalar::{Field, Number, Ordered, Real};
 
 /// GELS, for an A that is no wider than it is tall and a B that is given. The status of a member that it leaves is not
 /// positive.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct FullRank(pub LeastSquares);
+pub struct FullRank {
+    /// The systems.
+    pub problem: LeastSquares,
+    /// Whether A is upper triangular already.
+    pub is_triangular: bool,
+}
 
 impl Job for FullRank {
     fn members(&self) -> u64 {
-        self.0.matrices.len
+        self.problem.matrices.len
     }
 
     fn needs(&self) -> Needs {
-        let [rows, n] = self.0.matrices.shape();
-        let columns = n + self.0.matrices.columns[2] as u32;
+        let [rows, n] = self.problem.matrices.shape();
+        let columns = n + self.problem.matrices.columns[2] as u32;
         Needs {
             vectors: VECTORS,
             order: columns,
@@ -40,19 +44,26 @@ impl Job for FullRank {
     }
 
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
-        let LeastSquares { ref matrices, statuses, cutoff, .. } = self.0;
+        let LeastSquares { ref matrices, statuses, cutoff, .. } = self.problem;
         let ([rows, n], sides) = (matrices.shape(), matrices.columns[2] as u32);
         let ([a, b, x], r) = (matrices.member::<T>(member), group.matrix::<T>(0));
         let c = r.skip(0, n);
         group.start_fetch((a, r), [rows, n], |_, _| true);
         group.fetch((b, c), [rows, sides], |_, _| true);
-        let Triangular { betas, greatest, .. } =
-            Triangular::<T, H>::new(group, [rows, n + sides], n);
+        let Triangular { betas, greatest, .. } = Triangular::<T, H>::new(
+            group,
+            [rows, n + sides],
+            if self.is_triangular { 0 } else { n },
+        );
 
         // The reflectors' scalars have done their work.
         let [inverses, bounds] = [2, 3].map(|index| group.vector::<T>(index).holding::<T::Real>());
         group.for_each(n, |k| {
-            inverses.set(k, T::Real::ONE / betas.get(k));
+            inverses.set(
+                k,
+                T::Real::ONE
+                    / if self.is_triangular { r.column(k).get(k).real() } else { betas.get(k) },
+            );
             bounds.set(k, T::Real::ONE);
         });
         let unknown =
@@ -74,10 +85,9 @@ impl Job for FullRank {
         group.sync();
 
         // ‖A‖₂ is at most √(m·n) times its greatest entry, and ‖R⁻¹‖₂ at most √n times its greatest row sum.
-        let of_a = group.common().fold::<_, Max>(0..n, |k| greatest.get(k));
-        let sums = group
-            .common()
-            .fold::<_, Max>(0..n, |k| bound(k).times(scale_for(greatest.get(k)).times(of_a)));
+        let of_a = group.common().greatest(n, |k| greatest.get(k));
+        let sums =
+            group.common().greatest(n, |k| bound(k).times(scale_for(greatest.get(k)).times(of_a)));
         let condition =
             sums.times(T::Real::nearest(n.into())).times(T::Real::nearest(rows.into()).sqrt());
         let cutoff =
@@ -87,7 +97,7 @@ impl Job for FullRank {
         let delivery = group.report((statuses, member), of_rank(decomposed(true, is_clear), n));
         group.deliver(delivery, (x, [n, sides]), |row, side| {
             let scales = [row, n + side].map(|column| scale_for(greatest.get(column)));
-            (times_ratio(unknown(row, side), scales), side)
+            times_ratio(unknown(row, side), scales)
         });
     }
 }

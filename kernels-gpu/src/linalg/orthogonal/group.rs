@@ -1,17 +1,17 @@
-//! The threads that work on one member, from a single one to a cluster, and how they divide the work.
+//! The threads that work on one member, from a single one to the whole card, and how they divide the work.
 
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use super::home::{Home, Scope};
+use super::home::{Home, Phase, Scope};
 use super::workspace::{Address, Columns, Line, Workspace};
 use crate::arch::{
-    WARP_SIZE, ballot, block_size, lane_index, opaque, sync_block, sync_cluster_memory, sync_warp,
-    thread_index, warp_index,
+    WARP_SIZE, ballot, block_size, in_register, lane_index, opaque, sync_block,
+    sync_cluster_memory, sync_warp, thread_index, warp_index,
 };
-use crate::index::array_of;
+use crate::index::{array_of, div_rem};
 use crate::operator::Monoid;
-use crate::scalar::Scalar;
+use crate::scalar::{Field, Scalar};
 use crate::warp;
 
 /// A vector of a workspace.
@@ -49,11 +49,19 @@ impl<'a, H: Home> Group<'a, H> {
             (first + place, place, thread_index() & (workspace.threads - 1))
         } else {
             // The blocks take the warps in turn, so that even a few rows are spread over all.
-            let (index, own) = (block / u64::from(H::CLUSTER), block as u32 % H::CLUSTER);
-            let rank = (warp_index() * H::CLUSTER + own) * WARP_SIZE + lane_index();
-            (index, if H::SCOPE == Scope::Memory { index } else { 0 }, rank)
+            let blocks = if H::SCOPE == Scope::Card {
+                workspace.threads / block_size().max(1)
+            } else {
+                H::CLUSTER
+            };
+            let (index, own) = div_rem(block, blocks.into());
+            let rank = (warp_index() * blocks + own as u32) * WARP_SIZE + lane_index();
+            (index, if H::SCOPE == Scope::Block { 0 } else { index }, rank)
         };
-        let start = H::start(workspace).after::<T>(place * workspace.len);
+        let (start, rank) = (
+            H::start(workspace).after::<T>(place * workspace.len).in_register(),
+            in_register(rank),
+        );
         let group = Self { workspace, start, rank, is_own: member < members, home: PhantomData };
         if H::SCOPE != Scope::Memory {
             return visit(group, member.min(members - 1));
@@ -68,6 +76,11 @@ impl<'a, H: Home> Group<'a, H> {
     pub(super) fn vector<T: Scalar>(self, index: u32) -> Vector<T, H> {
         let before = u64::from(index) * u64::from(self.workspace.vector_len);
         Line::new(self.start.after::<T>(before), 1)
+    }
+
+    /// Pairs of reals, in the place of two vectors from this one on.
+    pub(super) fn pairs<T: Field>(self, index: u32) -> Vector<T::Real, H> {
+        Line::new(self.vector::<T>(index).at(0), 2)
     }
 
     pub(super) fn matrix<T: Scalar>(self, index: usize) -> Work<T, H> {
@@ -85,6 +98,20 @@ impl<'a, H: Home> Group<'a, H> {
         self.rank == 0
     }
 
+    /// Whether this launch does that `phase`.
+    pub(super) fn takes(self, phase: Phase) -> bool {
+        H::SCOPE != Scope::Card || self.workspace.phase == phase
+    }
+
+    /// Those of `count` steps that this launch takes half of, or more.
+    pub(super) fn steps(self, count: u32) -> Range<u32> {
+        match self.workspace.phase {
+            _ if H::SCOPE != Scope::Card => 0..count,
+            Phase::Half(half) => half / 2..half / 2 + 1,
+            _ => 0..0,
+        }
+    }
+
     /// Waits for the group, and makes its earlier writes visible to it.
     ///
     /// # Safety
@@ -93,6 +120,7 @@ impl<'a, H: Home> Group<'a, H> {
     pub(super) unsafe fn sync(self) {
         match H::SCOPE {
             Scope::Warp => sync_warp(),
+            Scope::Card => {}
             _ if H::CLUSTER > 1 => sync_cluster_memory(),
             _ => sync_block(),
         }
@@ -117,13 +145,25 @@ impl<'a, H: Home> Group<'a, H> {
 
     /// Deals out the elements of a matrix, side by side down its columns.
     pub(super) fn for_each_element(self, [rows, columns]: [u32; 2], visit: impl Fn(u32, u32)) {
-        let (threads, height) = (self.workspace.threads, rows.max(1));
-        let (mut row, mut column) = (self.rank % height, self.rank / height);
-        let (down, across) = (threads % height, threads / height);
-        while row < rows && column < columns {
-            visit(row, column);
-            let wraps = u32::from(row + down >= rows);
-            (row, column) = (row + down - wraps * rows, opaque(column + across + wraps));
+        self.for_each_row(rows, |row, first, step| {
+            let mut column = first;
+            while column < columns {
+                visit(row, column);
+                column = opaque(column + step);
+            }
+        });
+    }
+
+    /// The same by rows: a thread takes every `step`-th column of a row, from its `first` on.
+    pub(super) fn for_each_row(self, rows: u32, mut visit: impl FnMut(u32, u32, u32)) {
+        let threads = self.workspace.threads;
+        let level = (u32::BITS - rows.saturating_sub(1).leading_zeros())
+            .min(threads.trailing_zeros())
+            % u32::BITS;
+        let mut row = self.rank & ((1 << level) - 1);
+        while row < rows {
+            visit(row, self.rank >> level, threads >> level);
+            row = opaque(row + (1 << level));
         }
     }
 
@@ -176,16 +216,23 @@ impl Share {
         mut visit: impl FnMut(u32, [T; N]),
     ) {
         let (mut first, end) = (rows.start + self.lane, if self.exists { rows.end } else { 0 });
-        while first < end {
+        // Many lanes wait for global memory, so even their last loads go together. Few count their instructions.
+        let is_masked = self.lanes > 4;
+        while first + if is_masked { 0 } else { (Self::TURNS as u32 - 1) * self.lanes } < end {
             let row = |turn: usize| first + turn as u32 * self.lanes;
+            let exists = |turn: usize| !is_masked || row(turn) < end;
             let loaded: [[T; N]; Self::TURNS] =
-                array_of(|turn| if row(turn) < end { load(row(turn)) } else { [T::ZERO; N] });
+                array_of(|turn| if exists(turn) { load(row(turn)) } else { [T::ZERO; N] });
             for turn in 0..Self::TURNS {
-                if row(turn) < end {
+                if exists(turn) {
                     visit(row(turn), loaded[turn]);
                 }
             }
             first = opaque(row(Self::TURNS));
+        }
+        while !is_masked && first < end {
+            visit(first, load(first));
+            first = opaque(first + self.lanes);
         }
     }
 

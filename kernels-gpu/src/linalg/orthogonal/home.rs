@@ -1,5 +1,7 @@
 //! The kinds of group, and where their workspaces lie.
 
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
 use super::group::Group;
 use super::triangularize::Triangular;
 use super::workspace::{Address, Workspace};
@@ -15,6 +17,34 @@ pub enum Scope {
     Block,
     /// A block or a cluster, with one in global memory.
     Memory,
+    /// Any number of blocks, with one in global memory. Their only barrier is the end of a launch, so each [`Phase`] takes one.
+    Card,
+}
+
+/// The work between two barriers, in a job that reduces its members to a band.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
+#[repr(C)]
+pub enum Phase {
+    /// The copy to the workspace.
+    Fetch,
+    /// The upper half of a symmetric matrix.
+    Mirror,
+    /// The greatest magnitudes.
+    Measure,
+    /// The scaling by them.
+    Scale,
+    /// Each step of the reduction has two halves, which are numbered through.
+    Half(u32),
+    /// The results.
+    Deliver,
+}
+
+impl Phase {
+    /// Those of a reduction with this many `steps`, in order.
+    pub fn all(steps: u32) -> impl Iterator<Item = Self> {
+        let opening = [Self::Fetch, Self::Mirror, Self::Measure, Self::Scale];
+        opening.into_iter().chain((0..2 * steps).map(Self::Half)).chain([Self::Deliver])
+    }
 }
 
 /// A kind of group, and where its workspace lies.
@@ -29,7 +59,7 @@ pub trait Home: Copy {
     const THREADS: u32 = 512;
     /// How many of those a multiprocessor must hold.
     const BLOCKS_PER_SM: u32 = 512 / Self::THREADS;
-    /// The most rows of a member, if each thread holds one of its columns.
+    /// The most rows of a member, if each thread holds one of its columns after the first.
     const ROWS: Option<u32> = None;
     /// Blocks in a group.
     const CLUSTER: u32 = 1;
@@ -68,7 +98,8 @@ pub struct OnChip;
 impl Home for OnChip {
     type Address = Shared<u8>;
     const SCOPE: Scope = Scope::Block;
-    const LANES: u32 = 4;
+    // With more, shuffles and the wait for a single thread cost more than the warps hide.
+    const LANES: u32 = 2;
 
     fn start(_: &Workspace) -> Shared<u8> {
         Shared::START
@@ -84,6 +115,20 @@ impl<const CLUSTER: u32> Home for InMemory<CLUSTER> {
     const SCOPE: Scope = Scope::Memory;
     const LANES: u32 = WARP_SIZE;
     const CLUSTER: u32 = CLUSTER;
+
+    fn start(workspace: &Workspace) -> Global<u8> {
+        Global::new(workspace.address)
+    }
+}
+
+/// See [`Scope::Card`].
+#[derive(Clone, Copy)]
+pub struct Spread;
+
+impl Home for Spread {
+    type Address = Global<u8>;
+    const SCOPE: Scope = Scope::Card;
+    const LANES: u32 = WARP_SIZE;
 
     fn start(workspace: &Workspace) -> Global<u8> {
         Global::new(workspace.address)

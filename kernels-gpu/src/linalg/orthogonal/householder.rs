@@ -6,9 +6,8 @@
 
 use super::group::{Group, Share, Vector, Work};
 use super::home::Home;
-use super::underflow_guard;
 use super::workspace::{Address, Columns, Line};
-use crate::arch::FloatInstructions;
+use super::{reciprocal_sqrt, underflow_guard};
 use crate::operator::Add;
 use crate::scalar::{Field, Number, Real};
 
@@ -59,15 +58,24 @@ impl<T: Field> Products<T> {
 impl<T: Field> Reflector<T> {
     /// LARFG: that of the column which starts with `alpha` and gave these `products`, and its β.
     pub fn new(alpha: T, products: Products<T>) -> (Self, T::Real) {
-        let (real, imaginary) = (alpha.real(), alpha.minus(T::from_real(alpha.real())).magnitude());
-        let rest = imaginary.mul_add(imaginary, products.tails[1].real());
-        if rest <= underflow_guard() {
-            return (Self { tau: T::ZERO, scale: T::ZERO }, real);
-        }
-        let norm = real.mul_add(real, rest).sqrt();
-        let beta = if real.leading_word() < 0 { norm } else { -norm };
+        let (real, tail) = (alpha.real(), products.tails[1].real());
+        let rest = alpha.imaginary().map_or(tail, |part| part.mul_add(part, tail));
+        let squares = real.mul_add(real, rest);
+        let inverse = reciprocal_sqrt(squares);
+        // The remainder corrects the root.
+        let rough = squares.times(inverse);
+        let norm =
+            (-rough).mul_add(rough, squares).mul_add(inverse.times(Real::nearest(0.5)), rough);
+        let (beta, inverse) =
+            if real.leading_word() < 0 { (norm, -inverse) } else { (-norm, inverse) };
         let head = alpha.minus(T::from_real(beta));
-        (Self { tau: head / T::from_real(-beta), scale: T::ONE / head }, beta)
+        match rest <= underflow_guard() {
+            true => (Self { tau: T::ZERO, scale: T::ZERO }, real),
+            false => (
+                Self { tau: head.times(T::from_real(inverse)), scale: head.near_reciprocal() },
+                beta,
+            ),
+        }
     }
 
     pub fn adjoint(self) -> Self {

@@ -17,7 +17,7 @@ use crate::arch::Global;
 use crate::linalg::Batches;
 use crate::linalg::status::{decomposed, of_rank};
 use crate::operator::{Add, Max};
-use crate::scalar::{Field, Number, Ordered, Real, Scalar};
+use crate::scalar::{Field, Number, Ordered, Real};
 
 /// GELSS.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -71,7 +71,7 @@ impl Job for LeastSquares {
         }
         group.fetch((b, c), [rows, sides], |_, _| !self.is_identity);
         let of_columns = c.row(rows).holding();
-        let of_b = group.normalize((c, [rows, sides]), of_columns, true).greatest(T::Real::ZERO);
+        let of_b = group.normalize((c, [rows, sides]), of_columns, true);
         // Multiplies by U or by Q, or by the adjoint. Q leaves the first row alone.
         let multiply = |is_right: bool, target: Work<T, H>, is_adjoint| {
             let reflectors: Reflectors<T, H> = if is_right { form.right } else { form.left };
@@ -119,7 +119,7 @@ impl Job for LeastSquares {
         let delivery = group.report((self.statuses, member), of_rank(status, rank));
         group.deliver(delivery, (x, [columns, sides]), |row, side| {
             let scales = [form.greatest, of_columns.get(side)].map(scale_for);
-            (times_ratio(y.column(side).get(row).conjugate(), scales), side)
+            times_ratio(y.column(side).get(row).conjugate(), scales)
         });
     }
 }
@@ -156,7 +156,7 @@ unsafe fn substitute<T: Field, H: Home>(
     let mut known = T::ZERO;
     for turn in 0..band.n {
         let k = if is_transposed { turn } else { band.n - 1 - turn };
-        let joint = band.beside_if(k.wrapping_sub(is_transposed.into()), band.n - 1);
+        let joint = band.beside.get(k.wrapping_sub(is_transposed.into()).min(band.n - 1));
         known = T::from_real(-joint).mul_add(known, c.get(k)) / T::from_real(band.diagonal.get(k));
         y.set(k, known.conjugate());
     }

@@ -3,7 +3,8 @@
 //! 1. Deflation: a pole dᵢ with a negligible weight zᵢ is an eigenvalue already. Of two poles that nearly coincide, a
 //!    rotation leaves one with no weight.
 //! 2. Between neighbouring poles lies one root of the secular equation 1 + ρ·Σ zᵢ²/(dᵢ − λ) = 0. A thread finds its distance
-//!    from the nearer pole by bisecting the bits, which cannot fail and gives every digit.
+//!    from the nearer pole. Bisecting the bits cannot fail, and gives the first digits. No pole is nearer than that
+//!    distance, so each of Newton's steps then doubles them.
 //! 3. The weights are found anew as those for which these roots are exact (Gu and Eisenstat). The vectors zᵢ/(dᵢ − λ) are
 //!    then orthogonal, however close the roots.
 
@@ -12,7 +13,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::group::{Group, Share, Vector};
 use super::home::Home;
 use super::rotation::{Rotation, Sweep};
-use super::transfer::{Delivery, scale_for, unscaled};
+use super::transfer::{Delivery, scale_for, unit_of};
 use super::{Job, Needs, least_normal};
 use crate::arch::opaque;
 use crate::linalg::Batches;
@@ -51,11 +52,12 @@ impl Job for Merge {
             return group.for_each(n, |k| values.at(k, 0u32).store(T::nan()));
         }
 
-        let (scale, places) = (scale_for(size), group.vector::<T>(0).holding());
+        let (scale, order) = (scale_for(size), group.vector::<T>(0).holding());
         let update = Update::<T::Real, H>::new::<T>(group, n, joint.absolute().times(scale));
-        group.sort(n, given, places);
-        group.for_each(n, |k| {
-            let (place, half) = (places.get(k) as u32, n / 2);
+        group.sort(n, given, order);
+        let sorted = |place: u32| order.get(place) as u32;
+        group.for_each(n, |place| {
+            let (k, half) = (sorted(place), n / 2);
             // The last row of the first half, and the first of the second.
             let z = if k < half { vectors.at(half - 1, k) } else { vectors.at(half, k - half) }
                 .load()
@@ -73,13 +75,13 @@ impl Job for Merge {
         group.for_each(count, |root| update.find_root(root, count));
         group.sync();
         group.for_each(count, |pole| update.refit_weight(pole, count));
-        group.sort(n, |k| update.values.get(k), places);
+        group.sort(n, |k| update.values.get(k), order);
 
-        group.deliver(Delivery::UNREPORTED, (values.transposed(), [1, n]), |_, k| {
-            (unscaled(T::from_real(update.values.get(k)), size), places.get(k) as u32)
+        group.deliver(Delivery::UNREPORTED, (values, [n, 1]), |place, _| {
+            T::from_real(update.values.get(sorted(place)).times(unit_of(size)))
         });
-        group.for_each(n, |k| {
-            update.write_vector(k, count, mixing.skip(0u32, places.get(k) as u32))
+        group.for_each(n, |place| {
+            update.write_vector(sorted(place), count, mixing.skip(0u32, place))
         });
     }
 }
@@ -113,8 +115,10 @@ struct Update<R, H: Home> {
 impl<R: Real, H: Home> Update<R, H> {
     /// What is negligible, in units of ε.
     const NEGLIGIBLE: f64 = 2.0;
+    /// The bits of a root's fraction that are known before Newton's method starts.
+    const BISECTED_BITS: u32 = 8;
 
-    fn new<T: Scalar>(group: Group<'_, H>, n: u32, rho: R) -> Self {
+    fn new<T: Field<Real = R>>(group: Group<'_, H>, n: u32, rho: R) -> Self {
         let reals = |index| group.vector::<T>(index).holding();
         let integers = |index| group.vector::<T>(index).holding();
         Self {
@@ -125,7 +129,7 @@ impl<R: Real, H: Home> Update<R, H> {
             rows: integers(3),
             numbers: integers(4),
             partners: integers(5),
-            rotations: Sweep([reals(6), reals(7)]),
+            rotations: Sweep(group.pairs::<T>(6)),
             count: integers(8),
             entries: integers(9),
             poles: reals(10),
@@ -175,14 +179,18 @@ impl<R: Real, H: Home> Update<R, H> {
     /// # Safety
     /// The `count` poles must be settled, and one thread must call this for each `root`.
     unsafe fn find_root(self, root: u32, count: u32) {
-        // The secular function rises from one pole to the next.
-        let is_beyond = |origin: R, offset: R| {
-            let sum = Share::WHOLE.fold::<_, Add>(0..count, |pole| {
-                let weight = self.pole_weights.get(pole);
-                weight.times(weight).roughly_over(self.poles.get(pole).minus(origin).minus(offset))
+        // The secular function, which rises from one pole to the next, and its slope times the offset.
+        let secular = |origin: R, offset: R| {
+            let mut sums = [R::ZERO; 2];
+            let load = |pole| [self.pole_weights.get(pole), self.poles.get(pole)];
+            Share::WHOLE.walk(0..count, load, |_, [weight, pole]| {
+                let inverse = pole.minus(origin).minus(offset).near_reciprocal();
+                let term = weight.times(weight).times(inverse);
+                sums = [sums[0].plus(term), term.mul_add(offset.times(inverse), sums[1])];
             });
-            sum.mul_add(self.rho, R::ONE) > R::ZERO
+            (sums[0].mul_add(self.rho, R::ONE), sums[1].times(self.rho))
         };
+        let is_beyond = |origin: R, offset: R| secular(origin, offset).0 > R::ZERO;
         // The last root is within ρ·‖z‖² of its pole.
         let (below, is_last) = (self.poles.get(root), root + 1 == count);
         let above = self.poles.get(if is_last { root } else { root + 1 });
@@ -196,7 +204,8 @@ impl<R: Real, H: Home> Update<R, H> {
 
         let offset = |bits: u64| R::from_raw(Raw::new(bits)).times(sign);
         let (mut near, mut far) = (least_normal::<R>().bits(), reach.bits());
-        for _ in 0..opaque(8 * size_of::<R>() as u32 - 1) {
+        let exponent_bits = R::HIGHEST.bits().count_ones();
+        for _ in 0..opaque(exponent_bits + Self::BISECTED_BITS) {
             let middle = near + (far - near) / 2;
             (near, far) = if is_beyond(origin, offset(middle)) == is_lower {
                 (near, middle)
@@ -204,9 +213,16 @@ impl<R: Real, H: Home> Update<R, H> {
                 (middle, far)
             };
         }
+        let mut distance = offset(far);
+        for _ in 0..opaque((8 * size_of::<R>() as u32 / Self::BISECTED_BITS).ilog2()) {
+            let (value, slope) = secular(origin, distance);
+            let next = (-distance).mul_add(value / slope, distance).times(sign);
+            // Where rounding drowns the function, any point of the bracket will do.
+            distance = offset(if next > R::ZERO { next.bits().max(near).min(far) } else { near });
+        }
         self.roots[0].set(root, origin);
-        self.roots[1].set(root, offset(far));
-        self.values.set(self.entries.get(root) as u32, origin.plus(offset(far)));
+        self.roots[1].set(root, distance);
+        self.values.set(self.entries.get(root) as u32, origin.plus(distance));
     }
 
     /// A pole minus a root, to full precision.
@@ -224,8 +240,8 @@ impl<R: Real, H: Home> Update<R, H> {
     unsafe fn refit_weight(self, pole: u32, count: u32) {
         let own = self.poles.get(pole);
         let square = Share::WHOLE.fold::<_, Mul>(0..count, |root| {
-            self.distance(pole, root)
-                / if root == pole { -self.rho } else { own.minus(self.poles.get(root)) }
+            let gap = if root == pole { -self.rho } else { own.minus(self.poles.get(root)) };
+            self.distance(pole, root).times(gap.near_reciprocal())
         });
         let is_negative = self.pole_weights.get(pole) < R::ZERO;
         self.pole_weights.set(pole, if is_negative { -square.sqrt() } else { square.sqrt() });
@@ -240,9 +256,11 @@ impl<R: Real, H: Home> Update<R, H> {
             (|k: u32| target.at(self.rows.get(k) as u32, 0u32), self.numbers.get(entry));
         // Times the least distance, no element overflows.
         let element = |pole: u32| {
-            self.pole_weights
-                .get(pole)
-                .times(self.roots[1].get(number as u32) / self.distance(pole, number as u32))
+            self.pole_weights.get(pole).times(
+                self.roots[1]
+                    .get(number as u32)
+                    .times(self.distance(pole, number as u32).near_reciprocal()),
+            )
         };
         let squares = Share::WHOLE
             .only_if(number >= 0)

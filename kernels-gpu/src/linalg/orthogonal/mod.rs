@@ -29,11 +29,11 @@ mod workspace;
 use core::marker::PhantomData;
 
 use cust_core::DeviceCopy;
-pub use divide::Divide;
+pub use divide::{Divide, DivideBidiagonal, Leaves};
 pub use eigh::Eigh;
 pub use full_rank::FullRank;
 use group::Group;
-pub use home::{Home, InMemory, OnChip, RegisterColumns, Scope, WithinWarp};
+pub use home::{Home, InMemory, OnChip, Phase, RegisterColumns, Scope, Spread, WithinWarp};
 pub use least_squares::LeastSquares;
 pub use merge::Merge;
 pub use qr::{ApplyQ, Qr};
@@ -54,6 +54,11 @@ pub trait Job: DeviceCopy + 'static {
 
     /// What each needs of its workspace.
     fn needs(&self) -> Needs;
+
+    /// How many steps its reduction has, if it is written in [phases](Phase).
+    fn steps(&self) -> u32 {
+        0
+    }
 
     /// Does it for one `member`.
     ///
@@ -122,4 +127,13 @@ fn least_normal<R: Real>() -> R {
 /// A sum of squares below this may have lost digits to underflow, and counts as zero.
 fn underflow_guard<R: Real>() -> R {
     least_normal::<R>() / R::EPSILON
+}
+
+/// 1/√`squares` to about an ulp, if that is normal. Every step waits on this, so it has no root and no division.
+fn reciprocal_sqrt<R: Real>(squares: R) -> R {
+    let (rough, half) = (squares.rough_reciprocal_sqrt(), R::nearest(0.5));
+    let error = (-squares.times(rough)).mul_add(rough, R::ONE);
+    // Newton's step doubles the bits, and Halley's triples them.
+    let series = if R::TRAILING_BITS == 0 { half } else { error.mul_add(R::nearest(0.375), half) };
+    rough.times(error).mul_add(series, rough)
 }

@@ -7,13 +7,12 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::group::Group;
 use super::home::Home;
 use super::householder::{Reflector, multiply};
-use super::transfer::{Delivery, unscaled};
+use super::transfer::{Delivery, unit_of};
 use super::triangularize::{Triangular, VECTORS};
 use super::workspace::Columns;
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::operator::Max;
 use crate::scalar::{Field, Real};
 
 /// GEQRF.
@@ -47,21 +46,21 @@ impl Job for Qr {
         group.fetch((a, matrix), shape, |_, _| true);
         let Triangular { reflectors, betas, greatest, .. } =
             Triangular::<T, H>::new(group, shape, rows.min(columns));
-        let is_finite =
-            group.common().fold::<_, Max>(0..columns, |column| greatest.get(column)).is_finite();
+        let is_finite = group.common().greatest(columns, |column| greatest.get(column)).is_finite();
 
+        let units = group.vector::<T>(VECTORS - 1);
+        group.for_each(columns, |k| {
+            units.set(k, T::from_real(unit_of(greatest.get(k))));
+            if k < rows {
+                matrix.column(k).set(k, T::from_real(betas.get(k)));
+            }
+        });
         let delivery = group.report((self.statuses, member), decomposed(is_finite, true));
         group.deliver(delivery, (packed, shape), |row, column| {
-            let entry = matrix.column(column).get(row);
-            if row > column {
-                return (entry.times(reflectors.get(column).scale), column);
-            }
-            let of_r = if row == column { T::from_real(betas.get(row)) } else { entry };
-            (unscaled(of_r, greatest.get(column)), column)
+            let factors = if row > column { reflectors.scalars[1] } else { units };
+            matrix.column(column).get(row).times(factors.get(column))
         });
-        group.deliver(delivery, (taus, [reflectors.count, 1]), |row, _| {
-            (reflectors.get(row).tau, 0)
-        });
+        group.deliver(delivery, (taus, [reflectors.count, 1]), |row, _| reflectors.get(row).tau);
     }
 }
 
@@ -103,7 +102,7 @@ impl Job for ApplyQ {
         let reflectors = (Columns::new(packed.corner.cast::<u8>(), rows), self.count, reflector);
         multiply(group, reflectors, (matrix, shape), self.is_adjoint);
         group.deliver(Delivery::UNREPORTED, (x, shape), |row, column| {
-            (unscaled(matrix.column(column).get(row), greatest.get(column)), column)
+            matrix.column(column).get(row).times(T::from_real(unit_of(greatest.get(column))))
         });
     }
 }

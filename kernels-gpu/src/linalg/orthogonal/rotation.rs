@@ -4,8 +4,9 @@ use core::ops::Range;
 
 use super::group::{Group, Share, Vector, Work};
 use super::home::Home;
-use super::underflow_guard;
-use crate::scalar::{Field, Real};
+use super::workspace::Address;
+use super::{reciprocal_sqrt, underflow_guard};
+use crate::scalar::{Field, Pair, Real, Run};
 
 /// The map (x, y) → (cosine·x + sine·y, cosine·y − sine·x).
 #[derive(Clone, Copy)]
@@ -20,11 +21,7 @@ impl<R: Real> Rotation<R> {
     /// LARTG: the one that takes (x, y) to (r, 0), and that r.
     pub fn zeroing(x: R, y: R) -> (Self, R) {
         let squares = x.mul_add(x, y.times(y));
-        // A sweep waits on this, so it has no root and no division. One step of Halley's method triples the bits.
-        let rough = squares.rough_reciprocal_sqrt();
-        let error = (-squares.times(rough)).mul_add(rough, R::ONE);
-        let series = error.mul_add(R::nearest(0.375), R::nearest(0.5));
-        let inverse = rough.times(error).mul_add(series, rough);
+        let inverse = reciprocal_sqrt(squares);
         match squares > underflow_guard() {
             true => {
                 (Self { cosine: x.times(inverse), sine: y.times(inverse) }, squares.times(inverse))
@@ -39,22 +36,22 @@ impl<R: Real> Rotation<R> {
     }
 }
 
-/// Rotations, of which number k acts on columns k and k + 1: their cosines, and their sines.
+/// Rotations, of which number k acts on columns k and k + 1, as pairs of a cosine and a sine.
 #[derive(Clone, Copy)]
-pub struct Sweep<R, H: Home>(pub [Vector<R, H>; 2]);
+pub struct Sweep<R, H: Home>(pub Vector<R, H>);
 
 impl<R: Real, H: Home> Sweep<R, H> {
     /// # Safety
     /// There must have been a barrier since the sweep was applied.
     pub unsafe fn set(self, k: u32, rotation: Rotation<R>) {
-        self.0[0].set(k, rotation.cosine);
-        self.0[1].set(k, rotation.sine);
+        self.0.at(k).write(Pair::from_fn(|lane| [rotation.cosine, rotation.sine][lane]));
     }
 
     /// # Safety
     /// It must be settled.
     pub unsafe fn get(self, k: u32) -> Rotation<R> {
-        Rotation { cosine: self.0[0].get(k), sine: self.0[1].get(k) }
+        let pair = self.0.at(k).read::<Pair<R>>();
+        Rotation { cosine: pair[0], sine: pair[1] }
     }
 
     /// LASR: applies some of them in turn to this many `rows` of a `matrix`, with a thread for each.
@@ -68,9 +65,12 @@ impl<R: Real, H: Home> Sweep<R, H> {
         (matrix, rows): (Work<T, H>, u32),
     ) {
         group.for_each(if steps.is_empty() { 0 } else { rows }, |row| {
-            let (row, scalar) = (matrix.row(row), |at: usize, k| T::from_real(self.0[at].get(k)));
-            let (load, mut left) =
-                (|k| [scalar(0, k), scalar(1, k), row.get(k + 1)], row.get(steps.start));
+            let row = matrix.row(row);
+            let load = |k| {
+                let Rotation { cosine, sine } = self.get(k);
+                [T::from_real(cosine), T::from_real(sine), row.get(k + 1)]
+            };
+            let mut left = row.get(steps.start);
             Share::WHOLE.walk(steps.clone(), load, |k, [cosine, sine, right]| {
                 let finished;
                 (finished, left) =

@@ -8,11 +8,11 @@ use super::bidiagonal::{Bidiagonal, VECTORS};
 use super::group::Group;
 use super::home::Home;
 use super::householder::Reflectors;
-use super::transfer::unscaled;
+use super::transfer::unit_of;
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::scalar::{Field, Ordered, Real, Scalar};
+use crate::scalar::{Field, Number, Ordered, Real, Scalar};
 
 /// GESVD, for an A that is no wider than it is tall.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -66,20 +66,19 @@ impl Job for Svd {
         let targets = [(u, if self.has_vectors { rows } else { 0 }), (v, of_v)];
         let has_converged = form.diagonalize(group, true, targets);
 
-        let (places, value) = (group.vector::<T>(VECTORS).holding(), |k| band.diagonal.get(k));
-        group.sort(n, |k| -value(k).absolute(), places);
+        let (order, value) = (group.vector::<T>(VECTORS).holding(), |k| band.diagonal.get(k));
         let status = decomposed(greatest.is_finite(), has_converged);
+        group.sort(if status > 0.0 { n } else { 0 }, |k| -value(k).absolute(), order);
         let delivery = group.report((self.statuses, member), status);
-        let place = |k: u32| if k < n { places.get(k) as u32 } else { k };
-        group.deliver(delivery, (values.transposed(), [1, n]), |_, k| {
-            (unscaled(T::from_real(value(k).absolute()), greatest), place(k))
+        let sorted = |k: u32| if k < n { order.get(k) as u32 } else { k };
+        group.deliver(delivery, (values, [n, 1]), |k, _| {
+            T::from_real(value(sorted(k)).absolute().times(unit_of(greatest)))
         });
-        group.deliver(delivery, (left_vectors, [rows, of_u]), |row, k| {
-            (u.column(k).get(row), place(k))
-        });
+        group
+            .deliver(delivery, (left_vectors, [rows, of_u]), |row, k| u.column(sorted(k)).get(row));
         group.deliver(delivery, (right_vectors, [n, of_v]), |row, k| {
-            let entry = v.column(k).get(row);
-            (if value(k) < T::Real::ZERO { -entry } else { entry }, place(k))
+            let entry = v.column(sorted(k)).get(row);
+            if value(sorted(k)) < T::Real::ZERO { -entry } else { entry }
         });
     }
 }

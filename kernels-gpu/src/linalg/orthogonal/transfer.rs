@@ -1,19 +1,40 @@
 //! How a member gets into a workspace and is scaled there, and how its results get out.
 
-use super::group::{Group, Vector, Work};
-use super::home::Home;
+use super::group::{Group, Share, Vector, Work};
+use super::home::{Home, Phase};
 use super::least_normal;
 use super::workspace::Address;
-use crate::arch::{Global, commit_copies, wait_for_copies};
+use crate::arch::{Global, commit_copies, opaque, wait_for_copies};
 use crate::linalg::reciprocal::inverse_power_of_two;
 use crate::matrix::Matrix;
 use crate::operator::{Add, Max};
-use crate::scalar::{Field, Real, Scalar};
+use crate::scalar::{Field, Raw, Real, Scalar};
 
 /// The power of two that brings a matrix or a column near 1, given its greatest magnitude.
 pub fn scale_for<R: Real>(greatest: R) -> R {
     // With this floor its inverse is normal too.
     inverse_power_of_two(greatest.greatest(least_normal()), 0)
+}
+
+/// A key that orders magnitudes by their leading words, with NaN above all. It compares faster than an `f64`.
+pub fn size_key<T: Field>(value: T) -> i32 {
+    value.imaginary().map_or(value.real(), |_| value.magnitude()).leading_word() & i32::MAX
+}
+
+/// The greatest magnitude that has this `key`.
+pub fn size_of_key<R: Real>(key: i32) -> R {
+    R::from_raw(Raw::new(((key as u64 + 1) << R::TRAILING_BITS) - 1))
+}
+
+impl Share {
+    /// A close bound on the magnitudes of `count` values, which is not finite if one of them is not.
+    ///
+    /// # Safety
+    /// As for [`Self::reduce`].
+    pub unsafe fn greatest<T: Field>(self, count: u32, value: impl Fn(u32) -> T) -> T::Real {
+        // With no values the key is the least integer, of which this leaves zero.
+        size_of_key(self.fold::<_, Max>(0..count, |index| size_key(value(index))) & i32::MAX)
+    }
 }
 
 /// Where a member's results go through.
@@ -39,9 +60,9 @@ impl<H: Home> Group<'_, H> {
         shape: [u32; 2],
         wanted: impl Fn(u32, u32) -> bool,
     ) {
-        self.deal(source, shape, |row, column| {
+        self.deal(source, shape, |row, column, at| {
             if wanted(row, column) {
-                target.column(column).at(row).fetch(source.at(row, column));
+                target.column(column).at(row).fetch(at);
             }
         });
     }
@@ -90,7 +111,7 @@ impl<H: Home> Group<'_, H> {
     }
 
     /// Notes the `greatest` magnitude in each column, and scales the `matrix`: each column by [its own](scale_for) if
-    /// it is to be `by_columns`. It returns the greatest of all, which is NaN if any entry is.
+    /// it is to be `by_columns`. It returns the greatest of all, which is not finite if any entry is not.
     ///
     /// # Safety
     /// The whole group must reach this same call, with a settled matrix of this shape.
@@ -100,15 +121,17 @@ impl<H: Home> Group<'_, H> {
         greatest: Vector<T::Real, H>,
         by_columns: bool,
     ) -> T::Real {
-        self.for_each_column(H::LANES, 0..columns, |own| {
+        let columns_in = |phase| if self.takes(phase) { columns } else { 0 };
+        self.for_each_column(H::LANES, 0..columns_in(Phase::Measure), |own| {
             let column = matrix.column(own.column);
-            let found = own.fold::<_, Max>(0..rows, |row| column.get(row).magnitude());
+            let found = own.greatest(rows, |row| column.get(row));
             if own.leads() {
                 greatest.set(own.column, found);
             }
         });
         self.sync();
-        let of_all = self.common().fold::<_, Max>(0..columns, |column| greatest.get(column));
+        let columns = columns_in(Phase::Scale);
+        let of_all = self.common().greatest(columns, |column| greatest.get(column));
         self.for_each_column(H::LANES, 0..columns, |own| {
             let size = if by_columns && own.exists { greatest.get(own.column) } else { of_all };
             let (column, scale) = (matrix.column(own.column), T::from_real(scale_for(size)));
@@ -137,8 +160,8 @@ impl<H: Home> Group<'_, H> {
         Delivery { status: place, has_result: status > 0.0 }
     }
 
-    /// Writes a result, or NaN if there is none. For each row and column, `entry` gives a value and the column that it
-    /// goes to. One that is not finite spoils the status.
+    /// Writes the `entry` of each row and column of a result, or NaN if there is none. One that is not finite spoils the
+    /// status.
     ///
     /// # Safety
     /// The `target` must have this `shape`, and be this group's alone.
@@ -146,24 +169,27 @@ impl<H: Home> Group<'_, H> {
         self,
         delivery: Delivery,
         (target, shape): (Matrix<T>, [u32; 2]),
-        entry: impl Fn(u32, u32) -> (T, u32),
+        entry: impl Fn(u32, u32) -> T,
     ) {
         if !self.is_own {
             return;
         }
-        self.deal(target, shape, |row, column| {
-            if !delivery.has_result {
-                return target.at(row, column).store(T::nan());
-            }
-            let (value, column) = entry(row, column);
-            target.at(row, column).store(value);
-            if delivery.status.address() != 0 && !value.magnitude().is_finite() {
-                delivery.status.store(f64::NAN);
-            }
+        if !delivery.has_result {
+            return self
+                .for_each_element(shape, |row, column| target.at(row, column).store(T::nan()));
+        }
+        let mut zero_or_nan = T::ZERO;
+        self.deal(target, shape, |row, column, at| {
+            let value = entry(row, column);
+            at.store(value);
+            zero_or_nan = value.mul_add(T::ZERO, zero_or_nan);
         });
+        if delivery.status.address() != 0 && zero_or_nan != T::ZERO {
+            delivery.status.store(f64::NAN);
+        }
     }
 
-    /// Notes the place that each of `n` finite values has in ascending order of their `key`s.
+    /// Notes the indices of `n` finite values in ascending `order` of their `key`s.
     ///
     /// # Safety
     /// The whole group must reach this same call, with the values settled.
@@ -171,7 +197,7 @@ impl<H: Home> Group<'_, H> {
         self,
         n: u32,
         key: impl Fn(u32) -> R,
-        places: Vector<i32, H>,
+        order: Vector<i32, H>,
     ) {
         self.for_each_column(H::LANES, 0..n, |own| {
             let value = if own.exists { key(own.column) } else { R::ZERO };
@@ -180,28 +206,47 @@ impl<H: Home> Group<'_, H> {
                 i32::from((others < value) | ((others == value) & (other < own.column)))
             });
             if own.leads() {
-                places.set(own.column, place);
+                order.set(place as u32, own.column as i32);
             }
         });
         self.sync();
     }
 
     /// Deals out the elements of a `matrix`, side by side along its axis with the shorter stride.
-    fn deal<T>(self, matrix: Matrix<T>, [rows, columns]: [u32; 2], visit: impl Fn(u32, u32)) {
-        let by_rows = columns > 1 && matrix.strides.column.abs() < matrix.strides.row.abs();
-        self.for_each_element(
-            if by_rows { [columns, rows] } else { [rows, columns] },
-            |near, far| {
-                let [row, column] = if by_rows { [far, near] } else { [near, far] };
-                visit(row, column);
-            },
-        );
+    fn deal<T: Scalar>(
+        self,
+        matrix: Matrix<T>,
+        [rows, columns]: [u32; 2],
+        mut visit: impl FnMut(u32, u32, Global<T>),
+    ) {
+        if rows == 1 || (columns > 1 && matrix.strides.column.abs() < matrix.strides.row.abs()) {
+            self.deal_down(matrix.transposed(), [columns, rows], |column, row, at| {
+                visit(row, column, at)
+            });
+        } else {
+            self.deal_down(matrix, [rows, columns], visit);
+        }
+    }
+
+    fn deal_down<T: Scalar>(
+        self,
+        matrix: Matrix<T>,
+        [rows, columns]: [u32; 2],
+        mut visit: impl FnMut(u32, u32, Global<T>),
+    ) {
+        self.for_each_row(rows, |row, first, step| {
+            let (mut column, mut rest) = (first, matrix.skip(row, first));
+            while column < columns {
+                visit(row, column, rest.corner);
+                (column, rest) = (opaque(column + step), rest.skip(0u32, step));
+            }
+        });
     }
 }
 
-/// `value` without the scale that was taken for a `greatest` magnitude.
-pub fn unscaled<T: Field>(value: T, greatest: T::Real) -> T {
-    value.times(T::from_real(inverse_power_of_two(scale_for(greatest), 0)))
+/// What undoes the scale that was taken for a `greatest` magnitude.
+pub fn unit_of<R: Real>(greatest: R) -> R {
+    inverse_power_of_two(scale_for(greatest), 0)
 }
 
 /// `value` times the ratio of two powers of two, which may itself be out of range.

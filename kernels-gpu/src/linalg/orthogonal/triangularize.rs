@@ -2,15 +2,16 @@
 //!
 //! Registers cannot be indexed, so each step rotates them by one: the multiply-add that updates an entry also moves it.
 //! The step's own row is always in register 0. The thread whose column becomes the reflector posts it, and then rests.
+//! The first column is posted from the workspace, so a system with one right-hand side needs no more threads than unknowns.
 
 use super::group::{Group, Vector};
 use super::home::Home;
 use super::householder::{Products, Reflector, Reflectors};
-use super::transfer::scale_for;
+use super::transfer::{scale_for, size_key, size_of_key};
 use super::workspace::Address;
 use crate::arch::opaque;
 use crate::index::array_of;
-use crate::scalar::{self, Field, Ordered, Run, Scalar};
+use crate::scalar::{self, Field, Run, Scalar};
 
 /// How many vectors of the workspace it takes.
 pub const VECTORS: u32 = 6;
@@ -51,62 +52,47 @@ impl<T: Field, H: Home> Triangular<T, H> {
     }
 
     /// # Safety
-    /// The same, with a thread for each column. The matrix may have no more than `ROWS`, and the vectors no fewer.
+    /// The same, with a thread for each column after the first. The matrix may have no more than `ROWS`, and the vectors no fewer.
     pub(super) unsafe fn in_registers<const ROWS: usize>(self, group: Group<'_, H>) {
         let Reflectors { matrix, rows, count, .. } = self.reflectors;
-        let (own, exists) = (group.rank(), group.rank() < self.columns);
+        let (own, exists) = (group.rank() + 1, group.rank() + 1 < self.columns);
         let (column, height) = (matrix.column(own), if exists { rows } else { 0 });
         let mut y: [T; ROWS] =
             array_of(|row| if (row as u32) < height { column.get(row as u32) } else { T::ZERO });
-        let greatest =
-            (0..ROWS).fold(T::Real::ZERO, |greatest, row| greatest.greatest(y[row].magnitude()));
+        let greatest: T::Real =
+            size_of_key((0..ROWS).fold(0, |key, row| key.max(size_key(y[row]))));
         y = array_of(|row| y[row].times(T::from_real(scale_for(greatest))));
         if exists {
             self.greatest.set(own, greatest);
         }
 
-        for step in 0..opaque(count) {
+        self.post_first::<ROWS>(group);
+
+        let mut step = 0;
+        while step < count {
             // A reflector may be posted while the last is still being read, so two vectors take turns.
             let (posted, len) = (group.vector::<T>(4 + step % 2), rows - step);
-            let of_x = |first: usize| posted.at(first as u32).read::<scalar::Vector<T>>();
             if own == step {
                 for_each_vector::<T, ROWS>(len, |first| {
                     posted.at(first as u32).write(scalar::Vector::from_fn(|lane| y[first + lane]));
                 });
             }
             group.sync();
-            if !exists || own < step {
-                continue;
-            }
-            let mut sums = [[T::ZERO; 2]; 2];
-            for_each_vector::<T, ROWS>(len, |first| {
-                let x = of_x(first);
-                for lane in usize::from(first == 0)..T::LANES {
-                    let (x, [dot, squares]) = (x[lane], sums[lane % 2]);
-                    sums[lane % 2] = [
-                        x.conjugate().mul_add(y[first + lane], dot),
-                        x.conjugate().mul_add(x, squares),
-                    ];
+            let (takes_note, is_reflected) = (own == step.max(1), exists & (own > step));
+            if takes_note | is_reflected {
+                let products = products_with::<T, H, ROWS>(posted, len, &y);
+                let (reflector, beta) = Reflector::new(posted.get(0), products);
+                let (head, factor) = reflector.adjoint().image(products);
+                if takes_note {
+                    self.reflectors.set(step, reflector);
+                    self.betas.set(step, beta);
                 }
-            });
-            let products =
-                Products { head: y[0], tails: array_of(|of| sums[0][of].plus(sums[1][of])) };
-            let (reflector, beta) = Reflector::new(posted.get(0), products);
-            if own == step {
-                self.reflectors.set(step, reflector);
-                self.betas.set(step, beta);
-                continue;
-            }
-            let (head, factor) = reflector.adjoint().image(products);
-            column.set(step, head);
-            for_each_vector::<T, ROWS>(len, |first| {
-                let x = of_x(first);
-                for lane in usize::from(first == 0)..T::LANES {
-                    y[first + lane - 1] = x[lane].mul_add(factor, y[first + lane]);
+                if is_reflected {
+                    column.set(step, head);
+                    add_and_rotate::<T, H, ROWS>((posted, factor), len, &mut y);
                 }
-                // The next vector overwrites this, unless it rests.
-                y[first + T::LANES - 1] = T::ZERO;
-            });
+            }
+            step = opaque(step + 1);
         }
 
         let top = own.min(count);
@@ -117,6 +103,67 @@ impl<T: Field, H: Home> Triangular<T, H> {
         }
         group.sync();
     }
+
+    /// Scales the first column, and posts it.
+    ///
+    /// # Safety
+    /// As for [`Self::in_registers`].
+    unsafe fn post_first<const ROWS: usize>(self, group: Group<'_, H>) {
+        let (column, rows) = (self.reflectors.matrix.column(0), self.reflectors.rows);
+        let greatest = group.common().greatest(rows, |row| column.get(row));
+        group.sync();
+        if group.is_leader() {
+            self.greatest.set(0, greatest);
+        }
+        group.for_each(ROWS as u32, |row| {
+            let mut entry = T::ZERO;
+            if row < rows {
+                entry = column.get(row).times(T::from_real(scale_for(greatest)));
+                column.set(row, entry);
+            }
+            group.vector::<T>(4).set(row, entry);
+        });
+    }
+}
+
+/// Those of a `posted` column and `y`, which have `len` rows left.
+///
+/// # Safety
+/// The column must be settled.
+unsafe fn products_with<T: Field, H: Home, const ROWS: usize>(
+    posted: Vector<T, H>,
+    len: u32,
+    y: &[T; ROWS],
+) -> Products<T> {
+    let mut sums = [[T::ZERO; 2]; 2];
+    for_each_vector::<T, ROWS>(len, |first| {
+        let x = posted.at(first as u32).read::<scalar::Vector<T>>();
+        for lane in usize::from(first == 0)..T::LANES {
+            let (x, [dot, squares]) = (x[lane], sums[lane % 2]);
+            sums[lane % 2] =
+                [x.conjugate().mul_add(y[first + lane], dot), x.conjugate().mul_add(x, squares)];
+        }
+    });
+    Products { head: y[0], tails: array_of(|of| sums[0][of].plus(sums[1][of])) }
+}
+
+/// Adds a multiple of that column to `y`, and drops its first row.
+///
+/// # Safety
+/// As for [`products_with`].
+unsafe fn add_and_rotate<T: Field, H: Home, const ROWS: usize>(
+    (posted, factor): (Vector<T, H>, T),
+    len: u32,
+    y: &mut [T; ROWS],
+) {
+    for_each_vector::<T, ROWS>(len, |first| {
+        let x = posted.at(first as u32).read::<scalar::Vector<T>>();
+        for lane in usize::from(first == 0)..T::LANES {
+            y[first + lane - 1] = x[lane].mul_add(factor, y[first + lane]);
+        }
+        // The next vector overwrites this, unless it rests.
+        y[first + T::LANES - 1] = T::ZERO;
+    });
 }
 
 /// Visits the first row of each vector of a column, as far as the first `len` rows need.

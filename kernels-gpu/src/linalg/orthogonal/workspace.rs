@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+use super::Phase;
 use crate::arch::{Global, Shared, copy_async};
 use crate::scalar::Scalar;
 
@@ -32,6 +33,8 @@ pub struct Workspace {
     pub len: u64,
     /// Threads in a group.
     pub threads: u32,
+    /// All that a launch does, if its groups are [spread](super::Scope::Card).
+    pub phase: Phase,
     pub(super) vector_len: u32,
     pub(super) starts: [u64; 4],
     pub(super) pitches: [u32; 4],
@@ -50,8 +53,17 @@ impl Workspace {
             starts[index] = len;
             len += u64::from(pitches[index]) * u64::from(columns);
         }
-        let len = odd_multiple(len, threads.min(crate::arch::WARP_SIZE));
-        Self { address: 0, groups: 1, len, threads, vector_len, starts, pitches }
+        let len = odd_multiple(len, threads.clamp(2, crate::arch::WARP_SIZE));
+        Self {
+            address: 0,
+            groups: 1,
+            len,
+            threads,
+            phase: Phase::Fetch,
+            vector_len,
+            starts,
+            pitches,
+        }
     }
 }
 
@@ -59,6 +71,12 @@ impl Workspace {
 pub trait Address: Copy {
     /// The place `count` elements further on.
     fn after<T: Copy>(self, count: u64) -> Self;
+
+    /// The same place, in a form that is not worked out again at each use.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    unsafe fn in_register(self) -> Self;
 
     /// # Safety
     /// As for [`Shared::load`].
@@ -80,6 +98,10 @@ impl Address for Shared<u8> {
         self.cast::<T>().offset(count as u32).cast()
     }
 
+    unsafe fn in_register(self) -> Self {
+        Self::in_register(self)
+    }
+
     unsafe fn read<T: Copy>(self) -> T {
         self.cast().load()
     }
@@ -96,6 +118,10 @@ impl Address for Shared<u8> {
 impl Address for Global<u8> {
     fn after<T: Copy>(self, count: u64) -> Self {
         self.cast::<T>().offset(count as i64).cast()
+    }
+
+    unsafe fn in_register(self) -> Self {
+        self
     }
 
     unsafe fn read<T: Copy>(self) -> T {
