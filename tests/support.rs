@@ -95,13 +95,17 @@ macro_rules! with_number {
 pub(crate) use with_number;
 
 /// Runs `test` once for each variant whose name starts with one of `prefixes`, on a device that
-/// prefers it, and fails unless that variant was launched.
+/// prefers it, and fails unless that variant was launched. `FERROKERN_VARIANTS` narrows them down to a list of further
+/// prefixes, so that several sanitizers can share the work.
 pub fn for_each_variant(prefixes: &[&str], test: impl Fn(&Device, &str)) {
     let device = device();
     let is_wanted = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let names: BTreeSet<_> = internals::variants(&device).into_iter().filter(is_wanted).collect();
     assert!(!names.is_empty(), "no variant starts with any of {prefixes:?}");
-    for name in names {
+    let chosen = std::env::var("FERROKERN_VARIANTS").unwrap_or_default();
+    for name in
+        names.into_iter().filter(|name| chosen.split(',').any(|prefix| name.starts_with(prefix)))
+    {
         let forced = internals::with_overrides(
             &device,
             Overrides { variant: Some(name), ..Overrides::default() },
