@@ -165,6 +165,19 @@ def decompositions():
     yield ["kronsolve", x, *["-f", symmetric] * 2, "--shift", "-0.5"], np.linalg.solve(shifted, x)
 
 
+def complex_numbers():
+    for dtype in ["c8", ">c16"]:
+        x, y = ((random((6, 6)) + 1j * random((6, 6))).astype(dtype) for _ in range(2))
+        for name in ["conj", "real", "imag"]:
+            yield ["map", name, np.asfortranarray(x)], getattr(np, name)(x)
+        yield ["map", "add", x, "-1.5+2j"], x + (-1.5 + 2j)
+        yield ["map", "sub", x.real.astype("f4"), y], x.real.astype("f4") - y
+        yield ["map", "cast", x, "--to", "complex64"], x.astype("c8")
+        yield ["reduce", "vdot", x, y], np.vdot(x, y)
+        yield ["reduce", "norm", x, "--axis", "0"], np.linalg.norm(x, axis=0)
+        yield ["gemm", x, y, "--c", x, "--alpha", "2j", "--beta", "1-1j"], 2j * x @ y + (1 - 1j) * x
+
+
 def check(binary, arguments, expected):
     """Returns what is wrong, or None."""
     with tempfile.TemporaryDirectory() as folder:
@@ -186,7 +199,7 @@ def check(binary, arguments, expected):
         return f"{words}: {result.dtype}{result.shape}, not {expected.dtype}{expected.shape}"
     if words[1] in ("exp", "log", "tanh", "sin", "cos"):
         agrees = np.allclose(result, expected, 4 * np.finfo(result.dtype).eps, 0, equal_nan=True)
-    elif words[0] == "map" or result.dtype.kind != "f":
+    elif words[0] == "map" or result.dtype.kind not in "fc":
         agrees = np.array_equal(result, expected, equal_nan=True)
     else:
         scale = np.abs(expected).max(initial=1e-30)
@@ -196,6 +209,7 @@ def check(binary, arguments, expected):
 
 def main(binary):
     families = [reductions, maps, products, inverses, kronecker_products, decompositions]
+    families.append(complex_numbers)
     with np.errstate(all="ignore"):
         cases = [case for family in families for case in family()]
     with ThreadPoolExecutor(4) as pool:

@@ -7,6 +7,7 @@ mod arrays;
 mod cards;
 mod cholesky;
 mod command_line;
+mod complex;
 mod device;
 mod dynamic;
 mod elementwise;

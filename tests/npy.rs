@@ -22,7 +22,7 @@ fn a_damaged_file_is_refused_before_memory_is_taken() {
         (b"PK\x03\x04rest".to_vec(), ".npz"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "over the limit"),
         (b"\x93NUMPY\x01\x00\x76\x00{'de".to_vec(), "truncated"),
-        (npy_bytes("<c16", "(1,)", &[0; 16]), "complex"),
+        (npy_bytes("<c32", "(1,)", &[0; 32]), "complex"),
         (npy_bytes("|O", "(1,)", &[0; 8]), "objects"),
         (npy_bytes("<f8", "(1000000000000,)", &[0; 8]), "truncated"),
         (npy_bytes("<f8", "(4294967296, 4294967296)", &[]), "overflows"),

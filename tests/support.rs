@@ -189,14 +189,14 @@ impl Placing {
         axes
     }
 
-    fn buffer_shape(self, shape: &[usize]) -> Vec<usize> {
+    pub fn buffer_shape(self, shape: &[usize]) -> Vec<usize> {
         let extent = |(axis, Spacing { before, step, after }): (usize, _)| {
             before + shape[axis] * step.unsigned_abs() + after
         };
         self.axes(shape).into_iter().map(extent).collect()
     }
 
-    fn select<T: Checked, S: Borrowed>(
+    pub fn select<T: ferrokern::Element, S: Borrowed>(
         self,
         mut view: Strided<T, S>,
         shape: &[usize],

@@ -2,8 +2,10 @@
 
 use std::fmt::Debug;
 
+use ferrokern_kernels::complex;
 use ferrokern_kernels::scalar::{Dtype, Raw, Scalar};
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use crate::Multiply;
 
@@ -25,15 +27,31 @@ mod sealed {
 
 pub(crate) use sealed::Sealed;
 
-/// A type that an array can hold: `f16`, `bf16`, `f32`, `f64`, `i8`, `u8`, `i32` or `i64`.
+/// A type that an array can hold: `f16`, `bf16`, `f32`, `f64`, `i8`, `u8`, `i32`, `i64`, or a [`Complex`] of `f32` or `f64`.
 pub trait Element: Sealed + Copy + Default + Debug + PartialEq + Send + Sync + 'static {}
 
-/// An element type with reductions and elementwise arithmetic: all but `i8` and `u8`.
+/// A real element type with reductions and elementwise arithmetic: all but `i8` and `u8`.
 pub trait Number: Element {
     /// The type of its sums and products: itself for a float, and `i64` for an integer.
     type Total: Number;
     /// The type of its means and norms: itself for a float, and `f64` for an integer.
     type Measure: Number;
+}
+
+/// A [`Number`], or a complex type. What needs an order is refused for the latter.
+pub trait Arithmetic: Element {
+    /// The type of its sums and products.
+    type Total: Arithmetic;
+    /// The type of its means.
+    type Mean: Arithmetic;
+    /// The type of its norms, which is real.
+    type Norm: Number;
+}
+
+impl<T: Number> Arithmetic for T {
+    type Total = T::Total;
+    type Mean = T::Measure;
+    type Norm = T::Measure;
 }
 
 /// A type for inverses and Kronecker products: `f32` or `f64`.
@@ -76,3 +94,27 @@ elements! {
     i32 = 1, -1 => i64, f64;
     i64 = 1, -1 => i64, f64;
 }
+
+macro_rules! complexes {
+    ($($real:ty),*) => {$(
+        impl Sealed for Complex<$real> {
+            const DTYPE: Dtype = complex::Complex::<$real>::DTYPE;
+            const UNITY: Self = Self::new(1.0, 0.0);
+            const MINUS_ONE: Self = Self::new(-1.0, 0.0);
+
+            fn raw(self) -> Raw {
+                complex::Complex::new(self.re, self.im).to_raw()
+            }
+        }
+
+        impl Element for Complex<$real> {}
+
+        impl Arithmetic for Complex<$real> {
+            type Total = Self;
+            type Mean = Self;
+            type Norm = $real;
+        }
+    )*};
+}
+
+complexes!(f32, f64);

@@ -28,10 +28,11 @@
 
 /// Has the tests compile and run the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/decompositions.md"), include_str!("../../docs/kronmult.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/decompositions.md"), include_str!("../../docs/kronmult.md"), include_str!("../../docs/complex.md"))]
 struct Manual;
 
 mod array;
+mod complex;
 mod cost;
 mod device;
 #[doc(hidden)]
@@ -53,10 +54,10 @@ pub mod reference;
 
 pub use array::{Array, Strided, View, ViewMut, storage};
 pub use device::{Device, DeviceChoice, DeviceInfo};
-pub use element::{Element, Float, Number};
+pub use element::{Arithmetic, Element, Float, Number};
 pub use elementwise::{Axpby, Binary, Operand, Unary};
 pub use error::{Error, ErrorKind, Result};
-pub use gemm::{Gemm, Multiply, Stores};
+pub use gemm::{Gemm, Multiplicand, Multiply, Stores};
 pub use half::{bf16, f16};
 pub use kronmult::{Kronmult, KronmultPlan};
 pub use linalg::{
@@ -65,5 +66,6 @@ pub use linalg::{
     SingularTriplets, Solve, Svd, TriangularSolve,
 };
 pub use module::{FusedMap, FusedReduce, Module};
+pub use num_complex::Complex;
 #[doc(inline)]
 pub use reduce::{Dot, Reduce};

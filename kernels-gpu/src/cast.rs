@@ -18,6 +18,11 @@ pub trait Cast: Scalar {
     fn of_double(value: f64) -> Self;
     /// Converts an `i64`.
     fn of_integer(value: i64) -> Self;
+
+    /// Converts a complex number. A real type is NaN or zero, since no cast may drop the imaginary part.
+    fn of_parts(_re: f64, _im: f64) -> Self {
+        Self::of_double(f64::NAN)
+    }
 }
 
 macro_rules! primitives {

@@ -17,11 +17,13 @@ pub enum Dtype {
     U8,
     I32,
     I64,
+    C64,
+    C128,
 }
 
 impl Dtype {
     /// The most bytes in an element.
-    pub const LARGEST: usize = Self::F64.size();
+    pub const LARGEST: usize = Self::C128.size();
 
     /// Bytes in an element.
     pub const fn size(self) -> usize {
@@ -29,11 +31,26 @@ impl Dtype {
             Self::I8 | Self::U8 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 => 4,
-            Self::F64 | Self::I64 => 8,
+            Self::F64 | Self::I64 | Self::C64 => 8,
+            Self::C128 => 16,
         }
     }
 
-    /// Whether it is a floating-point type.
+    /// The type of its real part.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// Whether it is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// Whether it is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
@@ -50,6 +67,8 @@ impl Display for Dtype {
             Self::U8 => "u8",
             Self::I32 => "i32",
             Self::I64 => "i64",
+            Self::C64 => "complex64",
+            Self::C128 => "complex128",
         })
     }
 }
@@ -73,14 +92,35 @@ impl Raw {
         Self::new(match dtype {
             Dtype::F16 => f16::ONE.to_bits() as u64,
             Dtype::Bf16 => bf16::ONE.to_bits() as u64,
-            Dtype::F32 => 1f32.to_bits() as u64,
-            Dtype::F64 => 1f64.to_bits(),
+            Dtype::F32 | Dtype::C64 => 1f32.to_bits() as u64,
+            Dtype::F64 | Dtype::C128 => 1f64.to_bits(),
             Dtype::I8 | Dtype::U8 | Dtype::I32 | Dtype::I64 => 1,
         })
     }
 
+    /// The real and the imaginary part, as scalars of the [real type](Dtype::real).
+    pub const fn parts(self, dtype: Dtype) -> [Self; 2] {
+        let [low, high] = self.0;
+        match dtype {
+            Dtype::C64 => [Self::new(low & u32::MAX as u64), Self::new(low >> u32::BITS)],
+            _ => [Self::new(low), Self::new(high)],
+        }
+    }
+
+    /// i times a complex scalar.
+    pub const fn times_i(self, dtype: Dtype) -> Self {
+        let [Self([re, _]), Self([im, _])] = self.parts(dtype);
+        match dtype {
+            Dtype::C64 => Self::new(im ^ 1 << 31 | re << u32::BITS),
+            _ => Self([im ^ 1 << 63, re]),
+        }
+    }
+
     /// Whether it is zero of either sign.
     pub fn is_zero(self, dtype: Dtype) -> bool {
+        if dtype.is_complex() {
+            return self.parts(dtype).iter().all(|part| part.is_zero(dtype.real()));
+        }
         self == Self::ZERO || (dtype.is_float() && self == Self::new(1 << (8 * dtype.size() - 1)))
     }
 }

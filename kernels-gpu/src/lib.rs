@@ -23,6 +23,7 @@ extern crate std;
 pub mod arch;
 pub mod block;
 pub mod cast;
+pub mod complex;
 mod dtype;
 pub mod elementwise;
 pub mod empty;

@@ -17,13 +17,13 @@ macro_rules! operations {
         $then! {
             unary {
                 /// The negative. The least integer stays as it is.
-                Neg = 0, name neg, method neg, numpy negative, types [f64, f32, f16, bf16, i32, i64];
+                Neg = 0, name neg, method neg, numpy negative, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The absolute value. The least integer stays as it is.
-                Abs = 1, name abs, method abs, numpy abs, types [f64, f32, f16, bf16, i32, i64];
+                Abs = 1, name abs, method abs, numpy abs, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The square root of floats, correctly rounded.
                 Sqrt = 2, name sqrt, method sqrt, numpy sqrt, types [f64, f32, f16, bf16];
-                /// The exponential of floats.
-                Exp = 3, name exp, method exp, numpy exp, types [f64, f32, f16, bf16];
+                /// The exponential of floats and complex numbers.
+                Exp = 3, name exp, method exp, numpy exp, types [f64, f32, f16, bf16, c64, c128];
                 /// The natural logarithm of floats.
                 Log = 4, name log, method log, numpy log, types [f64, f32, f16, bf16];
                 /// The hyperbolic tangent of floats.
@@ -32,16 +32,18 @@ macro_rules! operations {
                 Sin = 6, name sin, method sin, numpy sin, types [f64, f32, f16, bf16];
                 /// The cosine of floats, in radians.
                 Cos = 7, name cos, method cos, numpy cos, types [f64, f32, f16, bf16];
+                /// The complex conjugate. A real number stays as it is.
+                Conj = 8, name conj, method conj, numpy conj, types [c64, c128];
             }
             binary {
                 /// a + b.
-                Add = 0, name add, method add, numpy add, types [f64, f32, f16, bf16, i32, i64];
+                Add = 0, name add, method add, numpy add, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// a - b.
-                Sub = 1, name sub, method sub, numpy subtract, types [f64, f32, f16, bf16, i32, i64];
+                Sub = 1, name sub, method sub, numpy subtract, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// a * b.
-                Mul = 2, name mul, method mul, numpy multiply, types [f64, f32, f16, bf16, i32, i64];
+                Mul = 2, name mul, method mul, numpy multiply, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// a / b. Integers round down and give 0 for b = 0, like NumPy's `floor_divide`.
-                Div = 3, name div, method div, numpy divide, types [f64, f32, f16, bf16, i32, i64];
+                Div = 3, name div, method div, numpy divide, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The lesser, or NaN if either is NaN. -0 is below +0.
                 Min = 4, name min, method minimum, numpy minimum, types [f64, f32, f16, bf16, i32, i64];
                 /// The greater, or NaN if either is NaN. -0 is below +0.
@@ -49,9 +51,9 @@ macro_rules! operations {
             }
             reductions {
                 /// The sum.
-                Sum = 0, name sum, method sum, numpy sum, types [f64, f32, f16, bf16, i32, i64];
+                Sum = 0, name sum, method sum, numpy sum, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The product.
-                Product = 1, name product, method product, numpy prod, types [f64, f32, f16, bf16, i32, i64];
+                Product = 1, name product, method product, numpy prod, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The least element.
                 Min = 2, name min, method min, numpy min, types [f64, f32, f16, bf16, i32, i64];
                 /// The greatest element.
@@ -61,9 +63,9 @@ macro_rules! operations {
                 /// The index of the first greatest element.
                 ArgMax = 5, name argmax, method argmax, numpy argmax, types [f64, f32, f16, bf16, i32, i64];
                 /// The mean.
-                Mean = 6, name mean, method mean, numpy mean, types [f64, f32, f16, bf16, i32, i64];
+                Mean = 6, name mean, method mean, numpy mean, types [f64, f32, f16, bf16, i32, i64, c64, c128];
                 /// The 2-norm.
-                Norm = 7, name norm, method norm, numpy norm, types [f64, f32, f16, bf16, i32, i64];
+                Norm = 7, name norm, method norm, numpy norm, types [f64, f32, f16, bf16, i32, i64, c64, c128];
             }
             $($rest)*
         }
@@ -118,6 +120,8 @@ macro_rules! sections {
 
             fn entry(self) -> &'static Entry {
                 use half::{bf16, f16};
+
+                use crate::complex::{c64, c128};
                 match self {
                     $(Self::$variant => &const { Entry {
                         code: $code,

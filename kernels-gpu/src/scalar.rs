@@ -5,7 +5,7 @@
 //!                   └─ Field ───┘
 //! ```
 //!
-//! A complex type is a [`Field`] that is not [`Ordered`]. So an algorithm asks for the least that it needs.
+//! A [complex](crate::complex) type is not [`Ordered`]. So an algorithm asks for the least that it needs.
 
 use core::ops::{Div, Neg};
 
@@ -65,7 +65,7 @@ pub trait Number: Scalar {
     fn over(self, divisor: Self) -> Self;
     /// `-self`.
     fn negated(self) -> Self;
-    /// `self * factor + addend`, rounded once.
+    /// `self * factor + addend`, rounded once if it is real.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
 }
 
@@ -117,6 +117,8 @@ pub trait Field: Number + Div<Output = Self> + Neg<Output = Self> {
 pub trait Real: Field<Real = Self> + Ordered + FloatInstructions + Into<f64> {
     /// The distance from 1 to the next value.
     const EPSILON: Self;
+    /// The least positive value that has all its digits.
+    const LEAST_NORMAL: Self;
     /// Bits that follow the [leading word](Self::leading_word).
     const TRAILING_BITS: u32 = 8 * size_of::<Self>() as u32 - u32::BITS;
 
@@ -314,6 +316,7 @@ macro_rules! reals {
 
         impl Real for $type {
             const EPSILON: Self = Self::EPSILON;
+            const LEAST_NORMAL: Self = Self::MIN_POSITIVE;
 
             fn nearest(value: f64) -> Self {
                 value as Self

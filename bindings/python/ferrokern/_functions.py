@@ -15,6 +15,7 @@ __all__ = [
     "tanh",
     "sin",
     "cos",
+    "conj",
     "add",
     "subtract",
     "multiply",
@@ -39,7 +40,7 @@ def sqrt(x: Array, *, out: Array | None = None) -> Array:
 
 
 def exp(x: Array, *, out: Array | None = None) -> Array:
-    """The exponential of floats."""
+    """The exponential of floats and complex numbers."""
     return unary("exp", x, out)
 
 
@@ -61,6 +62,11 @@ def sin(x: Array, *, out: Array | None = None) -> Array:
 def cos(x: Array, *, out: Array | None = None) -> Array:
     """The cosine of floats, in radians."""
     return unary("cos", x, out)
+
+
+def conj(x: Array, *, out: Array | None = None) -> Array:
+    """The complex conjugate. A real number stays as it is."""
+    return unary("conj", x, out)
 
 
 def add(a: Array, b: Array, *, out: Array | None = None) -> Array:

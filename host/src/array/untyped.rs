@@ -28,6 +28,19 @@ impl<'a> Untyped<'a> {
         self.layout.len() == 0
     }
 
+    /// The real and the imaginary parts of a complex array.
+    pub fn parts(self) -> [Self; 2] {
+        let (dtype, axes) = (self.dtype.real(), self.layout.axes());
+        let layout =
+            Layout::from_axes(axes.map(|(extent, stride)| (extent, stride.wrapping_mul(2))));
+        [0, dtype.size() as u64].map(|before| Self {
+            dtype,
+            address: self.address + before,
+            layout,
+            ..self
+        })
+    }
+
     /// # Safety
     /// The elements must have this type, and must be live for all work that is queued with the view.
     pub unsafe fn typed<T: Element>(self) -> View<'a, T> {

@@ -55,6 +55,7 @@ impl Rates {
     pub fn multiply_adds(&self, dtype: Dtype) -> u32 {
         match dtype {
             Dtype::F64 => self.f64,
+            Dtype::C64 | Dtype::C128 => self.multiply_adds(dtype.real()) / 4,
             Dtype::F32 | Dtype::I32 | Dtype::I64 => self.f32,
             Dtype::F16 | Dtype::Bf16 => self.half,
             Dtype::I8 | Dtype::U8 => 2 * self.half,

@@ -48,9 +48,10 @@ fn map(op: MapOp, arity: usize, inputs: &[Input], out: &DynArray) -> Result<()> 
             Input::Scalar(value) => Source::Scalar(value.raw(name, dtype)?),
         });
     }
+    let result = if op == MapOp::Unary(UnaryOp::Abs) { dtype.real() } else { dtype };
     // SAFETY: the inputs are live and of this type, and `write` vouches for the output.
     Output::elementwise(name, inputs, out)
-        .write(dtype, |out| unsafe { elementwise::map(op, &sources, out) })
+        .write(result, |out| unsafe { elementwise::map(op, &sources, out) })
 }
 
 /// Copies an array or a scalar, broadcast and converted.
@@ -72,6 +73,35 @@ impl Operation for Assign {
                 _ => elementwise::convert(exactly::<1>("copy", inputs)?[0].untyped(), out),
             }
         })
+    }
+}
+
+/// Copies the real part of an array, or the imaginary one.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    /// Whether it is the latter.
+    pub is_imaginary: bool,
+}
+
+impl Operation for Part {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        Assign.shape(inputs)
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        let part = match exactly("copy", inputs)? {
+            [z] if z.dtype().is_complex() => {
+                z.parts()[usize::from(self.is_imaginary)].clone().into()
+            }
+            [x] if self.is_imaginary => {
+                x.untyped().layout.broadcast("copy", out.shape())?;
+                Input::Scalar(Value::Integer(0))
+            }
+            [x] => x.clone().into(),
+        };
+        Assign.run(&[part], out)
     }
 }
 
@@ -97,7 +127,8 @@ impl Operation for Axpby {
     }
 }
 
-/// See [`crate::Reduce`]. The sum of two arrays is their [dot product](crate::Dot).
+/// See [`crate::Reduce`]. The sum of two arrays is their [dot product](crate::Dot), and their norm is that with the first
+/// conjugated.
 #[derive(Clone, Copy, Debug)]
 pub struct Reduce {
     /// Which reduction.
@@ -131,12 +162,14 @@ impl Operation for Reduce {
         let terms: ArrayVec<_, 2> = arrays(inputs).take(2).map(DynArray::untyped).collect();
         require!(terms.len() == inputs.len().max(1), name, "expected one array or two");
         let dtype = common_type(name, inputs, out.dtype())?;
-        let result = reduce::result_type(self.op, terms.len(), dtype)
+        let is_inner = self.op == ReduceOp::Norm && terms.len() == 2;
+        let op = if is_inner { reduce::inner_product(dtype) } else { self.op };
+        let result = reduce::result_type(op, terms.len(), dtype)
             .ok_or_else(|| Error::unsupported(name, dtype))?;
         let squeezed = self.keeps_axes.then(|| out.squeezed(|axis| self.is_reduced(axis)));
         // SAFETY: the inputs are live and of one type, and `write` vouches for the output.
         Output::new(name, inputs, squeezed.as_ref().unwrap_or(out))
-            .write(result, |out| unsafe { reduce::reduce(self.op, self.axis, &terms, out) })
+            .write(result, |out| unsafe { reduce::reduce(op, self.axis, &terms, out) })
     }
 }
 
@@ -178,7 +211,7 @@ impl Operation for Gemm {
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
         let [_, dtype] = Self::types(inputs, out.dtype())?;
-        Output::new(Self::NAME, inputs, out).read_if(self.0[1].to_f64() != 0.0).write(dtype, |c| {
+        Output::new(Self::NAME, inputs, out).read_if(!self.0[1].is_zero()).write(dtype, |c| {
             // SAFETY: A and B are live, and `write` vouches for C.
             self.describe(inputs, c)?.map_or(Ok(()), |product| unsafe { product.launch(c.device) })
         })

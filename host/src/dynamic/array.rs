@@ -160,6 +160,12 @@ impl DynArray {
         self.rearranged(Layout::from_axes(self.layout.axes().rev()))
     }
 
+    /// The real and the imaginary parts of a complex array.
+    pub(super) fn parts(&self) -> [Self; 2] {
+        let of = |Untyped { dtype, address, layout, .. }| Description { dtype, address, layout };
+        self.untyped().parts().map(|part| Self { description: of(part), ..self.clone() })
+    }
+
     /// The same elements, without the axes of length 1 that `is_dropped` picks.
     pub(super) fn squeezed(&self, is_dropped: impl Fn(usize) -> bool) -> Self {
         let axes = self.layout.axes().enumerate();

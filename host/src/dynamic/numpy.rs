@@ -16,6 +16,7 @@ pub enum Kind {
     Float,
     /// NumPy lacks it. With any other type it counts as float32.
     Bfloat,
+    Complex,
 }
 
 /// The type of a caller's array, which may have no kernels.
@@ -67,18 +68,31 @@ types! {
     F32 = Float, 4, F32;
     F64 = Float, 8, F64;
     BF16 = Bfloat, 2, Bf16;
+    C64 = Complex, 8, C64;
+    C128 = Complex, 16, C128;
 }
 
 impl NumpyType {
-    /// Whether it is a floating-point type.
+    /// Whether it is a floating-point type, real or complex.
     pub fn is_float(self) -> bool {
         self.kind >= Kind::Float
+    }
+
+    /// Whether it is a complex type.
+    pub fn is_complex(self) -> bool {
+        self.kind == Kind::Complex
+    }
+
+    /// The type of its real part.
+    pub fn real(self) -> Self {
+        if self.is_complex() { Self { kind: Kind::Float, bytes: self.bytes / 2 } } else { self }
     }
 
     /// `numpy.promote_types`.
     pub fn promote(self, other: Self) -> Self {
         let (low, high) = if self.kind <= other.kind { (self, other) } else { (other, self) };
         match (low.kind, high.kind) {
+            (_, Kind::Complex) => Self { bytes: 2 * low.real().promote(high.real()).bytes, ..high },
             (Kind::Bfloat, _) => high,
             (_, Kind::Bfloat) => low.promote(Self::F32),
             (Kind::Bool, _) => high,
@@ -114,6 +128,7 @@ impl Display for NumpyType {
             Kind::Signed => write!(f, "int{bits}"),
             Kind::Float => write!(f, "float{bits}"),
             Kind::Bfloat => write!(f, "bfloat{bits}"),
+            Kind::Complex => write!(f, "complex{bits}"),
         }
     }
 }
@@ -123,8 +138,9 @@ impl FromStr for NumpyType {
 
     fn from_str(name: &str) -> Result<Self> {
         (Self::ALL.iter().copied().find(|known| known.to_string() == name)).ok_or_else(|| {
-            Error::unsupported("type", name)
-                .followed_by("Expected bool, or int, uint or float with its bits, such as float32")
+            Error::unsupported("type", name).followed_by(
+                "Expected bool, or int, uint, float or complex with its bits, such as float32",
+            )
         })
     }
 }

@@ -41,7 +41,10 @@ impl<'a> Output<'a> {
         if !self.is_shared && held == dtype {
             return compute(out.untyped());
         }
-        let widens = held.size() < dtype.size() && held.is_float() && dtype.is_float();
+        let widens = held.size() < dtype.size()
+            && held.real().is_float()
+            && dtype.real().is_float()
+            && held.is_complex() == dtype.is_complex();
         let stand_in = match self.is_read {
             false => DynArray::new(out.device(), dtype, out.shape())?,
             true if held == dtype || widens => out.cast(dtype)?,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{BinaryOp, Dtype, Entry, Kind, NumpyType, ReduceOp, Section, UnaryOp, Value};
+use crate::elementwise::require_whole;
 use crate::gemm::product_types;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,7 +18,11 @@ pub enum Argument {
 
 impl From<Value> for Argument {
     fn from(number: Value) -> Self {
-        Self::Number(if let Value::Float(_) = number { Kind::Float } else { Kind::Signed })
+        Self::Number(match number {
+            Value::Integer(_) => Kind::Signed,
+            Value::Float(_) => Kind::Float,
+            Value::Complex(_) => Kind::Complex,
+        })
     }
 }
 
@@ -30,6 +35,8 @@ pub enum Rule {
     Binary(BinaryOp),
     /// That of a reduction in the table.
     Reduce(ReduceOp),
+    /// The real or the imaginary part.
+    Part,
     /// A division of integers, which gives integers.
     FloorDivide,
     /// The operands' common type, as for a dot product.
@@ -74,11 +81,15 @@ impl Rule {
         }
         let common = arrays.iter().copied().reduce(NumpyType::promote).unwrap_or(NumpyType::BOOL);
         let common = arguments.iter().fold(common, |common, argument| match argument {
+            Argument::Number(Kind::Complex) => common.floating().promote(NumpyType::C64),
             Argument::Number(Kind::Float) => common.floating(),
             Argument::Number(Kind::Signed) if common == NumpyType::BOOL => NumpyType::I64,
             _ => common,
         });
 
+        if common.is_complex() {
+            self.require_complex(common)?;
+        }
         let refuse = |cause| Err(Error::new(ErrorKind::Unsupported, cause));
         let types = match self {
             Self::Unary(UnaryOp::Neg) | Self::Binary(BinaryOp::Sub)
@@ -92,6 +103,10 @@ impl Rule {
             Self::FloorDivide if common.kind == Kind::Bool => Types::all(NumpyType::I8),
             Self::FloorDivide | Self::Common => Types::all(common),
             Self::Binary(BinaryOp::Div) => Types::all(common.floating()),
+            Self::Unary(UnaryOp::Conj) => {
+                Types::all(if common.kind == Kind::Bool { NumpyType::I8 } else { common })
+            }
+            Self::Unary(UnaryOp::Abs) | Self::Part => Types::converting(common, common.real()),
             Self::Unary(op) => Types::of_function(op.entry(), common),
             Self::Binary(op) => Types::of_function(op.entry(), common),
             Self::Reduce(op) => Types::of_reduction(op, common),
@@ -104,6 +119,25 @@ impl Rule {
         };
         let wraps = types.operands == NumpyType::U64 && types.work == Some(Dtype::I64);
         Ok(Types { must_not_wrap: wraps && self.orders(), ..types })
+    }
+
+    /// Fails unless the operation takes this complex type.
+    fn require_complex(self, of: NumpyType) -> Result<()> {
+        let entry = match self {
+            Self::Unary(op) => op.entry(),
+            Self::Binary(op) => op.entry(),
+            Self::Reduce(op) => op.entry(),
+            Self::Cast(to) => return require_whole([true, to.is_complex()], to),
+            Self::Solve => return Err(Error::unsupported("linalg", of)),
+            Self::Kronmult => return Err(Error::unsupported("kronmult", of)),
+            Self::Part | Self::FloorDivide | Self::Common | Self::Matmul => return Ok(()),
+        };
+        let refusal = Error::unsupported(entry.numpy, of);
+        match entry.types.contains(&of.carrier()) {
+            true => Ok(()),
+            false if self.orders() => Err(refusal.followed_by("Complex numbers have no order")),
+            false => Err(refusal),
+        }
     }
 
     fn orders(self) -> bool {
@@ -148,7 +182,8 @@ impl Types {
             (ReduceOp::Sum | ReduceOp::Product, Kind::Bool | Kind::Signed) => NumpyType::I64,
             (ReduceOp::Sum | ReduceOp::Product | ReduceOp::Min | ReduceOp::Max, _) => of,
             (ReduceOp::ArgMin | ReduceOp::ArgMax, _) => NumpyType::I64,
-            (ReduceOp::Mean | ReduceOp::Norm, _) => of.floating(),
+            (ReduceOp::Mean, _) => of.floating(),
+            (ReduceOp::Norm, _) => of.floating().real(),
         };
         Self::converting(of, result)
     }

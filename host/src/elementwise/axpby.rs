@@ -7,7 +7,7 @@ use ferrokern_kernels::scalar::Raw;
 use super::launch::{Map, Source, map};
 use crate::array::Untyped;
 use crate::array::layout::broadcast_together;
-use crate::{Array, Number, Result, View, ViewMut};
+use crate::{Arithmetic, Array, Result, View, ViewMut};
 
 const OPERATION: &str = "axpby";
 
@@ -30,7 +30,7 @@ pub struct Axpby<T> {
     b: T,
 }
 
-impl<T: Number> Axpby<T> {
+impl<T: Arithmetic> Axpby<T> {
     /// The combination with these coefficients.
     pub fn new(a: T, b: T) -> Self {
         Self { a, b }

@@ -7,7 +7,7 @@ use super::Operand;
 use super::launch::{Source, map};
 use crate::array::layout::broadcast_together;
 use crate::storage::Storage;
-use crate::{Array, Number, Result, Strided, View, ViewMut};
+use crate::{Arithmetic, Array, Result, Strided, View, ViewMut};
 
 macro_rules! binary {
     (unary $_unary:tt binary {$(
@@ -45,7 +45,7 @@ macro_rules! binary {
         }
 
         /// The short forms of [`Binary`], with this array as a. Each allocates its result.
-        impl<T: Number, S: Storage> Strided<T, S> {
+        impl<T: Arithmetic, S: Storage> Strided<T, S> {
             $(#[$doc]
             pub fn $name<'a>(&self, b: impl Into<Operand<'a, T>>) -> Result<Array<T>> {
                 Binary::$variant.compute(self.view(), b)
@@ -58,7 +58,7 @@ ferrokern_kernels::operations!(binary);
 
 impl Binary {
     /// out = a ∘ b, with both broadcast to the output's shape.
-    pub fn run<'a, T: Number>(
+    pub fn run<'a, T: Arithmetic>(
         self,
         a: impl Into<Operand<'a, T>>,
         b: impl Into<Operand<'a, T>>,
@@ -69,7 +69,7 @@ impl Binary {
     }
 
     /// a = a ∘ b.
-    pub fn run_in_place<'a, T: Number>(
+    pub fn run_in_place<'a, T: Arithmetic>(
         self,
         a: ViewMut<'_, T>,
         b: impl Into<Operand<'a, T>>,
@@ -79,7 +79,7 @@ impl Binary {
     }
 
     /// a ∘ b in a new array, with both broadcast together.
-    pub fn compute<'a, T: Number>(
+    pub fn compute<'a, T: Arithmetic>(
         self,
         a: View<'_, T>,
         b: impl Into<Operand<'a, T>>,

@@ -1,5 +1,7 @@
 //! Fills, casts, and copies between any two layouts.
 
+use std::fmt::Display;
+
 use ferrokern_kernels::elementwise::{Input, MapOp, MapSpec};
 use ferrokern_kernels::scalar::{Dtype, Raw};
 
@@ -8,7 +10,7 @@ use super::tiles;
 use crate::array::Untyped;
 use crate::array::layout::Layout;
 use crate::storage::{Storage, Writable};
-use crate::{Array, Device, Element, Number, Result, Strided, View};
+use crate::{Arithmetic, Array, Device, Element, Error, ErrorKind, Result, Strided, View};
 
 const OPERATION: &str = "copy";
 
@@ -26,21 +28,21 @@ impl<T: Element, S: Writable> Strided<T, S> {
     }
 
     /// Converts `source`, which is broadcast to this shape. See [`cast`](Self::cast).
-    pub fn cast_from<'a, U: Number>(&mut self, source: impl Into<View<'a, U>>) -> Result<()>
+    pub fn cast_from<'a, U: Arithmetic>(&mut self, source: impl Into<View<'a, U>>) -> Result<()>
     where
-        T: Number,
+        T: Arithmetic,
     {
         // SAFETY: both are live views, and this one is borrowed exclusively.
         unsafe { convert(source.into().untyped(), self.untyped()) }
     }
 }
 
-impl<T: Number, S: Storage> Strided<T, S> {
+impl<T: Arithmetic, S: Storage> Strided<T, S> {
     /// The elements as another type, in a new array.
     ///
     /// A float takes the nearest value, ties to even. An integer wraps another integer, and truncates
-    /// a float: beyond its range it saturates, and NaN becomes zero.
-    pub fn cast<U: Number>(&self) -> Result<Array<U>> {
+    /// a float: beyond its range it saturates, and NaN becomes zero. A complex type never becomes a real one.
+    pub fn cast<U: Arithmetic>(&self) -> Result<Array<U>> {
         Array::written_by(self.device(), "cast", self.shape(), |mut out| out.cast_from(self.view()))
     }
 }
@@ -51,7 +53,8 @@ fn copy_spec(dtype: Dtype) -> MapSpec {
         Dtype::I8 | Dtype::U8 => Dtype::U8,
         Dtype::F16 | Dtype::Bf16 => Dtype::F16,
         Dtype::F32 | Dtype::I32 => Dtype::I32,
-        Dtype::F64 | Dtype::I64 => Dtype::I64,
+        Dtype::F64 | Dtype::I64 | Dtype::C64 => Dtype::I64,
+        Dtype::C128 => Dtype::C128,
     };
     MapSpec { dtypes: [carrier; 2], op: MapOp::Copy }
 }
@@ -63,12 +66,26 @@ pub(crate) unsafe fn fill(value: Raw, out: Untyped) -> Result<()> {
     unsafe { Map::new(copy_spec(out.dtype), &[Source::Scalar(value)], out)?.launch(out.device) }
 }
 
+/// Fails if a cast from one kind of type `to` another would drop imaginary parts.
+pub(crate) fn require_whole(are_complex: [bool; 2], to: impl Display) -> Result<()> {
+    match are_complex {
+        [true, false] => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "complex numbers cannot become {to}: take their real part, or their absolute value"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Copies `source` into `out`, with its shape and its type.
 ///
 /// # Safety
 /// As for [`Map::launch`].
 pub(crate) unsafe fn convert(source: Untyped, out: Untyped) -> Result<()> {
     if source.dtype != out.dtype {
+        require_whole([source.dtype.is_complex(), out.dtype.is_complex()], out.dtype)?;
         let spec = MapSpec { dtypes: [source.dtype, out.dtype], op: MapOp::Cast };
         // SAFETY: the caller's contract.
         return unsafe { Map::new(spec, &[Source::Array(source)], out)?.launch(out.device) };

@@ -6,13 +6,15 @@ use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::elementwise::{Coefficients, Input, MapOp, MapParams, MapSpec};
 use ferrokern_kernels::index::{Axes, Tiles};
 use ferrokern_kernels::kernel::Variant;
+use ferrokern_kernels::operations::UnaryOp;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
+use super::convert;
 use crate::array::Untyped;
 use crate::array::layout::{Layout, merge_axes_as_stored};
 use crate::device::{Card, Grid, SECTOR_BYTES};
 use crate::memo::Memo;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, ErrorKind, Result};
 
 /// A row is long if it has work for this many warps.
 const LONG_ROW_WARPS: u64 = 8;
@@ -34,13 +36,27 @@ pub struct Map<const N: usize = 2, const ARRAYS: usize = 3, Scalars = Coefficien
     pub axes: Axes<ARRAYS>,
 }
 
-/// Queues a function of one input or two, which have the type of the output.
+/// Queues a function of one input or two. They have the type of the output, or its complex type for an absolute value.
 ///
 /// # Safety
 /// As for [`Map::launch`].
 pub unsafe fn map(op: MapOp, inputs: &[Source], out: Untyped) -> Result<()> {
+    let dtypes = match (op, inputs) {
+        // SAFETY: the caller's contract.
+        (MapOp::Unary(UnaryOp::Conj), &[Source::Array(x)]) if !x.dtype.is_complex() => {
+            return unsafe { convert(x, out) };
+        }
+        (MapOp::Unary(UnaryOp::Abs), _) if out.dtype.is_complex() => {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "abs: that of a complex array is real, and is given by `magnitude`",
+            ));
+        }
+        (MapOp::Unary(UnaryOp::Abs), [Source::Array(x)]) => [x.dtype, out.dtype],
+        _ => [out.dtype; 2],
+    };
     // SAFETY: the caller's contract.
-    unsafe { Map::new(MapSpec { dtypes: [out.dtype; 2], op }, inputs, out)?.launch(out.device) }
+    unsafe { Map::new(MapSpec { dtypes, op }, inputs, out)?.launch(out.device) }
 }
 
 impl Map {

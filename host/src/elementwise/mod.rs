@@ -10,7 +10,7 @@ mod unary;
 pub use axpby::Axpby;
 pub(crate) use axpby::axpby;
 pub use binary::Binary;
-pub(crate) use copy::{convert, copy, fill};
+pub(crate) use copy::{convert, copy, fill, require_whole};
 pub(crate) use launch::{Map, Source, map};
 pub use unary::Unary;
 

@@ -5,7 +5,7 @@ use ferrokern_kernels::operations::UnaryOp;
 
 use super::launch::{Source, map};
 use crate::storage::Storage;
-use crate::{Array, Number, Result, Strided, View, ViewMut};
+use crate::{Arithmetic, Array, Result, Strided, View, ViewMut};
 
 macro_rules! unary {
     (unary {$(
@@ -37,7 +37,7 @@ macro_rules! unary {
         }
 
         /// The short forms of [`Unary`]. Each allocates its result.
-        impl<T: Number, S: Storage> Strided<T, S> {
+        impl<T: Arithmetic, S: Storage> Strided<T, S> {
             $(#[$doc]
             pub fn $name(&self) -> Result<Array<T>> {
                 Unary::$variant.compute(self.view())
@@ -50,19 +50,19 @@ ferrokern_kernels::operations!(unary);
 
 impl Unary {
     /// out = f(x), with x broadcast to the output's shape.
-    pub fn run<T: Number>(self, x: View<'_, T>, out: ViewMut<'_, T>) -> Result<()> {
+    pub fn run<T: Arithmetic>(self, x: View<'_, T>, out: ViewMut<'_, T>) -> Result<()> {
         // SAFETY: both are live views, and `out` is borrowed exclusively.
         unsafe { map(self.op(), &[Source::Array(x.untyped())], out.untyped()) }
     }
 
     /// x = f(x).
-    pub fn run_in_place<T: Number>(self, x: ViewMut<'_, T>) -> Result<()> {
+    pub fn run_in_place<T: Arithmetic>(self, x: ViewMut<'_, T>) -> Result<()> {
         // SAFETY: it is a live view, and is borrowed exclusively.
         unsafe { map(self.op(), &[Source::Array(x.untyped())], x.untyped()) }
     }
 
     /// f(x), in a new array.
-    pub fn compute<T: Number>(self, x: View<'_, T>) -> Result<Array<T>> {
+    pub fn compute<T: Arithmetic>(self, x: View<'_, T>) -> Result<Array<T>> {
         Array::written_by(x.device(), self.op().name(), x.shape(), |out| self.run(x, out))
     }
 }

@@ -1,6 +1,7 @@
 //! Matrix products.
 
 pub(crate) mod calibration;
+mod complex;
 mod cost;
 mod flexible;
 mod model;
@@ -18,7 +19,7 @@ pub(crate) use product::Product;
 use crate::array::Untyped;
 use crate::element::Sealed;
 use crate::storage::Storage;
-use crate::{Array, Element, Number, Result, Strided, View, ViewMut};
+use crate::{Arithmetic, Array, Complex, Element, Number, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "gemm";
 
@@ -32,6 +33,32 @@ pub trait Multiply<B: Element>: Element {
     /// The type of the array that [`matmul`](Strided::matmul) returns.
     type Output: Stores<Self>;
 }
+
+/// A type that can [`Multiply`] a matrix of `B`, or a complex type that goes with itself.
+pub trait Multiplicand<B: Element>: Element {
+    /// The type of the sums, and of α and β.
+    type Scale: Arithmetic;
+    /// The type of the array that [`matmul`](Strided::matmul) returns.
+    type Product: Stores<Self>;
+}
+
+impl<A: Multiply<B>, B: Element> Multiplicand<B> for A {
+    type Scale = A::Sum;
+    type Product = A::Output;
+}
+
+macro_rules! complex_products {
+    ($($real:ty),*) => {$(
+        impl Multiplicand<Self> for Complex<$real> {
+            type Scale = Self;
+            type Product = Self;
+        }
+
+        impl Stores<Self> for Complex<$real> {}
+    )*};
+}
+
+complex_products!(f32, f64);
 
 /// An element type of C for products whose A has type `A`: that of the sums, or for floats `A` itself.
 ///
@@ -53,7 +80,7 @@ macro_rules! products {
         pub(crate) fn product_types(a: Dtype, b: Dtype) -> Option<[Dtype; 2]> {
             match (a, b) {
                 $((<$a>::DTYPE, <$b>::DTYPE) => Some([<$sum>::DTYPE, <$output>::DTYPE]),)*
-                _ => None,
+                _ => (a == b && a.is_complex()).then_some([a; 2]),
             }
         }
     };
@@ -91,13 +118,13 @@ pub struct Gemm<S> {
     beta: S,
 }
 
-impl<S: Number> Default for Gemm<S> {
+impl<S: Arithmetic> Default for Gemm<S> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<S: Number> Gemm<S> {
+impl<S: Arithmetic> Gemm<S> {
     /// C = A·B.
     pub fn new() -> Self {
         Self { alpha: S::UNITY, beta: S::default() }
@@ -116,7 +143,7 @@ impl<S: Number> Gemm<S> {
     /// Queues the product.
     pub fn run<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, c: ViewMut<'_, C>) -> Result<()>
     where
-        A: Multiply<B, Sum = S>,
+        A: Multiplicand<B, Scale = S>,
         B: Element,
         C: Stores<A>,
     {
@@ -131,7 +158,7 @@ impl<S: Number> Gemm<S> {
     /// split k or repack an operand. The text is for people, and may change in any release.
     pub fn explain<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, c: View<'_, C>) -> Result<String>
     where
-        A: Multiply<B, Sum = S>,
+        A: Multiplicand<B, Scale = S>,
         B: Element,
         C: Stores<A>,
     {
@@ -145,9 +172,9 @@ impl<S: Number> Gemm<S> {
 
 impl<T: Element, S: Storage> Strided<T, S> {
     /// The matrix product, in a new array: the short form of [`Gemm`].
-    pub fn matmul<'a, B: Element>(&self, other: impl Into<View<'a, B>>) -> Result<Array<T::Output>>
+    pub fn matmul<'a, B: Element>(&self, other: impl Into<View<'a, B>>) -> Result<Array<T::Product>>
     where
-        T: Multiply<B>,
+        T: Multiplicand<B>,
     {
         let other = other.into();
         let (shape, _) = product_shape(self.shape(), other.shape())?;

@@ -78,6 +78,9 @@ pub fn describe(
 /// How a product that has been described would be computed.
 pub fn explain(product: Option<Product>, device: &Device) -> Result<String> {
     match product {
+        Some(product) if product.dtypes[2].is_complex() => {
+            Ok(super::complex::explain(&product, device))
+        }
         Some(product) => Ok(product.plan(device)?.to_string()),
         None => Ok("nothing to compute".into()),
     }

@@ -42,6 +42,10 @@ impl Product {
     /// # Safety
     /// Every matrix must lie in live memory, and those of C apart from all others.
     pub unsafe fn launch(self, device: &Device) -> Result<()> {
+        if self.dtypes[2].is_complex() {
+            // SAFETY: the caller's contract.
+            return unsafe { super::complex::launch(&self, device) };
+        }
         let plan = self.plan(device)?;
         let mut product = if plan.is_transposed { self.transposed() } else { self };
         let (mut repacked, mut realignments) = ([None, None], [Realignment::default(); 2]);

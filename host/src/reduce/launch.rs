@@ -32,6 +32,11 @@ pub fn result_type(op: ReduceOp, inputs: usize, dtype: Dtype) -> Option<Dtype> {
     spec.map(|spec| spec.dtypes[1])
 }
 
+/// The reduction of two arrays that conjugates the first.
+pub fn inner_product(dtype: Dtype) -> ReduceOp {
+    if dtype.is_complex() { ReduceOp::Norm } else { ReduceOp::Sum }
+}
+
 /// What messages call the reduction of this many arrays.
 pub fn name(op: ReduceOp, inputs: usize) -> &'static str {
     if inputs == 1 { op.entry().method } else { "dot" }

@@ -7,11 +7,11 @@ mod plan;
 use std::marker::PhantomData;
 
 use ferrokern_kernels::operations::ReduceOp;
-pub(crate) use launch::{describe, launch_direct, name, reduce, result_type, split};
+pub(crate) use launch::{describe, inner_product, launch_direct, name, reduce, result_type, split};
 
 use crate::array::layout::broadcast_together;
 use crate::storage::Storage;
-use crate::{Array, Element, Number, Result, Strided, View, ViewMut};
+use crate::{Arithmetic, Array, Element, Number, Result, Strided, View, ViewMut};
 
 /// A reduction whose result stays on the device.
 ///
@@ -44,13 +44,13 @@ mod sealed {
 }
 
 /// An operation that reduces arrays of `T`.
-pub trait Reduction<T: Number>: sealed::Sealed {
+pub trait Reduction<T: Arithmetic>: sealed::Sealed {
     /// The type of its result.
     type Output: Element;
 }
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $type:ident, $name:ident -> $output:ty;)*) => {$(
+    ($($(#[$doc:meta])* $type:ident, $name:ident: $bound:ident -> $output:ty;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub enum $type {}
@@ -59,7 +59,7 @@ macro_rules! reductions {
             const OP: ReduceOp = ReduceOp::$type;
         }
 
-        impl<T: Number> Reduction<T> for $type {
+        impl<T: $bound> Reduction<T> for $type {
             type Output = $output;
         }
 
@@ -70,7 +70,7 @@ macro_rules! reductions {
             }
         }
 
-        impl<T: Number, S: Storage> Strided<T, S> {
+        impl<T: $bound, S: Storage> Strided<T, S> {
             $(#[$doc])*
             ///
             /// This is the short form of [`Reduce`]: it takes all elements, and waits for the result.
@@ -83,21 +83,21 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum, which is 0 for no elements.
-    Sum, sum -> T::Total;
+    Sum, sum: Arithmetic -> T::Total;
     /// The product, which is 1 for no elements.
-    Product, product -> T::Total;
+    Product, product: Arithmetic -> T::Total;
     /// The least element, or NaN if there is one. It is an error if there are no elements.
-    Min, min -> T;
+    Min, min: Number -> T;
     /// The greatest element, or NaN if there is one. It is an error if there are no elements.
-    Max, max -> T;
+    Max, max: Number -> T;
     /// The row-major index of the first NaN, or else of the first least element.
-    ArgMin, argmin -> i64;
+    ArgMin, argmin: Number -> i64;
     /// The row-major index of the first NaN, or else of the first greatest element.
-    ArgMax, argmax -> i64;
+    ArgMax, argmax: Number -> i64;
     /// The mean, which is NaN for no elements.
-    Mean, mean -> T::Measure;
+    Mean, mean: Arithmetic -> T::Mean;
     /// The 2-norm. It overflows or underflows only if its result does.
-    Norm, norm -> T::Measure;
+    Norm, norm: Arithmetic -> T::Norm;
 }
 
 impl<Op> Reduce<Op> {
@@ -107,7 +107,7 @@ impl<Op> Reduce<Op> {
     }
 
     /// Reduces `x` into `out`, which has the shape of `x` without the reduced axes.
-    pub fn run<T: Number>(&self, x: View<'_, T>, out: ViewMut<'_, Op::Output>) -> Result<()>
+    pub fn run<T: Arithmetic>(&self, x: View<'_, T>, out: ViewMut<'_, Op::Output>) -> Result<()>
     where
         Op: Reduction<T>,
     {
@@ -116,7 +116,7 @@ impl<Op> Reduce<Op> {
     }
 
     /// Reduces `x` into a new array, without waiting for it.
-    pub fn compute<T: Number>(&self, x: View<'_, T>) -> Result<Array<Op::Output>>
+    pub fn compute<T: Arithmetic>(&self, x: View<'_, T>) -> Result<Array<Op::Output>>
     where
         Op: Reduction<T>,
     {
@@ -131,6 +131,7 @@ impl<Op> Reduce<Op> {
 #[must_use]
 pub struct Dot {
     axis: Option<usize>,
+    conjugates: bool,
 }
 
 impl Dot {
@@ -143,33 +144,48 @@ impl Dot {
 
     /// Sums along this axis of the broadcast shape alone.
     pub fn axis(self, axis: usize) -> Self {
-        Self { axis: Some(axis) }
+        Self { axis: Some(axis), ..self }
+    }
+
+    /// Sets whether x is conjugated, as in NumPy's `vdot`. At first it is not.
+    pub fn conjugate(self, conjugates: bool) -> Self {
+        Self { conjugates, ..self }
     }
 
     /// Sums x·y into `out`, which has their shape without the summed axes.
-    pub fn run<T: Number>(
+    pub fn run<T: Arithmetic>(
         &self,
         x: View<'_, T>,
         y: View<'_, T>,
         out: ViewMut<'_, T::Total>,
     ) -> Result<()> {
+        let op = if self.conjugates { inner_product(T::DTYPE) } else { ReduceOp::Sum };
         // SAFETY: all are live views, and the output is borrowed exclusively.
-        unsafe { reduce(ReduceOp::Sum, self.axis, &[x.untyped(), y.untyped()], out.untyped()) }
+        unsafe { reduce(op, self.axis, &[x.untyped(), y.untyped()], out.untyped()) }
     }
 
     /// Sums x·y into a new array, without waiting for it.
-    pub fn compute<T: Number>(&self, x: View<'_, T>, y: View<'_, T>) -> Result<Array<T::Total>> {
+    pub fn compute<T: Arithmetic>(
+        &self,
+        x: View<'_, T>,
+        y: View<'_, T>,
+    ) -> Result<Array<T::Total>> {
         let x = x.broadcast(broadcast_together(Self::NAME, x.shape(), y.shape())?)?;
         let [lines, _] = split(Self::NAME, x.layout(), self.axis)?;
         Array::written_by(x.device(), Self::NAME, lines.shape(), |out| self.run(x, y, out))
     }
 }
 
-impl<T: Number, S: Storage> Strided<T, S> {
+impl<T: Arithmetic, S: Storage> Strided<T, S> {
     /// The sum of the products of all elements with those of `other`.
     ///
     /// This is the short form of [`Dot`]: it waits for the result.
     pub fn dot<'a>(&self, other: impl Into<View<'a, T>>) -> Result<T::Total> {
         Ok(Dot::new().compute(self.view(), other.into())?.to_vec()?[0])
+    }
+
+    /// The same, with this array conjugated.
+    pub fn vdot<'a>(&self, other: impl Into<View<'a, T>>) -> Result<T::Total> {
+        Ok(Dot::new().conjugate(true).compute(self.view(), other.into())?.to_vec()?[0])
     }
 }

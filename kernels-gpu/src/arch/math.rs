@@ -8,6 +8,8 @@ pub trait FloatInstructions: Copy {
     fn sqrt(self) -> Self;
     /// The natural logarithm, within an ulp.
     fn ln(self) -> Self;
+    /// √(`self`² + `other`²), within three ulps, and with no overflow or underflow on the way.
+    fn hypot(self, other: Self) -> Self;
     /// `self / divisor`, within two ulps.
     fn roughly_over(self, divisor: Self) -> Self;
     /// `1 / self` to 20 bits, if both are normal.
@@ -20,10 +22,10 @@ pub trait FloatInstructions: Copy {
 
 /// A function of an `f32` or an `f64`, by its name in `std`.
 macro_rules! libdevice {
-    ($function:ident($x:expr)) => {
+    ($function:ident($x:expr $(, $other:expr)?)) => {
         core::cfg_select! {
-            target_os = "cuda" => { cuda_std::GpuFloat::$function($x) }
-            feature = "simulator" => { $x.$function() }
+            target_os = "cuda" => { cuda_std::GpuFloat::$function($x $(, $other)?) }
+            feature = "simulator" => { $x.$function($($other)?) }
             _ => { unreachable!("{} is on no device", $x) }
         }
     };
@@ -48,6 +50,10 @@ macro_rules! float_instructions {
 
             fn ln(self) -> Self {
                 libdevice!(ln(self))
+            }
+
+            fn hypot(self, other: Self) -> Self {
+                libdevice!(hypot(self, other))
             }
 
             fn roughly_over(self, divisor: Self) -> Self {

@@ -4,9 +4,10 @@ use core::marker::PhantomData;
 
 use crate::arch::libdevice;
 use crate::cast::Cast;
+use crate::complex::Complex;
 use crate::operations::{BinaryOp, Section, Tag, UnaryOp, tags};
 use crate::operator::Operator;
-use crate::scalar::{Number, Ordered, Raw, Scalar, Widen};
+use crate::scalar::{Number, Ordered, Raw, Real, Scalar, Widen};
 
 /// A [`Function`], as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,6 +83,31 @@ macro_rules! from_libdevice {
 
 from_libdevice!(Sqrt = sqrt, Exp = exp, Log = ln, Tanh = tanh, Sin = sin, Cos = cos);
 
+impl<R: Real> UnaryOperator<Complex<R>> for tags::Conj {
+    fn apply(z: Complex<R>) -> Complex<R> {
+        z.conjugate()
+    }
+}
+
+macro_rules! complex_exponentials {
+    ($($real:ty),*) => {$(
+        impl UnaryOperator<Complex<$real>> for tags::Exp {
+            fn apply(Complex { re, im, .. }: Complex<$real>) -> Complex<$real> {
+                if re == <$real>::NEG_INFINITY && !im.is_finite() {
+                    return Complex::ZERO;
+                }
+                // The magnitude may overflow where neither part does, so a large one comes in two halves.
+                let is_large = re > 64.0;
+                let first = libdevice!(exp(if is_large { 0.5 * re } else { re }));
+                let part = |unit: $real| first * unit * if is_large { first } else { 1.0 };
+                Complex::new(part(libdevice!(cos(im))), if im == 0.0 { im } else { part(libdevice!(sin(im))) })
+            }
+        }
+    )*};
+}
+
+complex_exponentials!(f32, f64);
+
 /// A [`UnaryOperator`] on each element.
 pub struct Unary<Op>(PhantomData<Op>);
 
@@ -94,6 +120,22 @@ impl<T: Widen, Op: UnaryOperator<T::Sum> + Tag<UnaryOp>> Function<T> for Unary<O
         T::narrow(Op::apply(x.widen()))
     }
 }
+
+macro_rules! magnitudes {
+    ($($real:ty),*) => {$(
+        impl Function<Complex<$real>> for Unary<tags::Abs> {
+            const OP: MapOp = MapOp::Unary(UnaryOp::Abs);
+            const INPUTS: usize = 1;
+            type Output = $real;
+
+            fn apply([z, _]: [Complex<$real>; 2], _: &Coefficients) -> $real {
+                z.magnitude()
+            }
+        }
+    )*};
+}
+
+magnitudes!(f32, f64);
 
 /// An [`Operator`] on each pair of elements.
 pub struct Binary<Op>(PhantomData<Op>);

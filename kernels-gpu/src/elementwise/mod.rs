@@ -97,8 +97,15 @@ impl<T: Scalar, F: Function<T, N, S>, const N: usize, const ARRAYS: usize, S: Co
     type Params = MapParams<N, ARRAYS, S>;
     const SPEC: MapSpec = MapSpec { dtypes: [T::DTYPE, F::Output::DTYPE], op: F::OP };
     const THREADS: u32 = THREADS;
-    // A user's function gets more registers where it has more to hold, or works in 64 bits.
-    const BLOCKS_PER_SM: u32 = if N > 2 && (F::INPUTS > 2 || size_of::<T>() > 4) { 4 } else { 8 };
+    // Complex numbers get more registers. So does a user's function where it has more to hold, or works in 64 bits.
+    const BLOCKS_PER_SM: u32 = if F::Output::DTYPE.is_complex()
+        || T::DTYPE.is_complex()
+        || (N > 2 && (F::INPUTS > 2 || size_of::<T>() > 4))
+    {
+        4
+    } else {
+        8
+    };
 
     unsafe fn run(params: &Self::Params, block: u64) {
         let len = Self::LEN as u32;

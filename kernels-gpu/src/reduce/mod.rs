@@ -23,9 +23,9 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use boxes::{BOX_RUNS, ReduceBoxes, ReduceBoxesParams, slots};
 pub use leaves::{Elements, Leaves, Mapped};
-pub use norm::{Norm, ScaledNorm};
+pub use norm::{ComplexNorm, Norm, ScaledNorm};
 use reductions::tree;
-pub use reductions::{ArgMax, ArgMin, Dot, Fold, Mean, Reduction, RunShape};
+pub use reductions::{ArgMax, ArgMin, Dot, Fold, InnerProduct, Mean, Reduction, RunShape};
 
 use crate::arch::{Global, Shared, WARP_SIZE, sync_block, thread_index};
 use crate::block::for_each_index;

@@ -3,6 +3,7 @@
 use super::reductions::{Reduction, Summand};
 use crate::arch::sqrt;
 use crate::cast::Cast;
+use crate::complex::Complex;
 use crate::index::array_of;
 use crate::operations::ReduceOp;
 use crate::scalar::{Real, Widen, power_of_two};
@@ -77,5 +78,27 @@ impl<W: Real, T: Widen<Sum = W>> Reduction<T> for ScaledNorm {
             (small, W::ONE / up)
         };
         T::narrow(squares.sqrt().times(unscale))
+    }
+}
+
+/// The same for complex numbers, whose two parts count as elements.
+pub struct ComplexNorm;
+
+impl<R: Real + Widen<Sum = R>> Reduction<Complex<R>> for ComplexNorm {
+    const OP: ReduceOp = ReduceOp::Norm;
+    type Partial = [R; 3];
+    type Output = R;
+    const IDENTITY: [R; 3] = [R::ZERO; 3];
+
+    fn lift([z, _]: [Complex<R>; 2], index: u64) -> [R; 3] {
+        Self::join(ScaledNorm::lift([z.re; 2], index), ScaledNorm::lift([z.im; 2], index))
+    }
+
+    fn join(left: [R; 3], right: [R; 3]) -> [R; 3] {
+        <ScaledNorm as Reduction<R>>::join(left, right)
+    }
+
+    fn finish(sums: [R; 3], len: u64) -> R {
+        <ScaledNorm as Reduction<R>>::finish(sums, len)
     }
 }

@@ -3,9 +3,10 @@
 use core::marker::PhantomData;
 
 use crate::cast::Cast;
+use crate::complex::{Complex, c64, c128};
 use crate::operations::ReduceOp;
 use crate::operator::{Add, Max, Min, Monoid, Mul};
-use crate::scalar::{Number, Ordered, Scalar, Widen};
+use crate::scalar::{Number, Ordered, Real, Scalar, Widen};
 use crate::warp::Shuffled;
 
 /// A reduction of elements of `T`.
@@ -90,7 +91,7 @@ pub fn tree<T, R: Reduction<T> + ?Sized>(
 }
 
 /// The types that the arithmetic of a reduction works in.
-pub trait Summand: Widen<Sum: Cast + Ordered> + Cast {
+pub trait Summand: Widen<Sum: Cast> + Cast {
     /// What sums and products are taken in.
     type Accumulator: Number + Cast;
     /// What they are given as.
@@ -99,6 +100,11 @@ pub trait Summand: Widen<Sum: Cast + Ordered> + Cast {
     type Fraction: Number + Cast;
     /// What means and norms are given as.
     type Measure: Cast;
+
+    /// The mean of `len` elements with this `sum`.
+    fn mean(sum: Self::Fraction, len: u64) -> Self::Measure {
+        ((sum.cast::<f64>() + 0.0) / len as f64).cast()
+    }
 }
 
 macro_rules! summands {
@@ -118,12 +124,32 @@ summands! {
     i32, i64 => i64, i64, f64, f64;
 }
 
+macro_rules! complex_summands {
+    ($($type:ty: $real:ty),*) => {$(
+        impl Summand for $type {
+            type Accumulator = Self;
+            type Total = Self;
+            type Fraction = Self;
+            type Measure = Self;
+
+            fn mean(sum: Self, len: u64) -> Self {
+                Self::new(<$real>::mean(sum.re, len), <$real>::mean(sum.im, len))
+            }
+        }
+    )*};
+}
+
+complex_summands!(c64: f32, c128: f64);
+
 /// The sum, the product, the least or the greatest, for an `Op` of [`Add`], [`Mul`], [`Min`] or [`Max`].
 pub struct Fold<Op>(PhantomData<Op>);
 
 macro_rules! folds {
     ($($operator:ty, $op:ident: $partial:ty => $output:ty;)*) => {$(
-        impl<T: Summand> Reduction<T> for Fold<$operator> {
+        impl<T: Summand> Reduction<T> for Fold<$operator>
+        where
+            $operator: Monoid<$partial>,
+        {
             const OP: ReduceOp = ReduceOp::$op;
             type Partial = $partial;
             type Output = $output;
@@ -134,7 +160,15 @@ macro_rules! folds {
             }
 
             fn join(left: $partial, right: $partial) -> $partial {
-                <$operator as crate::operator::Operator<_>>::apply(left, right)
+                // A complex 1 would turn an infinity into NaN, wherever a layout happens to pad with it.
+                let is_one = |partial: $partial| T::DTYPE.is_complex() && matches!(ReduceOp::$op, ReduceOp::Product) && partial == Number::ONE;
+                if is_one(right) {
+                    left
+                } else if is_one(left) {
+                    right
+                } else {
+                    <$operator as crate::operator::Operator<_>>::apply(left, right)
+                }
             }
 
             // Whether a sum of −0 met the identity on its way must not show.
@@ -170,7 +204,7 @@ impl<T: Summand> Reduction<T> for Mean {
     }
 
     fn finish(sum: T::Fraction, len: u64) -> T::Measure {
-        ((sum.cast::<f64>() + 0.0) / len as f64).cast()
+        T::mean(sum, len)
     }
 }
 
@@ -194,6 +228,32 @@ impl<T: Summand> Reduction<T> for Dot {
 
     fn finish(sum: T::Accumulator, _: u64) -> T::Total {
         sum.plus(Scalar::ZERO).cast()
+    }
+}
+
+/// The same, with the first conjugated. It is the norm's inner product, and so has its [`ReduceOp`].
+pub struct InnerProduct;
+
+impl<R: Real> Reduction<Complex<R>> for InnerProduct
+where
+    Complex<R>: Number,
+{
+    const OP: ReduceOp = ReduceOp::Norm;
+    const INPUTS: usize = 2;
+    type Partial = Complex<R>;
+    type Output = Complex<R>;
+    const IDENTITY: Complex<R> = Scalar::ZERO;
+
+    fn lift([x, y]: [Complex<R>; 2], _: u64) -> Complex<R> {
+        x.conjugate().times(y)
+    }
+
+    fn join(left: Complex<R>, right: Complex<R>) -> Complex<R> {
+        left.plus(right)
+    }
+
+    fn finish(sum: Complex<R>, _: u64) -> Complex<R> {
+        sum.plus(Scalar::ZERO)
     }
 }
 

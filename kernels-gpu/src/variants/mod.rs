@@ -13,6 +13,7 @@ use half::{bf16, f16};
 
 use self::pairs::*;
 use crate::arch::{F64Sm80, F64Sm90, Half, Int8};
+use crate::complex::{c64, c128};
 use crate::elementwise::functions::*;
 use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams, Transpose, TransposeParams};
 use crate::empty::{Empty, EmptyParams};
@@ -55,29 +56,33 @@ mod pairs {
 crate::operations! {
     with_functions
     MapParams {
-        map_axpby<T in f64, f32, f16, bf16, i32, i64> = Map<T, Axpby>;
-        map_cast_f64<U in f32, f16, bf16, i32, i64> = Map<f64, CastTo<U>>;
-        map_cast_f32<U in f64, f16, bf16, i32, i64> = Map<f32, CastTo<U>>;
-        map_cast_f16<U in f64, f32, bf16, i32, i64> = Map<f16, CastTo<U>>;
-        map_cast_bf16<U in f64, f32, f16, i32, i64> = Map<bf16, CastTo<U>>;
-        map_cast_i32<U in f64, f32, f16, bf16, i64> = Map<i32, CastTo<U>>;
-        map_cast_i64<U in f64, f32, f16, bf16, i32> = Map<i64, CastTo<U>>;
-        map_copy<T in u8, f16, i32, i64> = Map<T, Identity>;
+        map_axpby<T in f64, f32, f16, bf16, i32, i64, c64, c128> = Map<T, Axpby>;
+        map_cast_f64<U in f32, f16, bf16, i32, i64, c64, c128> = Map<f64, CastTo<U>>;
+        map_cast_f32<U in f64, f16, bf16, i32, i64, c64, c128> = Map<f32, CastTo<U>>;
+        map_cast_f16<U in f64, f32, bf16, i32, i64, c64, c128> = Map<f16, CastTo<U>>;
+        map_cast_bf16<U in f64, f32, f16, i32, i64, c64, c128> = Map<bf16, CastTo<U>>;
+        map_cast_i32<U in f64, f32, f16, bf16, i64, c64, c128> = Map<i32, CastTo<U>>;
+        map_cast_i64<U in f64, f32, f16, bf16, i32, c64, c128> = Map<i64, CastTo<U>>;
+        map_cast_c64<U in c128> = Map<c64, CastTo<U>>;
+        map_cast_c128<U in c64> = Map<c128, CastTo<U>>;
+        map_copy<T in u8, f16, i32, i64, c128> = Map<T, Identity>;
     }
     EmptyParams {
         kernel<K in Empty> = K;
     }
     ReduceParams {
-        reduce_sum<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Add>>;
-        reduce_product<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Mul>>;
+        reduce_sum<T in f64, f32, f16, bf16, i32, i64, c64, c128> = Reduce<T, Fold<Add>>;
+        reduce_product<T in f64, f32, f16, bf16, i32, i64, c64, c128> = Reduce<T, Fold<Mul>>;
         reduce_min<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Min>>;
         reduce_max<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Fold<Max>>;
         reduce_argmin<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, ArgMin>;
         reduce_argmax<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, ArgMax>;
-        reduce_mean<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Mean>;
-        reduce_dot<T in f64, f32, f16, bf16, i32, i64> = Reduce<T, Dot>;
+        reduce_mean<T in f64, f32, f16, bf16, i32, i64, c64, c128> = Reduce<T, Mean>;
+        reduce_dot<T in f64, f32, f16, bf16, i32, i64, c64, c128> = Reduce<T, Dot>;
         reduce_norm<T in f32, f16, bf16, i32, i64> = Reduce<T, Norm>;
         reduce_norm<T in f64> = Reduce<T, ScaledNorm>;
+        reduce_norm<T in c64, c128> = Reduce<T, ComplexNorm>;
+        reduce_vdot<T in c64, c128> = Reduce<T, InnerProduct>;
         reduce_norm_single<T in f32, f16, bf16> = Reduce<T, ScaledNorm>;
     }
     ReduceBoxesParams {

@@ -34,6 +34,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("lu_invert_", 32),
     ("map_exp_f64", 24),
     // libdevice reduces a huge argument in a local array.
+    ("map_exp_c", 80),
     ("map_sin_", 40),
     ("map_cos_", 40),
 ];

@@ -14,7 +14,7 @@ use super::group::{Group, Share, Vector};
 use super::home::Home;
 use super::rotation::{Rotation, Sweep};
 use super::transfer::{Delivery, scale_for, unit_of};
-use super::{Job, Needs, least_normal};
+use super::{Job, Needs};
 use crate::arch::opaque;
 use crate::linalg::Batches;
 use crate::matrix::Matrix;
@@ -203,7 +203,7 @@ impl<R: Real, H: Home> Update<R, H> {
         let (origin, sign) = if is_lower { (below, R::ONE) } else { (above, -R::ONE) };
 
         let offset = |bits: u64| R::from_raw(Raw::new(bits)).times(sign);
-        let (mut near, mut far) = (least_normal::<R>().bits(), reach.bits());
+        let (mut near, mut far) = (R::LEAST_NORMAL.bits(), reach.bits());
         let exponent_bits = R::HIGHEST.bits().count_ones();
         for _ in 0..opaque(exponent_bits + Self::BISECTED_BITS) {
             let middle = near + (far - near) / 2;

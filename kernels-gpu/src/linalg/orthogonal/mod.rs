@@ -119,14 +119,9 @@ impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
     }
 }
 
-fn least_normal<R: Real>() -> R {
-    let is_single = size_of::<R>() == size_of::<f32>();
-    R::nearest(if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE })
-}
-
 /// A sum of squares below this may have lost digits to underflow, and counts as zero.
 fn underflow_guard<R: Real>() -> R {
-    least_normal::<R>() / R::EPSILON
+    R::LEAST_NORMAL / R::EPSILON
 }
 
 /// 1/√`squares` to about an ulp, if that is normal. Every step waits on this, so it has no root and no division.

@@ -2,7 +2,6 @@
 
 use super::group::{Group, Share, Vector, Work};
 use super::home::{Home, Phase};
-use super::least_normal;
 use super::workspace::Address;
 use crate::arch::{Global, commit_copies, opaque, wait_for_copies};
 use crate::linalg::reciprocal::inverse_power_of_two;
@@ -13,7 +12,7 @@ use crate::scalar::{Field, Raw, Real, Scalar};
 /// The power of two that brings a matrix or a column near 1, given its greatest magnitude.
 pub fn scale_for<R: Real>(greatest: R) -> R {
     // With this floor its inverse is normal too.
-    inverse_power_of_two(greatest.greatest(least_normal()), 0)
+    inverse_power_of_two(greatest.greatest(R::LEAST_NORMAL), 0)
 }
 
 /// A key that orders magnitudes by their leading words, with NaN above all. It compares faster than an `f64`.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::builder::TypedValueParser;
 use ferrokern::Device;
 use ferrokern::dynamic::{
-    Assign, Axpby, BinaryOp, DynArray, Input, NumpyType, Operation, Rule, Section, UnaryOp, Value,
+    self, Assign, Axpby, BinaryOp, DynArray, Input, NumpyType, Operation, Rule, Section, UnaryOp,
+    Value,
 };
 
 use super::{Precision, carried, one_of, require_fit, types_of, upload};
@@ -44,6 +45,7 @@ enum Function {
     Axpby,
     Fill,
     Unary(UnaryOp),
+    Part { is_imaginary: bool },
     Copy,
     Cast,
 }
@@ -53,6 +55,8 @@ fn functions() -> impl TypedValueParser<Value = Function> {
     let of_two = BinaryOp::ALL.iter().map(|&op| (op.entry().name, Binary(op)));
     let of_two = of_two.chain([("floor-div", FloorDiv), ("axpby", Axpby), ("fill", Fill)]);
     let of_one = UnaryOp::ALL.iter().map(|&op| (op.entry().name, Unary(op)));
+    let of_one = of_one
+        .chain([("real", Part { is_imaginary: false }), ("imag", Part { is_imaginary: true })]);
     let of_one = of_one.chain([("copy", Copy), ("cast", Cast)]);
     one_of(of_two.chain(of_one).map(|(name, function)| (name.into(), function)))
 }
@@ -67,6 +71,7 @@ impl Map {
         let rule = match self.operation {
             Function::Unary(op) => Rule::Unary(op),
             Function::Binary(op) => Rule::Binary(op),
+            Function::Part { .. } => Rule::Part,
             Function::FloorDiv => Rule::FloorDivide,
             Function::Axpby | Function::Copy => Rule::Common,
             Function::Cast => Rule::Cast(self.to.unwrap_or(a.dtype())),
@@ -86,6 +91,9 @@ impl Map {
         let (result, ()) = match self.operation {
             Function::Unary(op) => op.compute(device, &inputs, written),
             Function::Binary(op) => op.compute(device, &inputs, written),
+            Function::Part { is_imaginary } => {
+                dynamic::Part { is_imaginary }.compute(device, &inputs, written)
+            }
             Function::FloorDiv => BinaryOp::Div.compute(device, &inputs, written),
             Function::Axpby => {
                 Axpby([self.alpha, self.beta].map(carried)).compute(device, &inputs, written)
@@ -100,8 +108,10 @@ impl Map {
     }
 
     fn check_usage(&self) -> Result<()> {
-        let takes_one =
-            matches!(self.operation, Function::Unary(_) | Function::Copy | Function::Cast);
+        let takes_one = matches!(
+            self.operation,
+            Function::Unary(_) | Function::Part { .. } | Function::Copy | Function::Cast
+        );
         let cause = match self.operation {
             _ if !takes_one && self.b.is_none() => "this operation needs B.npy or a number",
             _ if takes_one && self.b.is_some() => "this operation takes a single array",

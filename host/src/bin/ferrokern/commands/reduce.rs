@@ -16,7 +16,7 @@ pub struct Reduce {
     operation: Reduction,
     #[arg(value_name = "X.npy")]
     x: PathBuf,
-    /// For dot: an array that broadcasts with X
+    /// For dot, and for vdot, which conjugates X: an array that broadcasts with X
     #[arg(value_name = "Y.npy")]
     y: Option<PathBuf>,
     /// Reduce along this axis alone; a negative one counts from the last
@@ -32,22 +32,30 @@ pub struct Reduce {
 #[derive(Clone, Copy, PartialEq)]
 enum Reduction {
     OfOne(ReduceOp),
-    Dot,
+    /// As the run-time layer takes it.
+    OfTwo(ReduceOp),
 }
 
 fn reductions() -> impl TypedValueParser<Value = Reduction> {
     let of_one = ReduceOp::ALL.iter().map(|&op| {
         (PossibleValue::new(op.entry().name).alias(op.entry().numpy), Reduction::OfOne(op))
     });
-    one_of(of_one.chain([("dot".into(), Reduction::Dot)]))
+    one_of(of_one.chain([
+        ("dot".into(), Reduction::OfTwo(ReduceOp::Sum)),
+        ("vdot".into(), Reduction::OfTwo(ReduceOp::Norm)),
+    ]))
 }
 
 impl Reduce {
     pub fn run(&self, device: &Device) -> Result<()> {
         let (op, rule) = match (self.operation, &self.y) {
             (Reduction::OfOne(op), None) => (op, Rule::Reduce(op)),
-            (Reduction::Dot, Some(_)) => (ReduceOp::Sum, Rule::Common),
-            _ => return Err(Failure::input("dot takes two arrays, and the other reductions one")),
+            (Reduction::OfTwo(op), Some(_)) => (op, Rule::Common),
+            _ => {
+                return Err(Failure::input(
+                    "dot takes two arrays, as does vdot, and the other reductions one",
+                ));
+            }
         };
         let x = self.precision.open(&self.x)?;
         let y = self.y.as_ref().map(|path| self.precision.open(path)).transpose()?;
@@ -79,6 +87,9 @@ impl Reduce {
 fn print_rows(result: &DynArray, dtype: NumpyType) -> Result<()> {
     let text = |value: Value| match value.cast(dtype) {
         Value::Float(value) if dtype.bytes < 8 => format!("{:?}", value as f32),
+        Value::Complex(z) if dtype == NumpyType::C64 => {
+            format!("{:?}{:+?}j", z.re as f32, z.im as f32)
+        }
         value => value.to_string(),
     };
     let texts: Vec<String> = result.download()?.values().map(text).collect();

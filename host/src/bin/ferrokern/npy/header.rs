@@ -17,7 +17,7 @@ const MOST_BRACKETS: usize = 4;
 const STRUCTURED: &str = "its header describes a structured array, not a numeric one";
 
 /// NumPy's one-letter codes and C names for types, on 64-bit Linux.
-const ALIASES: [(&[&str], &str); 13] = [
+const ALIASES: [(&[&str], &str); 16] = [
     (&["?", "bool", "bool_"], "b1"),
     (&["b", "byte", "int8"], "i1"),
     (&["h", "short", "int16"], "i2"),
@@ -31,6 +31,9 @@ const ALIASES: [(&[&str], &str); 13] = [
     (&["f", "single", "float32"], "f4"),
     (&["d", "double", "float", "float64"], "f8"),
     (&["g", "longdouble", "float128"], "f16"),
+    (&["F", "csingle", "complex64"], "c8"),
+    (&["D", "cdouble", "complex", "complex128"], "c16"),
+    (&["G", "clongdouble", "complex256"], "c32"),
 ];
 
 pub struct Header {
@@ -120,7 +123,8 @@ fn numeric_type(descr: &str) -> Result<(NumpyType, bool), String> {
         ("i", 1 | 2 | 4 | 8) => Kind::Signed,
         ("f", 2 | 4 | 8) => Kind::Float,
         ("f", 12 | 16) => return refuse("extended-precision floats"),
-        ("c" | "F" | "D" | "G", _) => return refuse("complex numbers"),
+        ("c", 8 | 16) => Kind::Complex,
+        ("c", 24 | 32) => return refuse("extended-precision complex numbers"),
         ("O", _) => return refuse("Python objects"),
         ("S" | "U" | "a", _) => return refuse("text"),
         ("M" | "m" | "V", _) => return refuse("dates, durations or raw bytes"),

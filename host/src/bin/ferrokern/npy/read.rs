@@ -45,7 +45,7 @@ impl Npy {
             return Err(format!("it is truncated: shape {shape:?} of {dtype} needs {needed} bytes, and {found} follow the header").into());
         }
         if is_big_endian {
-            data.chunks_exact_mut(dtype.bytes).for_each(<[u8]>::reverse);
+            data.chunks_exact_mut(dtype.real().bytes).for_each(<[u8]>::reverse);
         }
         let elements = Elements { of: dtype, bytes: data.into() };
         Ok(Self { path: PathBuf::new(), shape, is_fortran, elements })

@@ -21,6 +21,7 @@ pub fn save_elements(path: &Path, elements: &Elements, shape: &[usize]) -> Resul
         Kind::Unsigned => 'u',
         Kind::Signed => 'i',
         Kind::Float => 'f',
+        Kind::Complex => 'c',
         Kind::Bfloat => return save_elements(path, &elements.cast(NumpyType::F32)?, shape),
     };
     let order = if elements.of.bytes == 1 { '|' } else { '<' };

@@ -1,0 +1,113 @@
+//! A complex product as one real product of twice the depth and twice the width, by the 1m method of Van Zee.
+//!
+//! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, α·B and i·α·B, which the real and
+//! the imaginary part of an element of A then multiply. That is the four real products, on the real kernels.
+
+use ferrokern_kernels::elementwise::MapOp;
+use ferrokern_kernels::index::Strides;
+use ferrokern_kernels::operations::BinaryOp;
+use ferrokern_kernels::scalar::Raw;
+
+use super::{OPERATION, Product, describe};
+use crate::array::Untyped;
+use crate::array::layout::{Layout, Shape};
+use crate::device::Buffer;
+use crate::elementwise::{Source, convert, map};
+use crate::{Device, Result};
+
+const MULTIPLY: MapOp = MapOp::Binary(BinaryOp::Mul);
+
+/// # Safety
+/// As for [`Product::launch`], with a single item.
+pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
+    let product = oriented(product, device);
+    let ([a, b, c], dtype) = (operands(&product, device), product.dtypes[2]);
+    let (mut buffers, [beta, of_i]) = (Vec::new(), product.beta.parts(dtype));
+    let mut dense = |shape: &[usize]| {
+        let layout = Layout::row_major(OPERATION, shape)?;
+        let buffer = buffers.push_mut(Buffer::new(device, layout.len() * dtype.size())?);
+        Result::Ok(Untyped { device, dtype, address: buffer.address(), layout })
+    };
+    let mut in_rows = |array| if has_rows(array) { Ok(array) } else { dense(array.shape()) };
+    let (left, result, rank) = (in_rows(a)?, in_rows(c)?, b.shape().len());
+    let mut doubled: Shape = b.shape().iter().copied().collect();
+    doubled[rank - 2] *= 2;
+    let right = dense(&doubled)?;
+
+    // SAFETY: the caller's contract, and the copies are new.
+    unsafe {
+        if !has_rows(a) {
+            convert(a, left)?;
+        }
+        for (turn, alpha) in [product.alpha, product.alpha.times_i(dtype)].into_iter().enumerate() {
+            let ([k, n], first) = (b.layout.matrices().1, right.address);
+            let layout = right.layout.splice(rank - 2, [(k, 2 * n as isize)]);
+            let rows =
+                Untyped { address: first + (turn * n * dtype.size()) as u64, layout, ..right };
+            map(MULTIPLY, &[Source::Scalar(alpha), Source::Array(b)], rows)?;
+        }
+        let (one, is_real) = (Raw::one(dtype.real()), of_i.is_zero(dtype.real()));
+        if !is_real {
+            map(MULTIPLY, &[Source::Scalar(product.beta), Source::Array(c)], result)?;
+        } else if !has_rows(c) && !product.beta.is_zero(dtype) {
+            convert(c, result)?;
+        }
+        let real = describe(
+            dtype.real(),
+            [one, if is_real { beta } else { one }],
+            [left, right, result].map(as_reals),
+        )?;
+        real.map_or(Ok(()), |real| real.launch(device))?;
+        if has_rows(c) { Ok(()) } else { convert(result, c) }
+    }
+}
+
+/// See [`crate::Gemm::explain`].
+pub fn explain(product: &Product, device: &Device) -> String {
+    let [m, n, k] = oriented(product, device).sizes;
+    format!(
+        "a real product of {m} × {} and {} × {}, whose second operand is expanded first",
+        2 * k,
+        2 * k,
+        2 * n
+    )
+}
+
+/// The product or its transpose, whichever moves fewer elements beforehand.
+fn oriented(product: &Product, device: &Device) -> Product {
+    let moved = |product: &Product| {
+        let [a, b, c] = operands(product, device);
+        let copied = |array: Untyped| if has_rows(array) { 0 } else { array.layout.len() };
+        2 * b.layout.len() + copied(a) + copied(c)
+    };
+    std::cmp::min_by_key(*product, product.transposed(), moved)
+}
+
+/// A, B and C. An axis that A or B is broadcast along has length 1.
+fn operands<'a>(product: &Product, device: &'a Device) -> [Untyped<'a>; 3] {
+    [0, 1, 2].map(|side| {
+        let stack = product.operand(side);
+        let batch =
+            product.batch.iter().rev().map(|(extent, strides)| {
+                (if strides[side] == 0 { 1 } else { extent }, strides[side])
+            });
+        let Strides { row, column } = stack.matrices.strides;
+        let axes = batch.chain(stack.extents.into_iter().zip([row, column]));
+        let layout =
+            Layout::from_axes(axes.map(|(extent, stride)| (extent as usize, stride as isize)));
+        let layout = if side == 1 { layout.transposed() } else { layout };
+        Untyped { device, dtype: stack.dtype, address: stack.matrices.items.address, layout }
+    })
+}
+
+/// Whether the elements of each row are side by side.
+fn has_rows(array: Untyped) -> bool {
+    let (_, [_, columns], strides) = array.layout.matrices();
+    columns <= 1 || strides.column == 1
+}
+
+/// Such rows as reals, of which they have twice as many.
+fn as_reals(array: Untyped) -> Untyped {
+    let ([reals, _], last) = (array.parts(), array.shape().len() - 1);
+    Untyped { layout: reals.layout.splice(last, [(2 * array.shape()[last], 1)]), ..reals }
+}
