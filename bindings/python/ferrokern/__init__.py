@@ -4,7 +4,17 @@ from . import _functions
 from ._array import DeviceArray
 from ._batches import BatchError
 from ._devices import device, set_device, synchronize
-from ._elementwise import astype, axpby, copyto, divide, floor_divide, to_device, to_numpy
+from ._elementwise import (
+    astype,
+    axpby,
+    copyto,
+    divide,
+    floor_divide,
+    imag,
+    real,
+    to_device,
+    to_numpy,
+)
 from ._functions import *  # noqa: F403
 from ._kronmult import Diagonal, KronmultPlan, kronmult
 from ._kronsolve import KronSolver, kronsolve
@@ -47,6 +57,7 @@ __all__ = [
     "eigvalsh",
     "floor_divide",
     "gpu_count",
+    "imag",
     "inv",
     "kronmult",
     "kronsolve",
@@ -60,6 +71,7 @@ __all__ = [
     "pinv",
     "prod",
     "qr",
+    "real",
     "set_device",
     "slogdet",
     "solve",

@@ -100,6 +100,8 @@ def _guest(x: Any, own: Library | None, types: Types, device: Device, stream: in
             return int(np.array(x, types.operands).astype(np.int64))
         return x
     if own is None:
+        if x.dtype.kind == "c" and "complex" not in (types.work or "complex"):
+            raise TypeError(f"complex numbers cannot become {types.work}")
         converted = np.asarray(x).astype(types.work or x.dtype.name, copy=False)
         return export(_array.upload(converted, device), stream)
     own.check(x)

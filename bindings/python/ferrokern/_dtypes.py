@@ -10,11 +10,10 @@ from . import _native
 
 BFLOAT16 = "bfloat16"
 
-# NumPy's types that have kernels for every operation.
-CARRIED = "float64", "float32", "float16", "int64", "int32"
+# NumPy's types that have kernels for arithmetic.
+CARRIED = "float64", "float32", "float16", "int64", "int32", "complex128", "complex64"
 
-_NOT_REAL = {
-    "c": "complex numbers",
+_NOT_NUMBERS = {
     "O": "Python objects",
     "S": "text",
     "T": "text",
@@ -49,15 +48,15 @@ def rule_of(name: str) -> Rule:
         arrays = [name_of(dtype) for dtype in dtypes if not isinstance(dtype, type)]
         numbers = [np.dtype(dtype) for dtype in dtypes if isinstance(dtype, type)]
         for dtype in [np.dtype(name) for name in arrays if name != BFLOAT16] + numbers:
-            require_real(dtype)
+            require_numbers(dtype)
         return Types(*_native.types(name, arrays, "".join(dtype.kind for dtype in numbers)))
 
     return types
 
 
-def require_real(dtype: np.dtype[Any]) -> None:
-    if held := _NOT_REAL.get(dtype.kind) or (dtype.names and "records"):
-        raise TypeError(f"there is no kernel for {dtype}: it holds {held}, not real numbers")
+def require_numbers(dtype: np.dtype[Any]) -> None:
+    if held := _NOT_NUMBERS.get(dtype.kind) or (dtype.names and "records"):
+        raise TypeError(f"there is no kernel for {dtype}: it holds {held}, not numbers")
 
 
 @lru_cache(None, typed=True)

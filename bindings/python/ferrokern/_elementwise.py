@@ -35,7 +35,17 @@ def floor_divide(a: Array, b: Array, *, out: Array | None = None) -> Array:
     return binary("divide", a, b, out, "floor_divide")
 
 
-def axpby(a: float, x: Array, b: float, y: Array, *, out: Array | None = None) -> Array:
+def real(x: Array, *, out: Array | None = None) -> Array:
+    """A copy of the real part."""
+    return call(_native.part, rule_of("real"), (as_array(x),), out, False)[0]
+
+
+def imag(x: Array, *, out: Array | None = None) -> Array:
+    """A copy of the imaginary part."""
+    return call(_native.part, rule_of("real"), (as_array(x),), out, True)[0]
+
+
+def axpby(a: complex, x: Array, b: complex, y: Array, *, out: Array | None = None) -> Array:
     """a * x + b * y for numbers a and b, in one pass over memory."""
     x, y = as_array(x), as_array(y)
     rule = _axpby_rule(_type_of(a), x.dtype, _type_of(b), y.dtype)
@@ -56,7 +66,7 @@ def _axpby_rule(a: Any, x: Any, b: Any, y: Any) -> Rule:
 def astype(x: Array, dtype: Any) -> Array:
     """A row-major copy in another type. Floats saturate as integers.
 
-    An array on a device can become a float type, int32 or int64.
+    An array on a device can become a float or complex type, int32 or int64.
     """
     x, name = as_array(x), name_of(dtype)
     types = rule_of(f"astype {name}")(x.dtype)

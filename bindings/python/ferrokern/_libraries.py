@@ -129,6 +129,8 @@ class Torch(Library):
             raise BufferError("Ferrokern records no gradients: pass tensor.detach()")
         if array.is_neg():
             raise BufferError("the tensor is negated lazily: pass tensor.resolve_neg()")
+        if array.is_conj():
+            raise BufferError("the tensor is conjugated lazily: pass tensor.resolve_conj()")
 
     def base_bytes(self, array: Any) -> int:
         return 0 if array._base is None else int(array._base.nbytes)

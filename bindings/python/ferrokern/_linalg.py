@@ -16,7 +16,7 @@ _PIVOTS = always(Types("int32", "int32", None, "int32"))
 
 
 def matmul(
-    a: Array, b: Array, *, out: Array | None = None, alpha: float = 1, beta: float = 0
+    a: Array, b: Array, *, out: Array | None = None, alpha: complex = 1, beta: complex = 0
 ) -> Array:
     """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats."""
     require_output_for(beta, out)
@@ -206,7 +206,7 @@ def slogdet(a: Array) -> SlogdetResult:
     return LU(a, check=False, condition=False).slogdet()
 
 
-def require_output_for(beta: float, out: Array | None) -> None:
+def require_output_for(beta: complex, out: Array | None) -> None:
     if out is None and beta != 0:
         raise ValueError("`beta` scales `out`, which is not given")
     if beta != 0 and isinstance(out, np.ndarray) and out.dtype.name not in CARRIED:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ._array import Host
-from ._dtypes import require_real
+from ._dtypes import require_numbers
 from ._libraries import fast_paths, library_of
 
 Array = Any
 """A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""
 
-NUMBERS = (float, int, bool)
+NUMBERS = (float, int, bool, complex)
 
 
 def as_array(operand: Any) -> Array:
@@ -26,7 +26,7 @@ def on_host(operand: Any) -> Host:
         if hasattr(operand, "toarray"):
             raise TypeError("Ferrokern takes no sparse matrix: pass its `toarray()`")
         raise TypeError(f"expected an array or a number, not {type(operand).__name__}")
-    require_real(array.dtype)
+    require_numbers(array.dtype)
     if array is not operand:
         require_no_mask(operand, array.ndim)
     return array

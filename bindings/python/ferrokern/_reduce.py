@@ -79,21 +79,21 @@ def norm(
 
 
 def vdot(x: Array, y: Array, *, out: Array | None = None) -> Array:
-    """The sum of the products of all elements, of two arrays of one shape."""
+    """The sum of the products of all elements, of two arrays of one shape. x is conjugated."""
     x, y = as_array(x), as_array(y)
     if tuple(x.shape) != tuple(y.shape):
         raise ValueError(f"vdot: shapes {tuple(x.shape)} and {tuple(y.shape)} differ")
-    return call(_native.reduce, _DOT, (x, y), out, "sum", None, False)[0]
+    return call(_native.reduce, _DOT, (x, y), out, "norm", None, False)[0]
 
 
 def vecdot(
     x: Array, y: Array, axis: int = -1, *, out: Array | None = None, keepdims: bool = False
 ) -> Array:
-    """The dot products along one axis. The others are broadcast together."""
+    """The dot products along one axis, with x conjugated. The others are broadcast together."""
     x, y = as_array(x), as_array(y)
     # NumPy finds the axis in each array by itself, which is the same one only from the end.
     from_end = {normalize_axis_index(axis, len(z.shape)) - len(z.shape) for z in (x, y)}
     if len(from_end) > 1 or x.shape[axis] != y.shape[axis]:
         raise ValueError(f"vecdot: axis {axis} of {tuple(x.shape)} and {tuple(y.shape)} differs")
     rank = len(x.shape) if len(x.shape) > len(y.shape) else len(y.shape)
-    return call(_native.reduce, _DOT, (x, y), out, "sum", from_end.pop() + rank, keepdims)[0]
+    return call(_native.reduce, _DOT, (x, y), out, "norm", from_end.pop() + rank, keepdims)[0]

@@ -1,12 +1,12 @@
 //! Reductions, elementwise operations and matrix products.
 
-use ferrokern::dynamic::{Assign, Axpby, BinaryOp, Gemm, Reduce, UnaryOp};
+use ferrokern::dynamic::{Assign, Axpby, BinaryOp, Gemm, Part, Reduce, UnaryOp};
 use pyo3::prelude::*;
 
-use crate::call::{Number, Request, write};
+use crate::call::{Request, Scalar, write};
 use crate::types::named;
 
-/// The sum of two arrays is their dot product.
+/// The sum of two arrays is their dot product, and their norm is that with the first conjugated.
 #[pyfunction]
 pub fn reduce(request: Request, name: &str, axis: Option<usize>, keeps_axes: bool) -> PyResult<()> {
     write(request, Reduce { op: named(name)?, axis, keeps_axes }, Ok)
@@ -23,8 +23,13 @@ pub fn binary(request: Request, name: &str) -> PyResult<()> {
 }
 
 #[pyfunction]
-pub fn axpby(request: Request, a: Number, b: Number) -> PyResult<()> {
+pub fn axpby(request: Request, a: Scalar, b: Scalar) -> PyResult<()> {
     write(request, Axpby([a.0, b.0]), Ok)
+}
+
+#[pyfunction]
+pub fn part(request: Request, is_imaginary: bool) -> PyResult<()> {
+    write(request, Part { is_imaginary }, Ok)
 }
 
 #[pyfunction]
@@ -33,6 +38,6 @@ pub fn copy(request: Request) -> PyResult<()> {
 }
 
 #[pyfunction]
-pub fn matmul(request: Request, alpha: Number, beta: Number) -> PyResult<()> {
+pub fn matmul(request: Request, alpha: Scalar, beta: Scalar) -> PyResult<()> {
     write(request, Gemm([alpha.0, beta.0]), Ok)
 }

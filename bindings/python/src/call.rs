@@ -1,11 +1,11 @@
 //! What every operation does around its kernel: import, convert, allocate, and hold.
 
-use ferrokern::Result;
 use ferrokern::dynamic::raw::DEFAULT_STREAM;
 use ferrokern::dynamic::{Description, Dtype, DynArray, Input, Operation, Value};
+use ferrokern::{Complex, Result};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyComplex, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::device::Device;
 use crate::error::raise;
@@ -108,8 +108,11 @@ impl Prepared {
             array
         };
         let operands = operands.iter().map(|operand| {
-            if operand.is_instance_of::<PyFloat>() || operand.is_instance_of::<PyInt>() {
-                return operand.extract().map(|Number(value)| Imported::Scalar(value));
+            if operand.is_instance_of::<PyFloat>()
+                || operand.is_instance_of::<PyInt>()
+                || operand.is_instance_of::<PyComplex>()
+            {
+                return operand.extract().map(|Scalar(value)| Imported::Scalar(value));
             }
             import(operand, false).map(Imported::Array)
         });
@@ -207,10 +210,10 @@ fn convert(call: &mut Call, dtype: Dtype) -> Result<()> {
     Ok(())
 }
 
-/// A real number of any class.
-pub struct Number(pub Value);
+/// A number of any class.
+pub struct Scalar(pub Value);
 
-impl FromPyObject<'_, '_> for Number {
+impl FromPyObject<'_, '_> for Scalar {
     type Error = PyErr;
 
     fn extract(number: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -220,10 +223,31 @@ impl FromPyObject<'_, '_> for Number {
             }
             // NumPy's complex numbers convert to floats, without their imaginary parts.
             let kind = number.getattr_opt("dtype")?.unwrap_or_else(|| number.get_type().into_any());
-            if kind.str()?.to_cow()?.contains("complex") {
-                return Err(PyTypeError::new_err(format!("{} is complex, not real", *number)));
+            if number.is_instance_of::<PyComplex>() || kind.str()?.to_cow()?.contains("complex") {
+                let value = number
+                    .py()
+                    .get_type::<PyComplex>()
+                    .call1((number,))?
+                    .cast_into::<PyComplex>()?;
+                return Ok(Self(Value::Complex(Complex::new(value.real(), value.imag()))));
             }
         }
         number.extract().map(|float| Self(Value::Float(float)))
+    }
+}
+
+/// A real one.
+pub struct Number(pub Value);
+
+impl FromPyObject<'_, '_> for Number {
+    type Error = PyErr;
+
+    fn extract(number: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match number.extract()? {
+            Scalar(value @ Value::Complex(_)) => {
+                Err(PyTypeError::new_err(format!("{value} is complex, not real")))
+            }
+            Scalar(value) => Ok(Self(value)),
+        }
     }
 }

@@ -26,8 +26,14 @@ const VERSIONED: &CStr = c"dltensor_versioned";
 const READ_ONLY: u64 = 1;
 
 /// DLPack's code for each kind of number.
-const KINDS: [(Kind, u8); 5] =
-    [(Kind::Float, 2), (Kind::Signed, 0), (Kind::Bfloat, 4), (Kind::Unsigned, 1), (Kind::Bool, 6)];
+const KINDS: [(Kind, u8); 6] = [
+    (Kind::Float, 2),
+    (Kind::Signed, 0),
+    (Kind::Bfloat, 4),
+    (Kind::Unsigned, 1),
+    (Kind::Bool, 6),
+    (Kind::Complex, 5),
+];
 
 #[derive(Default)]
 #[repr(C)]
@@ -103,7 +109,7 @@ impl DlTensor {
         let dtype = self.dtype().ok_or_else(|| {
             PyTypeError::new_err(
                 "an array on a device must hold float64, float32, float16, bfloat16, int64, int32, \
-                 int8 or uint8",
+                 int8, uint8, complex64 or complex128",
             )
         })?;
         // SAFETY: the shape, and the strides if there are any, have an entry for each axis.
@@ -185,7 +191,7 @@ pub fn export(
         device: [kind, index],
         rank: shape.len() as i32,
         kind: code.map_or(u8::MAX, |(_, code)| code),
-        bits: 8 * dtype.size() as u8,
+        bits: (8 * dtype.size()) as u8,
         lanes: 1,
         shape: axes.as_ptr(),
         strides: axes[shape.len()..].as_ptr(),

@@ -16,7 +16,7 @@ mod types;
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use crate::arithmetic::{axpby, binary, copy, matmul, reduce, unary};
+    use crate::arithmetic::{axpby, binary, copy, matmul, part, reduce, unary};
     #[pymodule_export]
     use crate::call::Prepared;
     #[pymodule_export]

@@ -30,6 +30,7 @@ fn rule_named(name: &str) -> PyResult<Rule> {
         (_, Some(to)) => to.parse().map(Rule::Cast).map_err(raise),
         ("floor_divide", _) => Ok(Rule::FloorDivide),
         ("result_type", _) => Ok(Rule::Common),
+        ("real", _) => Ok(Rule::Part),
         ("matmul", _) => Ok(Rule::Matmul),
         ("solve", _) => Ok(Rule::Solve),
         ("kronmult", _) => Ok(Rule::Kronmult),
@@ -45,6 +46,7 @@ pub fn types(rule: &str, arrays: Vec<String>, kinds: &str) -> PyResult<Types> {
     let numbers = kinds.chars().map(|kind| match kind {
         'b' => Kind::Bool,
         'i' => Kind::Signed,
+        'c' => Kind::Complex,
         _ => Kind::Float,
     });
     let arrays = arrays.iter().map(|name| name.parse().map(Argument::Array));

@@ -16,13 +16,15 @@ class Sparse:
 @pytest.mark.parametrize(
     ("words", "refused"),
     [
-        ("complex", lambda: fk.abs(np.array([3 + 4j]))),
-        ("complex", lambda: fk.norm([1j])),
+        ("no order", lambda: fk.maximum(np.array([3 + 4j]), 1)),
+        ("no order", lambda: fk.argmin([1j])),
+        ("complex", lambda: fk.inv(X * 1j)),
+        ("complex", lambda: fk.kronmult([X], X * 1j)),
         ("complex", lambda: fk.astype(np.array([1j]), "float32")),
         ("complex", lambda: fk.matmul(X, X, alpha=np.complex128(1j))),
         ("complex", lambda: fk.matmul(X, X, out=X.copy(), beta=np.array(1j))),
         ("complex", lambda: fk.kronmult([X], X, alpha=np.complex64(1j))),
-        ("complex", lambda: fk.axpby(1j, X, 1, X)),
+        ("complex", lambda: fk.axpby(1j, X, 1, X, out=X.copy())),
         ("complex", lambda: fk.newton_inverse(X, tolerance=np.complex128(1j))),
         ("mask", lambda: fk.sum(MASKED)),
         ("mask", lambda: fk.sum([[MASKED]])),

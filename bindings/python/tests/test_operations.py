@@ -227,7 +227,7 @@ def test_errors_are_numpys(arrays):
         (OverflowError, "int", lambda: fk.add(whole, 2**63)),
         (TypeError, "complex", lambda: fk.LU(np.eye(2)).solve(np.ones(2, complex))),
         (TypeError, "written", lambda: fk.sum(x, 0, out=whole)),
-        (TypeError, "no kernel", lambda: fk.add(x, np.ones(3, complex))),
+        (TypeError, "no kernel", lambda: fk.add(x, np.ones(3, np.clongdouble))),
     ]:
         with pytest.raises(error, match=words):
             refused()

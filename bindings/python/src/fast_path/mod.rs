@@ -177,6 +177,9 @@ impl FastPath {
         imports.base_bytes += self.reader.base_bytes(object).ok()?;
         // SAFETY: it is of this library.
         let (array, (kind, gpu)) = unsafe { self.reader.describe(object) }.ok()?;
+        if array.dtype().is_complex() && self.reader.may_be_conjugated(object) {
+            return None;
+        }
         imports.owners.push(object.clone().unbind());
         (kind == dlpack::CUDA && *imports.gpu.get_or_insert(gpu) == gpu).then_some(array)
     }

@@ -53,6 +53,12 @@ impl Reader {
             && is_false(array.call_method0(intern!(py, "is_neg")))
     }
 
+    /// Whether a complex array may stand for the conjugate of what its memory holds.
+    pub fn may_be_conjugated(&self, array: &Bound<'_, PyAny>) -> bool {
+        let flag = || array.call_method0(intern!(array.py(), "is_conj"))?.is_truthy();
+        matches!(self, Self::Torch { .. }) && flag().unwrap_or(true)
+    }
+
     /// The size of the array that it is a view of, and keeps alive.
     pub fn base_bytes(&self, array: &Bound<'_, PyAny>) -> PyResult<usize> {
         let py = array.py();
