@@ -35,7 +35,7 @@
 #define FERROKERN_ABS 1
 // The square root of floats, correctly rounded.
 #define FERROKERN_SQRT 2
-// The exponential of floats.
+// The exponential of floats and complex numbers.
 #define FERROKERN_EXP 3
 // The natural logarithm of floats.
 #define FERROKERN_LOG 4
@@ -45,6 +45,8 @@
 #define FERROKERN_SIN 6
 // The cosine of floats, in radians.
 #define FERROKERN_COS 7
+// The complex conjugate. A real number stays as it is.
+#define FERROKERN_CONJ 8
 
 // The values of a `ferrokern_binary_operation`.
 
@@ -108,14 +110,17 @@ typedef int ferrokern_status;
 // A `cudaStream_t` or `CUstream`. Null is CUDA's default stream.
 typedef void *ferrokern_stream;
 
+// An operation on two numbers.
+typedef int ferrokern_binary_operation;
+
+// A complex scalar on the host: two `double`s, as in a `double _Complex`. It goes only with complex arrays.
+typedef const void *ferrokern_complex;
+
 // A reduction of one array.
 typedef int ferrokern_reduction;
 
 // An operation on one number.
 typedef int ferrokern_unary_operation;
-
-// An operation on two numbers.
-typedef int ferrokern_binary_operation;
 
 // What became of a member of a batch.
 typedef int ferrokern_verdict;
@@ -237,6 +242,12 @@ typedef int ferrokern_kronecker_system;
 // `uint8_t`.
 #define FERROKERN_U8 7
 
+// `float _Complex`.
+#define FERROKERN_C64 8
+
+// `double _Complex`, aligned to 16 bytes.
+#define FERROKERN_C128 9
+
 // Its array holds matrices.
 #define FERROKERN_FACTOR_DENSE 0
 
@@ -294,6 +305,46 @@ const char *ferrokern_last_error(void);
 
 // Describes a dense row-major array. If `rank` or `shape` is bad, calls refuse the result.
 ferrokern_array ferrokern_dense(void *data, ferrokern_dtype dtype, int rank, const int64_t *shape);
+
+// Like `ferrokern_dot`, with `x` conjugated.
+ferrokern_status ferrokern_vdot(const ferrokern_device *device,
+                                ferrokern_stream stream,
+                                const ferrokern_array *x,
+                                const ferrokern_array *y,
+                                int axis,
+                                const ferrokern_array *out);
+
+// Like `ferrokern_binary_scalar`.
+ferrokern_status ferrokern_binary_scalar_complex(const ferrokern_device *device,
+                                                 ferrokern_stream stream,
+                                                 ferrokern_binary_operation operation,
+                                                 const ferrokern_array *a,
+                                                 ferrokern_complex b,
+                                                 const ferrokern_array *out);
+
+// Like `ferrokern_axpby`.
+ferrokern_status ferrokern_axpby_complex(const ferrokern_device *device,
+                                         ferrokern_stream stream,
+                                         ferrokern_complex a,
+                                         const ferrokern_array *x,
+                                         ferrokern_complex b,
+                                         const ferrokern_array *y,
+                                         const ferrokern_array *out);
+
+// Like `ferrokern_fill`.
+ferrokern_status ferrokern_fill_complex(const ferrokern_device *device,
+                                        ferrokern_stream stream,
+                                        ferrokern_complex value,
+                                        const ferrokern_array *out);
+
+// Like `ferrokern_gemm`.
+ferrokern_status ferrokern_gemm_complex(const ferrokern_device *device,
+                                        ferrokern_stream stream,
+                                        ferrokern_complex alpha,
+                                        const ferrokern_array *a,
+                                        const ferrokern_array *b,
+                                        ferrokern_complex beta,
+                                        const ferrokern_array *c);
 
 // Opens "auto", "gpu", "gpu:N" or "sim". If `choice` is null, FERROKERN_DEVICE says which.
 ferrokern_status ferrokern_open(const char *choice, ferrokern_device **device);

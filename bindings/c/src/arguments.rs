@@ -26,6 +26,10 @@ pub const FERROKERN_I32: ferrokern_dtype = 5;
 pub const FERROKERN_I8: ferrokern_dtype = 6;
 /// `uint8_t`.
 pub const FERROKERN_U8: ferrokern_dtype = 7;
+/// `float _Complex`.
+pub const FERROKERN_C64: ferrokern_dtype = 8;
+/// `double _Complex`, aligned to 16 bytes.
+pub const FERROKERN_C128: ferrokern_dtype = 9;
 
 /// The most axes that an array has.
 pub const FERROKERN_MAX_RANK: usize = 8;
@@ -69,7 +73,7 @@ pub unsafe extern "C" fn ferrokern_dense(
 pub(crate) fn dtype(code: ferrokern_dtype) -> Result<Dtype> {
     use Dtype::*;
     let index = usize::try_from(code).ok();
-    (index.and_then(|index| [F64, F32, F16, Bf16, I64, I32, I8, U8].get(index).copied()))
+    (index.and_then(|index| [F64, F32, F16, Bf16, I64, I32, I8, U8, C64, C128].get(index).copied()))
         .ok_or_else(|| unknown("type", code))
 }
 

@@ -22,7 +22,7 @@ pub type ferrokern_binary_operation = c_int;
 /// The `axis` that stands for all elements.
 pub const FERROKERN_ALL_AXES: c_int = -1;
 
-fn along(op: ReduceOp, axis: c_int) -> Result<Reduce> {
+pub(crate) fn along(op: ReduceOp, axis: c_int) -> Result<Reduce> {
     let axis = match axis {
         FERROKERN_ALL_AXES => None,
         0.. => Some(axis as usize),
@@ -107,12 +107,21 @@ pub unsafe extern "C" fn ferrokern_binary_scalar(
     b: f64,
     out: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe {
-        let operation: BinaryOp = coded("binary operation", operation)?;
+    status_of(|| unsafe { with_scalar((device, stream), operation, (a, Value::Float(b)), out) })
+}
+
+pub(crate) unsafe fn with_scalar(
+    (device, stream): (*const ferrokern_device, ferrokern_stream),
+    operation: ferrokern_binary_operation,
+    (a, b): (*const ferrokern_array, Value),
+    out: *const ferrokern_array,
+) -> Result<()> {
+    let operation: BinaryOp = coded("binary operation", operation)?;
+    unsafe {
         let device = on_stream(device, stream)?;
-        let inputs = [borrow(&device, ("a", a))?.into(), Input::Scalar(Value::Float(b))];
+        let inputs = [borrow(&device, ("a", a))?.into(), Input::Scalar(b)];
         Ok(operation.run(&inputs, &borrow(&device, ("out", out))?)?)
-    })
+    }
 }
 
 /// out = a * x + b * y. If b = 0, y is not read.
@@ -139,10 +148,16 @@ pub unsafe extern "C" fn ferrokern_fill(
     value: f64,
     out: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe {
-        let out = borrow(&on_stream(device, stream)?, ("out", out))?;
-        Ok(Assign.run(&[Input::Scalar(Value::Float(value))], &out)?)
-    })
+    status_of(|| unsafe { fill((device, stream), Value::Float(value), out) })
+}
+
+pub(crate) unsafe fn fill(
+    (device, stream): (*const ferrokern_device, ferrokern_stream),
+    value: Value,
+    out: *const ferrokern_array,
+) -> Result<()> {
+    let out = unsafe { borrow(&on_stream(device, stream)?, ("out", out)) }?;
+    Ok(Assign.run(&[Input::Scalar(value)], &out)?)
 }
 
 /// Copies `x`, broadcast to the shape of `out` and converted to its type.

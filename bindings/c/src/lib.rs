@@ -15,6 +15,7 @@
 mod status;
 
 mod arguments;
+mod complex;
 mod device;
 
 mod arithmetic;

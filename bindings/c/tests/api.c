@@ -1,5 +1,6 @@
 /* Calls every function of the header, and checks its results and its refusals. */
 
+#include <complex.h>
 #include <ferrokern.h>
 #include <math.h>
 #include <stdio.h>
@@ -263,6 +264,25 @@ static void refusals(void) {
     EXPECT(ferrokern_synchronize(NULL, NULL) == FERROKERN_INVALID_ARGUMENT);
 }
 
+static void complex_numbers(void) {
+    double complex values[] = {1 + 2 * I, 3 * I}, i = I, two = 2;
+    ferrokern_array z = ferrokern_dense(uploaded(values, sizeof values), FERROKERN_C128, SHAPE(2));
+    ferrokern_array out = ferrokern_dense(uploaded(values, sizeof values), FERROKERN_C128, SHAPE(2));
+    ferrokern_array one = ferrokern_dense(out.data, FERROKERN_C128, 0, NULL), real = array(SHAPE(2), VALUES(0, 0));
+    OK(vdot, &z, &z, FERROKERN_ALL_AXES, &one);
+    EXPECT(holds(one.data, VALUES(14, 0)));
+    OK(gemm_complex, &two, &z, &z, &i, &one);
+    EXPECT(holds(one.data, VALUES(-24, 22)));
+    OK(fill_complex, &i, &out);
+    OK(axpby_complex, &i, &z, &two, &out, &out);
+    OK(binary_scalar_complex, FERROKERN_DIV, &out, &i, &out);
+    OK(unary, FERROKERN_CONJ, &out, &out);
+    EXPECT(holds(out.data, VALUES(3, -2, 2, -3)));
+    FAILS(UNSUPPORTED, "complex", copy, &z, &real);
+    FAILS(UNSUPPORTED, "complex", fill_complex, &i, &real);
+    FAILS(INVALID_ARGUMENT, "`value` is null", fill_complex, NULL, &out);
+}
+
 int main(void) {
     EXPECT(ferrokern_open(NULL, &device) == FERROKERN_OK);
     arithmetic();
@@ -270,6 +290,7 @@ int main(void) {
     definite_and_triangular();
     decompositions();
     kronecker_products();
+    complex_numbers();
     refusals();
     EXPECT(ferrokern_synchronize(device, NULL) == FERROKERN_OK);
     ferrokern_close(device);
