@@ -126,6 +126,8 @@ fn check_map<T: Tested>(device: &Device, name: &str, shape: &[usize], rng: &mut 
             &|x, y| scales[0] * x + scales[1] * y,
             8.0,
         ),
+        // Only a product launches it.
+        "turn" => return check_product::<T>(device, [1, 3, shape[0], shape[1]], 1),
         "copy" => ({ target }.copy_from(a), &|x, _| x, 0.0),
         "abs" => ({ target }.cast_from(&T::magnitude(a)), &|x, _| x.norm().into(), 6.0),
         _ => panic!("{name} has no test"),
@@ -263,6 +265,22 @@ fn larger_products_and_those_with_a_vector() {
 }
 
 #[test]
+fn alpha_scales_the_product_and_not_an_operand() {
+    let device = device();
+    let product = |alpha: Wide, [a, b]: [Wide; 2]| {
+        let [a, b, mut c] = [a, b, Wide::ZERO].map(|value| device.full(value, [1, 1]).unwrap());
+        Gemm::new().alpha(alpha).run(a.view(), b.view(), c.view_mut()).unwrap();
+        c.to_vec().unwrap()[0]
+    };
+    let [large, small] = [600, -600].map(|exponent| Wide::from(2f64.powi(exponent)));
+    for alpha in [large, small * Wide::I] {
+        assert_eq!([product(alpha, [large, small]), product(alpha, [small, large])], [alpha; 2]);
+    }
+    let infinite = product(Wide::ONE, [Wide::new(1.0, 1.0), f64::INFINITY.into()]);
+    assert_eq!(infinite, Wide::new(f64::INFINITY, f64::INFINITY));
+}
+
+#[test]
 fn magnitudes_and_quotients_keep_to_the_range_of_their_results() {
     let device = device();
     let single = |re: f32, im: f32| device.upload(&[Complex::new(re, im)], [1]).unwrap();
@@ -296,6 +314,8 @@ fn magnitudes_and_quotients_keep_to_the_range_of_their_results() {
     }
     let [infinite, beyond] = [single(1.0, -1.0).div(&single(0.0, 0.0)), single(88.9, 0.785).exp()]
         .map(|z| z.unwrap().to_vec().unwrap()[0]);
+    let overflowed = single(-most, most).div(&single(0.25, 1e-42)).unwrap().to_vec().unwrap()[0];
+    assert_eq!(overflowed, -infinite);
     assert_eq!(infinite, Complex::new(f32::INFINITY, f32::NEG_INFINITY));
     assert_close(
         &[beyond.re],

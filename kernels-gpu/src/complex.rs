@@ -78,7 +78,13 @@ impl<R: Real> Complex<R> {
         // A ratio that has underflowed may still count, times a large part.
         let is_lost = ratio.absolute() < R::LEAST_NORMAL && y.im != R::ZERO;
         let part = |own: R, other: R| {
-            if is_lost { y.im.mul_add(other / y.re, own) } else { ratio.mul_add(other, own) }
+            if !is_lost {
+                ratio.mul_add(other, own)
+            } else if y.re.absolute() < R::ONE {
+                own.plus(y.im.times(other) / y.re)
+            } else {
+                y.im.mul_add(other / y.re, own)
+            }
         };
         let denominator = ratio.mul_add(y.im, y.re);
         Self::new(part(x.re, x.im) / denominator, part(x.im, -x.re) / denominator)

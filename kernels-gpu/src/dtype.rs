@@ -107,15 +107,6 @@ impl Raw {
         }
     }
 
-    /// i times a complex scalar.
-    pub const fn times_i(self, dtype: Dtype) -> Self {
-        let [Self([re, _]), Self([im, _])] = self.parts(dtype);
-        match dtype {
-            Dtype::C64 => Self::new(im ^ 1 << 31 | re << u32::BITS),
-            _ => Self([im ^ 1 << 63, re]),
-        }
-    }
-
     /// Whether it is zero of either sign.
     pub fn is_zero(self, dtype: Dtype) -> bool {
         if dtype.is_complex() {

@@ -66,6 +66,8 @@ class Factorization:
 def _in_type_of_factors(types: Types) -> Rule:
     def checked(*dtypes: Any) -> Types:
         for dtype in dtypes:
+            if "complex" in name_of(dtype):
+                raise TypeError(f"there is no kernel for {name_of(dtype)} with real factors")
             check_cast(name_of(dtype), types.written)
         return types
 

@@ -147,8 +147,11 @@ def _call_on_host(
         check_cast(types.result, out.dtype)
         # It goes to the device as it is if it can, since some operations add to their output.
         is_direct = out.dtype.name in CARRIED and types.result == types.written
+        if out.dtype.kind == "c" and out.dtype.name not in CARRIED:
+            raise TypeError(f"there is no kernel for {out.dtype}")
+        held = out if "complex" in types.written else out.real
         with np.errstate(all="ignore"):
-            result = _array.upload(out if is_direct else out.astype(types.written), device)
+            result = _array.upload(out if is_direct else held.astype(types.written), device)
         target = OWN.export(result, device.stream)
     request = Request(device, device.stream, types.work, capsules, target, 0)
     returned = function(request, *options)

@@ -8,7 +8,7 @@ from . import _native
 from ._batches import SOLVE, Factorization, SlogdetResult, checked, is_transposed, square
 from ._batches import BatchError as BatchError  # Older pickles name it here.
 from ._call import call
-from ._dtypes import CARRIED, Types, always, rule_of
+from ._dtypes import CARRIED, Types, always, name_of, rule_of
 from ._operands import Array, as_array
 
 _PRODUCT = rule_of("matmul")
@@ -24,6 +24,9 @@ def matmul(
     rule = _PRODUCT
     if type(alpha) is not int or type(beta) is not int:
         rule = _fractional_product if _is_fraction(alpha) or _is_fraction(beta) else rule
+        rule = _complex_product if _is_complex(alpha) or _is_complex(beta) else rule
+    if beta and out is not None and "complex" in name_of(out.dtype):
+        rule = _complex_product
     if beta and out is not None and (types := rule(a.dtype, b.dtype)).result != types.written:
         # In the narrow type of such a product, what `out` holds would wrap.
         rule = always(rule_of("result_type")(types.written, out.dtype))
@@ -215,6 +218,16 @@ def require_output_for(beta: complex, out: Array | None) -> None:
 
 def _is_fraction(number: Any) -> bool:
     return isinstance(number, float | np.floating) and not number.is_integer()
+
+
+def _is_complex(number: Any) -> bool:
+    return type(number) not in (int, float) and "complex" in str(
+        getattr(number, "dtype", type(number))
+    )
+
+
+def _complex_product(a: Any, b: Any) -> Types:
+    return _PRODUCT(a, b, complex)
 
 
 def _fractional_product(a: Any, b: Any) -> Types:

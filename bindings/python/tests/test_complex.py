@@ -57,6 +57,14 @@ def test_outputs_that_are_read_or_overlap():
         assert_like(np.asarray(getattr(fk, name)(z, out=z)), getattr(np, name)(a) + 0j)
 
 
+@pytest.mark.filterwarnings("error")
+def test_real_operands_with_complex_scalars_and_outputs():
+    a, c = np.arange(4.0).reshape(2, 2), noise("complex128", 2, 2)
+    assert_like(fk.matmul(a, a, alpha=np.complex128(1j)), 1j * a @ a)
+    assert_like(fk.matmul(a, a, out=c.copy(), beta=1), a @ a + c)
+    assert_like(fk.add(a.astype("i2"), a.astype("i2"), out=c), 2 * a + 0j)
+
+
 def test_a_lazy_conjugate_is_not_taken_for_its_memory(torch):
     z = torch.tensor([1j]).cuda()
     assert fk.sum(z).item() == 1j

@@ -21,7 +21,6 @@ class Sparse:
         ("complex", lambda: fk.inv(X * 1j)),
         ("complex", lambda: fk.kronmult([X], X * 1j)),
         ("complex", lambda: fk.astype(np.array([1j]), "float32")),
-        ("complex", lambda: fk.matmul(X, X, alpha=np.complex128(1j))),
         ("complex", lambda: fk.matmul(X, X, out=X.copy(), beta=np.array(1j))),
         ("complex", lambda: fk.kronmult([X], X, alpha=np.complex64(1j))),
         ("complex", lambda: fk.axpby(1j, X, 1, X, out=X.copy())),

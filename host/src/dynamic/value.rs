@@ -91,6 +91,18 @@ impl Value {
         }
     }
 
+    /// Text that reads back as the same element of this type, with no more digits than a float32 needs if it is such.
+    pub fn text(self, of: NumpyType) -> String {
+        match self.cast(of) {
+            Self::Complex(z) => {
+                let [re, im] = [z.re, z.im].map(|part| Self::Float(part).text(of.real()));
+                format!("{re}{}{im}j", if im.starts_with('-') { "" } else { "+" })
+            }
+            Self::Float(value) if of.bytes < 8 => format!("{:?}", value as f32),
+            value => value.to_string(),
+        }
+    }
+
     /// Whether it is zero.
     pub fn is_zero(self) -> bool {
         self.cast(NumpyType::C128) == Self::Complex(Complex::ZERO)
@@ -120,7 +132,7 @@ impl Display for Value {
         match self {
             Self::Integer(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value:?}"),
-            Self::Complex(Complex { re, im }) => write!(f, "{re:?}{im:+?}j"),
+            Self::Complex(_) => f.write_str(&self.text(NumpyType::C128)),
         }
     }
 }
@@ -131,7 +143,7 @@ impl FromStr for Value {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // A lone `i` or `j` is more likely the name of a file.
         let complex =
-            || text.parse().ok().filter(|_| text.contains(char::is_numeric)).map(Self::Complex);
+            || text.to_lowercase().parse().ok().filter(|_| text.len() > 1).map(Self::Complex);
         (text.parse().map(Self::Integer).or_else(|_| text.parse().map(Self::Float)))
             .or_else(|error| complex().ok_or(error))
     }

@@ -42,8 +42,8 @@ pub struct Map<const N: usize = 2, const ARRAYS: usize = 3, Scalars = Coefficien
 /// As for [`Map::launch`].
 pub unsafe fn map(op: MapOp, inputs: &[Source], out: Untyped) -> Result<()> {
     let dtypes = match (op, inputs) {
-        // SAFETY: the caller's contract.
         (MapOp::Unary(UnaryOp::Conj), &[Source::Array(x)]) if !x.dtype.is_complex() => {
+            // SAFETY: the caller's contract.
             return unsafe { convert(x, out) };
         }
         (MapOp::Unary(UnaryOp::Abs), _) if out.dtype.is_complex() => {

@@ -1,65 +1,72 @@
 //! A complex product as one real product of twice the depth and twice the width, by the 1m method of Van Zee.
 //!
-//! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, α·B and i·α·B, which the real and
+//! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, B and i·B, which the real and
 //! the imaginary part of an element of A then multiply. That is the four real products, on the real kernels.
 
 use ferrokern_kernels::elementwise::MapOp;
 use ferrokern_kernels::index::Strides;
-use ferrokern_kernels::operations::BinaryOp;
 use ferrokern_kernels::scalar::Raw;
 
 use super::{OPERATION, Product, describe};
 use crate::array::Untyped;
 use crate::array::layout::{Layout, Shape};
 use crate::device::Buffer;
-use crate::elementwise::{Source, convert, map};
+use crate::elementwise::{Source, axpby, convert, map};
 use crate::{Device, Result};
-
-const MULTIPLY: MapOp = MapOp::Binary(BinaryOp::Mul);
 
 /// # Safety
 /// As for [`Product::launch`], with a single item.
 pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     let product = oriented(product, device);
     let ([a, b, c], dtype) = (operands(&product, device), product.dtypes[2]);
-    let (mut buffers, [beta, of_i]) = (Vec::new(), product.beta.parts(dtype));
+    let ([alpha, beta], mut buffers) =
+        ([product.alpha, product.beta].map(|scale| scale.parts(dtype)), Vec::new());
+    let are_real = alpha[1].is_zero(dtype.real()) && beta[1].is_zero(dtype.real());
     let mut dense = |shape: &[usize]| {
         let layout = Layout::row_major(OPERATION, shape)?;
         let buffer = buffers.push_mut(Buffer::new(device, layout.len() * dtype.size())?);
         Result::Ok(Untyped { device, dtype, address: buffer.address(), layout })
     };
-    let mut in_rows = |array| if has_rows(array) { Ok(array) } else { dense(array.shape()) };
-    let (left, result, rank) = (in_rows(a)?, in_rows(c)?, b.shape().len());
-    let mut doubled: Shape = b.shape().iter().copied().collect();
-    doubled[rank - 2] *= 2;
-    let right = dense(&doubled)?;
+    let (is_direct, mut doubled) =
+        (are_real && has_rows(c), b.shape().iter().copied().collect::<Shape>());
+    doubled[b.shape().len() - 2] *= 2;
+    let left = if has_rows(a) { a } else { dense(a.shape())? };
+    let (right, result) = (dense(&doubled)?, if is_direct { c } else { dense(c.shape())? });
 
     // SAFETY: the caller's contract, and the copies are new.
     unsafe {
         if !has_rows(a) {
             convert(a, left)?;
         }
-        for (turn, alpha) in [product.alpha, product.alpha.times_i(dtype)].into_iter().enumerate() {
-            let ([k, n], first) = (b.layout.matrices().1, right.address);
-            let layout = right.layout.splice(rank - 2, [(k, 2 * n as isize)]);
-            let rows =
-                Untyped { address: first + (turn * n * dtype.size()) as u64, layout, ..right };
-            map(MULTIPLY, &[Source::Scalar(alpha), Source::Array(b)], rows)?;
-        }
-        let (one, is_real) = (Raw::one(dtype.real()), of_i.is_zero(dtype.real()));
-        if !is_real {
-            map(MULTIPLY, &[Source::Scalar(product.beta), Source::Array(c)], result)?;
-        } else if !has_rows(c) && !product.beta.is_zero(dtype) {
+        expand(b, right)?;
+        let scales =
+            if are_real { [alpha[0], beta[0]] } else { [Raw::one(dtype.real()), Raw::ZERO] };
+        if !is_direct && !scales[1].is_zero(dtype.real()) {
             convert(c, result)?;
         }
-        let real = describe(
-            dtype.real(),
-            [one, if is_real { beta } else { one }],
-            [left, right, result].map(as_reals),
-        )?;
+        let real = describe(dtype.real(), scales, [left, right, result].map(as_reals))?;
         real.map_or(Ok(()), |real| real.launch(device))?;
-        if has_rows(c) { Ok(()) } else { convert(result, c) }
+        match (is_direct, are_real) {
+            (true, _) => Ok(()),
+            (false, true) => convert(result, c),
+            (false, false) => axpby([product.alpha, product.beta], [result, c], c),
+        }
     }
+}
+
+/// Writes each row of `b`, and i times it, to the rows of a dense array.
+///
+/// # Safety
+/// Both must be live, and the array free to be written.
+unsafe fn expand(b: Untyped, doubled: Untyped) -> Result<()> {
+    let (_, [k, n], _) = b.layout.matrices();
+    let even = Untyped {
+        layout: doubled.layout.splice(b.shape().len() - 2, [(k, 2 * n as isize)]),
+        ..doubled
+    };
+    let odd = Untyped { address: even.address + (n * b.dtype.size()) as u64, ..even };
+    // SAFETY: the caller's contract.
+    unsafe { convert(b, even).and_then(|()| map(MapOp::TimesI, &[Source::Array(b)], odd)) }
 }
 
 /// See [`crate::Gemm::explain`].

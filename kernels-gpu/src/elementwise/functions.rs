@@ -18,6 +18,7 @@ pub enum MapOp {
     Axpby,
     Cast,
     Copy,
+    TimesI,
     /// A user's own.
     Fused,
 }
@@ -30,7 +31,7 @@ impl MapOp {
             Self::Binary(op) => op.entry().method,
             Self::Axpby => "axpby",
             Self::Cast => "cast",
-            Self::Copy => "copy",
+            Self::Copy | Self::TimesI => "copy",
             Self::Fused => "map",
         }
     }
@@ -93,8 +94,8 @@ macro_rules! complex_exponentials {
     ($($real:ty),*) => {$(
         impl UnaryOperator<Complex<$real>> for tags::Exp {
             fn apply(Complex { re, im, .. }: Complex<$real>) -> Complex<$real> {
-                if re == <$real>::NEG_INFINITY && !im.is_finite() {
-                    return Complex::ZERO;
+                if re.is_infinite() && !im.is_finite() {
+                    return if re < 0.0 { Complex::ZERO } else { Complex::new(re, <$real>::NAN) };
                 }
                 // The magnitude may overflow where neither part does, so a large one comes in two halves.
                 let is_large = re > 64.0;
@@ -174,6 +175,22 @@ impl<T: Cast, U: Cast> Function<T> for CastTo<U> {
 
     fn apply([x, _]: [T; 2], _: &Coefficients) -> U {
         x.cast()
+    }
+}
+
+/// Each element times i, with no arithmetic that could turn an infinity into NaN.
+pub struct TimesI;
+
+impl<R: Real> Function<Complex<R>> for TimesI
+where
+    Complex<R>: Scalar,
+{
+    const OP: MapOp = MapOp::TimesI;
+    const INPUTS: usize = 1;
+    type Output = Complex<R>;
+
+    fn apply([z, _]: [Complex<R>; 2], _: &Coefficients) -> Complex<R> {
+        Complex::new(-z.im, z.re)
     }
 }
 

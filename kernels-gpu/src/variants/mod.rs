@@ -65,6 +65,7 @@ crate::operations! {
         map_cast_i64<U in f64, f32, f16, bf16, i32, c64, c128> = Map<i64, CastTo<U>>;
         map_cast_c64<U in c128> = Map<c64, CastTo<U>>;
         map_cast_c128<U in c64> = Map<c128, CastTo<U>>;
+        map_turn<T in c64, c128> = Map<T, TimesI>;
         map_copy<T in u8, f16, i32, i64, c128> = Map<T, Identity>;
     }
     EmptyParams {

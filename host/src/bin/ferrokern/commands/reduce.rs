@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use ferrokern::Device;
-use ferrokern::dynamic::{self, DynArray, NumpyType, Operation, ReduceOp, Rule, Section, Value};
+use ferrokern::dynamic::{self, DynArray, NumpyType, Operation, ReduceOp, Rule, Section};
 
 use super::{Precision, one_of, types_of, upload};
 use crate::npy::{self, Npy};
@@ -83,16 +83,8 @@ impl Reduce {
     }
 }
 
-/// The text reads back as the same values, with no more digits than a float32 needs if they are such.
 fn print_rows(result: &DynArray, dtype: NumpyType) -> Result<()> {
-    let text = |value: Value| match value.cast(dtype) {
-        Value::Float(value) if dtype.bytes < 8 => format!("{:?}", value as f32),
-        Value::Complex(z) if dtype == NumpyType::C64 => {
-            format!("{:?}{:+?}j", z.re as f32, z.im as f32)
-        }
-        value => value.to_string(),
-    };
-    let texts: Vec<String> = result.download()?.values().map(text).collect();
+    let texts: Vec<String> = result.download()?.values().map(|value| value.text(dtype)).collect();
     texts
         .chunks(result.shape().last().map_or(1, |&len| len.max(1)))
         .try_for_each(|row| print(row.join(" ")))
