@@ -99,9 +99,10 @@ macro_rules! complex_exponentials {
                 }
                 // The magnitude may overflow where neither part does, so a large one comes in two halves.
                 let is_large = re > 64.0;
-                let first = libdevice!(exp(if is_large { 0.5 * re } else { re }));
+                let first = Self::apply(if is_large { 0.5 * re } else { re });
                 let part = |unit: $real| first * unit * if is_large { first } else { 1.0 };
-                Complex::new(part(libdevice!(cos(im))), if im == 0.0 { im } else { part(libdevice!(sin(im))) })
+                let (cosine, sine) = (tags::Cos::apply(im), tags::Sin::apply(im));
+                Complex::new(part(cosine), if im == 0.0 { im } else { part(sine) })
             }
         }
     )*};

@@ -1,6 +1,6 @@
 //! Six factors of up to 8 × 8 in one pass, for vectors that fit only the shared memory of a whole cluster.
 //!
-//! A vector is seen as a matrix, whose rows and columns are both [cubes](cube) of three axes.
+//! A vector is seen as a matrix, whose rows and columns are both *cubes* of three axes.
 //!
 //! ```text
 //!                x                                 the blocks' buffers             y

@@ -70,7 +70,7 @@ pub trait Home: Copy {
     /// Fills a triangular `form`.
     ///
     /// # Safety
-    /// As for [`Triangular::new`].
+    /// The whole group must reach this same call, with the matrix settled.
     unsafe fn triangularize<T: Field>(group: Group<'_, Self>, form: Triangular<T, Self>) {
         form.in_place(group);
     }

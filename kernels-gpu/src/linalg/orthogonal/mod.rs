@@ -1,9 +1,8 @@
-//! Decompositions by orthogonal transformations: [QR](qr), the [symmetric eigenproblem](eigh), the [SVD](svd) and
-//! [least squares](least_squares).
+//! Decompositions by orthogonal transformations: [`Qr`], [`Eigh`], [`Svd`] and [`LeastSquares`].
 //!
-//! Each is a [`Job`] that a [group](group) of threads does in one launch, on a copy of the member in its
-//! [workspace](workspace). All are built from [reflectors](householder) and [rotations](rotation), and are written once
-//! for every size of group and for both kinds of memory.
+//! Each is a [`Job`] that a group of threads does on a copy of the member in its [`Workspace`], in one launch or in one for
+//! each [`Phase`]. All are built from reflectors and rotations, and are written once for every size of group and for both
+//! kinds of memory.
 //!
 //! The copy is scaled by powers of two until its largest entry is near 1. Nothing then overflows, and what would
 //! underflow is far below the rounding errors.
