@@ -100,9 +100,11 @@ def _guest(x: Any, own: Library | None, types: Types, device: Device, stream: in
             return int(np.array(x, types.operands).astype(np.int64))
         return x
     if own is None:
+        # It may be one of PyTorch's, on the host.
+        x = np.asarray(x)
         if x.dtype.kind == "c" and "complex" not in (types.work or "complex"):
             raise TypeError(f"complex numbers cannot become {types.work}")
-        converted = np.asarray(x).astype(types.work or x.dtype.name, copy=False)
+        converted = x.astype(types.work or x.dtype.name, copy=False)
         return export(_array.upload(converted, device), stream)
     own.check(x)
     return export(x, stream)
