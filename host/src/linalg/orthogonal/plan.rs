@@ -12,7 +12,7 @@ use crate::{Array, Device, Error, Float, Result};
 /// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
 const LEAST_WARPS: u64 = 8;
 
-/// A smaller member is done sooner by one block than by several.
+/// One block reduces a smaller member sooner than a launch for each phase does.
 const LEAST_SPREAD_ENTRIES: u64 = 1 << 16;
 
 struct Plan<P: Listed> {
@@ -35,7 +35,8 @@ where
     let best = |card: &Card| {
         let of_type =
             card.candidates::<JobParams<J>>().filter(|variant| variant.spec.dtype == T::DTYPE);
-        let plans = of_type.filter_map(|variant| plan(card, variant, needs, members));
+        let plans =
+            of_type.filter_map(|variant| plan(card, variant, (needs, job.steps()), members));
         // The list has the registers first, and then the narrowest groups.
         plans.min_by_key(|plan: &Plan<JobParams<J>>| !plan.is_apt)
     };
@@ -57,7 +58,7 @@ where
 fn plan<J: Job>(
     card: &Card,
     variant: &'static Variant<JobParams<J>>,
-    mut needs: Needs,
+    (mut needs, steps): (Needs, u32),
     members: u64,
 ) -> Option<Plan<JobParams<J>>>
 where
@@ -121,8 +122,9 @@ where
                 )
             };
             // Barriers among blocks are slower, so they only pay where single blocks would leave most of the card idle.
-            let is_large = useful > variant.threads
-                && u64::from(tallest) * u64::from(needs.columns) >= LEAST_SPREAD_ENTRIES;
+            let entries = u64::from(tallest) * u64::from(needs.columns);
+            let is_large =
+                useful > variant.threads && (steps == 0 || entries >= LEAST_SPREAD_ENTRIES);
             let is_idle = 4 * members.min(fitting) <= card.multiprocessors.into() && is_large;
             let grid = Grid { blocks: groups * u64::from(blocks), threads: block, shared_bytes: 0 };
             (block * blocks, groups, grid, is_idle == (scope == Scope::Card || blocks > 1))
