@@ -13,6 +13,9 @@ use super::{Batched, Cusolver, Members};
 /// The largest order that `gesvdjBatched` takes.
 const MOST_BATCHED_SVD: usize = 32;
 
+/// `syevBatched` fails on more members than this, so a larger batch takes several calls.
+const MOST_BATCHED_EIGH: usize = 65_535;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Routine {
     GeqrfBatched,
@@ -113,10 +116,15 @@ impl<'a, T: Float + Checked> Decomposer<'a, T> {
                     &raw mut refusal, statuses, batch
                 )),
                 Routine::SyevBatched(options) => {
-                    call!(solver::{cusolverDnXsyevBatched, cusolverDnXsyevBatched}(
-                        handle, options, VECTORS, LOWER, n, Self::TYPE, a, n, Self::TYPE, w, Self::TYPE, work,
-                        len * size_of::<T>(), on_host.as_mut_ptr(), on_host.len(), statuses, batch
-                    ))
+                    for first in (0..batch).step_by(eigh_part(batch)) {
+                        let at = |address: u64, bytes: usize| address + (first * bytes) as u64;
+                        let (a, w) = (at(a, n * n * size_of::<T>()), at(w, n * size_of::<T>()));
+                        call!(solver::{cusolverDnXsyevBatched, cusolverDnXsyevBatched}(
+                            handle, options, VECTORS, LOWER, n, Self::TYPE, a, n, Self::TYPE, w, Self::TYPE, work,
+                            len * size_of::<T>(), on_host.as_mut_ptr(), on_host.len(), at(statuses, size_of::<i32>()),
+                            eigh_part(batch).min(batch - first)
+                        ));
+                    }
                 }
                 Routine::GesvdjBatched(options) => {
                     call!(solver::{cusolverDnSgesvdjBatched, cusolverDnDgesvdjBatched}(
@@ -165,7 +173,7 @@ impl<'a, T: Float + Checked> Decomposer<'a, T> {
                 Routine::SyevBatched(options) => call!(
                     solver::{cusolverDnXsyevBatched_bufferSize, cusolverDnXsyevBatched_bufferSize}(
                         handle, options, VECTORS, LOWER, n, Self::TYPE, a, n, Self::TYPE, w, Self::TYPE,
-                        &raw mut bytes, &raw mut host_bytes, batch
+                        &raw mut bytes, &raw mut host_bytes, eigh_part(batch)
                     )
                 ),
                 Routine::GesvdjBatched(options) => call!(
@@ -192,6 +200,11 @@ impl<'a, T: Float + Checked> Decomposer<'a, T> {
             [a, w, u, self.right_vectors.address()],
         )
     }
+}
+
+/// The members that one call takes of a `batch`.
+fn eigh_part(batch: usize) -> usize {
+    batch.div_ceil(batch.div_ceil(MOST_BATCHED_EIGH))
 }
 
 const VECTORS: solver::cusolverEigMode_t = solver::cusolverEigMode_t::CUSOLVER_EIG_MODE_VECTOR;
