@@ -6,6 +6,7 @@ use ferrokern_kernels::linalg::diagonal::Role;
 use ferrokern_kernels::linalg::triangular::Triangle;
 
 use super::factorization::Factorization;
+use super::identity::identity;
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::{check_inverse, square};
 use super::status::Method;
@@ -106,9 +107,8 @@ impl<T: Float> Cholesky<T> {
             return Ok(());
         }
         let (device, (_, n)) = (self.factor.device(), square(OPERATION, x.shape())?);
-        let mut identity = device.zeros([n * n])?;
-        identity.view_mut().step_by(0, n as isize + 1)?.fill(T::UNITY)?;
-        let identities = identity.view().reshape([n, n])?.broadcast(x.shape())?;
+        let identity = identity(device, [n, n])?;
+        let identities = identity.view().broadcast(x.shape())?;
         // As in LAPACK's `potri`, L⁻ᵀ·L⁻¹ is symmetric. Its residual is small only if it is Lᵀ that is solved with.
         let mut half = Array::unwritten(device, "inverse", x.shape())?;
         device.rehearsing(|| {

@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod factorization;
+mod identity;
 mod kronsolve;
 mod launch;
 mod lu;

@@ -11,10 +11,11 @@ use ferrokern_kernels::linalg::triangular::Triangle;
 
 use super::plan::launch;
 use super::{as_column, report_flaws};
+use crate::linalg::identity::{fill_diagonal, identity};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{self, clear, part, subtract_product};
-use crate::{Array, Binary, ConditionReport, Device, Float, Result, View, ViewMut};
+use crate::{Binary, ConditionReport, Float, Result, View, ViewMut};
 
 const OPERATION: &str = "qr";
 
@@ -130,17 +131,4 @@ impl<T: Float> Panels<'_, T> {
             part(as_column(self.taus)?, columns, &(0..1))?,
         ))
     }
-}
-
-/// The first columns of an identity matrix.
-pub fn identity<T: Float>(device: &Device, shape: [usize; 2]) -> Result<Array<T>> {
-    let mut identity = device.zeros(shape)?;
-    fill_diagonal(identity.view_mut()).map(|()| identity)
-}
-
-/// Puts ones on the diagonals of some dense `matrices`, which are not wide.
-fn fill_diagonal<T: Float>(matrices: ViewMut<'_, T>) -> Result<()> {
-    let (batch, [m, n], _) = matrices.layout().matrices();
-    let (shape, along) = (joined(batch.shape(), [m * n]), batch.shape().len());
-    matrices.reshape(shape)?.slice(along, ..n * n)?.step_by(along, n as isize + 1)?.fill(T::UNITY)
 }

@@ -3,10 +3,11 @@
 
 use ferrokern_kernels::linalg::orthogonal::{Divide, DivideBidiagonal};
 
-use super::blocked::{Panels, identity};
+use super::blocked::Panels;
 use super::conquer::Torn;
 use super::plan::launch;
 use super::{as_column, report_flaws};
+use crate::linalg::identity::identity;
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{clear, part};

@@ -26,6 +26,7 @@ fn as_column<T: Float>(vectors: View<'_, T>) -> Result<View<'_, T>> {
 /// Writes the `report` on a batch that is not empty, from whether its `results` are finite.
 fn report_flaws<T: Float>(results: View<'_, T>, report: &mut ConditionReport) -> Result<()> {
     let (batch, [rows, columns], _) = results.layout().matrices();
+    // A plain sum could overflow. Times zero, only an infinity or a NaN leaves a trace.
     let zeros_or_nans =
         results.mul(T::default())?.reshape(joined(batch.shape(), [rows * columns]))?;
     let flaws =
