@@ -156,7 +156,7 @@ fn run(
         return Err(Error::unsupported(NAME, format_args!("{dtype} with {given}")));
     }
     let scales = [alpha.raw(NAME, given)?, beta.raw(NAME, given)?];
-    Output::new(NAME, inputs, y).read_if(beta.to_f64() != 0.0).write(given, |y| {
+    Output::new(NAME, inputs, y).read_if(!beta.is_zero()).write(given, |y| {
         let operands: Vec<_> = arrays(inputs).map(DynArray::untyped).chain([y]).collect();
         // SAFETY: the inputs are live and of the planned type, and `write` vouches for y.
         unsafe { plan.run(scales, &operands) }
@@ -180,7 +180,7 @@ impl Operation for Kronmult {
     }
 
     fn run(&self, inputs: &[Input], y: &DynArray) -> Result<()> {
-        let reads_y = self.scales[1].to_f64() != 0.0;
+        let reads_y = !self.scales[1].is_zero();
         run(&mut self.routing.plan(y.device(), inputs, y.shape(), reads_y)?, self.scales, inputs, y)
     }
 }

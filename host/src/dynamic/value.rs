@@ -24,7 +24,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// The element that has these low `bits`.
+    /// The element in the low bits of `all`.
     #[inline]
     pub fn from_bits(of: NumpyType, all: u128) -> Self {
         let (bits, spare) = (all as u64, 64 - 8 * of.real().bytes);
@@ -104,8 +104,12 @@ impl Value {
     }
 
     /// Whether it is zero.
+    #[inline]
     pub fn is_zero(self) -> bool {
-        self.cast(NumpyType::C128) == Self::Complex(Complex::ZERO)
+        match self {
+            Self::Complex(value) => value == Complex::ZERO,
+            real => real.to_f64() == 0.0,
+        }
     }
 
     /// The nearest `f64`, or NaN if it is complex.
