@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use ferrokern::Device;
-use ferrokern::dynamic::{self, Operation, Rule};
+use ferrokern::dynamic::{self, Operation};
 
-use super::{members, types_of, upload};
+use super::{members, upload_for_solving};
 use crate::Result;
-use crate::npy::Npy;
 
 #[derive(clap::Args)]
 pub struct Cholesky {
@@ -24,15 +23,8 @@ pub struct Cholesky {
 
 impl Cholesky {
     pub fn run(&self, device: &Device) -> Result<()> {
-        let a = Npy::open(&self.a)?;
-        let types = types_of(Rule::Solve, [&a], &[])?;
-        let (cholesky, inputs) =
-            (dynamic::Cholesky { is_upper: self.upper }, upload(device, [&a], &types)?);
-        members::save(
-            &self.output,
-            cholesky.compute(device, &inputs, types.written)?,
-            2,
-            |member| member,
-        )
+        let (inputs, dtype) = upload_for_solving(device, &[&self.a])?;
+        let cholesky = dynamic::Cholesky { is_upper: self.upper };
+        members::save(&self.output, cholesky.compute(device, &inputs, dtype)?, 2, |member| member)
     }
 }

@@ -6,7 +6,7 @@ use ferrokern::Device;
 use ferrokern::dynamic::{KronFactors, KronSystem, Operation};
 
 use super::members::{self, before_broadcast};
-use super::orthogonal::open;
+use super::upload_for_solving;
 use crate::Result;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ impl Kronsolve {
     pub fn run(&self, device: &Device) -> Result<()> {
         let paths: Vec<_> =
             [&self.x].into_iter().chain(&self.factors).map(PathBuf::as_path).collect();
-        let (inputs, dtype) = open(device, &paths)?;
+        let (inputs, dtype) = upload_for_solving(device, &paths)?;
         let (shift, (x, factors)) = (self.shift.unwrap_or(0.0), inputs.split_at(1));
         let solver =
             KronFactors::new(device, factors, KronSystem::new(shift != 0.0, self.kronecker_sum))?;

@@ -18,7 +18,7 @@ use std::path::Path;
 pub use cholesky::Cholesky;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use ferrokern::Device;
-use ferrokern::dynamic::{Argument, Input, NumpyType, Rule, Types, Value};
+use ferrokern::dynamic::{Argument, Dtype, Input, NumpyType, Rule, Types, Value};
 pub use gemm::Gemm;
 pub use info::describe;
 pub use inverse::Inverse;
@@ -48,6 +48,13 @@ impl Precision {
 
 fn open_if_given(path: Option<impl AsRef<Path>>) -> Result<Option<Npy>> {
     path.map(|path| Npy::open(path.as_ref())).transpose()
+}
+
+/// The arrays in some files, and the type of what is solved from them.
+fn upload_for_solving(device: &Device, paths: &[&Path]) -> Result<(Vec<Input>, Dtype)> {
+    let arrays = paths.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
+    let types = types_of(Rule::Solve, &arrays, &[])?;
+    Ok((upload(device, &arrays, &types)?, types.written))
 }
 
 /// The types of a call on these arrays and numbers. The numbers must fit them.

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ferrokern::Device;
-use ferrokern::dynamic::{self, Decomposed, Dtype, Input, Operation, QrFactors, Rule};
+use ferrokern::dynamic::{self, Decomposed, Dtype, Input, Operation, QrFactors};
 
-use super::{members, types_of, upload};
-use crate::npy::{self, Npy};
+use super::{members, upload_for_solving};
+use crate::npy;
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Qr {
 impl Qr {
     pub fn run(&self, device: &Device) -> Result<()> {
         require_distinct(&self.output, &[&self.q])?;
-        let (inputs, dtype) = open(device, &[&self.a])?;
+        let (inputs, dtype) = upload_for_solving(device, &[&self.a])?;
         let qr = QrFactors::new(device, &inputs)?;
         if let Some(path) = &self.q {
             save(path, device, qr.q(self.complete), dtype)?;
@@ -122,20 +122,13 @@ impl Pinv {
     }
 
     fn solve(&self, device: &Device, paths: &[&Path]) -> Result<()> {
-        let (inputs, dtype) = open(device, paths)?;
+        let (inputs, dtype) = upload_for_solving(device, paths)?;
         let core_rank =
             inputs.iter().filter_map(Input::array).fold(2, |rank, of| rank.min(of.shape().len()));
         let solution =
             dynamic::LeastSquares { cutoff: self.rcond }.compute(device, &inputs, dtype)?;
         members::save(&self.output, solution, core_rank, |member| member)
     }
-}
-
-/// The arrays in some files, and the type of what is solved from them.
-pub(super) fn open(device: &Device, paths: &[&Path]) -> Result<(Vec<Input>, Dtype)> {
-    let arrays = paths.iter().map(|path| Npy::open(path)).collect::<Result<Vec<_>>>()?;
-    let types = types_of(Rule::Solve, &arrays, &[])?;
-    Ok((upload(device, &arrays, &types)?, types.written))
 }
 
 fn decompose(
@@ -145,7 +138,7 @@ fn decompose(
     others: &[&Option<PathBuf>],
 ) -> Result<()> {
     require_distinct(output, others)?;
-    let (inputs, dtype) = open(device, &[a])?;
+    let (inputs, dtype) = upload_for_solving(device, &[a])?;
     let (values, (report, vectors)) = operation.compute(device, &inputs, dtype)?;
     for (vectors, path) in vectors.into_iter().zip(others) {
         path.as_ref().map_or(Ok(()), |path| save(path, device, vectors, dtype))?;
