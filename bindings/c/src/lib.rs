@@ -29,6 +29,6 @@ mod orthogonal;
 mod host_arrays;
 
 pub use {
-    arguments::*, arithmetic::*, cholesky::*, device::*, inverse::*, kronmult::*, kronsolve::*,
-    members::*, orthogonal::*, status::*,
+    arguments::*, arithmetic::*, cholesky::*, complex::*, device::*, inverse::*, kronmult::*,
+    kronsolve::*, members::*, orthogonal::*, status::*,
 };
