@@ -74,7 +74,11 @@ pub fn cycles(card: &Card, model: &Model, task: &Task, tiling: &Tiling) -> f64 {
     let per_cube = planes
         * (model.cluster_plane + model.cluster_combination * planes * task.dtype.size() as f64);
     let rows = extents[0][0].div_ceil(variant.cluster);
-    let writes = if task.sums { 0.0 } else { model.cluster_update };
+    let writes = match (task.sums, task.updates) {
+        (true, _) => 0.0,
+        (_, true) => model.cluster_update,
+        _ => model.cluster_write,
+    };
     let sharing = (splits * f64::from(resident) / f64::from(clusters)).ceil();
     let busy = sharing
         * (f64::from(rows + width) * per_cube + writes * y_bytes / f64::from(variant.cluster));

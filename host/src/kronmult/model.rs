@@ -103,9 +103,11 @@ model! {
     /// A plane of a cube, among many.
     cluster_plane = 6.0;
     /// What that grows by for each byte of a row of the first factor.
-    cluster_combination = 0.68;
+    cluster_combination = 0.85;
     /// A byte of y that a block writes.
-    cluster_update = 0.125;
+    cluster_write = 0.01;
+    /// The same if it reads that first.
+    cluster_update = 0.17;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2520.0;
