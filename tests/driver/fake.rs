@@ -78,11 +78,12 @@ functions! {
     cuStreamWaitEvent: (stream: usize) => trace("hold back", stream);
     cuStreamSynchronize: (stream: usize) => trace("wait for", stream);
     cuStreamDestroy_v2: (stream: usize) => trace("destroy", stream);
+    cuMemAllocHost_v2: (start: &mut *mut u8, bytes: usize) => give(start, vec![0; bytes].leak().as_mut_ptr());
     cuStreamCreateWithPriority: (stream: &mut usize) => give(stream, 20);
     cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuMemPoolCreate, cuMemAllocFromPoolAsync, cuMemAlloc_v2,
     cuLibraryLoadData, cuModuleGetFunction, cuEventCreate: (handle: &mut usize) => give(handle, 1 << 20);
     cuDevicePrimaryCtxRelease_v2, cuCtxSetCurrent, cuMemPoolSetAttribute, cuMemPoolDestroy, cuMemFreeAsync,
-    cuMemFree_v2, cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuLibraryUnload, cuFuncSetAttribute,
+    cuMemFreeHost, cuMemFree_v2, cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuLibraryUnload, cuFuncSetAttribute,
     cuTensorMapEncodeTiled, cuEventQuery, cuEventSynchronize, cuEventElapsedTime, cuEventDestroy_v2,
     cuLaunchKernel: () => status();
 }

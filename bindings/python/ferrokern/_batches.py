@@ -87,11 +87,16 @@ def square(a: Array) -> Array:
     return a
 
 
+@cache
+def _is_half(dtype: Any) -> bool:
+    return name_of(dtype) in ("float16", BFLOAT16)
+
+
 def _overflows_half(result: Array) -> bool:
     """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
     if isinstance(result, tuple):
         return any(map(_overflows_half, result))
-    if isinstance(result, Factorization) or name_of(result.dtype) not in ("float16", BFLOAT16):
+    if isinstance(result, Factorization) or not _is_half(result.dtype):
         return False
     return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
 

@@ -141,6 +141,8 @@ functions! {
     cuMemPoolDestroy(pool: CUmemoryPool);
     cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: CUmemoryPool, stream: CUstream);
     cuMemFreeAsync(address: u64, stream: CUstream);
+    cuMemAllocHost_v2(start: *mut *mut c_void, bytes: usize);
+    cuMemFreeHost(start: *mut c_void);
     cuMemcpyHtoDAsync_v2(target: u64, source: *const c_void, bytes: usize, stream: CUstream);
     cuMemcpyDtoHAsync_v2(target: *mut c_void, source: u64, bytes: usize, stream: CUstream);
     cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: u32,

@@ -14,6 +14,7 @@ use super::context::{Binding, Context};
 use super::driver;
 use super::event::Event;
 use super::kernels::Kernels;
+use super::staging::Staging;
 use super::{Card, Datasheet, DeviceInfo, launch, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -29,6 +30,8 @@ pub struct Gpu {
     pub(super) pool: driver::CUmemoryPool,
     /// Events that no marker is using.
     pub(super) spare_events: Mutex<Vec<Event>>,
+    /// Page-locked memory that no download is using.
+    pub(super) spare_staging: Mutex<Vec<Staging>>,
     pub(super) kernels: Kernels,
 }
 
@@ -78,6 +81,7 @@ impl Gpu {
             pool: null_mut(),
             kernels: Kernels::new(&card),
             spare_events: Mutex::default(),
+            spare_staging: Mutex::default(),
         };
         let properties = driver::PoolProperties {
             allocation_type: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -131,6 +135,7 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         let _bound = self.bind();
         lock(&self.spare_events).clear();
+        lock(&self.spare_staging).clear();
         // SAFETY: the handles are this value's own, and the wait ends their use. Errors are ignored:
         // a null handle is left by a failed `open`, and a lost device has nothing to free.
         unsafe {

@@ -19,6 +19,7 @@ mod rates;
 mod rehearsal;
 #[cfg(feature = "simulator")]
 mod simulated;
+mod staging;
 mod status;
 mod tensor_map;
 

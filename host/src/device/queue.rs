@@ -1,5 +1,6 @@
 //! A stream of a GPU, as a backend.
 
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use ferrokern_kernels::arch::TensorMap;
@@ -10,6 +11,7 @@ use super::driver::{self, beside_captures};
 use super::event::Event;
 use super::gpu::Gpu;
 use super::launch::launch;
+use super::staging::Staging;
 use super::status::Status;
 use super::{Grid, TensorLayout, interrupt, lock, rehearsal};
 use crate::Result;
@@ -53,18 +55,25 @@ impl Queue<'_> {
     /// As for [`super::Device::read`].
     pub unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         let _bound = self.gpu.bind()?;
-        self.poll()?;
-        // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
-        unsafe {
-            driver::cuMemcpyDtoHAsync_v2(
-                bytes.as_mut_ptr().cast(),
-                address,
-                bytes.len(),
-                self.stream,
-            )
+        let len = bytes.len();
+        // SAFETY: the caller's contract. Either target has room, and is left alone until the stream has been waited for.
+        let copy_to = |target| unsafe {
+            driver::cuMemcpyDtoHAsync_v2(target, address, len, self.stream)
+                .doing("copy from the GPU")
+        };
+        if len > Staging::BYTES {
+            self.poll()?;
+            return copy_to(bytes.as_mut_ptr().cast()).and_then(|()| self.block());
         }
-        .doing("copy from the GPU")?;
-        self.block()
+        let spare = lock(&self.gpu.spare_staging).pop();
+        // After an interrupt the copy is still to come, so the memory can neither be reused nor be freed without a wait.
+        let staging = ManuallyDrop::new(spare.map_or_else(Staging::new, Ok)?);
+        copy_to(staging.start())?;
+        self.poll().and_then(|()| self.block())?;
+        // SAFETY: the copy has ended, and filled this many bytes.
+        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(staging.start().cast(), len) });
+        lock(&self.gpu.spare_staging).push(ManuallyDrop::into_inner(staging));
+        Ok(())
     }
 
     /// # Safety
