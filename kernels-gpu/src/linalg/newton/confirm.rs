@@ -96,11 +96,8 @@ impl<T: Real> Kernel for Remeasure<T> {
             let ([a, x], (row, column)) =
                 (iterates.matrices.member::<T>(member), div_rem(element, n));
             let factors = |k| (a.at(row, k).load(), x.at(k, column).load());
-            iterates.residual(member, element).store(residual_bound(
-                n as u32,
-                row == column,
-                factors,
-            ));
+            let bound = residual_bound(n as u32, row == column, factors);
+            iterates.residual(member, row * iterates.pitch + column).store(bound);
         }
     }
 }

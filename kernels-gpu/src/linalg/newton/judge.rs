@@ -21,8 +21,10 @@ use crate::scalar::{Dtype, Real};
 pub struct Iterates {
     /// A and X.
     pub matrices: Batches<2>,
-    /// A dense batch for R.
+    /// A batch for R, which is dense but for zeros after each row.
     pub residuals: u64,
+    /// The length of those rows, with their zeros.
+    pub pitch: u64,
     /// A [`Progress`] for each member.
     pub reports: u64,
     /// When to stop.
@@ -35,14 +37,16 @@ impl Iterates {
     }
 
     pub(super) fn residual<T: Real>(&self, member: u64, element: u64) -> Global<T> {
-        let n = self.matrices.rows;
-        Global::new(self.residuals).offset((member * n * n + element) as i64)
+        Global::new(self.residuals).offset((member * self.len() + element) as i64)
     }
 
     /// This thread's elements, where a block has a member.
     pub(super) fn elements(&self) -> impl Iterator<Item = u64> {
-        let n = self.matrices.rows;
-        (u64::from(thread_index())..n * n).step_by(SWEEPERS.size() as usize)
+        (u64::from(thread_index())..self.len()).step_by(SWEEPERS.size() as usize)
+    }
+
+    fn len(&self) -> u64 {
+        self.matrices.rows * self.pitch
     }
 }
 
@@ -81,7 +85,7 @@ impl<T: Real> Kernel for Judge<T> {
             let (mut squares, mut diagonal) = (T::ZERO, 0);
             for element in iterates.elements() {
                 while diagonal < element {
-                    diagonal += n + 1;
+                    diagonal += iterates.pitch + 1;
                 }
                 let at = iterates.residual(member, element);
                 let value = if element == diagonal { T::ONE } else { T::ZERO }.minus(at.load());
