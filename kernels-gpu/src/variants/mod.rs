@@ -200,8 +200,10 @@ crate::operations! {
         newton_48_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 6, chunk 6, parts 1);
         newton_56_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 7, chunk 7, parts 1);
         newton_64_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 8, chunk 8, parts 1);
-        newton_80_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 10, chunk 5, parts 1);
+        newton_72_f64<M in F64Sm90> = strips!(f64, M, tiles 9, chunk 3, parts 1);
+        newton_80_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 10, chunk 2, parts 1);
         newton_96_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 12, chunk 4, parts 1);
+        newton_112_f64<M in F64Sm90> = strips!(f64, M, tiles 14, chunk 2, parts 1);
         newton_128_f64<M in F64Sm90> = strips!(f64, M, tiles 16, chunk 4, parts 4);
         newton_16_f32<M in F64Sm90> = strips!(f32, M, tiles 2, chunk 2, parts 1);
         newton_24_f32<M in F64Sm90> = strips!(f32, M, tiles 3, chunk 3, parts 1);
@@ -210,8 +212,10 @@ crate::operations! {
         newton_48_f32<M in F64Sm90> = strips!(f32, M, tiles 6, chunk 6, parts 1);
         newton_56_f32<M in F64Sm90> = strips!(f32, M, tiles 7, chunk 7, parts 1);
         newton_64_f32<M in F64Sm90> = strips!(f32, M, tiles 8, chunk 8, parts 1);
-        newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 5, parts 1);
+        newton_72_f32<M in F64Sm90> = strips!(f32, M, tiles 9, chunk 3, parts 1);
+        newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 2, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
+        newton_112_f32<M in F64Sm90> = strips!(f32, M, tiles 14, chunk 2, parts 1);
     }
     PickParams {
         newton_pick<T in f32, f64> = Pick<T>;
@@ -393,8 +397,12 @@ crate::operations! {
     ClearParams {
         triangular_clear<T in f32, f64> = Clear<T>;
     }
+    TinyQrParams {
+        orthogonal_qr_thread_2<T in f32, f64> = tiny_qr!(T, size 2);
+        orthogonal_qr_thread_4<T in f32, f64> = tiny_qr!(T, size 4);
+        orthogonal_qr_thread_6<T in f32> = tiny_qr!(T, size 6);
+    }
     JobParams<Qr> {
-        orthogonal_qr_warp_4<T in f32, f64> = in_registers!(Qr, T, rows 4, block false);
         orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, rows 8, block false);
         orthogonal_qr_warp_16<T in f32, f64> = in_registers!(Qr, T, rows 16, block false);
         orthogonal_qr_warp_32<T in f32, f64> = in_registers!(Qr, T, rows 32, block false);

@@ -56,6 +56,10 @@ macro_rules! by_panels {
     ($kernel:ident, $t:ty, size $size:literal, width $width:literal) => { $kernel<$t, $size, $width> };
 }
 
+macro_rules! tiny_qr {
+    ($t:ty, size $size:literal) => { TinyQr<$t, $size> };
+}
+
 macro_rules! in_registers {
     ($job:ty, $t:ty, rows $rows:literal, block $block:literal) => { Decompose<$job, $t, RegisterColumns<$rows, $block>> };
 }

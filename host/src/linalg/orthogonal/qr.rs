@@ -1,12 +1,12 @@
 //! QR factors as a value.
 
-use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ};
+use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ, JobParams, TinyQrParams};
 
 use super::as_column;
 use super::blocked::{Panels, is_blocked};
 use super::plan::launch;
 use crate::array::layout::Shape;
-use crate::linalg::launch::batches;
+use crate::linalg::launch::{batches, launch_teams, smallest_holding};
 use crate::linalg::shapes::{as_matrices, check_output, image_shape, joined, rectangular};
 use crate::linalg::status::Method;
 use crate::linalg::triangular::clear;
@@ -60,13 +60,15 @@ impl<T: Float> Qr<T> {
             device.rehearsing(|| unsafe { panels.factor(a, &mut qr.report) })?;
         } else {
             let matrices = batches([a, qr.packed(), as_column(qr.taus())?]);
+            let job = orthogonal::Qr { matrices, statuses: qr.report.address() };
+            let tiny = smallest_holding::<TinyQrParams, T>(device, m.max(n))
+                .filter(|_| !device.card().forces::<JobParams<orthogonal::Qr>>());
             // SAFETY: A is live, and the results have just been made for its shape.
             unsafe {
-                launch::<T, _>(
-                    device,
-                    OPERATION,
-                    orthogonal::Qr { matrices, statuses: qr.report.address() },
-                )
+                match tiny {
+                    Some(tiny) => launch_teams(device, tiny, matrices.len, &TinyQrParams(job)),
+                    None => launch::<T, _>(device, OPERATION, job),
+                }
             }?;
         }
         Ok(qr)

@@ -20,6 +20,7 @@ mod merge;
 mod qr;
 mod rotation;
 mod svd;
+mod tiny_qr;
 mod transfer;
 mod triangularize;
 mod tridiagonal;
@@ -37,6 +38,7 @@ pub use least_squares::LeastSquares;
 pub use merge::Merge;
 pub use qr::{ApplyQ, Qr};
 pub use svd::Svd;
+pub use tiny_qr::{TinyQr, TinyQrParams};
 pub use workspace::{Needs, Workspace};
 
 use crate::arch::Target;
