@@ -7,7 +7,7 @@ use ferrokern_kernels::scalar::{Dtype, Raw, Scalar};
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use crate::Multiply;
+use crate::{Multiplicand, Multiply, Stores};
 
 mod sealed {
     /// What the kernels need to know of a type.
@@ -18,6 +18,8 @@ mod sealed {
         const UNITY: Self;
         #[doc(hidden)]
         const MINUS_ONE: Self;
+        #[doc(hidden)]
+        const TWO: Self;
 
         /// The bits that stand for the value in a parameter struct.
         #[doc(hidden)]
@@ -54,7 +56,7 @@ impl<T: Number> Arithmetic for T {
     type Norm = T::Measure;
 }
 
-/// A type for inverses and Kronecker products: `f32` or `f64`.
+/// A real [`Field`]: `f32` or `f64`.
 pub trait Float:
     Number<Total = Self, Measure = Self> + Multiply<Self, Sum = Self, Output = Self>
 {
@@ -63,12 +65,27 @@ pub trait Float:
 impl Float for f32 {}
 impl Float for f64 {}
 
+/// A type for inverses, decompositions and Kronecker products: a [`Float`], or a [`Complex`] of one.
+pub trait Field:
+    Arithmetic<Total = Self, Mean = Self, Norm = <Self as Field>::Real>
+    + Multiplicand<Self, Scale = Self, Product = Self>
+    + Stores<Self>
+{
+    /// The type of its parts, and so of eigenvalues, singular values and logarithms.
+    type Real: Float;
+}
+
+impl<T: Float> Field for T {
+    type Real = T;
+}
+
 macro_rules! elements {
-    ($($type:ty = $one:expr, $minus_one:expr $(=> $total:ty, $measure:ty)?;)*) => {$(
+    ($($type:ty = $one:expr, $minus_one:expr, $two:expr $(=> $total:ty, $measure:ty)?;)*) => {$(
         impl Sealed for $type {
             const DTYPE: Dtype = <$type as Scalar>::DTYPE;
             const UNITY: Self = $one;
             const MINUS_ONE: Self = $minus_one;
+            const TWO: Self = $two;
 
             fn raw(self) -> Raw {
                 self.to_raw()
@@ -85,14 +102,14 @@ macro_rules! elements {
 }
 
 elements! {
-    f16 = f16::ONE, f16::NEG_ONE => Self, Self;
-    bf16 = bf16::ONE, bf16::NEG_ONE => Self, Self;
-    f32 = 1.0, -1.0 => Self, Self;
-    f64 = 1.0, -1.0 => Self, Self;
-    i8 = 1, -1;
-    u8 = 1, u8::MAX;
-    i32 = 1, -1 => i64, f64;
-    i64 = 1, -1 => i64, f64;
+    f16 = f16::ONE, f16::NEG_ONE, f16::from_f32_const(2.0) => Self, Self;
+    bf16 = bf16::ONE, bf16::NEG_ONE, bf16::from_f32_const(2.0) => Self, Self;
+    f32 = 1.0, -1.0, 2.0 => Self, Self;
+    f64 = 1.0, -1.0, 2.0 => Self, Self;
+    i8 = 1, -1, 2;
+    u8 = 1, u8::MAX, 2;
+    i32 = 1, -1, 2 => i64, f64;
+    i64 = 1, -1, 2 => i64, f64;
 }
 
 macro_rules! complexes {
@@ -101,6 +118,7 @@ macro_rules! complexes {
             const DTYPE: Dtype = complex::Complex::<$real>::DTYPE;
             const UNITY: Self = Self::new(1.0, 0.0);
             const MINUS_ONE: Self = Self::new(-1.0, 0.0);
+            const TWO: Self = Self::new(2.0, 0.0);
 
             fn raw(self) -> Raw {
                 complex::Complex::new(self.re, self.im).to_raw()
@@ -113,6 +131,10 @@ macro_rules! complexes {
             type Total = Self;
             type Mean = Self;
             type Norm = $real;
+        }
+
+        impl Field for Complex<$real> {
+            type Real = $real;
         }
     )*};
 }

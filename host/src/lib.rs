@@ -54,7 +54,7 @@ pub mod reference;
 
 pub use array::{Array, Strided, View, ViewMut, storage};
 pub use device::{Device, DeviceChoice, DeviceInfo};
-pub use element::{Arithmetic, Element, Float, Number};
+pub use element::{Arithmetic, Element, Field, Float, Number};
 pub use elementwise::{Axpby, Binary, Operand, Unary};
 pub use error::{Error, ErrorKind, Result};
 pub use gemm::{Gemm, Multiplicand, Multiply, Stores};

@@ -1,8 +1,10 @@
 //! Complex numbers, laid out as C99's.
 
+use core::ops::{Div, Neg};
+
 use crate::arch::FloatInstructions;
 use crate::cast::Cast;
-use crate::scalar::{Dtype, Number, Raw, Real, Scalar, Vector, Widen};
+use crate::scalar::{Dtype, Field, Number, Raw, Real, Scalar, Vector, Widen};
 
 /// Two reals, aligned so that one access moves both.
 #[derive(Clone, Copy)]
@@ -144,6 +146,60 @@ macro_rules! complexes {
                     self.re.fma(factor.re, (-self.im).fma(factor.im, addend.re)),
                     self.re.fma(factor.im, self.im.fma(factor.re, addend.im)),
                 )
+            }
+
+            fn times_scale(self, scale: Self) -> Self {
+                if scale.im == 0.0 { self.scaled(scale.re) } else { self.times(scale) }
+            }
+
+            fn conjugate_if(self, is_wanted: bool) -> Self {
+                let sign = u64::from(is_wanted) << (8 * size_of::<$real>() - 1);
+                Self::new(self.re, Scalar::from_raw(Raw::new(self.im.bits() ^ sign)))
+            }
+        }
+
+        impl Div for Complex<$real> {
+            type Output = Self;
+
+            fn div(self, divisor: Self) -> Self {
+                self.quotient(divisor)
+            }
+        }
+
+        impl Neg for Complex<$real> {
+            type Output = Self;
+
+            fn neg(self) -> Self {
+                self.negated()
+            }
+        }
+
+        impl Field for Complex<$real> {
+            type Real = $real;
+            type Double = c128;
+
+            fn from_parts(real: $real, imaginary: $real) -> Self {
+                Self::new(real, imaginary)
+            }
+
+            fn real(self) -> $real {
+                self.re
+            }
+
+            fn imaginary(self) -> Option<$real> {
+                Some(self.im)
+            }
+
+            fn magnitude(self) -> $real {
+                self.magnitude()
+            }
+
+            fn conjugate(self) -> Self {
+                self.conjugate()
+            }
+
+            fn near_reciprocal(self) -> Self {
+                self.conjugate().scaled(self.add_square(0.0).near_reciprocal())
             }
         }
 

@@ -67,6 +67,16 @@ pub trait Number: Scalar {
     fn negated(self) -> Self;
     /// `self * factor + addend`, rounded once if it is real.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
+
+    /// `self * scale`. A real scale leaves the parts of a complex number apart, so an infinity stays one.
+    fn times_scale(self, scale: Self) -> Self {
+        self.times(scale)
+    }
+
+    /// The complex conjugate if that `is_wanted`, with no branch.
+    fn conjugate_if(self, _is_wanted: bool) -> Self {
+        self
+    }
 }
 
 /// Numbers that lie on a line.
@@ -93,23 +103,77 @@ pub trait Ordered: Number + PartialOrd {
 pub trait Field: Number + Div<Output = Self> + Neg<Output = Self> {
     /// The type of its magnitudes.
     type Real: Real;
+    /// The same field in double precision.
+    type Double: Field<Real = f64>;
 
-    /// The same number.
-    fn from_real(value: Self::Real) -> Self;
-    /// The distance from zero.
-    fn magnitude(self) -> Self::Real;
+    /// The number with these parts. A real one takes only the first.
+    fn from_parts(real: Self::Real, imaginary: Self::Real) -> Self;
     /// The real part.
     fn real(self) -> Self::Real;
     /// The imaginary part, if the field has one.
     fn imaginary(self) -> Option<Self::Real>;
-    /// The complex conjugate.
-    fn conjugate(self) -> Self;
-    /// `1 / self` to about an ulp and with no branch, if both are normal.
+    /// The distance from zero.
+    fn magnitude(self) -> Self::Real;
+    /// `1 / self` to a few ulps and with no branch, if the squared magnitudes of both are normal.
     fn near_reciprocal(self) -> Self;
 
-    /// NaN.
+    /// The same number.
+    fn from_real(value: Self::Real) -> Self {
+        Self::from_parts(value, Self::Real::ZERO)
+    }
+
+    /// NaN, in every part.
     fn nan() -> Self {
-        Self::from_real(Real::nearest(f64::NAN))
+        Self::from_parts(Real::nearest(f64::NAN), Real::nearest(f64::NAN))
+    }
+
+    /// The number whose parts are these, passed through `map`.
+    fn map_parts<U: Field>(self, map: impl Fn(Self::Real) -> U::Real) -> U {
+        U::from_parts(map(self.real()), self.imaginary().map_or(U::Real::ZERO, &map))
+    }
+
+    /// The nearest value of another precision.
+    fn convert<U: Field>(self) -> U {
+        self.map_parts(|part| Real::nearest(part.into()))
+    }
+
+    /// The complex conjugate.
+    fn conjugate(self) -> Self {
+        self.conjugate_if(true)
+    }
+
+    /// The product with a real `factor`.
+    fn scaled(self, factor: Self::Real) -> Self {
+        self.map_parts(|part| part.times(factor))
+    }
+
+    /// The squared magnitude, added to a `sum`.
+    fn add_square(self, sum: Self::Real) -> Self::Real {
+        let sum = self.imaginary().map_or(sum, |part| part.mul_add(part, sum));
+        self.real().mul_add(self.real(), sum)
+    }
+
+    /// The greatest magnitude of a part, or NaN.
+    fn greatest_part(self) -> Self::Real {
+        let real = self.real().absolute();
+        self.imaginary().map_or(real, |part| real.greatest(part.absolute()))
+    }
+
+    /// The [magnitude](Self::magnitude) to 20 bits, for fewer instructions.
+    fn rough_magnitude(self) -> Self::Real {
+        let Some(imaginary) = self.imaginary() else { return self.real().absolute() };
+        let (least, word) =
+            (Self::Real::LEAST_NORMAL, |part: Self::Real| part.leading_word() & i32::MAX);
+        let size = word(self.real()).max(word(imaginary)).max(word(least));
+        let scale = inverse_power_of_two(Self::Real::from_leading_word(size), 0);
+        // The addend keeps the square normal. Its own root underflows when the scale is undone.
+        let square = self.scaled(scale).add_square(least);
+        square.times(square.rough_reciprocal_sqrt()).times(inverse_power_of_two(scale, 0))
+    }
+
+    /// Whether no part is infinite or NaN.
+    fn is_finite(self) -> bool {
+        self.greatest_part() < Self::Real::HIGHEST
     }
 }
 
@@ -125,16 +189,6 @@ pub trait Real: Field<Real = Self> + Ordered + FloatInstructions + Into<f64> {
     /// The nearest value to `value`.
     fn nearest(value: f64) -> Self;
 
-    /// The nearest value of another type.
-    fn convert<U: Real>(self) -> U {
-        U::nearest(self.into())
-    }
-
-    /// Whether the value is neither infinite nor NaN.
-    fn is_finite(self) -> bool {
-        self.absolute() < Self::HIGHEST
-    }
-
     /// Its IEEE 754 encoding.
     fn bits(self) -> u64 {
         self.to_raw().0[0]
@@ -144,11 +198,26 @@ pub trait Real: Field<Real = Self> + Ordered + FloatInstructions + Into<f64> {
     fn leading_word(self) -> i32 {
         (self.bits() >> Self::TRAILING_BITS) as i32
     }
+
+    /// The value with that `word`, which is not negative, and zeros after it.
+    fn from_leading_word(word: i32) -> Self {
+        Self::from_raw(Raw::new((word as u64) << Self::TRAILING_BITS))
+    }
 }
 
 /// 2 to the power of `exponent`, which must be in the normal range.
 pub const fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((f64::MAX_EXP as i64 - 1 + exponent) as u64) << (f64::MANTISSA_DIGITS - 1))
+}
+
+/// The power of two that takes `value` to a magnitude in [1, 2), halved `halvings` times, or the
+/// nearest normal one.
+pub(crate) fn inverse_power_of_two<T: Real>(value: T, halvings: i32) -> T {
+    let exponents = T::HIGHEST.leading_word();
+    let least = 1 << exponents.trailing_zeros();
+    let exponent =
+        (exponents - (1 + halvings) * least - (value.leading_word() & exponents)).max(least);
+    T::from_leading_word(exponent)
 }
 
 /// A type whose arithmetic may be done in a wider one.
@@ -286,9 +355,10 @@ macro_rules! reals {
     ($($type:ty),*) => {$(
         impl Field for $type {
             type Real = Self;
+            type Double = f64;
 
-            fn from_real(value: Self) -> Self {
-                value
+            fn from_parts(real: Self, _: Self) -> Self {
+                real
             }
 
             fn magnitude(self) -> Self {
@@ -301,10 +371,6 @@ macro_rules! reals {
 
             fn imaginary(self) -> Option<Self> {
                 None
-            }
-
-            fn conjugate(self) -> Self {
-                self
             }
 
             fn near_reciprocal(self) -> Self {

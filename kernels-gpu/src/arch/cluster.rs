@@ -23,8 +23,18 @@ impl<T: Scalar> Shared<T> {
     /// # Safety
     /// As for that, if it `is_wanted`.
     pub unsafe fn store_in_if(self, is_wanted: bool, rank: u32, value: T) {
-        const { assert!(matches!(size_of::<T>(), 4 | 8)) }
-        let [bits, _] = value.to_raw().0;
+        const { assert!(size_of::<T>() >= 4) }
+        let [bits, rest] = value.to_raw().0;
+        if size_of::<T>() > 8 {
+            self.cast::<i64>().store_bits_in(is_wanted, rank, bits);
+            return self.cast::<i64>().offset(1).store_bits_in(is_wanted, rank, rest);
+        }
+        self.store_bits_in(is_wanted, rank, bits);
+    }
+
+    /// # Safety
+    /// The same, for a type of 4 or 8 bytes.
+    unsafe fn store_bits_in(self, is_wanted: bool, rank: u32, bits: u64) {
         #[cfg(target_os = "cuda")]
         macro_rules! store {
             ($type:literal, $($value:tt)*) => {
@@ -37,7 +47,7 @@ impl<T: Scalar> Shared<T> {
         backend! {
             gpu: if size_of::<T>() == 4 { store!("b32", in(reg32) bits as u32) } else { store!("b64", in(reg64) bits) },
             simulator: if is_wanted {
-                simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>()]);
+                simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>().min(8)]);
             },
         }
     }

@@ -61,11 +61,17 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
         (matrices * Self::LEN * size_of::<T>() as u32).next_multiple_of(128) + 16 * DOWN
     }
 
-    /// Adds this thread's part of `left`·`right`, which are zero from `depth` on along k.
+    /// Adds this thread's part of `left`·`right`, which are zero from `depth` on along k. The left one
+    /// may be conjugated.
     ///
     /// # Safety
     /// As for [`load_row`](Self::load_row), of both. `depth` may be `SIZE` at most.
-    pub unsafe fn add_product(&mut self, left: Shared<T>, right: Shared<T>, depth: u32) {
+    pub unsafe fn add_product(
+        &mut self,
+        (left, is_conjugated): (Shared<T>, bool),
+        right: Shared<T>,
+        depth: u32,
+    ) {
         const { assert!(COLUMNS.is_multiple_of(T::LANES) && Self::ACROSS * COLUMNS as u32 == Self::SIZE) }
         let mut take_step = |step: u32| {
             let k = step * Self::LANES;
@@ -74,7 +80,9 @@ impl<T: Number, const DOWN: u32, const ROWS: usize, const COLUMNS: usize>
                 let b = Self::load_row(right, k + lane as u32);
                 for index in 0..ROWS * COLUMNS {
                     let (i, j) = (index / COLUMNS, index % COLUMNS);
-                    self.accumulators[i][j] = a[i][lane].mul_add(b[j], self.accumulators[i][j]);
+                    self.accumulators[i][j] = a[i][lane]
+                        .conjugate_if(is_conjugated)
+                        .mul_add(b[j], self.accumulators[i][j]);
                 }
             }
         };

@@ -179,7 +179,7 @@ impl<T: Cast, U: Cast> Function<T> for CastTo<U> {
     }
 }
 
-/// Each element times i, with no arithmetic that could turn an infinity into NaN.
+/// Each element times i, or times −i if the first coefficient is not zero, with no arithmetic that could turn an infinity into NaN.
 pub struct TimesI;
 
 impl<R: Real> Function<Complex<R>> for TimesI
@@ -190,8 +190,12 @@ where
     const INPUTS: usize = 1;
     type Output = Complex<R>;
 
-    fn apply([z, _]: [Complex<R>; 2], _: &Coefficients) -> Complex<R> {
-        Complex::new(-z.im, z.re)
+    fn apply([z, _]: [Complex<R>; 2], [is_negative, _]: &Coefficients) -> Complex<R> {
+        if *is_negative == Raw::ZERO {
+            Complex::new(-z.im, z.re)
+        } else {
+            Complex::new(z.im, -z.re)
+        }
     }
 }
 

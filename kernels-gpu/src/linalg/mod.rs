@@ -13,13 +13,17 @@ pub mod status;
 pub mod triangular;
 
 pub use batches::Batches;
-pub use reciprocal::Pivoting;
 
 use crate::block::Team;
-use crate::scalar::Dtype;
+use crate::scalar::{Dtype, Scalar};
 
 /// The team of the kernels that sweep over a member in global memory.
 const SWEEPERS: Team = Team::of(256);
+
+/// The registers that a thread needs beyond a real kernel's for its scalars, if they are complex.
+const fn complex_extra<T: Scalar>() -> u32 {
+    if T::DTYPE.is_complex() { 8 + 2 * size_of::<T>() as u32 } else { 0 }
+}
 
 /// What a planner knows of a kernel that gives each member a [`Team`].
 #[derive(Clone, Copy, Debug)]
