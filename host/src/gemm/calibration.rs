@@ -40,6 +40,7 @@ impl DenseProduct {
             batch: Axes::new((batch > 1).then_some((batch as u64, [m * k, n * k, m * n]))),
             alpha: Raw::ZERO,
             beta: Raw::ZERO,
+            conjugates: [false; 2],
             may_use_scratch: true,
         };
         let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());

@@ -2,17 +2,27 @@
 //!
 //! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, B and i·B, which the real and
 //! the imaginary part of an element of A then multiply. That is the four real products, on the real kernels.
+//! A conjugated B is expanded as such, and for a conjugated A the second row is −i·B.
 
-use ferrokern_kernels::elementwise::MapOp;
+use ferrokern_kernels::elementwise::{MapOp, MapSpec};
 use ferrokern_kernels::index::Strides;
+use ferrokern_kernels::operations::UnaryOp;
 use ferrokern_kernels::scalar::Raw;
 
+use super::plan::plan;
 use super::{OPERATION, Product, describe};
 use crate::array::Untyped;
 use crate::array::layout::{Layout, Shape};
 use crate::device::Buffer;
-use crate::elementwise::{Source, axpby, convert, map};
+use crate::elementwise::{Map, Source, axpby, convert, map};
 use crate::{Device, Result};
+
+/// Whether a product goes this way: if it is complex, and too large for the kernels that have a complex type.
+pub fn is_expanded(product: &Product, device: &Device) -> bool {
+    product.dtypes[2].is_complex()
+        && product.may_use_scratch
+        && plan(device.card(), product).is_none()
+}
 
 /// # Safety
 /// As for [`Product::launch`], with a single item.
@@ -38,7 +48,7 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
         if !has_rows(a) {
             convert(a, left)?;
         }
-        expand(b, right)?;
+        expand(b, right, product.conjugates)?;
         let scales =
             if are_real { [alpha[0], beta[0]] } else { [Raw::one(dtype.real()), Raw::ZERO] };
         if !is_direct && !scales[1].is_zero(dtype.real()) {
@@ -54,19 +64,28 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     }
 }
 
-/// Writes each row of `b`, and i times it, to the rows of a dense array.
+/// Writes each row of `b`, and ±i times it, to the rows of a dense array.
 ///
 /// # Safety
 /// Both must be live, and the array free to be written.
-unsafe fn expand(b: Untyped, doubled: Untyped) -> Result<()> {
+unsafe fn expand(b: Untyped, doubled: Untyped, [of_a, of_b]: [bool; 2]) -> Result<()> {
     let (_, [k, n], _) = b.layout.matrices();
     let even = Untyped {
         layout: doubled.layout.splice(b.shape().len() - 2, [(k, 2 * n as isize)]),
         ..doubled
     };
     let odd = Untyped { address: even.address + (n * b.dtype.size()) as u64, ..even };
-    // SAFETY: the caller's contract.
-    unsafe { convert(b, even).and_then(|()| map(MapOp::TimesI, &[Source::Array(b)], odd)) }
+    let (spec, signs) =
+        (MapSpec { dtypes: [b.dtype; 2], op: MapOp::TimesI }, [Raw::new(of_a.into()); 2]);
+    let turn = <Map>::with_scalars(spec, &[Source::Array(even)], signs, odd)?;
+    // SAFETY: the caller's contract, and no element is in both an even and an odd row.
+    unsafe {
+        match of_b {
+            true => map(MapOp::Unary(UnaryOp::Conj), &[Source::Array(b)], even)?,
+            false => convert(b, even)?,
+        }
+        turn.launch(b.device)
+    }
 }
 
 /// See [`crate::Gemm::explain`].

@@ -116,6 +116,7 @@ impl Stores<u8> for i32 {}
 pub struct Gemm<S> {
     alpha: S,
     beta: S,
+    conjugates: [bool; 2],
 }
 
 impl<S: Arithmetic> Default for Gemm<S> {
@@ -127,7 +128,7 @@ impl<S: Arithmetic> Default for Gemm<S> {
 impl<S: Arithmetic> Gemm<S> {
     /// C = A·B.
     pub fn new() -> Self {
-        Self { alpha: S::UNITY, beta: S::default() }
+        Self { alpha: S::UNITY, beta: S::default(), conjugates: [false; 2] }
     }
 
     /// Sets α, which is 1 by default.
@@ -138,6 +139,16 @@ impl<S: Arithmetic> Gemm<S> {
     /// Sets β, which is 0 by default.
     pub fn beta(self, beta: S) -> Self {
         Self { beta, ..self }
+    }
+
+    /// Sets whether A counts as its complex conjugate, which takes no copy. With `a.t()` that gives Aᴴ.
+    pub fn conjugate_a(self, is_conjugated: bool) -> Self {
+        Self { conjugates: [is_conjugated, self.conjugates[1]], ..self }
+    }
+
+    /// The same for B.
+    pub fn conjugate_b(self, is_conjugated: bool) -> Self {
+        Self { conjugates: [self.conjugates[0], is_conjugated], ..self }
     }
 
     /// Queues the product.
@@ -166,7 +177,8 @@ impl<S: Arithmetic> Gemm<S> {
     }
 
     fn describe(&self, operands: [Untyped; 3]) -> Result<Option<Product>> {
-        describe(S::DTYPE, [self.alpha.raw(), self.beta.raw()], operands)
+        let product = describe(S::DTYPE, [self.alpha.raw(), self.beta.raw()], operands)?;
+        Ok(product.map(|product| product.conjugating(self.conjugates)))
     }
 }
 

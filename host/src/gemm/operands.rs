@@ -71,6 +71,7 @@ pub fn describe(
         batch: merge_axes([&a_batch, &b_batch, &batch]),
         alpha,
         beta,
+        conjugates: [false; 2],
         may_use_scratch: true,
     }))
 }
@@ -78,7 +79,7 @@ pub fn describe(
 /// How a product that has been described would be computed.
 pub fn explain(product: Option<Product>, device: &Device) -> Result<String> {
     match product {
-        Some(product) if product.dtypes[2].is_complex() => {
+        Some(product) if super::complex::is_expanded(&product, device) => {
             Ok(super::complex::explain(&product, device))
         }
         Some(product) => Ok(product.plan(device)?.to_string()),

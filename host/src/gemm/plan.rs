@@ -112,10 +112,12 @@ fn with_fixed_tile(
 ) {
     let uses_tma = matches!(kernel, Kernel::WarpSpecialized(_));
     let [a, b, _] = product.dtypes;
+    // Without scratch memory a complex product cannot be expanded, so a square tile must cover any size.
+    let is_last_resort = a.is_complex() && !product.may_use_scratch && spec.tile[1] > 1;
     let is_legal = product.has_types(spec.dtypes)
         && places > 0
         && spec.shared_bytes <= card.shared_bytes
-        && (0..2).all(|side| product.sizes[side] <= spec.most_extents[side])
+        && (is_last_resort || (0..2).all(|side| product.sizes[side] <= spec.most_extents[side]))
         && (!uses_tma || product.is_one_stack())
         && (!uses_tma || a == b || card.cuda_version >= CUDA_WITH_MIXED_WARPGROUPS);
     if !is_legal {

@@ -34,6 +34,7 @@ pub(crate) struct Product {
     pub batch: Axes<3>,
     pub alpha: Raw,
     pub beta: Raw,
+    pub conjugates: [bool; 2],
     /// Whether k may be split and operands repacked, which needs a single item with no table.
     pub may_use_scratch: bool,
 }
@@ -42,7 +43,7 @@ impl Product {
     /// # Safety
     /// Every matrix must lie in live memory, and those of C apart from all others.
     pub unsafe fn launch(self, device: &Device) -> Result<()> {
-        if self.dtypes[2].is_complex() {
+        if super::complex::is_expanded(&self, device) {
             // SAFETY: the caller's contract.
             return unsafe { super::complex::launch(&self, device) };
         }
@@ -78,19 +79,24 @@ impl Product {
         }
     }
 
+    /// The same with A or B conjugated.
+    pub fn conjugating(self, conjugates: [bool; 2]) -> Self {
+        Self { conjugates, ..self }
+    }
+
     pub(super) fn plan(&self, device: &Device) -> Result<GemmPlan> {
         let [a, b, c] = self.dtypes;
         plan(device.card(), self)
             .ok_or_else(|| Error::unsupported(OPERATION, format_args!("{a} × {b} into {c}")))
     }
 
-    /// It without what a plan may not depend on: α, β, and of an address all but its alignment.
+    /// It without what a plan may not depend on: α, β, conjugation, and of an address all but its alignment.
     pub(super) fn outline(mut self) -> Self {
         for Matrices { items, .. } in [&mut self.a, &mut self.b_transposed, &mut self.c] {
             (items.address, items.table) =
                 (items.address % VECTOR_BYTES as u64, items.table.min(1));
         }
-        Self { alpha: Raw::ZERO, beta: Raw::ZERO, ..self }
+        Self { alpha: Raw::ZERO, beta: Raw::ZERO, conjugates: [false; 2], ..self }
     }
 
     /// Cᵀ = Bᵀ·Aᵀ.
@@ -99,6 +105,7 @@ impl Product {
         self.c.strides = self.c.strides.transposed();
         self.dtypes.swap(0, 1);
         self.sizes.swap(0, 1);
+        self.conjugates.swap(0, 1);
         self.batch.strides.iter_mut().for_each(|strides| strides.swap(0, 1));
         self
     }
@@ -189,6 +196,7 @@ impl Product {
             alpha,
             beta,
             narrows: self.dtypes[2] != self.sum_dtype(),
+            conjugates: self.conjugates,
         };
         match plan.kernel {
             Kernel::Flexible(variant, Layout { geometry, threads, shared_bytes, .. }) => {

@@ -33,7 +33,7 @@ impl<T: Widen> Destination<T> {
             && self.matrix.strides.row % run_len as i64 == 0
             && self.matrix.corner.is_aligned_for::<W::Run<T>>()
             && self.columns.is_multiple_of(run_len as u32);
-        accumulators.for_each_sum(|_, _, sum| *sum = sum.times(alpha));
+        accumulators.for_each_sum(|_, _, sum| *sum = sum.times_scale(alpha));
         if takes_runs {
             self.update_runs(accumulators, beta)
         } else {

@@ -55,6 +55,10 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
         let rows: [_; ROWS] = array_of(|row| a.at((row as u32).min(job.rows - 1), 0u32));
         let (lanes, mut accumulators) = (u64::from(Self::TEAM.size()), [A::Sum::ZERO; ROWS]);
 
+        // It is x that is conjugated, since it has fewer elements.
+        let (conjugates_x, conjugates_sums) = (params.conjugations()[0], params.conjugates[0]);
+        let of_x = |element: B| element.widen().conjugate_if(conjugates_x);
+
         let vectors = job.depth / A::LANES as u64;
         // Narrow elements take a register each once they are unpacked.
         let turns = if A::LANES > 4 { 1 } else { TURNS };
@@ -72,12 +76,12 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
                     (index / ROWS / A::LANES, index / ROWS % A::LANES, index % ROWS);
                 accumulators[row] = loaded[turn].0[row][lane]
                     .widen()
-                    .mul_add(loaded[turn].1[lane].widen(), accumulators[row]);
+                    .mul_add(of_x(loaded[turn].1[lane]), accumulators[row]);
             }
         }
         let rest = vectors * A::LANES as u64 + u64::from(Self::TEAM.rank());
         for k in (rest as i64..job.depth as i64).step_by(lanes as usize) {
-            let of_x = x.offset(k).load().widen();
+            let of_x = of_x(x.offset(k).load());
             accumulators =
                 array_of(|row| rows[row].offset(k).load().widen().mul_add(of_x, accumulators[row]));
         }
@@ -88,7 +92,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
             own = if Self::TEAM.rank() == row as u32 { total } else { own };
         }
         if is_own {
-            job.update::<A, _>(Column([own]), (Self::TEAM.rank(), 0));
+            job.update::<A, _>(Column([own.conjugate_if(conjugates_sums)]), (Self::TEAM.rank(), 0));
         }
     }
 }

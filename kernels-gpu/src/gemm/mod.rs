@@ -103,9 +103,17 @@ pub struct GemmParams {
     pub beta: Raw,
     /// Whether C has the [narrow](crate::scalar::Widen::Narrow) type of A, instead of the accumulators'.
     pub narrows: bool,
+    /// Whether A and B are conjugated.
+    pub conjugates: [bool; 2],
 }
 
 impl GemmParams {
+    /// Whether to conjugate A, and whether the sums. Those two make up for any conjugation of B.
+    fn conjugations(&self) -> [bool; 2] {
+        let [a, b] = self.conjugates;
+        [a != b, b]
+    }
+
     /// Lets a split-K reduction start early. Any other kernel must wait: its blocks would pile up on the
     /// multiprocessors that have room now, and run there at a fraction of their speed.
     fn launch_reduction(&self) {

@@ -57,7 +57,7 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduction<T, DEPEN
         let sum = params.sums.sum(partials, params.splits as u32, block);
         if element.is_some() {
             let (scaled, beta) =
-                (sum.times(T::Sum::from_raw(params.alpha)), T::Sum::from_raw(params.beta));
+                (sum.times_scale(T::Sum::from_raw(params.alpha)), T::Sum::from_raw(params.beta));
             c.store(T::narrow(if beta == T::Sum::ZERO {
                 scaled
             } else {

@@ -10,7 +10,7 @@ use crate::arch::{commit_copies, opaque, wait_for_copies};
 use crate::block::{Patch, Team};
 use crate::index::array_of;
 use crate::kernel::Kernel;
-use crate::scalar::{Scalar, Widen};
+use crate::scalar::{Number, Scalar, Widen};
 use crate::warp::Accumulator;
 
 /// Products of `A` and `B` that fit a team of [`Patch`]es of these sizes, but for any k.
@@ -34,16 +34,18 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const
         dtypes: [A::DTYPE, B::DTYPE, A::Sum::DTYPE],
         tile: [Self::SIZE; 3],
         jobs_per_block: Self::TEAM.per_block(),
-        most_extents: [Self::SIZE as u64; 2],
+        // The other way to a complex product takes three launches, and more than twice the traffic.
+        most_extents: [Self::SIZE as u64 * if A::DTYPE.is_complex() { 2 } else { 1 }; 2],
         is_pipelined: false,
         stages_result: false,
         fetches: [Fetch::AnyStrides; 2],
         shared_bytes: Self::TEAM.shared_bytes(Self::BYTES),
-        rate: 280 / size_of::<A::Sum>() as u32,
+        rate: if A::DTYPE.is_complex() { 170 } else { 280 } / size_of::<A::Sum>() as u32,
     };
     const THREADS: u32 = Self::TEAM.block_threads();
     const BLOCKS_PER_SM: u32 = Self::TEAM.blocks_per_sm(
-        if Self::SIZE > 16 { 72 } else { 48 } + (ROWS * COLUMNS * size_of::<A::Sum>()) as u32 / 2,
+        if Self::SIZE > 16 || A::DTYPE.is_complex() { 72 } else { 48 }
+            + (ROWS * COLUMNS * size_of::<A::Sum>()) as u32 / 2,
     );
 
     unsafe fn run(params: &GemmParams, block: u64) {
@@ -55,6 +57,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const
         let [left, right] = array_of(|side| team.memory(Self::BYTES).offset(side as u32 * len));
         let (a, b) = (job.a::<A>(), job.b_transposed::<B>().transposed());
 
+        let [conjugates_a, conjugates_sums] = params.conjugations();
         let mut accumulators = Patch::<A::Sum, DOWN, ROWS, COLUMNS>::zero();
         // Teams in step take the same rounds, though the last split is shorter than the others.
         for k in (0..params.split_depth).step_by(Self::SIZE as usize) {
@@ -69,9 +72,10 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const
             commit_copies();
             wait_for_copies(0);
             team.sync();
-            accumulators.add_product(left, right, depth);
+            accumulators.add_product((left, conjugates_a), right, depth);
             team.sync();
         }
+        accumulators.for_each_sum(|_, _, sum| *sum = sum.conjugate_if(conjugates_sums));
         if is_own && Patch::<A::Sum, DOWN, ROWS, COLUMNS>::is_kept() {
             job.update::<A, _>(accumulators, (0, 0));
         }
