@@ -1,11 +1,11 @@
 //! What all factorisations share.
 
 use super::shapes::{as_systems, joined, solution_shape};
-use crate::{Array, Float, Result, View, ViewMut};
+use crate::{Array, Field, Result, View, ViewMut};
 
 /// The factors of a batch, whose members each have a [`Condition`](super::Condition). One method
 /// says how they solve a system; the shapes, the broadcasting and the allocation are common.
-pub trait Factorization<T: Float> {
+pub trait Factorization<T: Field> {
     /// The factors, packed in the shape of A.
     fn packed(&self) -> View<'_, T>;
 

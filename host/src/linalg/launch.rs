@@ -5,9 +5,10 @@ use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::linalg::{Batches, TeamSpec};
 use ferrokern_kernels::scalar::Dtype;
 
+use crate::array::Untyped;
 use crate::array::layout::merge_axes;
 use crate::device::Grid;
-use crate::{Device, Error, Float, Result, View};
+use crate::{Device, Error, Field, Result, View};
 
 const OPERATION: &str = "inverse";
 
@@ -15,20 +16,25 @@ const OPERATION: &str = "inverse";
 const BUSY_ENTRIES: u64 = 24_000;
 
 /// Describes batches of one shape, whose matrices have the same number of rows.
-pub fn batches<T: Float, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
-    let parts = views.map(|view| view.layout().matrices());
+pub fn batches<T: Field, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
+    mixed_batches(views.each_ref().map(View::untyped))
+}
+
+/// The same for batches of several types.
+pub fn mixed_batches<const N: usize>(arrays: [Untyped; N]) -> Batches<N> {
+    let parts = arrays.map(|array| array.layout.matrices());
     Batches {
         rows: parts[0].1[0] as u64,
         columns: parts.map(|(_, [_, columns], _)| columns as u64),
         len: parts[0].0.len() as u64,
-        addresses: views.map(|view| view.address()),
+        addresses: arrays.map(|array| array.address),
         strides: parts.map(|(_, _, strides)| strides),
         members: merge_axes(parts.each_ref().map(|(batch, ..)| batch)),
     }
 }
 
 /// The smallest kernel that takes order `n` and fits the card.
-pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
+pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     n: usize,
 ) -> Option<&'static Variant<P>> {
@@ -37,7 +43,7 @@ pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
 
 /// The same for a batch of `members`. A kernel with many entries in a thread takes fewer instructions for each member, but
 /// longer for one, so it counts as larger than it is unless the batch keeps the card busy.
-pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
+pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     n: usize,
     members: u64,
@@ -55,7 +61,7 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Float>(
 }
 
 /// The same as [`smallest_holding`], or if none takes `n`, the largest.
-pub fn nearest<P: Listed<Spec = TeamSpec>, T: Float>(
+pub fn nearest<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     n: usize,
 ) -> Result<&'static Variant<P>> {
@@ -64,7 +70,7 @@ pub fn nearest<P: Listed<Spec = TeamSpec>, T: Float>(
         .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
 }
 
-fn cheapest<P: Listed<Spec = TeamSpec>, T: Float>(
+fn cheapest<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     cost: impl Fn(&TeamSpec) -> Option<u32>,
 ) -> Option<&'static Variant<P>> {
@@ -95,7 +101,7 @@ pub unsafe fn launch_teams<P: Listed<Spec = TeamSpec>>(
 ///
 /// # Safety
 /// As for [`Device::launch`].
-pub unsafe fn launch_blocks<P: Listed<Spec = Dtype>, T: Float>(
+pub unsafe fn launch_blocks<P: Listed<Spec = Dtype>, T: Field>(
     device: &Device,
     blocks: u64,
     params: &P,
@@ -109,7 +115,7 @@ pub unsafe fn launch_blocks<P: Listed<Spec = Dtype>, T: Float>(
 ///
 /// # Safety
 /// As for [`Device::launch`].
-pub unsafe fn launch_threads<P: Listed<Spec = Dtype>, T: Float>(
+pub unsafe fn launch_threads<P: Listed<Spec = Dtype>, T: Field>(
     device: &Device,
     threads: u64,
     params: &P,

@@ -4,7 +4,7 @@ use ferrokern_kernels::linalg::orthogonal::MOST_LINES;
 
 use crate::array::layout::{Shape, common_shape};
 use crate::error::require;
-use crate::{Error, Float, Result, View, ViewMut};
+use crate::{Error, Field, Result, View, ViewMut};
 
 /// The batch axes of square matrices, and their order.
 pub fn square<'a>(operation: &str, shape: &'a [usize]) -> Result<(&'a [usize], usize)> {
@@ -32,17 +32,17 @@ pub fn rectangular<'a>(operation: &str, shape: &'a [usize]) -> Result<(&'a [usiz
 }
 
 /// Fails unless `x` can hold the inverses of `a`.
-pub fn check_inverse<T: Float>(operation: &str, a: View<'_, T>, x: &ViewMut<'_, T>) -> Result<()> {
+pub fn check_inverse<T: Field>(operation: &str, a: View<'_, T>, x: &ViewMut<'_, T>) -> Result<()> {
     square(operation, a.shape())?;
     check_output(operation, "A", a, x, a.shape())
 }
 
 /// Fails unless the output `x` for the result of this `name` has this `shape`, and the device of `a`.
-pub fn check_output<T: Float>(
+pub fn check_output<T: Field>(
     operation: &str,
     name: &str,
     a: View<'_, T>,
-    x: &ViewMut<'_, T>,
+    x: &ViewMut<'_, impl Field>,
     shape: &[usize],
 ) -> Result<()> {
     x.device().check_same(operation, [a.device()])?;
@@ -91,7 +91,7 @@ pub fn image_shape(operation: &str, a: &[usize], b: &[usize], rows: usize) -> Re
 }
 
 /// Checks the operands of A·X = B, and returns B and X as batches of matrices of one shape.
-pub fn as_systems<'b, 'x, T: Float>(
+pub fn as_systems<'b, 'x, T: Field>(
     a: View<'_, T>,
     b: View<'b, T>,
     x: ViewMut<'x, T>,
@@ -102,7 +102,7 @@ pub fn as_systems<'b, 'x, T: Float>(
 }
 
 /// B, and an X of its [`image_shape`], as matrices of one batch.
-pub fn as_matrices<'b, 'x, T: Float>(
+pub fn as_matrices<'b, 'x, T: Field>(
     b: View<'b, T>,
     x: ViewMut<'x, T>,
 ) -> Result<(View<'b, T>, ViewMut<'x, T>)> {

@@ -4,7 +4,7 @@ use ferrokern_kernels::linalg::status;
 use ferrokern_kernels::scalar::Dtype;
 
 use crate::error::host_vec;
-use crate::{Array, Device, Error, ErrorKind, Float, Result, View, ViewMut};
+use crate::{Array, Device, Error, ErrorKind, Field, Result, View, ViewMut};
 
 /// Reports on more members than this are screened on the device, before they are downloaded to look for failures.
 pub(super) const MOST_UNSCREENED: usize = 1024;
@@ -121,7 +121,7 @@ impl ConditionReport {
     }
 
     /// Room for the conditions of a batch of order `n`, which a kernel must fill unless `n` is zero.
-    pub(super) fn unwritten<T: Float>(
+    pub(super) fn unwritten<T: Field>(
         method: Method,
         device: &Device,
         operation: &str,
@@ -184,13 +184,13 @@ impl ConditionReport {
 }
 
 /// The distance from 1 to the next number.
-pub(super) fn epsilon<T: Float>() -> f64 {
-    if T::DTYPE == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+pub(super) fn epsilon<T: Field>() -> f64 {
+    if T::DTYPE.real() == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
 /// The least number that has all its digits.
-pub(super) fn least_normal<T: Float>() -> f64 {
-    if T::DTYPE == Dtype::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+pub(super) fn least_normal<T: Field>() -> f64 {
+    if T::DTYPE.real() == Dtype::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
 }
 
 impl Judge {

@@ -8,17 +8,17 @@ use ferrokern_kernels::linalg::lu::{
 use crate::array::layout::Shape;
 use crate::linalg::launch::{batches, launch_blocks, launch_threads};
 use crate::linalg::triangular::substitute;
-use crate::{Array, Device, Float, Result, View, ViewMut};
+use crate::{Array, Device, Field, Result, View, ViewMut};
 
 /// Conditions that so far only tell singular and non-finite members from the rest.
-pub struct Assessment<'a, T: Float> {
+pub struct Assessment<'a, T: Field> {
     device: &'a Device,
     factors: Factors,
     means: Array<T>,
     vectors: Array<T>,
 }
 
-impl<'a, T: Float> Assessment<'a, T> {
+impl<'a, T: Field> Assessment<'a, T> {
     /// Copies `a` into `matrices`, and has `factor` turn them into factors there.
     ///
     /// # Safety
@@ -78,7 +78,7 @@ impl<'a, T: Float> Assessment<'a, T> {
 }
 
 /// The `copies` must be dense.
-fn row_means<T: Float>(
+fn row_means<T: Field>(
     matrices: View<'_, T>,
     means: &mut Array<T>,
     copies: Option<ViewMut<'_, T>>,

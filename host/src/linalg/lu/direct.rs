@@ -7,7 +7,7 @@ use crate::linalg::launch::{batches, fastest_holding, launch_teams};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::linalg::status::Method;
 use crate::storage::Storage;
-use crate::{Array, Cholesky, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, Cholesky, ConditionReport, Field, Result, Strided, View, ViewMut};
 
 /// The kernel that factors a member solves for one column after another. More than this many are
 /// better spread over the card, from stored factors.
@@ -39,7 +39,7 @@ impl Inverse {
     }
 
     /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
-    pub fn run<T: Float>(&self, a: View<'_, T>, x: ViewMut<'_, T>) -> Result<ConditionReport> {
+    pub fn run<T: Field>(&self, a: View<'_, T>, x: ViewMut<'_, T>) -> Result<ConditionReport> {
         check_inverse("inverse", a, &x)?;
         let (device, (_, n)) = (a.device(), square("inverse", a.shape())?);
         if a.is_empty() {
@@ -61,7 +61,7 @@ impl Inverse {
 }
 
 /// The parameters of a kernel that inverts `a` into `x`, and the report that it fills.
-fn inversion<T: Float>(
+fn inversion<T: Field>(
     a: View<'_, T>,
     x: &ViewMut<'_, T>,
 ) -> Result<(InvertParams, ConditionReport)> {
@@ -71,7 +71,7 @@ fn inversion<T: Float>(
     Ok((InvertParams { matrices: batches([a, x.view()]), conditions: report.address() }, report))
 }
 
-fn invert_blocked<T: Float>(
+fn invert_blocked<T: Field>(
     kernel: &PanelKernel<BlockedInvertParams>,
     a: View<'_, T>,
     mut x: ViewMut<'_, T>,
@@ -108,7 +108,7 @@ impl Solve {
         Self::default()
     }
 
-    /// Sets whether A is taken to be symmetric and positive definite. It is then solved, and reported on, as
+    /// Sets whether A is taken to be Hermitian and positive definite. It is then solved, and reported on, as
     /// by [`Cholesky`], from its lower triangle.
     pub fn positive_definite(self, is_positive_definite: bool) -> Self {
         Self { is_positive_definite, ..self }
@@ -120,7 +120,7 @@ impl Solve {
     }
 
     /// Queues the solution into `x`.
-    pub fn run<T: Float>(
+    pub fn run<T: Field>(
         &self,
         a: View<'_, T>,
         b: View<'_, T>,
@@ -156,7 +156,7 @@ impl Solve {
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The inverse of each matrix, in a new array: the short form of [`Inverse`]. It waits for the
     /// device, and is an [error](crate::ErrorKind::Singular) unless every member is regular.
     pub fn inverse(&self) -> Result<Array<T>> {

@@ -14,7 +14,7 @@ use ferrokern_kernels::linalg::lu::{
 use super::panels::PanelKernel;
 use crate::linalg::launch::{launch_blocks, launch_teams, nearest};
 use crate::linalg::triangular::{halve, part, substitute, subtract_product};
-use crate::{Array, Float, Result, View, ViewMut};
+use crate::{Array, Field, Result, View, ViewMut};
 
 /// One block has the whole of a panel that fits no registers. So above this height it is narrow, and GEMM does more
 /// of the work.
@@ -25,19 +25,19 @@ const TALL_WIDTH: usize = 8;
 ///
 /// # Safety
 /// `factors` must describe `matrices`, and records for them that nothing else is using.
-pub unsafe fn factor<T: Float>(matrices: ViewMut<'_, T>, factors: Factors) -> Result<()> {
+pub unsafe fn factor<T: Field>(matrices: ViewMut<'_, T>, factors: Factors) -> Result<()> {
     let (batch, [n, _], _) = matrices.layout().matrices();
     Halves { matrices: matrices.view(), factors, len: batch.len() }.factor(0..n)
 }
 
 /// Only [`factor`] makes one, under its contract.
-struct Halves<'a, T: Float> {
+struct Halves<'a, T: Field> {
     matrices: View<'a, T>,
     factors: Factors,
     len: usize,
 }
 
-impl<T: Float> Halves<'_, T> {
+impl<T: Field> Halves<'_, T> {
     fn factor(&self, columns: Range<usize>) -> Result<()> {
         let (card, rows) = (self.matrices.device().card(), self.factors.n as usize - columns.start);
         let kernel = match card.forces::<TallPanelParams>() {

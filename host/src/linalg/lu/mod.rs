@@ -22,10 +22,10 @@ use super::factorization::Factorization;
 use super::launch::{batches, fastest_holding, launch_teams, launch_threads};
 use super::shapes::{check_inverse, square};
 use super::status::Method;
-use super::triangular::substitute;
+use super::triangular::{between_conjugations, substitute};
 use crate::array::layout::{Layout, merge_axes};
 use crate::device::Card;
-use crate::{Array, Device, Float, Result, View, ViewMut};
+use crate::{Array, Device, Field, Result, View, ViewMut};
 
 const OPERATION: &str = "lu";
 
@@ -45,7 +45,7 @@ const OPERATION: &str = "lu";
 /// # Ok::<(), ferrokern::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Lu<T: Float> {
+pub struct Lu<T: Field> {
     factors: Array<T>,
     pivots: Array<i32>,
     /// The permutation that the pivots amount to.
@@ -56,14 +56,14 @@ pub struct Lu<T: Float> {
 /// Determinants as sign × exp(logarithm), as NumPy's `slogdet` gives them.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct LogDeterminant<T: Float> {
-    /// 1 or −1; 0 for a singular member.
+pub struct LogDeterminant<T: Field> {
+    /// 1 or −1, or a complex number of magnitude 1; 0 for a singular member.
     pub sign: Array<T>,
     /// The natural logarithm of the magnitude; −∞ for a singular member.
-    pub logarithm: Array<T>,
+    pub logarithm: Array<T::Real>,
 }
 
-impl<T: Float> Lu<T> {
+impl<T: Field> Lu<T> {
     /// Queues the factorisation of each matrix of `a`.
     pub fn new(a: View<'_, T>) -> Result<Self> {
         Self::factor(a, true)
@@ -103,12 +103,22 @@ impl<T: Float> Lu<T> {
 
     /// The X of Aᵀ·X = `b`, in a new array.
     pub fn solve_transposed<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
-        Transposed(self).solve(b.into())
+        Transposed { lu: self, is_conjugated: false }.solve(b.into())
     }
 
     /// Queues the solution of Aᵀ·X = `b` into `x`. It takes a copy of X's size.
     pub fn solve_transposed_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
-        Transposed(self).solve_into(b, x)
+        Transposed { lu: self, is_conjugated: false }.solve_into(b, x)
+    }
+
+    /// The X of Aᴴ·X = `b`, in a new array.
+    pub fn solve_adjoint<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+        Transposed { lu: self, is_conjugated: true }.solve(b.into())
+    }
+
+    /// Queues the solution of Aᴴ·X = `b` into `x`. It takes a copy of X's size.
+    pub fn solve_adjoint_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
+        Transposed { lu: self, is_conjugated: true }.solve_into(b, x)
     }
 
     /// The inverse of each member, in a new array. The report does not tell whether one overflows.
@@ -228,9 +238,9 @@ impl<T: Float> Lu<T> {
     }
 
     /// The determinants, or their signs if the `logarithms` are wanted.
-    fn multiply_pivots(&self, logarithms: Option<&mut Array<T>>) -> Result<Array<T>> {
+    fn multiply_pivots(&self, logarithms: Option<&mut Array<T::Real>>) -> Result<Array<T>> {
         if self.factors.is_empty() {
-            logarithms.map_or(Ok(()), |logarithms| logarithms.fill(T::default()))?;
+            logarithms.map_or(Ok(()), |logarithms| logarithms.fill(Default::default()))?;
             return self.device().full(T::UNITY, self.batch());
         }
         Array::written_by(self.device(), OPERATION, self.batch(), |values| {
@@ -270,7 +280,7 @@ impl<T: Float> Lu<T> {
 }
 
 /// The kernel that factors order `n` in one block, unless one of those that work by halves is forced.
-fn blocked_kernel<T: Float>(card: &Card, n: usize) -> Option<PanelKernel<BlockedFactorParams>> {
+fn blocked_kernel<T: Field>(card: &Card, n: usize) -> Option<PanelKernel<BlockedFactorParams>> {
     let halves = card.forces::<PanelParams>()
         || card.forces::<TallPanelParams>()
         || card.forces::<SwapRowsParams>();
@@ -281,7 +291,7 @@ fn blocked_kernel<T: Float>(card: &Card, n: usize) -> Option<PanelKernel<Blocked
 ///
 /// # Safety
 /// The arguments must be as that describes them, with X and the `factors` free to be written.
-unsafe fn factor_on_chip<T: Float>(
+unsafe fn factor_on_chip<T: Field>(
     operands: [View<'_, T>; 3],
     columns: u32,
     factors: Factors,
@@ -289,7 +299,7 @@ unsafe fn factor_on_chip<T: Float>(
 ) -> Result<bool> {
     /// # Safety
     /// As above.
-    unsafe fn launch<T: Float, P: Listed<Spec = TeamSpec>>(
+    unsafe fn launch<T: Field, P: Listed<Spec = TeamSpec>>(
         device: &Device,
         matrices: &Batches<3>,
         params: P,
@@ -307,7 +317,8 @@ unsafe fn factor_on_chip<T: Float>(
     }
     // SAFETY: the caller's contract.
     unsafe {
-        match measures {
+        // A complex kernel that saved the condition's work would not be worth its size.
+        match measures || T::DTYPE.is_complex() {
             true => launch::<T, _>(
                 device,
                 &matrices,
@@ -322,7 +333,7 @@ unsafe fn factor_on_chip<T: Float>(
     }
 }
 
-impl<T: Float> Factorization<T> for Lu<T> {
+impl<T: Field> Factorization<T> for Lu<T> {
     fn packed(&self) -> View<'_, T> {
         self.factors()
     }
@@ -333,17 +344,22 @@ impl<T: Float> Factorization<T> for Lu<T> {
     }
 }
 
-/// Aᵀ = Uᵀ·Lᵀ·P.
-struct Transposed<'a, T: Float>(&'a Lu<T>);
+/// Aᵀ = Uᵀ·Lᵀ·P, or its conjugate.
+struct Transposed<'a, T: Field> {
+    lu: &'a Lu<T>,
+    is_conjugated: bool,
+}
 
-impl<T: Float> Factorization<T> for Transposed<'_, T> {
+impl<T: Field> Factorization<T> for Transposed<'_, T> {
     fn packed(&self) -> View<'_, T> {
-        self.0.factors().t()
+        self.lu.factors().t()
     }
 
     fn substitute(&self, packed: View<'_, T>, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
         let mut permuted = b.to_array()?;
-        substitute(packed, &TRANSPOSED_TRIANGLES, permuted.view_mut())?;
-        self.0.rearrange(Rearrangement::Unpermuted, Some(permuted.view()), x)
+        between_conjugations(self.is_conjugated, permuted.view_mut(), |x| {
+            substitute(packed, &TRANSPOSED_TRIANGLES, x)
+        })?;
+        self.lu.rearrange(Rearrangement::Unpermuted, Some(permuted.view()), x)
     }
 }

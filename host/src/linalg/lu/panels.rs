@@ -5,7 +5,7 @@ use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::linalg::lu::PanelSpec;
 
 use crate::device::{Card, Grid};
-use crate::{Device, Float, Result};
+use crate::{Device, Field, Result};
 
 /// A variant, with blocks of the size that a number of rows takes.
 pub struct PanelKernel<P: Listed> {
@@ -16,7 +16,7 @@ pub struct PanelKernel<P: Listed> {
 
 impl<P: Listed<Spec = PanelSpec>> PanelKernel<P> {
     /// The smallest candidate of the `card` that holds this many `rows`.
-    pub fn holding<T: Float>(card: &Card, rows: usize) -> Option<Self> {
+    pub fn holding<T: Field>(card: &Card, rows: usize) -> Option<Self> {
         let rows = u32::try_from(rows).ok()?;
         let fitted = |variant: &'static Variant<P>| {
             let threads = rows.div_ceil(variant.cluster * WARP_SIZE) * WARP_SIZE;

@@ -2,7 +2,7 @@
 //!
 //! Where the inverse is formed, its norm is measured. Otherwise it is estimated by an iteration of
 //! Hager's method, as in LAPACK's `lacn2` but from random signs p: w = A⁻ᵀ·p leans toward the largest
-//! rows of A⁻¹, z = A⁻¹·sign(w) shows which is the largest, and a third solve gives that row. The
+//! rows of A⁻¹, z = A⁻¹·sign(w̄) shows which is the largest, and a third solve gives that row. The
 //! estimate never exceeds ‖A⁻¹‖∞. If any of the three overflows, so does the condition number.
 //!
 //! The norms of matrices are kept as means, which cannot overflow.
@@ -19,7 +19,7 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::status::{has_result, regular};
 use crate::linalg::{Batches, SWEEPERS};
 use crate::operator::{Add, Max, Min, Monoid};
-use crate::scalar::{Dtype, Field, Number, Raw, Real, Scalar};
+use crate::scalar::{Dtype, Field, Number, Ordered, Raw, Real, Scalar};
 
 /// Launch with a warp for each row of each member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -27,7 +27,7 @@ use crate::scalar::{Dtype, Field, Number, Raw, Real, Scalar};
 pub struct RowMeansParams {
     /// Square matrices.
     pub matrices: Batches<1>,
-    /// Room for the mean magnitude in each of their rows.
+    /// Room for the mean magnitude in each of their rows, in their type.
     pub means: u64,
     /// Room for a dense copy of the matrices, or zero. Making it here saves a pass over them.
     pub copies: u64,
@@ -47,7 +47,7 @@ impl<T: Field> Kernel for RowMeans<T> {
     type Params = RowMeansParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = Team::of(WARP_SIZE).block_threads();
-    const BLOCKS_PER_SM: u32 = 12;
+    const BLOCKS_PER_SM: u32 = if T::DTYPE.is_complex() { 8 } else { 12 };
 
     unsafe fn run(params: &RowMeansParams, block: u64) {
         let (team, n) = (Team::of(WARP_SIZE), params.matrices.rows);
@@ -67,7 +67,7 @@ impl<T: Field> Kernel for RowMeans<T> {
                 );
             let copy = Global::new(params.copies).offset((line * n) as i64);
             for turn in 0..LOADS {
-                mean = entries[turn].magnitude().mul_add(share, mean);
+                mean = entries[turn].rough_magnitude().mul_add(share, mean);
                 if params.copies != 0 && exists(turn) {
                     copy.offset(column(turn).into()).store(entries[turn]);
                 }
@@ -75,7 +75,7 @@ impl<T: Field> Kernel for RowMeans<T> {
         }
         let mean = team.reduce::<_, Add>(mean);
         if team.rank() == 0 {
-            Global::new(params.means).offset(line as i64).store(mean);
+            Global::new(params.means).offset(line as i64).store(T::from_real(mean));
         }
     }
 }
@@ -117,7 +117,7 @@ impl Params for AssessParams {
 /// A phase of the assessment of matrices of `T`.
 pub struct Assess<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for Assess<T> {
+impl<T: Field> Kernel for Assess<T> {
     type Params = AssessParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
@@ -131,10 +131,10 @@ impl<T: Real> Kernel for Assess<T> {
         let (vector, pivot) =
             (|row| at(params.vectors, row), |row| factors.matrix::<T>(member).at(row, row));
         // The mean of a row of subnormals may have underflowed.
-        let mean =
-            over_rows::<T, Max>(n, |row| at(params.means, row)).greatest(T::from_raw(Raw::new(1)));
+        let mean = over_rows::<T, Max>(n, |row| at(params.means, row))
+            .greatest(Scalar::from_raw(Raw::new(1)));
         // A small A has a large inverse, which a small vector keeps from overflowing.
-        let scale = mean.least(T::ONE);
+        let scale = mean.least(T::Real::ONE);
         let (norm, order): (f64, f64) = (mean.into(), n.into());
         // Each phase passes a barrier before the condition is written.
         let condition = factors.condition(member);
@@ -142,12 +142,15 @@ impl<T: Real> Kernel for Assess<T> {
         if !has_result(known) {
             return;
         }
-        let lowered_by =
-            |of_solution: T| known.min(regular(scale.into() / norm / of_solution.into() / order));
+        let lowered_by = |of_solution: T::Real| {
+            known.min(regular(scale.into() / norm / of_solution.into() / order))
+        };
 
         let mut found = match params.phase {
             Phase::Pivots => {
-                rows(n).for_each(|row| vector(row).store(scale.times(T::nearest(noise(row)))));
+                for row in rows(n) {
+                    vector(row).store(T::from_real(scale.times(Real::nearest(noise(row)))));
+                }
                 let (least, greatest) =
                     (over_rows::<T, Min>(n, pivot), over_rows::<T, Max>(n, pivot));
                 match least.into() {
@@ -158,18 +161,19 @@ impl<T: Real> Kernel for Assess<T> {
             }
             Phase::Signs => {
                 // ‖p‖₁ is at most n times the scale.
-                let largest = over_rows::<T, Max>(n, vector) / T::nearest(order);
+                let largest = over_rows::<T, Max>(n, vector) / T::Real::nearest(order);
                 for place in rows(n).map(vector) {
-                    place.store(if place.load() < T::ZERO { -scale } else { scale });
+                    place.store(sign(place.load()).conjugate().scaled(scale));
                 }
                 lowered_by(largest)
             }
             Phase::Row => {
                 let largest = over_rows::<T, Max>(n, vector);
-                let first = rows(n).find(|&row| vector(row).load().absolute() == largest);
+                let first = rows(n).find(|&row| vector(row).load().magnitude() == largest);
                 let first = SWEEPERS.reduce::<i32, Min>(first.unwrap_or(n) as i32) as u32;
-                rows(n)
-                    .for_each(|row| vector(row).store(if row == first { scale } else { T::ZERO }));
+                for row in rows(n) {
+                    vector(row).store(if row == first { T::from_real(scale) } else { T::ZERO });
+                }
                 lowered_by(largest)
             }
             Phase::Estimate => lowered_by(over_rows::<T, Add>(n, vector)),
@@ -179,7 +183,8 @@ impl<T: Real> Kernel for Assess<T> {
             },
         };
         if let Phase::Estimate | Phase::Measure = params.phase {
-            found = with_growth(found, over_rows::<T, Max>(n, pivot) / T::nearest(order), mean);
+            found =
+                with_growth(found, over_rows::<T, Max>(n, pivot) / T::Real::nearest(order), mean);
         }
         if SWEEPERS.rank() == 0 {
             condition.store(found);
@@ -195,9 +200,18 @@ fn rows(n: u32) -> impl Iterator<Item = u32> {
 ///
 /// # Safety
 /// The whole block must reach this same call, and the places must be readable.
-unsafe fn over_rows<T: Real, Op: Monoid<T>>(n: u32, place: impl Fn(u32) -> Global<T>) -> T {
-    let own = rows(n).map(|row| place(row).load().absolute()).fold(Op::IDENTITY, Op::apply);
-    SWEEPERS.reduce::<T, Op>(own)
+unsafe fn over_rows<T: Field, Op: Monoid<T::Real>>(
+    n: u32,
+    place: impl Fn(u32) -> Global<T>,
+) -> T::Real {
+    let own = rows(n).map(|row| place(row).load().magnitude()).fold(Op::IDENTITY, Op::apply);
+    SWEEPERS.reduce::<_, Op>(own)
+}
+
+/// The `value` over its magnitude, or 1 if that has no meaning.
+fn sign<T: Field>(value: T) -> T {
+    let sign: T = value.map_parts(|part| part / value.magnitude());
+    if sign.is_finite() { sign } else { T::ONE }
 }
 
 /// A value of either sign and a magnitude from ½ to 1: no row is left out, and no null vector is

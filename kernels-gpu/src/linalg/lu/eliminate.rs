@@ -14,8 +14,8 @@ use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
 use crate::linalg::status::has_result;
 use crate::linalg::triangular::substitute_in_chunks;
-use crate::linalg::{Batches, TeamSpec};
-use crate::scalar::Real;
+use crate::linalg::{Batches, TeamSpec, complex_extra};
+use crate::scalar::{Field, Real};
 
 /// Launch as the [`TeamSpec`] says.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -58,13 +58,14 @@ pub struct Eliminate<P, T, const ROWS: usize, const COLUMNS: usize, const SLABS:
 /// Registers that a thread needs beside its entries.
 const SPARE_REGISTERS: u32 = 40;
 
-const fn blocks_per_sm<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>() -> u32
+const fn blocks_per_sm<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32>() -> u32
 {
     let entries = size_of::<[[T; COLUMNS]; ROWS]>() as u32 / 4;
-    Rows::<T, ROWS, COLUMNS, SLABS>::TEAM.blocks_per_sm(SPARE_REGISTERS + entries + entries / 8)
+    let spare = SPARE_REGISTERS + complex_extra::<T>();
+    Rows::<T, ROWS, COLUMNS, SLABS>::TEAM.blocks_per_sm(spare + entries + entries / 8)
 }
 
-impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
+impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
     for Eliminate<InvertParams, T, ROWS, COLUMNS, SLABS>
 {
     type Params = InvertParams;
@@ -91,10 +92,10 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
         if !is_own {
             return;
         }
-        let one_or_nan = T::nearest(if has_result(condition) { 1.0 } else { f64::NAN });
+        let one_or_nan = T::Real::nearest(if has_result(condition) { 1.0 } else { f64::NAN });
         inverse.write(team, size, n, |row, column| {
             let place = places.offset(column).load();
-            rows.at(row, place).load().times(one_or_nan)
+            rows.at(row, place).load().scaled(one_or_nan)
         });
         if team.rank() == 0 {
             Global::new(params.conditions).offset(member as i64).store(condition);
@@ -102,7 +103,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32> Kernel
     }
 }
 
-impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const MEASURES: bool>
+impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const MEASURES: bool>
     Kernel for Eliminate<FactorParams<MEASURES>, T, ROWS, COLUMNS, SLABS>
 {
     type Params = FactorParams<MEASURES>;

@@ -24,7 +24,7 @@ use crate::block::Team;
 use crate::kernel::{Kernel, Params};
 use crate::linalg::reciprocal::Reciprocal;
 use crate::matrix::Pitched;
-use crate::scalar::{Dtype, Real, Run, Vector};
+use crate::scalar::{Dtype, Field, Run, Vector};
 
 /// The most columns in a panel: one for each lane of a warp.
 pub const PANEL_WIDTH: u32 = WARP_SIZE;
@@ -64,7 +64,7 @@ pub struct FactorPanel<T, const WIDTH: usize, const THREADS: u32, const CLUSTER:
     PhantomData<T>,
 );
 
-impl<T: Real, const WIDTH: usize, const THREADS: u32, const CLUSTER: u32> Kernel
+impl<T: Field, const WIDTH: usize, const THREADS: u32, const CLUSTER: u32> Kernel
     for FactorPanel<T, WIDTH, THREADS, CLUSTER>
 {
     type Params = PanelParams;
@@ -109,7 +109,7 @@ pub(super) struct Panel<T, const WIDTH: usize, const CLUSTER: u32 = 1> {
     rows: Range<u32>,
 }
 
-impl<T: Real, const WIDTH: usize, const CLUSTER: u32> Panel<T, WIDTH, CLUSTER> {
+impl<T: Field, const WIDTH: usize, const CLUSTER: u32> Panel<T, WIDTH, CLUSTER> {
     /// An odd number of vectors spreads the threads' rows over the banks.
     pub const PITCH: u32 = (WIDTH + T::LANES) as u32;
 
@@ -295,7 +295,7 @@ impl<T: Real, const WIDTH: usize, const CLUSTER: u32> Panel<T, WIDTH, CLUSTER> {
 
 /// # Safety
 /// The `row` must start on a vector, and be settled.
-pub(super) unsafe fn load_row<T: Real, const WIDTH: usize>(row: Shared<T>) -> [T; WIDTH] {
+pub(super) unsafe fn load_row<T: Field, const WIDTH: usize>(row: Shared<T>) -> [T; WIDTH] {
     let mut values = [T::ZERO; WIDTH];
     for vector in 0..WIDTH / T::LANES {
         let loaded: Vector<T> = row.cast().offset(vector as u32).load();
@@ -306,7 +306,7 @@ pub(super) unsafe fn load_row<T: Real, const WIDTH: usize>(row: Shared<T>) -> [T
 
 /// # Safety
 /// The `row` must start on a vector, with a barrier since another thread used it.
-pub(super) unsafe fn store_row<T: Real, const WIDTH: usize>(row: Shared<T>, values: [T; WIDTH]) {
+pub(super) unsafe fn store_row<T: Field, const WIDTH: usize>(row: Shared<T>, values: [T; WIDTH]) {
     for vector in 0..WIDTH / T::LANES {
         row.cast()
             .offset(vector as u32)

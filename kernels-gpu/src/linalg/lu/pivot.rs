@@ -1,8 +1,9 @@
-//! The search for a pivot: the entry of greatest magnitude, and of equal ones the first.
+//! The search for a pivot: the entry of greatest magnitude, and of equal ones the first. As in LAPACK, the magnitude of a
+//! complex one is here the sum of its parts'.
 
 use crate::arch::{Shared, WARP_SIZE, ballot, lane_index, shuffle, warp_max};
 use crate::operator::Max;
-use crate::scalar::Real;
+use crate::scalar::{Field, Number, Ordered, Real, Scalar};
 use crate::warp;
 
 /// A candidate pivot.
@@ -13,7 +14,7 @@ pub(super) struct Pivot<T> {
     pub row: u32,
 }
 
-impl<T: Real> Pivot<T> {
+impl<T: Field> Pivot<T> {
     /// Loses to any entry.
     pub const NONE: Self = Self { value: T::ZERO, row: i32::MAX as u32 };
 
@@ -46,11 +47,13 @@ impl<T: Real> Pivot<T> {
             is_candidate && key == greatest
         };
         // The leading word nearly always decides.
-        let mut is_candidate =
-            keep_greatest(self.row != Self::NONE.row, (self.size() >> T::TRAILING_BITS) as i32);
+        let mut is_candidate = keep_greatest(
+            self.row != Self::NONE.row,
+            (self.size() >> T::Real::TRAILING_BITS) as i32,
+        );
         let mut candidates = ballot(is_candidate);
         if candidates.count_ones() > WARP_SIZE / lanes {
-            if T::TRAILING_BITS > 0 {
+            if T::Real::TRAILING_BITS > 0 {
                 is_candidate = keep_greatest(is_candidate, self.size() as i32 ^ i32::MIN);
             }
             candidates = ballot(keep_greatest(is_candidate, -(self.row as i32)));
@@ -61,7 +64,9 @@ impl<T: Real> Pivot<T> {
 
     /// Bits that order magnitudes, with NaN above all.
     fn size(self) -> u64 {
-        self.value.bits() & !(-T::ZERO).bits()
+        let real = self.value.real();
+        let sum = self.value.imaginary().map_or(real, |part| real.absolute().plus(part.absolute()));
+        sum.bits() & !(-T::Real::ZERO).bits()
     }
 }
 
@@ -86,7 +91,7 @@ unsafe fn greatest_of_lanes(key: i32, lanes: u32) -> i32 {
 #[derive(Clone, Copy)]
 pub(super) struct Board<T>(pub Shared<T>);
 
-impl<T: Real> Board<T> {
+impl<T: Field> Board<T> {
     /// Posts the best of the warp's `entry`s in `slot`.
     ///
     /// # Safety

@@ -10,7 +10,10 @@
 
 use super::pivot::{Board, Pivot};
 use super::{ORDINARY_GROWTH, with_growth};
-use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, in_register, wait_for_copies};
+use crate::arch::{
+    FloatInstructions, Shared, WARP_SIZE, commit_copies, computed_here, in_register,
+    wait_for_copies,
+};
 use crate::block::Team;
 use crate::index::array_of;
 use crate::linalg::TeamSpec;
@@ -18,12 +21,12 @@ use crate::linalg::reciprocal::Reciprocal;
 use crate::linalg::status::regular;
 use crate::matrix::Matrix;
 use crate::operator::{Max, Min, Operator};
-use crate::scalar::{Real, Run, Vector};
+use crate::scalar::{Field, Number, Ordered, Real, Run, Scalar, Vector};
 
 /// One thread's share of a matrix of order up to `COLUMNS` × `SLABS`.
 /// Unless it `INVERTS`, it yields only the factors and a bound on the condition.
 pub(super) struct Rows<
-    T,
+    T: Field,
     const ROWS: usize,
     const COLUMNS: usize,
     const SLABS: u32,
@@ -36,7 +39,7 @@ pub(super) struct Rows<
     values: [[T; COLUMNS]; ROWS],
     histories: [History<T>; ROWS],
     /// ‖A‖∞, times [`Self::SHRINK`].
-    norm: T,
+    norm: T::Real,
 }
 
 /// What has become of a row.
@@ -55,7 +58,7 @@ const INDEX_BITS: u32 = 8;
 /// Registers rest in groups of this many, since each group takes a branch.
 pub(super) const RESTING_TOGETHER: usize = 8;
 
-impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const INVERTS: bool>
+impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const INVERTS: bool>
     Rows<T, ROWS, COLUMNS, SLABS, INVERTS>
 {
     const SIZE: u32 = COLUMNS as u32 * SLABS;
@@ -130,7 +133,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
             memory: Self::TEAM.memory(Self::BYTES).in_register(),
             values: [[T::ZERO; COLUMNS]; ROWS],
             histories: [History { position: 0, swapped_from: 0, pivot: T::ONE }; ROWS],
-            norm: T::ZERO,
+            norm: T::Real::ZERO,
         };
         let by_vectors = a.moves_by_vectors(Self::SIZE, n);
         if by_vectors {
@@ -156,7 +159,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
 
         let sums = rows.row_sums();
         let greatest = (1..ROWS).fold(sums[0], |greatest, row| Max::apply(greatest, sums[row]));
-        rows.norm = computed_here(Self::TEAM.reduce::<T, Max>(greatest));
+        rows.norm = computed_here(Self::TEAM.reduce::<_, Max>(greatest));
         (0..ROWS).for_each(|row| rows.histories[row].position = rows.index(row));
         rows
     }
@@ -169,10 +172,10 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
     pub unsafe fn eliminate(&mut self, keeps_factors: bool) {
         // Entries above the pivots grow with the condition. Near overflow, a row makes room for that
         // once it has been the pivot's, when it no longer bears on the factors.
-        let is_crowded =
-            INVERTS && !(self.norm / T::EPSILON.times(T::nearest(Self::SHRINK))).is_finite();
-        let kept = computed_here(if is_crowded { T::EPSILON } else { T::ONE });
-        let removed = computed_here(T::ONE.minus(kept));
+        let (one, epsilon) = (T::Real::ONE, T::Real::EPSILON);
+        let is_crowded = INVERTS && !(self.norm / epsilon.times(Self::shrink())).is_finite();
+        let kept = computed_here(if is_crowded { epsilon } else { one });
+        let (kept, removed) = (T::from_real(kept), T::from_real(computed_here(one.minus(kept))));
         let (left, mut rotation) = (self.slab() * COLUMNS as u32, 0);
         // The steps of the smallest size are mostly bookkeeping, which unrolling removes.
         for step in 0..if Self::SIZE <= 4 { Self::SIZE } else { self.n } {
@@ -222,8 +225,9 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
         }
         if is_crowded {
             // Hidden, so that this rare work stays behind its branch.
-            let factor = computed_here(T::ONE / T::EPSILON);
-            self.values = array_of(|row| array_of(|column| self.values[row][column].times(factor)));
+            let factor = computed_here(one / epsilon);
+            self.values =
+                array_of(|row| array_of(|column| self.values[row][column].scaled(factor)));
         }
     }
 
@@ -255,7 +259,7 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
                 }
             }
         }
-        !zero_or_nan.is_nan()
+        !zero_or_nan.real().is_nan()
     }
 
     /// The member's condition. `is_finite` is false in a thread whose part of the result overflowed.
@@ -264,40 +268,40 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
     /// The whole team must reach this same call, after the elimination.
     pub unsafe fn condition(&self, is_finite: bool) -> f64 {
         // The least value wins: NaN, then singular, then overflowed, then any true ratio.
-        let (singular, overflowed) = (T::LOWEST, -T::ONE);
-        let mut least = if is_finite { T::HIGHEST } else { overflowed };
+        let (zero, singular, overflowed) = (T::Real::ZERO, T::Real::LOWEST, -T::Real::ONE);
+        let mut least = if is_finite { T::Real::HIGHEST } else { overflowed };
         // Each row of the inverse, times its pivot, has magnitudes that add up to 1 or more.
-        let sums = if INVERTS { self.row_sums() } else { [T::nearest(Self::SHRINK); ROWS] };
-        let mut largest = T::ZERO;
+        let sums = if INVERTS { self.row_sums() } else { [Self::shrink(); ROWS] };
+        let mut largest = zero;
         for row in 0..ROWS {
             let History { position, pivot, .. } = self.histories[row];
+            let pivot = pivot.rough_magnitude();
             // The ratio of two scales of A comes first, so nothing overflows.
-            let ratio = pivot.absolute().roughly_over(self.norm).roughly_over(sums[row]);
+            let ratio = pivot.roughly_over(self.norm).roughly_over(sums[row]);
 
             let of_row = if !pivot.is_finite() || !self.norm.is_finite() {
-                T::nearest(f64::NAN)
-            } else if pivot == T::ZERO {
+                T::Real::nan()
+            } else if pivot == zero {
                 singular
             } else if ratio.is_nan() {
-                T::ZERO
+                zero
             } else {
                 ratio
             };
             if position < self.n {
-                (least, largest) =
-                    (Min::apply(least, of_row), Max::apply(largest, pivot.absolute()));
+                (least, largest) = (Min::apply(least, of_row), Max::apply(largest, pivot));
             }
         }
-        let condition = match Self::TEAM.reduce::<T, Min>(least) {
-            least if least >= T::ZERO => regular(Self::SHRINK * Self::SHRINK * least.into()),
+        let condition = match Self::TEAM.reduce::<_, Min>(least) {
+            least if least >= zero => regular(Self::SHRINK * Self::SHRINK * least.into()),
             least if least == singular => 0.0,
             _ => f64::NAN,
         };
-        // A step doubles an entry at most.
-        if Self::SIZE - 1 <= ORDINARY_GROWTH.ilog2() {
+        // A step doubles a real entry at most, and multiplies a complex one by 1 + √2.
+        if Self::SIZE - 1 + T::DTYPE.is_complex() as u32 <= ORDINARY_GROWTH.ilog2() {
             return condition;
         }
-        let largest = Self::TEAM.reduce::<T, Max>(largest).times(T::nearest(Self::SHRINK));
+        let largest = Self::TEAM.reduce::<_, Max>(largest).times(Self::shrink());
         with_growth(condition, largest, self.norm)
     }
 
@@ -412,18 +416,22 @@ impl<T: Real, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const I
     ///
     /// # Safety
     /// The whole team must reach this same call, with a barrier since the notes were read.
-    unsafe fn row_sums(&self) -> [T; ROWS] {
-        let add = |sum, value: T| value.absolute().mul_add(T::nearest(Self::SHRINK), sum);
+    unsafe fn row_sums(&self) -> [T::Real; ROWS] {
+        let add = |sum, value: T| value.rough_magnitude().mul_add(Self::shrink(), sum);
         let own = array_of(|row| {
-            (0..COLUMNS).fold(T::ZERO, |sum, column| add(sum, self.values[row][column]))
+            (0..COLUMNS).fold(T::Real::ZERO, |sum, column| add(sum, self.values[row][column]))
         });
         if SLABS == 1 {
             return own;
         }
-        let note = |row, slab| self.notes().offset(slab * Self::ALL_ROWS + self.index(row));
+        let note = |row, slab| self.notes().cast().offset(slab * Self::ALL_ROWS + self.index(row));
         (0..ROWS).for_each(|row| note(row, self.slab()).store(own[row]));
         Self::TEAM.sync();
-        array_of(|row| (0..SLABS).fold(T::ZERO, |sum, slab| sum.plus(note(row, slab).load())))
+        array_of(|row| (0..SLABS).fold(T::Real::ZERO, |sum, slab| sum.plus(note(row, slab).load())))
+    }
+
+    fn shrink() -> T::Real {
+        T::Real::nearest(Self::SHRINK)
     }
 
     /// The index in A of one of this thread's rows.

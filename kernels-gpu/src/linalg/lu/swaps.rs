@@ -121,7 +121,7 @@ impl<T: Field> Kernel for SwapRows<T> {
     type Params = SwapRowsParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = WARP_SIZE;
-    const BLOCKS_PER_SM: u32 = 16;
+    const BLOCKS_PER_SM: u32 = if size_of::<T>() > size_of::<f64>() { 8 } else { 16 };
 
     unsafe fn run(params: &SwapRowsParams, block: u64) {
         const { assert!(Swaps::BYTES <= Team::SCRATCH_BYTES) }

@@ -14,9 +14,9 @@ use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
 use crate::linalg::TeamSpec;
 use crate::linalg::reciprocal::Reciprocal;
-use crate::scalar::Real;
+use crate::scalar::Field;
 
-/// Loads that a thread keeps in flight.
+/// Loads that a thread keeps in flight, of up to 8 bytes.
 const GROUP: usize = 8;
 
 const THREADS: u32 = 1024;
@@ -42,7 +42,7 @@ pub struct TallPanel<T> {
     width: u32,
 }
 
-impl<T: Real> Kernel for TallPanel<T> {
+impl<T: Field> Kernel for TallPanel<T> {
     type Params = TallPanelParams;
     const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -90,7 +90,7 @@ impl<T: Real> Kernel for TallPanel<T> {
     }
 }
 
-impl<T: Real> TallPanel<T> {
+impl<T: Field> TallPanel<T> {
     const TEAM: Team = Team::of(THREADS);
     const BYTES: u32 = PANEL_WIDTH * PANEL_WIDTH * size_of::<T>() as u32 + Pivot::<T>::BOARD_BYTES;
 
@@ -178,17 +178,19 @@ impl<T: Real> TallPanel<T> {
 ///
 /// # Safety
 /// The places must be readable.
-unsafe fn in_groups<T: Real>(
+unsafe fn in_groups<T: Field>(
     len: u32,
     place: impl Fn(u32) -> Global<T>,
     mut visit: impl FnMut(u32, T),
 ) {
-    for group in 0..len.div_ceil(GROUP as u32) {
-        let index = |turn: usize| group * GROUP as u32 + turn as u32;
+    let turns = GROUP.min(GROUP * size_of::<f64>() / size_of::<T>());
+    for group in 0..len.div_ceil(turns as u32) {
+        let index = |turn: usize| group * turns as u32 + turn as u32;
+        let exists = |turn: usize| turn < turns && index(turn) < len;
         let values: [T; GROUP] =
-            array_of(|turn| if index(turn) < len { place(index(turn)).load() } else { T::ZERO });
+            array_of(|turn| if exists(turn) { place(index(turn)).load() } else { T::ZERO });
         for turn in 0..GROUP {
-            if index(turn) < len {
+            if exists(turn) {
                 visit(index(turn), values[turn]);
             }
         }
