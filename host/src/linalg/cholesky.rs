@@ -10,21 +10,24 @@ use super::identity::identity;
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::{check_inverse, square};
 use super::status::Method;
-use super::triangular::{self, clear, diagnose, halve, part, subtract_product};
+use super::triangular::{self, between_conjugations, clear, diagnose, halve, part};
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Device, Error, Float, Gemm, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Device, Error, Field, Gemm, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "cholesky";
 
 /// The order of the diagonal blocks of a matrix that does not fit on chip. Every card holds one.
-const BLOCK: usize = 128;
+const fn block<T>() -> usize {
+    if size_of::<T>() > size_of::<f64>() { 64 } else { 128 }
+}
 
 /// Above this order, an update is halved to leave out most of what is above the diagonal.
 const WHOLE_UPDATE: usize = 512;
 
-/// A = L·Lᵀ for a symmetric positive definite matrix, or a batch of them.
+/// A = L·Lᴴ for a symmetric or Hermitian positive definite matrix, or a batch of them.
 ///
-/// Only the lower triangle of A has any bearing. For one that is held in its upper triangle, pass `a.t()`.
+/// Only the lower triangle of A has any bearing, and of its diagonal only the real part. For a real one that is held in its
+/// upper triangle, pass `a.t()`.
 /// No method but the [`report`](Self::report)'s waits for the device, and none fails for a member that is not
 /// positive definite: all its results are NaN, and the report names its first failing minor.
 ///
@@ -37,12 +40,12 @@ const WHOLE_UPDATE: usize = 512;
 /// # Ok::<(), ferrokern::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Cholesky<T: Float> {
+pub struct Cholesky<T: Field> {
     factor: Array<T>,
     report: ConditionReport,
 }
 
-impl<T: Float> Cholesky<T> {
+impl<T: Field> Cholesky<T> {
     /// Queues the factorisation of each matrix of `a`.
     pub fn new(a: View<'_, T>) -> Result<Self> {
         square(OPERATION, a.shape())?;
@@ -109,7 +112,7 @@ impl<T: Float> Cholesky<T> {
         let (device, (_, n)) = (self.factor.device(), square(OPERATION, x.shape())?);
         let identity = identity(device, [n, n])?;
         let identities = identity.view().broadcast(x.shape())?;
-        // As in LAPACK's `potri`, L⁻ᵀ·L⁻¹ is symmetric. Its residual is small only if it is Lᵀ that is solved with.
+        // As in LAPACK's `potri`, L⁻ᴴ·L⁻¹ is Hermitian. Its residual is small only if it is Lᵀ that is solved with.
         let mut half = Array::unwritten(device, "inverse", x.shape())?;
         device.rehearsing(|| {
             triangular::solve(
@@ -119,12 +122,12 @@ impl<T: Float> Cholesky<T> {
                 half.view_mut(),
                 None,
             )?;
-            Gemm::new().run(half.view(), half.view().t(), x.view_mut())
+            Gemm::new().conjugate_a(true).run(half.view(), half.view().t(), x.view_mut())
         })
     }
 
     /// The natural logarithm of each determinant, in an array of the batch's shape.
-    pub fn log_determinant(&self) -> Result<Array<T>> {
+    pub fn log_determinant(&self) -> Result<Array<T::Real>> {
         let (device, (batch, n)) = (self.factor.device(), square(OPERATION, self.factor.shape())?);
         if self.factor.is_empty() {
             return device.zeros(batch);
@@ -166,31 +169,31 @@ impl<T: Float> Cholesky<T> {
     }
 }
 
-impl<T: Float> Factorization<T> for Cholesky<T> {
+impl<T: Field> Factorization<T> for Cholesky<T> {
     fn packed(&self) -> View<'_, T> {
         self.factor()
     }
 
     fn substitute(&self, l: View<'_, T>, b: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<()> {
         triangular::solve(l, Triangle::LOWER, Some(b), x.view_mut(), None)?;
-        triangular::solve(l.t(), Triangle::UPPER, None, x, None)
+        between_conjugations(true, x, |x| triangular::solve(l.t(), Triangle::UPPER, None, x, None))
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The factor of each matrix, from its lower triangle: the short form of [`Cholesky::new`].
     pub fn cholesky(&self) -> Result<Cholesky<T>> {
         Cholesky::new(self.view())
     }
 }
 
-fn fits_on_chip<T: Float>(device: &Device, n: usize) -> bool {
+fn fits_on_chip<T: Field>(device: &Device, n: usize) -> bool {
     smallest_holding::<CholeskyParams, T>(device, n).is_some()
 }
 
 /// # Safety
 /// The arguments must be as [`CholeskyParams`] describes them, with the last batch and the statuses free to be written.
-unsafe fn on_chip<T: Float>(operands: [View<'_, T>; 3], columns: u32, statuses: u64) -> Result<()> {
+unsafe fn on_chip<T: Field>(operands: [View<'_, T>; 3], columns: u32, statuses: u64) -> Result<()> {
     let (device, params) =
         (operands[0].device(), CholeskyParams { matrices: batches(operands), columns, statuses });
     let variant = smallest_holding::<_, T>(device, params.matrices.rows as usize)
@@ -200,13 +203,13 @@ unsafe fn on_chip<T: Float>(operands: [View<'_, T>; 3], columns: u32, statuses: 
 }
 
 /// Factors the lower triangles in place, and leaves what is above them undefined.
-fn factor_halves<T: Float>(matrices: ViewMut<'_, T>) -> Result<()> {
+fn factor_halves<T: Field>(matrices: ViewMut<'_, T>) -> Result<()> {
     let (matrices, (_, [n, _], _)) = (matrices.view(), matrices.layout().matrices());
-    if n <= BLOCK {
+    if n <= block::<T>() {
         // SAFETY: the matrices are borrowed exclusively.
         return unsafe { on_chip([matrices; 3], 0, 0) };
     }
-    let (upper, lower) = halve(0..n, BLOCK);
+    let (upper, lower) = halve(0..n, block::<T>());
     let (a11, a21, a22) = (
         part(matrices, &upper, &upper)?,
         part(matrices, &lower, &upper)?,
@@ -215,24 +218,27 @@ fn factor_halves<T: Float>(matrices: ViewMut<'_, T>) -> Result<()> {
     // SAFETY: the three parts do not overlap, and the matrices are borrowed exclusively.
     unsafe {
         factor_halves(a11.assume_exclusive())?;
-        triangular::solve(a11, Triangle::LOWER, None, a21.t().assume_exclusive(), None)?;
+        between_conjugations(true, a21.t().assume_exclusive(), |x| {
+            triangular::solve(a11, Triangle::LOWER, None, x, None)
+        })?;
         subtract_square(a21, a22.assume_exclusive())?;
         factor_halves(a22.assume_exclusive())
     }
 }
 
-/// SYRK: C ← C − A·Aᵀ in the lower triangles. What is above them may change too.
-fn subtract_square<T: Float>(a: View<'_, T>, c: ViewMut<'_, T>) -> Result<()> {
+/// HERK: C ← C − A·Aᴴ in the lower triangles. What is above them may change too.
+fn subtract_square<T: Field>(a: View<'_, T>, c: ViewMut<'_, T>) -> Result<()> {
     let (_, [n, k], _) = a.layout().matrices();
+    let subtract = Gemm::new().alpha(T::MINUS_ONE).beta(T::UNITY).conjugate_b(true);
     if n <= WHOLE_UPDATE {
-        return subtract_product(a, a.t(), c);
+        return subtract.run(a, a.t(), c);
     }
-    let (upper, lower) = halve(0..n, BLOCK);
+    let (upper, lower) = halve(0..n, block::<T>());
     let (a1, a2, c) = (part(a, &upper, &(0..k))?, part(a, &lower, &(0..k))?, c.view());
     // SAFETY: the three parts do not overlap, and C is borrowed exclusively.
     unsafe {
         subtract_square(a1, part(c, &upper, &upper)?.assume_exclusive())?;
-        subtract_product(a2, a1.t(), part(c, &lower, &upper)?.assume_exclusive())?;
+        subtract.run(a2, a1.t(), part(c, &lower, &upper)?.assume_exclusive())?;
         subtract_square(a2, part(c, &lower, &lower)?.assume_exclusive())
     }
 }

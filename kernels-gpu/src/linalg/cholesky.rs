@@ -16,11 +16,11 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::diagonal::Finding;
 use super::status::has_result;
 use super::triangular::{Packed, Triangle};
-use super::{Batches, Pivoting, TeamSpec};
+use super::{Batches, TeamSpec, complex_extra};
 use crate::arch::{FloatInstructions, Global, opaque};
 use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::Number;
+use crate::scalar::{Field, Number};
 
 /// Launch as the [`TeamSpec`] says.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -41,12 +41,13 @@ impl Params for CholeskyParams {
 /// POTRF for orders up to `SIZE`, in panels of `WIDTH`.
 pub struct Cholesky<T, const SIZE: u32, const WIDTH: usize>(PhantomData<T>);
 
-impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Kernel for Cholesky<T, SIZE, WIDTH> {
+impl<T: Field, const SIZE: u32, const WIDTH: usize> Kernel for Cholesky<T, SIZE, WIDTH> {
     type Params = CholeskyParams;
     const SPEC: TeamSpec = Packed::<T, SIZE, WIDTH>::SPEC;
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 =
-        Self::SPEC.team.blocks_per_sm(48 + size_of::<[[T; WIDTH]; WIDTH]>() as u32 * 5 / 32);
+    const BLOCKS_PER_SM: u32 = Self::SPEC.team.blocks_per_sm(
+        48 + complex_extra::<T>() + size_of::<[[T; WIDTH]; WIDTH]>() as u32 * 5 / 32,
+    );
 
     unsafe fn run(params: &CholeskyParams, block: u64) {
         let (team, n) = (Self::SPEC.team, params.matrices.rows as u32);
@@ -80,7 +81,7 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Kernel for Cholesky<T, SI
     }
 }
 
-impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Cholesky<T, SIZE, WIDTH> {
+impl<T: Field, const SIZE: u32, const WIDTH: usize> Cholesky<T, SIZE, WIDTH> {
     /// # Safety
     /// The whole team must reach this same call, with the earlier panels factored and settled.
     unsafe fn factor_panel(packed: Packed<T, SIZE, WIDTH>, panel: u32) {
@@ -130,9 +131,9 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Cholesky<T, SIZE, WIDTH> 
         for k in 0..WIDTH {
             // A missing column would send the root and the division down their slow paths.
             let root = if (k as u32) < columns { block[k][k].real() } else { T::Real::ONE }.sqrt();
-            let scale = T::from_real(T::Real::ONE / root);
+            let scale = T::Real::ONE / root;
             let (column, multiplier): ([T; WIDTH], T) =
-                (array_of(|row| block[k][row].times(scale)), own[k].times(scale));
+                (array_of(|row| block[k][row].scaled(scale)), own[k].scaled(scale));
             for later in 0..WIDTH {
                 if later > k {
                     let factor = -column[later].conjugate();

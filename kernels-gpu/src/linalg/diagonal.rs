@@ -28,7 +28,7 @@ impl<R: Real> Finding<R> {
 
     /// That of the `entry` in a `row` of a triangle to solve with.
     pub fn of_triangle<T: Field<Real = R>>(entry: T, row: u32) -> Self {
-        match entry.magnitude() {
+        match entry.greatest_part() {
             magnitude if magnitude == R::ZERO => Self::failing(row),
             magnitude if magnitude.is_finite() => Self::NONE,
             _ => Self(R::nan()),

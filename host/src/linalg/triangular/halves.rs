@@ -5,14 +5,14 @@ use std::ops::Range;
 use ferrokern_kernels::linalg::triangular::{Triangle, TrsmParams, TrsvParams};
 
 use crate::linalg::launch::{batches, launch_teams, nearest};
-use crate::{Float, Gemm, Result, View, ViewMut};
+use crate::{Field, Gemm, Result, View, ViewMut};
 
 /// From this many right-hand sides on, a thread for each beats a team for each.
 const MANY_COLUMNS: usize = 16;
 
 /// Replaces `x` by T⁻¹·`x` for one or two `triangles` T of `matrices`, in turn. Both batches have
 /// one shape, and are not empty.
-pub fn substitute<T: Float>(
+pub fn substitute<T: Field>(
     matrices: View<'_, T>,
     triangles: &[Triangle],
     mut x: ViewMut<'_, T>,
@@ -45,7 +45,7 @@ pub fn substitute<T: Float>(
     Ok(())
 }
 
-fn substitute_halves<T: Float>(
+fn substitute_halves<T: Field>(
     matrices: View<'_, T>,
     triangle: Triangle,
     x: ViewMut<'_, T>,
@@ -70,7 +70,7 @@ pub fn halve(range: Range<usize>, unit: usize) -> (Range<usize>, Range<usize>) {
 }
 
 /// Some rows and columns of each matrix.
-pub fn part<'a, T: Float>(
+pub fn part<'a, T: Field>(
     matrices: View<'a, T>,
     rows: &Range<usize>,
     columns: &Range<usize>,
@@ -80,6 +80,6 @@ pub fn part<'a, T: Float>(
 }
 
 /// C ← C − A·B.
-pub fn subtract_product<T: Float>(a: View<'_, T>, b: View<'_, T>, c: ViewMut<'_, T>) -> Result<()> {
+pub fn subtract_product<T: Field>(a: View<'_, T>, b: View<'_, T>, c: ViewMut<'_, T>) -> Result<()> {
     Gemm::new().alpha(T::MINUS_ONE).beta(T::UNITY).run(a, b, c)
 }

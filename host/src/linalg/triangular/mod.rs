@@ -13,8 +13,9 @@ use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::{as_systems, joined, solution_shape, square};
 use super::status::Method;
 use crate::array::layout::{Layout, merge_axes};
+use crate::complex::conjugate;
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Field, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "solve";
 
@@ -37,26 +38,32 @@ const OPERATION: &str = "solve";
 #[must_use]
 pub struct TriangularSolve {
     triangle: Triangle,
+    is_conjugated: bool,
 }
 
 impl TriangularSolve {
     /// With the diagonal and what is below it.
     pub fn lower() -> Self {
-        Self { triangle: Triangle::LOWER }
+        Self { triangle: Triangle::LOWER, is_conjugated: false }
     }
 
     /// With the diagonal and what is above it.
     pub fn upper() -> Self {
-        Self { triangle: Triangle::UPPER }
+        Self { triangle: Triangle::UPPER, is_conjugated: false }
     }
 
     /// Sets whether the diagonal counts as ones, whatever A holds there.
     pub fn unit_diagonal(self, is_unit: bool) -> Self {
-        Self { triangle: Triangle { is_unit, ..self.triangle } }
+        Self { triangle: Triangle { is_unit, ..self.triangle }, ..self }
+    }
+
+    /// Sets whether A counts as its complex conjugate. With `a.t()` that gives Aᴴ.
+    pub fn conjugate(self, is_conjugated: bool) -> Self {
+        Self { is_conjugated, ..self }
     }
 
     /// Queues the solution into `x`. The report has a member for each of A's.
-    pub fn run<T: Float>(
+    pub fn run<T: Field>(
         &self,
         a: View<'_, T>,
         b: View<'_, T>,
@@ -75,20 +82,27 @@ impl TriangularSolve {
         let (systems, ..) = x.layout().matrices();
         let (matrices, triangle) = (a.broadcast(joined(systems.shape(), [n, n]))?, self.triangle);
         let is_on_chip = smallest_holding::<SubstituteParams, T>(device, n).is_some();
+        let solve = |mut x: ViewMut<'_, T>, report| {
+            if !(self.is_conjugated && T::DTYPE.is_complex()) {
+                return solve(matrices, triangle, Some(b), x, report);
+            }
+            x.copy_from(b)?;
+            between_conjugations(true, x, |x| solve(matrices, triangle, None, x, report))
+        };
         if is_on_chip && systems.shape() == batch {
-            solve(matrices, triangle, Some(b), x, Some(&report))?;
+            solve(x, Some(&report))?;
             return Ok(report);
         }
         device.rehearsing(|| {
             self.judge(a, &report)?;
-            solve(matrices, triangle, Some(b), x.view_mut(), None)?;
+            solve(x.view_mut(), None)?;
             if is_on_chip { Ok(()) } else { clear(x.view_mut(), (&report, batch), false) }
         })?;
         Ok(report)
     }
 
     /// Writes the `report` on `a`, which is not empty.
-    fn judge<T: Float>(&self, a: View<'_, T>, report: &ConditionReport) -> Result<()> {
+    fn judge<T: Field>(&self, a: View<'_, T>, report: &ConditionReport) -> Result<()> {
         let Triangle { is_lower, is_unit } = self.triangle;
         diagnose([a; 2], if is_unit { Role::UnitSystem } else { Role::System }, report)?;
         let (.., strides) = a.layout().matrices();
@@ -101,14 +115,14 @@ impl TriangularSolve {
         unsafe { launch_threads::<_, T>(a.device(), threads, &params) }
     }
 
-    fn compute<T: Float>(&self, a: View<'_, T>, b: View<'_, T>) -> Result<Array<T>> {
+    fn compute<T: Field>(&self, a: View<'_, T>, b: View<'_, T>) -> Result<Array<T>> {
         Array::written_by(a.device(), OPERATION, &solution_shape(a.shape(), b.shape())?, |x| {
             self.run(a, b, x)?.require_regular(OPERATION)
         })
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The X of L·X = `b` for the lower triangle L of each matrix, in a new array: the short form of
     /// [`TriangularSolve`]. It waits for the device, and is an [error](crate::ErrorKind::Singular) unless every
     /// member is regular.
@@ -124,7 +138,7 @@ impl<T: Float, S: Storage> Strided<T, S> {
 
 /// Sets `x` to T⁻¹·`b`, or with no `b` to T⁻¹·`x`. All batches have one shape, and are not empty. The
 /// `report` must have that shape too, and is only written if the triangles fit on chip.
-pub(super) fn solve<T: Float>(
+pub(super) fn solve<T: Field>(
     matrices: View<'_, T>,
     triangle: Triangle,
     b: Option<View<'_, T>>,
@@ -147,8 +161,22 @@ pub(super) fn solve<T: Float>(
     unsafe { launch_teams(device, variant, params.matrices.len * strips, &params) }
 }
 
+/// Turns a `solve` in place into that with the conjugate matrix, if that `is_wanted`.
+pub(super) fn between_conjugations<T: Field>(
+    is_wanted: bool,
+    mut x: ViewMut<'_, T>,
+    solve: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
+) -> Result<()> {
+    if !is_wanted {
+        return solve(x);
+    }
+    conjugate(x.view_mut())?;
+    solve(x.view_mut())?;
+    conjugate(x)
+}
+
 /// Writes the `report`, which was made for these `matrices`, from their diagonals.
-pub(super) fn diagnose<T: Float>(
+pub(super) fn diagnose<T: Field>(
     matrices: [View<'_, T>; 2],
     role: Role,
     report: &ConditionReport,
@@ -166,7 +194,7 @@ pub(super) fn diagnose<T: Float>(
 
 /// Writes NaN to the `results` of the members that have none in a report on a `batch`, which is broadcast to
 /// theirs. If they `are_lower` triangles, the others get their zeros.
-pub(super) fn clear<T: Float>(
+pub(super) fn clear<T: Field>(
     results: ViewMut<'_, T>,
     (report, batch): (&ConditionReport, &[usize]),
     are_lower: bool,

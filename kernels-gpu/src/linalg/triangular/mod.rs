@@ -15,6 +15,7 @@ use trsv::substitute;
 pub(super) use trsv::substitute_in_chunks;
 pub use trsv::{Trsv, TrsvParams};
 
+use super::reciprocal::Reciprocal;
 use crate::arch::computed_here;
 use crate::scalar::Field;
 
@@ -38,6 +39,10 @@ impl Triangle {
 /// `entry / pivot`, or zero if `entry` is: a zero would send the whole warp down the division's slow
 /// path. A `Reciprocal` has no branch, so ptxas would load for many steps ahead and run out of registers.
 fn quotient<T: Field>(entry: T, pivot: T) -> T {
+    // A complex division would take three real ones.
+    if T::DTYPE.is_complex() {
+        return Reciprocal::new(computed_here(pivot)).divide(entry);
+    }
     let is_zero = entry == T::ZERO;
     let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
     if is_zero { entry } else { quotient }

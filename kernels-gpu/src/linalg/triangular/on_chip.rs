@@ -14,8 +14,9 @@ use crate::index::{WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::diagonal::Finding;
 use crate::linalg::status::has_result;
-use crate::linalg::{Batches, Pivoting, TeamSpec};
+use crate::linalg::{Batches, TeamSpec, complex_extra};
 use crate::matrix::Matrix;
+use crate::scalar::Field;
 
 /// Up to this many right-hand sides, the whole team works on each.
 const FEW_COLUMNS: u64 = 2;
@@ -41,12 +42,13 @@ impl Params for SubstituteParams {
 /// The solution for orders up to `SIZE`, in panels of `WIDTH`.
 pub struct Substitute<T, const SIZE: u32, const WIDTH: usize>(PhantomData<T>);
 
-impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Kernel for Substitute<T, SIZE, WIDTH> {
+impl<T: Field, const SIZE: u32, const WIDTH: usize> Kernel for Substitute<T, SIZE, WIDTH> {
     type Params = SubstituteParams;
     const SPEC: TeamSpec = Packed::<T, SIZE, WIDTH>::SPEC;
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 =
-        Self::SPEC.team.blocks_per_sm(56 + size_of::<[T; WIDTH]>() as u32 * 3 / 4);
+    const BLOCKS_PER_SM: u32 = Self::SPEC
+        .team
+        .blocks_per_sm(56 + complex_extra::<T>() + size_of::<[T; WIDTH]>() as u32 * 3 / 4);
 
     unsafe fn run(params: &SubstituteParams, block: u64) {
         let (team, n) = (Self::SPEC.team, params.matrices.rows as u32);
@@ -96,7 +98,7 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Kernel for Substitute<T, 
     }
 }
 
-impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Substitute<T, SIZE, WIDTH> {
+impl<T: Field, const SIZE: u32, const WIDTH: usize> Substitute<T, SIZE, WIDTH> {
     /// # Safety
     /// The first column of `x` must be this thread's alone, and `side` must take each of its rows.
     unsafe fn solve_column(

@@ -16,9 +16,9 @@ use crate::arch::{
 };
 use crate::block::Team;
 use crate::index::array_of;
-use crate::linalg::{Pivoting, TeamSpec};
+use crate::linalg::TeamSpec;
 use crate::matrix::Matrix;
-use crate::scalar::{VECTOR_BYTES, Vector};
+use crate::scalar::{Field, VECTOR_BYTES, Vector};
 
 /// Bytes in a row of all banks.
 const BANKS_BYTES: u32 = 128;
@@ -34,7 +34,7 @@ pub struct Packed<T, const SIZE: u32, const WIDTH: usize> {
     pub n: u32,
 }
 
-impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
+impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// It has a thread for each row.
     pub const TEAM: Team = Team::of(SIZE);
     pub const SPEC: TeamSpec = TeamSpec {
@@ -156,10 +156,8 @@ impl<T: Pivoting, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// The whole team must reach this same call, with the triangle settled.
     pub unsafe fn solve_vector(self, triangle: Triangle, value: T) -> T {
         let row = Self::TEAM.rank().min(self.n - 1);
-        let entry = |k: u32| {
-            let stored = self.at(row.max(k), row.min(k)).load();
-            if triangle.is_lower { stored } else { stored.conjugate() }
-        };
+        let entry =
+            |k: u32| self.at(row.max(k), row.min(k)).load().conjugate_if(!triangle.is_lower);
         let unknowns = self.memory.offset(Self::UNKNOWNS);
         substitute::<T, 4>(Self::TEAM, self.n, triangle, (entry, |_| ()), value, unknowns)
     }

@@ -52,7 +52,7 @@ impl<T: Field> Kernel for Trsm<T> {
         shared_bytes: TEAM.shared_bytes(Self::BYTES),
     };
     const THREADS: u32 = TEAM.size();
-    const BLOCKS_PER_SM: u32 = TEAM.blocks_per_sm(168);
+    const BLOCKS_PER_SM: u32 = TEAM.blocks_per_sm(if T::DTYPE.is_complex() { 255 } else { 168 });
 
     unsafe fn run(params: &TrsmParams, block: u64) {
         let n = params.matrices.rows as u32;

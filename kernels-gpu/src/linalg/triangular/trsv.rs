@@ -12,7 +12,9 @@ use crate::arch::{Shared, WARP_SIZE, lane_index, opaque, shuffle};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
-use crate::linalg::{Batches, Pivoting, TeamSpec};
+use crate::linalg::reciprocal::Reciprocal;
+use crate::linalg::{Batches, TeamSpec, complex_extra};
+use crate::scalar::Field;
 
 /// Launch as the [`TeamSpec`] says, with each column of each member as a member.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -33,11 +35,11 @@ impl Params for TrsvParams {
 /// Substitution for orders up to `SIZE`.
 pub struct Trsv<T, const SIZE: u32>(PhantomData<T>);
 
-impl<T: Pivoting, const SIZE: u32> Trsv<T, SIZE> {
+impl<T: Field, const SIZE: u32> Trsv<T, SIZE> {
     const BYTES: u32 = SIZE * size_of::<T>() as u32;
 }
 
-impl<T: Pivoting, const SIZE: u32> Kernel for Trsv<T, SIZE> {
+impl<T: Field, const SIZE: u32> Kernel for Trsv<T, SIZE> {
     type Params = TrsvParams;
     const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -46,8 +48,9 @@ impl<T: Pivoting, const SIZE: u32> Kernel for Trsv<T, SIZE> {
         shared_bytes: Team::of(SIZE).shared_bytes(Self::BYTES),
     };
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 =
-        Self::SPEC.team.blocks_per_sm(if Self::SPEC.team.is_block() { 128 } else { 80 });
+    const BLOCKS_PER_SM: u32 = Self::SPEC
+        .team
+        .blocks_per_sm(complex_extra::<T>() + if Self::SPEC.team.is_block() { 128 } else { 80 });
 
     unsafe fn run(params: &TrsvParams, block: u64) {
         let (team, n) = (Self::SPEC.team, params.matrices.rows as u32);
@@ -90,7 +93,7 @@ impl<T: Pivoting, const SIZE: u32> Kernel for Trsv<T, SIZE> {
 /// # Safety
 /// The whole team must reach this same call. `entry` must take any column below `n`, and `solved`
 /// must have room for `n` values that nothing else is using.
-pub unsafe fn substitute<T: Pivoting, const GROUP: usize>(
+pub unsafe fn substitute<T: Field, const GROUP: usize>(
     team: Team,
     n: u32,
     triangle: Triangle,
@@ -101,8 +104,8 @@ pub unsafe fn substitute<T: Pivoting, const GROUP: usize>(
     let (row, lanes) = (team.rank(), team.lanes());
     let in_order = |turn: u32, len: u32| if triangle.is_lower { turn } else { len - 1 - turn };
     let is_needed = |k: u32| k.max(row) < n && if triangle.is_lower { k < row } else { k > row };
-    let over_diagonal = if triangle.is_unit || row >= n { T::ONE } else { entry(row) }.divisor();
-    let finished = |value| if triangle.is_unit { value } else { over_diagonal(value) };
+    let diagonal = Reciprocal::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
+    let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
         let groups = (n - first).min(lanes).div_ceil(GROUP as u32);
@@ -150,7 +153,7 @@ pub unsafe fn substitute<T: Pivoting, const GROUP: usize>(
 ///
 /// # Safety
 /// As for [`substitute`]. A team with several chunks must lie within a warp.
-pub unsafe fn substitute_in_chunks<T: Pivoting, const ROWS: usize>(
+pub unsafe fn substitute_in_chunks<T: Field, const ROWS: usize>(
     (team, chunks): (Team, usize),
     n: u32,
     triangle: Triangle,
