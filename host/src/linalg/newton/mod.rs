@@ -12,7 +12,7 @@ use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::check_inverse;
 use crate::device::Buffer;
 use crate::error::require;
-use crate::{Array, Float, Result, View, ViewMut};
+use crate::{Array, Field, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
 
@@ -22,7 +22,7 @@ const DEFAULT_MOST_STEPS: u32 = 128;
 /// Inverts a batch of matrices by repeating X ← 2X − X·A·X.
 ///
 /// A step squares I − A·X, so from a good start a few steps suffice. By default each member starts
-/// from Aᵀ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
+/// from Aᴴ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
 /// The output holds the last X of every member, converged or not: the report tells which did.
 ///
 /// For matrices that fit on chip, up to order 128 on an H100, all steps run in one launch. Larger ones
@@ -39,7 +39,7 @@ const DEFAULT_MOST_STEPS: u32 = 128;
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Newton<'a, T: Float> {
+pub struct Newton<'a, T: Field> {
     start: Option<View<'a, T>>,
     tolerance: Option<f64>,
     steps: u32,
@@ -47,13 +47,13 @@ pub struct Newton<'a, T: Float> {
     falls_back: bool,
 }
 
-impl<T: Float> Default for Newton<'_, T> {
+impl<T: Field> Default for Newton<'_, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<'a, T: Float> Newton<'a, T> {
+impl<'a, T: Field> Newton<'a, T> {
     /// The cold start, and at most 128 steps toward the rounding floor.
     pub fn new() -> Self {
         Self {
@@ -154,7 +154,7 @@ impl<'a, T: Float> Newton<'a, T> {
 }
 
 /// Replaces the members of `x` that did not converge by direct inverses, and says so in the report.
-fn invert_failures<T: Float>(
+fn invert_failures<T: Field>(
     a: View<'_, T>,
     x: ViewMut<'_, T>,
     report: &mut NewtonReport,

@@ -4,12 +4,12 @@ use ferrokern_kernels::index::Strides;
 use ferrokern_kernels::linalg::newton::{
     ColdStartParams, ConfirmParams, Iterates, JudgeParams, RemeasureParams, Stopping,
 };
-use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
+use ferrokern_kernels::scalar::VECTOR_BYTES;
 
 use super::{NewtonReport, OPERATION};
 use crate::linalg::launch::{batches, launch_blocks, launch_threads};
 use crate::linalg::shapes::joined;
-use crate::{Array, Binary, Float, Gemm, Operand, Result, View, ViewMut};
+use crate::{Array, Binary, Field, Gemm, Operand, Result, View, ViewMut};
 
 /// How often the host asks whether every member has stopped.
 const STEPS_BETWEEN_CHECKS: u32 = 4;
@@ -18,7 +18,7 @@ const STEPS_BETWEEN_CHECKS: u32 = 4;
 const LEAST_STEPS_ALIGNED: u32 = 2;
 
 /// Queues the iteration into `x`, and fills the `report`. All batches have one shape, and are not empty.
-pub fn iterate<T: Float>(
+pub fn iterate<T: Field>(
     a: View<'_, T>,
     start: Option<View<'_, T>>,
     mut x: ViewMut<'_, T>,
@@ -35,9 +35,9 @@ pub fn iterate<T: Float>(
 }
 
 /// Square matrices whose rows start on vectors, which GEMM's fastest kernels need.
-struct Aligned<T: Float>(Array<T>);
+struct Aligned<T: Field>(Array<T>);
 
-impl<T: Float> Aligned<T> {
+impl<T: Field> Aligned<T> {
     /// Room for a batch of the shape of `a`, with zeros after each row.
     fn like(a: View<'_, T>) -> Result<Self> {
         let (batch, [n, _], _) = a.layout().matrices();
@@ -59,7 +59,7 @@ impl<T: Float> Aligned<T> {
 }
 
 /// Whether the rows or the columns of all `matrices` are contiguous, and start on vectors.
-fn is_aligned<T: Float>(matrices: View<'_, T>) -> bool {
+fn is_aligned<T: Field>(matrices: View<'_, T>) -> bool {
     let lanes = (VECTOR_BYTES / size_of::<T>()) as isize;
     let (batch, _, Strides { row, column }) = matrices.layout().matrices();
     let pitch = (row * column) as isize;
@@ -68,7 +68,7 @@ fn is_aligned<T: Float>(matrices: View<'_, T>) -> bool {
         && batch.strides().iter().chain([&pitch]).all(|stride| stride % lanes == 0)
 }
 
-fn iterate_in_place<T: Float>(
+fn iterate_in_place<T: Field>(
     a: View<'_, T>,
     start: Option<View<'_, T>>,
     mut x: ViewMut<'_, T>,
@@ -116,7 +116,7 @@ fn iterate_in_place<T: Float>(
     }
 }
 
-fn begin<T: Float>(
+fn begin<T: Field>(
     a: View<'_, T>,
     start: Option<View<'_, T>>,
     mut x: ViewMut<'_, T>,
@@ -131,14 +131,13 @@ fn begin<T: Float>(
 
 /// `next` = X·(2I − A·X), with no pass over memory but the two products. It rounds more than X + X·R does, which the
 /// next step makes up for.
-fn step_unjudged<T: Float>(
+fn step_unjudged<T: Field>(
     a: View<'_, T>,
     x: View<'_, T>,
     scratch: &mut Aligned<T>,
     next: ViewMut<'_, T>,
 ) -> Result<()> {
     Gemm::new().alpha(T::MINUS_ONE).run(a, x, scratch.matrices()?)?;
-    let two = if T::DTYPE == Dtype::F32 { bytemuck::cast(2f32) } else { bytemuck::cast(2f64) };
-    Binary::Add.run_in_place(scratch.diagonals()?, Operand::Scalar(two))?;
+    Binary::Add.run_in_place(scratch.diagonals()?, Operand::Scalar(T::TWO))?;
     Gemm::new().run(x, scratch.matrices()?.view(), next)
 }

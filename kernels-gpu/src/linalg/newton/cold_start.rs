@@ -1,4 +1,4 @@
-//! X = Aᵀ / (‖A‖₁·‖A‖∞), from which Newton's iteration converges for every regular A.
+//! X = Aᴴ / (‖A‖₁·‖A‖∞), from which Newton's iteration converges for every regular A.
 //!
 //! The norms are taken of A divided by its largest entry, and X is divided by one factor at a time,
 //! so nothing overflows unless X itself does.
@@ -12,7 +12,7 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::{Batches, SWEEPERS};
 use crate::matrix::Matrix;
 use crate::operator::{Max, Operator};
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Field, Number, Scalar};
 
 /// Launch with a full block for each member, and [`Team::SCRATCH_BYTES`].
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -29,7 +29,7 @@ impl Params for ColdStartParams {
 /// The cold start for matrices of `T` in global memory.
 pub struct ColdStart<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for ColdStart<T> {
+impl<T: Field> Kernel for ColdStart<T> {
     type Params = ColdStartParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
@@ -46,21 +46,22 @@ impl<T: Real> Kernel for ColdStart<T> {
 ///
 /// # Safety
 /// The whole team must reach this same call, and `a` must have order `n`.
-pub(super) unsafe fn cold_start<T: Real>(
+pub(super) unsafe fn cold_start<T: Field>(
     team: Team,
     a: Matrix<T>,
     n: u32,
     write: impl Fn(u32, u32, T),
 ) {
     let largest = greatest_over_rows(team, a, n, Max::apply);
-    let add_scaled = |sum: T, magnitude: T| sum.plus(magnitude / largest);
+    let add_scaled = |sum: T::Real, magnitude: T::Real| sum.plus(magnitude / largest);
     let norm = |matrix| greatest_over_rows(team, matrix, n, add_scaled);
     let norms = norm(a).times(norm(a.transposed()));
 
     let (width, height) = (team.lanes(), team.size() / team.lanes());
     for row in (team.rank() / width..n).step_by(height as usize) {
         for column in (team.rank() % width..n).step_by(width as usize) {
-            write(row, column, a.at(column, row).load() / largest / norms / largest);
+            let entry = a.at(column, row).load().conjugate();
+            write(row, column, entry.map_parts(|part| part / largest / norms / largest));
         }
     }
 }
@@ -69,16 +70,16 @@ pub(super) unsafe fn cold_start<T: Real>(
 ///
 /// # Safety
 /// As for [`cold_start`].
-unsafe fn greatest_over_rows<T: Real>(
+unsafe fn greatest_over_rows<T: Field>(
     team: Team,
     matrix: Matrix<T>,
     n: u32,
-    fold: impl Fn(T, T) -> T,
-) -> T {
-    let mut greatest = T::ZERO;
+    fold: impl Fn(T::Real, T::Real) -> T::Real,
+) -> T::Real {
+    let mut greatest = T::Real::ZERO;
     for row in (team.rank()..n).step_by(team.size() as usize) {
-        let magnitudes = (0..n).map(|column| matrix.at(row, column).load().absolute());
-        greatest = Max::apply(greatest, magnitudes.fold(T::ZERO, &fold));
+        let magnitudes = (0..n).map(|column| matrix.at(row, column).load().magnitude());
+        greatest = Max::apply(greatest, magnitudes.fold(T::Real::ZERO, &fold));
     }
-    team.reduce::<T, Max>(greatest)
+    team.reduce::<_, Max>(greatest)
 }

@@ -15,22 +15,24 @@ use crate::index::div_rem;
 use crate::kernel::{Kernel, Params};
 use crate::linalg::SWEEPERS;
 use crate::operator::Add;
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Field, Real, Scalar};
 
 impl Progress {
     /// Whether rounding in `W` may have hidden that a member of `T` is singular or short of its goal.
     /// `squares` are ‖A‖² and ‖X‖².
-    pub(super) fn is_doubtful<T: Real, W: Real>(
+    pub(super) fn is_doubtful<T: Field, W: Real>(
         &self,
         stopping: &Stopping,
         n: u64,
         squares: [W; 2],
     ) -> bool {
         let square = |value: f64| value * value;
+        // A complex element has two parts, each with twice as many terms.
+        let terms = if T::DTYPE.is_complex() { 3 * n } else { n };
         let noise = square(0.5 * W::EPSILON.into()) * (squares[0].into() * squares[1].into());
         // A norm that overflows leaves a doubt too.
-        let is_certain = noise <= square(stopping.goal::<T>())
-            && noise * square(2.0 * (n + 1) as f64) < square(1.0 - self.residual);
+        let is_certain = noise <= square(stopping.goal::<T::Real>())
+            && noise * square(2.0 * (terms + 1) as f64) < square(1.0 - self.residual);
         self.verdict == Verdict::Converged && !is_certain
     }
 
@@ -43,12 +45,28 @@ impl Progress {
     }
 }
 
-/// A tight bound on the magnitude of an element of I − A·X, from the `factors` of its `n` terms.
-pub(super) fn residual_bound<T: Real>(
+/// A tight bound on each part of an element of I − A·X, from the `factors` of its `n` terms.
+pub(super) fn residual_bound<T: Field>(
     n: u32,
     is_diagonal: bool,
     factors: impl Fn(u32) -> (T, T),
 ) -> T {
+    if !T::DTYPE.is_complex() {
+        return T::from_real(real_bound(n, is_diagonal, |k| {
+            (factors(k).0.real(), factors(k).1.real())
+        }));
+    }
+    let part = |of: T, is_imaginary| of.imaginary().filter(|_| is_imaginary).unwrap_or(of.real());
+    let bound = |is_imaginary: bool| {
+        real_bound(2 * n, is_diagonal && !is_imaginary, |term| {
+            let ((a, x), is_odd) = (factors(term / 2), term % 2 == 1);
+            (part(a.conjugate_if(!is_imaginary), is_odd), part(x, is_odd != is_imaginary))
+        })
+    };
+    T::from_parts(bound(false), bound(true))
+}
+
+fn real_bound<T: Real>(n: u32, is_diagonal: bool, factors: impl Fn(u32) -> (T, T)) -> T {
     let mut sum = if is_diagonal { -T::ONE } else { T::ZERO };
     // What rounding has taken from the sum, and the magnitudes that were rounded in adding that up.
     let (mut lost, mut rounded) = (T::ZERO, T::ZERO);
@@ -80,11 +98,11 @@ impl Params for RemeasureParams {
 /// Replaces the residuals of the unconfirmed members in global memory by their bounds.
 pub struct Remeasure<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for Remeasure<T> {
+impl<T: Field> Kernel for Remeasure<T> {
     type Params = RemeasureParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
-    const BLOCKS_PER_SM: u32 = 6;
+    const BLOCKS_PER_SM: u32 = if T::DTYPE.is_complex() { 3 } else { 6 };
 
     unsafe fn run(RemeasureParams(iterates): &RemeasureParams, block: u64) {
         let n = iterates.matrices.rows;
@@ -114,7 +132,7 @@ impl Params for ConfirmParams {
 /// Gives the unconfirmed members in global memory their verdicts.
 pub struct Confirm<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for Confirm<T> {
+impl<T: Field> Kernel for Confirm<T> {
     type Params = ConfirmParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
@@ -127,9 +145,9 @@ impl<T: Real> Kernel for Confirm<T> {
         }
         let bounds =
             iterates.elements().map(|element| iterates.residual::<T>(member, element).load());
-        let squares = bounds.fold(T::ZERO, |sum, bound| bound.mul_add(bound, sum));
+        let squares = bounds.fold(T::Real::ZERO, |sum, bound| bound.add_square(sum));
         // Past this barrier every thread has read the report.
-        let squares = SWEEPERS.reduce::<T, Add>(squares);
+        let squares = SWEEPERS.reduce::<_, Add>(squares);
         if thread_index() == 0 {
             iterates.report(member).store(progress.confirmed(&iterates.stopping, squares));
         }

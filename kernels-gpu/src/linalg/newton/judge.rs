@@ -13,7 +13,7 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::{Batches, SWEEPERS};
 use crate::matrix::Matrix;
 use crate::operator::Add;
-use crate::scalar::{Dtype, Real};
+use crate::scalar::{Dtype, Field, Scalar};
 
 /// A batch whose iteration goes through global memory.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -36,7 +36,7 @@ impl Iterates {
         Global::new(self.reports).offset(member as i64)
     }
 
-    pub(super) fn residual<T: Real>(&self, member: u64, element: u64) -> Global<T> {
+    pub(super) fn residual<T: Field>(&self, member: u64, element: u64) -> Global<T> {
         Global::new(self.residuals).offset((member * self.len() + element) as i64)
     }
 
@@ -69,7 +69,7 @@ impl Params for JudgeParams {
 /// The judge of matrices of `T`.
 pub struct Judge<T>(PhantomData<T>);
 
-impl<T: Real> Kernel for Judge<T> {
+impl<T: Field> Kernel for Judge<T> {
     type Params = JudgeParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = SWEEPERS.size();
@@ -82,7 +82,7 @@ impl<T: Real> Kernel for Judge<T> {
         let mut progress = if is_first { Progress::START } else { report.load() };
 
         if progress.verdict == Verdict::Running {
-            let (mut squares, mut diagonal) = (T::ZERO, 0);
+            let (mut squares, mut diagonal) = (T::Real::ZERO, 0);
             for element in iterates.elements() {
                 while diagonal < element {
                     diagonal += iterates.pitch + 1;
@@ -90,15 +90,15 @@ impl<T: Real> Kernel for Judge<T> {
                 let at = iterates.residual(member, element);
                 let value = if element == diagonal { T::ONE } else { T::ZERO }.minus(at.load());
                 at.store(value);
-                squares = value.mul_add(value, squares);
+                squares = value.add_square(squares);
             }
             // Past this barrier every thread has read the report.
-            let squares = SWEEPERS.reduce::<T, Add>(squares);
+            let squares = SWEEPERS.reduce::<_, Add>(squares);
             progress = Progress::judge(stopping, n, step, progress.residual, squares);
             if progress.verdict == Verdict::Converged {
                 let [a, x] = iterates.matrices.member::<T>(member);
                 let norms = [squared_norm(a, n as u32), squared_norm(x, n as u32)];
-                if progress.is_doubtful::<T, T>(stopping, n, norms) {
+                if progress.is_doubtful::<T, _>(stopping, n, norms) {
                     progress.verdict = Verdict::Unconfirmed;
                 }
             }
@@ -116,13 +116,13 @@ impl<T: Real> Kernel for Judge<T> {
 
 /// # Safety
 /// The whole block must reach this same call, with a matrix of order `n`.
-unsafe fn squared_norm<T: Real>(matrix: Matrix<T>, n: u32) -> T {
-    let mut squares = T::ZERO;
+unsafe fn squared_norm<T: Field>(matrix: Matrix<T>, n: u32) -> T::Real {
+    let mut squares = T::Real::ZERO;
     for row in (warp_index()..n).step_by((SWEEPERS.size() / WARP_SIZE) as usize) {
         for column in (lane_index()..n).step_by(WARP_SIZE as usize) {
             let value = matrix.at(row, column).load();
-            squares = value.mul_add(value, squares);
+            squares = value.add_square(squares);
         }
     }
-    SWEEPERS.reduce::<T, Add>(squares)
+    SWEEPERS.reduce::<_, Add>(squares)
 }

@@ -17,7 +17,7 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::{Batches, TeamSpec};
 use crate::matrix::Matrix;
 use crate::operator::Add;
-use crate::scalar::{Number, Real, Scalar};
+use crate::scalar::{Field, Scalar};
 
 /// Launch as the [`TeamSpec`] says.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -40,9 +40,9 @@ impl Params for NewtonParams {
 /// A member's matrices in shared memory, and how a team multiplies them.
 pub trait Workspace {
     /// The element type.
-    type Real: Real;
+    type Element: Field;
     /// What the products are taken in: the same, or a wider type.
-    type Work: Real;
+    type Work: Field;
     /// A thread's share of R.
     type Residual;
 
@@ -63,7 +63,7 @@ pub trait Workspace {
     ///
     /// # Safety
     /// The whole team must call this, once, with a matrix of order `n`.
-    unsafe fn new(a: Matrix<Self::Real>, n: u32) -> Self;
+    unsafe fn new(a: Matrix<Self::Element>, n: u32) -> Self;
 
     /// Where an element of X lies.
     fn x(&self, row: u32, column: u32) -> Shared<Self::Work>;
@@ -81,13 +81,13 @@ pub trait Workspace {
     unsafe fn residual(&self) -> Self::Residual;
 
     /// The sum of the squares in this thread's share of R.
-    fn squares(residual: &mut Self::Residual) -> Self::Work;
+    fn squares(residual: &mut Self::Residual) -> Squares<Self>;
 
     /// This thread's share of ‖A‖² and of ‖X‖².
     ///
     /// # Safety
     /// There must have been a barrier since X was written.
-    unsafe fn squared_norms(&self) -> [Self::Work; 2];
+    unsafe fn squared_norms(&self) -> [Squares<Self>; 2];
 
     /// X ← X + X·R, if `is_running`. X·R is summed apart, so that X is rounded once in a step.
     ///
@@ -96,10 +96,13 @@ pub trait Workspace {
     unsafe fn correct(&self, residual: &Self::Residual, is_running: bool);
 }
 
+/// The type of a workspace's sums of squares.
+type Squares<W> = <<W as Workspace>::Work as Field>::Real;
+
 /// Newton's iteration in a workspace `W`.
 pub struct Newton<W>(PhantomData<W>);
 
-impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
+impl<T: Field, W: Workspace<Element = T>> Kernel for Newton<W> {
     type Params = NewtonParams;
     const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -140,7 +143,7 @@ impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
             }
             let mut residual = workspace.residual();
             if is_measured {
-                let squares: T = team.reduce::<W::Work, Add>(W::squares(&mut residual)).convert();
+                let squares: T::Real = team.reduce::<_, Add>(W::squares(&mut residual)).convert();
                 if progress.verdict == Verdict::Running {
                     progress =
                         Progress::judge(stopping, n.into(), step, progress.residual, squares);
@@ -165,7 +168,7 @@ impl<T: Real, W: Workspace<Real = T>> Kernel for Newton<W> {
     }
 }
 
-impl<T: Real, W: Workspace<Real = T>> Newton<W> {
+impl<T: Field, W: Workspace<Element = T>> Newton<W> {
     /// The report on a member that has stopped, with its residual measured again if that is in doubt.
     ///
     /// # Safety
@@ -178,21 +181,21 @@ impl<T: Real, W: Workspace<Real = T>> Newton<W> {
     ) -> Progress {
         let (team, n, stopping) = (W::TEAM, params.matrices.rows as u32, &params.stopping);
         let shares = workspace.squared_norms();
-        let norms = array_of(|matrix| team.reduce::<W::Work, Add>(shares[matrix]));
-        let is_doubtful = progress.is_doubtful::<T, W::Work>(stopping, n.into(), norms);
+        let norms = array_of(|matrix| team.reduce::<_, Add>(shares[matrix]));
+        let is_doubtful = progress.is_doubtful::<T, _>(stopping, n.into(), norms);
         if !team.any_in_step(is_doubtful) {
             return progress;
         }
         // Found anew, A takes no registers from the steps.
         let a = params.matrices.member::<T>(computed_here(member as i64) as u64)[0];
-        let (mut squares, mut element) = (W::Work::ZERO, team.rank());
+        let (mut squares, mut element) = (Squares::<W>::ZERO, team.rank());
         while element < n * n {
             let (row, column) = (element / n, element % n);
             let factors = |k| (a.at(row, k).load().convert(), workspace.x(k, column).load());
             let bound = residual_bound(n, row == column, factors);
-            (squares, element) = (bound.mul_add(bound, squares), element + team.size());
+            (squares, element) = (bound.add_square(squares), element + team.size());
         }
-        let squares: T = team.reduce::<W::Work, Add>(squares).convert();
+        let squares: T::Real = team.reduce::<_, Add>(squares).convert();
         if is_doubtful { progress.confirmed(stopping, squares) } else { progress }
     }
 }

@@ -4,8 +4,9 @@ use super::Workspace;
 use crate::arch::{Shared, Target};
 use crate::block::{Patch, Team};
 use crate::index::array_of;
+use crate::linalg::complex_extra;
 use crate::matrix::Matrix;
-use crate::scalar::Real;
+use crate::scalar::{Field, Scalar};
 
 /// A workspace in which each thread has a [`Patch`] of these sizes.
 pub struct Patches<T, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> {
@@ -17,10 +18,10 @@ pub struct Patches<T, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> 
     diagonal: u64,
 }
 
-impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspace
+impl<T: Field, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspace
     for Patches<T, DOWN, ROWS, COLUMNS>
 {
-    type Real = T;
+    type Element = T;
     type Work = T;
     /// It is −R.
     type Residual = Patch<T, DOWN, ROWS, COLUMNS>;
@@ -29,7 +30,7 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
     const FRAME: (u32, u32) = (Self::SIZE, Self::SIZE);
     const TEAM: Team = Self::Residual::TEAM;
     const BYTES: u32 = Self::Residual::bytes_for(3);
-    const REGISTERS: u32 = 64 + size_of::<Self::Residual>() as u32 / 2;
+    const REGISTERS: u32 = 64 + complex_extra::<T>() + size_of::<Self::Residual>() as u32 / 2;
     const TARGET: Target = Target::Sm80;
 
     unsafe fn new(source: Matrix<T>, n: u32) -> Self {
@@ -55,20 +56,20 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
         let start =
             |i, j| if self.diagonal >> (i * COLUMNS + j) & 1 == 1 { -T::ONE } else { T::ZERO };
         let mut residual = Patch { accumulators: array_of(|i| array_of(|j| start(i, j))) };
-        residual.add_product(self.a, self.x, self.n);
+        residual.add_product((self.a, false), self.x, self.n);
         residual
     }
 
-    fn squares(residual: &mut Self::Residual) -> T {
-        let mut sum = T::ZERO;
+    fn squares(residual: &mut Self::Residual) -> T::Real {
+        let mut sum = T::Real::ZERO;
         for index in 0..ROWS * COLUMNS {
             let value = residual.accumulators[index / COLUMNS][index % COLUMNS];
-            sum = value.mul_add(value, sum);
+            sum = value.add_square(sum);
         }
-        if Self::Residual::is_kept() { sum } else { T::ZERO }
+        if Self::Residual::is_kept() { sum } else { T::Real::ZERO }
     }
 
-    unsafe fn squared_norms(&self) -> [T; 2] {
+    unsafe fn squared_norms(&self) -> [T::Real; 2] {
         let of = |matrix| {
             let accumulators =
                 array_of(|i| Self::Residual::load_row(matrix, Self::Residual::row(i)));
@@ -81,7 +82,7 @@ impl<T: Real, const DOWN: u32, const ROWS: usize, const COLUMNS: usize> Workspac
         residual.store(self.r);
         Self::TEAM.sync();
         let mut next = Self::Residual { accumulators: [[T::ZERO; COLUMNS]; ROWS] };
-        next.add_product(self.x, self.r, self.n);
+        next.add_product((self.x, false), self.r, self.n);
         for i in 0..ROWS {
             let old = Self::Residual::load_row(self.x, Self::Residual::row(i));
             next.accumulators[i] = array_of(|j| old[j].minus(next.accumulators[i][j]));

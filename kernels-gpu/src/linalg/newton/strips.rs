@@ -34,7 +34,7 @@ impl<T: Real, M, const TILES: usize, const CHUNK: usize, const PARTS: u32> Works
 where
     M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
 {
-    type Real = T;
+    type Element = T;
     type Work = f64;
     type Residual = MmaTile<M, 1, TILES>;
 
