@@ -1,7 +1,7 @@
 //! QR of matrices that do not fit on chip: a kernel factors each panel, and GEMM applies its reflectors together.
 //!
 //! With the reflectors as the columns of V and their τ in a diagonal D, they take C to C − V·Y. Each row of Y needs those of
-//! the reflectors before it, so (I + D·G)·Y = D·Vᵀ·C, where G is one strict triangle of Vᵀ·V. That is the compact WY form,
+//! the reflectors before it, so (I + D·G)·Y = D·Vᴴ·C, where G is one strict triangle of Vᴴ·V. That is the compact WY form,
 //! with a substitution in place of its triangular factor.
 
 use std::ops::Range;
@@ -11,11 +11,12 @@ use ferrokern_kernels::linalg::triangular::Triangle;
 
 use super::plan::launch;
 use super::{as_column, report_flaws};
+use crate::complex::with_conjugates;
 use crate::linalg::identity::{fill_diagonal, identity};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{self, clear, part, subtract_product};
-use crate::{Binary, ConditionReport, Float, Result, View, ViewMut};
+use crate::{Array, Binary, ConditionReport, Field, Gemm, Result, View, ViewMut};
 
 const OPERATION: &str = "qr";
 
@@ -23,18 +24,18 @@ const OPERATION: &str = "qr";
 const WIDTH: usize = 32;
 
 /// Whether QR factors of the shape of `a` go by panels.
-pub fn is_blocked<T: Float>(a: View<'_, T>) -> bool {
+pub fn is_blocked<T: Field>(a: View<'_, T>) -> bool {
     let (_, [m, n], _) = a.layout().matrices();
     m.min(n) > 2 * WIDTH && m * n * size_of::<T>() > a.device().card().shared_bytes as usize
 }
 
 /// The reflectors of a batch that is not empty, as [`crate::Qr`] holds them.
-pub struct Panels<'a, T: Float> {
+pub struct Panels<'a, T: Field> {
     pub packed: View<'a, T>,
     pub taus: View<'a, T>,
 }
 
-impl<T: Float> Panels<'_, T> {
+impl<T: Field> Panels<'_, T> {
     /// Makes them the factors of `a`, and writes the `report`.
     ///
     /// # Safety
@@ -60,17 +61,17 @@ impl<T: Float> Panels<'_, T> {
         }
     }
 
-    /// Sets `x` to Q·`b` or Qᵀ·`b`. With no `b` it takes the identity. The factors' batch broadcasts to that of both.
+    /// Sets `x` to Q·`b` or Qᴴ·`b`. With no `b` it takes the identity. The factors' batch broadcasts to that of both.
     pub fn multiply(
         &self,
         report: &ConditionReport,
-        b: Option<View<'_, T>>,
+        b: Option<View<'_, impl Field>>,
         mut x: ViewMut<'_, T>,
         is_adjoint: bool,
     ) -> Result<()> {
         let (_, [m, width], _) = x.layout().matrices();
         match b {
-            Some(b) => x.copy_from(b)?,
+            Some(b) => x.cast_from(b)?,
             None => x.copy_from(&identity(self.packed.device(), [m, width])?)?,
         }
         let mut ranges: Vec<_> = self.ranges().collect();
@@ -104,8 +105,13 @@ impl<T: Float> Panels<'_, T> {
         clear(v.view_mut().slice(batch.len(), ..width)?, (report, batch), true)?;
         fill_diagonal(v.view_mut())?;
 
-        let (gram, mut y) = (v.view().t().matmul(&v)?.mul(taus)?, v.view().t().matmul(c.view())?);
-        Binary::Mul.run_in_place(y.view_mut(), taus)?;
+        let (mut gram, mut y) =
+            (adjoint_times(v.view(), v.view())?, adjoint_times(v.view(), c.view())?);
+        let mut scale = |taus: View<'_, T>| {
+            Binary::Mul.run_in_place(gram.view_mut(), taus)?;
+            Binary::Mul.run_in_place(y.view_mut(), taus)
+        };
+        if is_adjoint { with_conjugates(taus, scale) } else { scale(taus) }?;
         let grams =
             gram.view().broadcast(joined(rectangular(OPERATION, y.shape())?.0, [width; 2]))?;
         triangular::solve(
@@ -131,4 +137,13 @@ impl<T: Float> Panels<'_, T> {
             part(as_column(self.taus)?, columns, &(0..1))?,
         ))
     }
+}
+
+/// Vᴴ·C, for a V whose batch broadcasts to that of C.
+fn adjoint_times<T: Field>(v: View<'_, T>, c: View<'_, T>) -> Result<Array<T>> {
+    let ((_, [_, rows]), (batch, [_, columns])) =
+        (rectangular(OPERATION, v.shape())?, rectangular(OPERATION, c.shape())?);
+    Array::written_by(c.device(), OPERATION, &joined(batch, [rows, columns]), |product| {
+        Gemm::new().conjugate_a(true).run(v.t(), c, product)
+    })
 }

@@ -1,24 +1,25 @@
-//! The symmetric eigenproblem.
+//! The symmetric or Hermitian eigenproblem.
 
 use ferrokern_kernels::linalg::orthogonal;
 
 use super::plan::launch;
 use super::{as_column, large};
-use crate::linalg::launch::batches;
+use crate::linalg::launch::mixed_batches;
 use crate::linalg::shapes::{check_output, joined, rectangular, square};
 use crate::linalg::status::Method;
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Field, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "eigh";
 
 /// Up to this order the iteration is faster than divide and conquer.
 const MOST_UNDIVIDED: usize = 64;
 
-/// A = Z·Λ·Zᵀ for a symmetric matrix, or a batch of them. The eigenvalues ascend, and the columns of Z are orthonormal
+/// A = Z·Λ·Zᴴ for a symmetric or Hermitian matrix, or a batch of them. The eigenvalues ascend, and the columns of Z are orthonormal
 /// eigenvectors.
 ///
-/// Only the lower triangle of A has any bearing. For one that is held in its upper triangle, pass `a.t()`. A member that
+/// Only the lower triangle of A has any bearing, and of its diagonal only the real part. For a real one that is held in its
+/// upper triangle, pass `a.t()`. A member that
 /// is not finite or does not converge is named in the report, and its results are NaN.
 ///
 /// ```
@@ -38,9 +39,9 @@ pub struct Eigh {}
 /// The results of [`Eigh`].
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Eigenpairs<T: Float> {
+pub struct Eigenpairs<T: Field> {
     /// The eigenvalues of each member, in ascending order.
-    pub values: Array<T>,
+    pub values: Array<T::Real>,
     /// Its eigenvectors, as columns.
     pub vectors: Array<T>,
 }
@@ -52,10 +53,10 @@ impl Eigh {
     }
 
     /// Queues the eigenvalues into `values`, which has A's shape without the last axis, and Z into `vectors`.
-    pub fn run<T: Float>(
+    pub fn run<T: Field>(
         &self,
         a: View<'_, T>,
-        values: ViewMut<'_, T>,
+        values: ViewMut<'_, T::Real>,
         vectors: ViewMut<'_, T>,
     ) -> Result<ConditionReport> {
         check_output(OPERATION, "Z", a, &vectors, a.shape())?;
@@ -63,18 +64,18 @@ impl Eigh {
     }
 
     /// Queues only the eigenvalues, which have the same bits.
-    pub fn run_values<T: Float>(
+    pub fn run_values<T: Field>(
         &self,
         a: View<'_, T>,
-        values: ViewMut<'_, T>,
+        values: ViewMut<'_, T::Real>,
     ) -> Result<ConditionReport> {
         decompose(a, values, None)
     }
 }
 
-fn decompose<T: Float>(
+fn decompose<T: Field>(
     a: View<'_, T>,
-    mut values: ViewMut<'_, T>,
+    mut values: ViewMut<'_, T::Real>,
     mut vectors: Option<ViewMut<'_, T>>,
 ) -> Result<ConditionReport> {
     let (device, (batch, n)) = (a.device(), square(OPERATION, a.shape())?);
@@ -94,8 +95,8 @@ fn decompose<T: Float>(
             )
         })?;
     } else {
-        let matrices =
-            batches([a, as_column(values.view())?, vectors.as_ref().map_or(a, ViewMut::view)]);
+        let (values, z) = (as_column(values.view())?, vectors.as_ref().map_or(a, ViewMut::view));
+        let matrices = mixed_batches([a.untyped(), values.untyped(), z.untyped()]);
         let job = orthogonal::Eigh {
             matrices,
             statuses: report.address(),
@@ -107,8 +108,8 @@ fn decompose<T: Float>(
     Ok(report)
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
-    /// The eigenvalues and eigenvectors of each symmetric matrix, from its lower triangle: the short form of [`Eigh`]. It
+impl<T: Field, S: Storage> Strided<T, S> {
+    /// The eigenvalues and eigenvectors of each Hermitian matrix, from its lower triangle: the short form of [`Eigh`]. It
     /// waits for the device, and is an [error](crate::ErrorKind::Singular) if any member fails.
     pub fn eigh(&self) -> Result<Eigenpairs<T>> {
         let (device, (batch, n)) = (self.device(), square(OPERATION, self.shape())?);
@@ -120,7 +121,7 @@ impl<T: Float, S: Storage> Strided<T, S> {
     }
 
     /// The same, without the eigenvectors.
-    pub fn eigvalsh(&self) -> Result<Array<T>> {
+    pub fn eigvalsh(&self) -> Result<Array<T::Real>> {
         let (batch, n) = square(OPERATION, self.shape())?;
         Array::written_by(self.device(), OPERATION, &joined(batch, [n]), |values| {
             Eigh::new().run_values(self.view(), values)?.require_regular(OPERATION)

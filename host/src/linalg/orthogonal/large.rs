@@ -11,19 +11,19 @@ use crate::linalg::identity::identity;
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{clear, part};
-use crate::{Array, Binary, ConditionReport, Float, Qr, Result, View, ViewMut};
+use crate::{Array, Binary, ConditionReport, Field, Float, Qr, Result, View, ViewMut};
 
 /// Decomposes a batch that is not empty into outputs that have been checked.
-pub fn eigh<T: Float>(
+pub fn eigh<T: Field>(
     a: View<'_, T>,
-    (values, vectors): (ViewMut<'_, T>, Option<ViewMut<'_, T>>),
+    (values, vectors): (ViewMut<'_, T::Real>, Option<ViewMut<'_, T>>),
     report: &mut ConditionReport,
 ) -> Result<()> {
     const OPERATION: &str = "eigh";
     let (device, (batch, [n, _])) = (a.device(), rectangular(OPERATION, a.shape())?);
     let (q, torn) = (
         Reflectors::unwritten(OPERATION, a, [n - 1; 2])?,
-        Torn::unwritten(device, OPERATION, batch, n)?,
+        Torn::<T::Real>::unwritten(device, OPERATION, batch, n)?,
     );
     let job = Divide { matrices: batches([a, q.packed(), q.taus.view()]), leaves: torn.params() };
     // SAFETY: A is live, and the results have just been made for its shape.
@@ -35,9 +35,9 @@ pub fn eigh<T: Float>(
 }
 
 /// The same for matrices that are no wider than they are tall. The `vectors` are U and V.
-pub fn svd<T: Float>(
+pub fn svd<T: Field>(
     a: View<'_, T>,
-    (values, vectors): (ViewMut<'_, T>, Option<[ViewMut<'_, T>; 2]>),
+    (values, vectors): (ViewMut<'_, T::Real>, Option<[ViewMut<'_, T>; 2]>),
     report: &mut ConditionReport,
 ) -> Result<()> {
     const OPERATION: &str = "svd";
@@ -46,7 +46,7 @@ pub fn svd<T: Float>(
         Reflectors::unwritten(OPERATION, a, [m, n])?,
         Reflectors::unwritten(OPERATION, a, [n - 1; 2])?,
     );
-    let torn = Torn::unwritten(device, OPERATION, batch, 2 * n)?;
+    let torn = Torn::<T::Real>::unwritten(device, OPERATION, batch, 2 * n)?;
     let matrices = batches([a, left.packed(), left.taus.view(), right.packed(), right.taus.view()]);
     // SAFETY: A is live, and the results have just been made for its shape.
     unsafe {
@@ -55,15 +55,18 @@ pub fn svd<T: Float>(
 
     let ((spectra, bases), rows) = (torn.conquer()?, batch.len());
     // Rounding may leave the least of the upper half below zero.
-    let descending = spectra.view().slice(rows, n..)?.step_by(rows, -1)?.maximum(T::default())?;
+    let descending =
+        spectra.view().slice(rows, n..)?.step_by(rows, -1)?.maximum(T::Real::default())?;
     deliver_values(descending.view(), values, report)?;
 
     let Some([u, v]) = vectors else { return Ok(()) };
     let both = part(bases.view(), &(0..2 * n), &(n..2 * n))?.step_by(rows + 1, -1)?;
     let [of_v, of_u] = separate(both.step_by(rows, 2)?, both.slice(rows, 1..)?.step_by(rows, 2)?)?;
     right.multiply(report, of_v.view(), v)?;
-    let mut padded =
-        identity(device, [m, u.shape()[rows + 1]])?.view().broadcast(u.shape())?.to_array()?;
+    let mut padded = identity::<T::Real>(device, [m, u.shape()[rows + 1]])?
+        .view()
+        .broadcast(u.shape())?
+        .to_array()?;
     padded.view_mut().slice(rows, ..n)?.slice(rows + 1, ..n)?.copy_from(&of_u)?;
     left.multiply(report, padded.view(), u)
 }
@@ -83,7 +86,7 @@ fn separate<T: Float>(v: View<'_, T>, u: View<'_, T>) -> Result<[Array<T>; 2]> {
 }
 
 /// That of each dense square matrix, as one row.
-fn diagonal<T: Float>(matrices: View<'_, T>) -> Result<View<'_, T>> {
+fn diagonal<T: Field>(matrices: View<'_, T>) -> Result<View<'_, T>> {
     let (batch, [n, _], _) = matrices.layout().matrices();
     matrices
         .reshape(joined(batch.shape(), [1, n * n]))?
@@ -91,7 +94,7 @@ fn diagonal<T: Float>(matrices: View<'_, T>) -> Result<View<'_, T>> {
 }
 
 /// Copies the `spectra`, which are columns, and writes the `report` from them.
-fn deliver_values<T: Float>(
+fn deliver_values<T: Field>(
     spectra: View<'_, T>,
     mut values: ViewMut<'_, T>,
     report: &mut ConditionReport,
@@ -102,12 +105,12 @@ fn deliver_values<T: Float>(
 }
 
 /// Those of one side of a reduction.
-struct Reflectors<T: Float> {
+struct Reflectors<T: Field> {
     transposed: Array<T>,
     taus: Array<T>,
 }
 
-impl<T: Float> Reflectors<T> {
+impl<T: Field> Reflectors<T> {
     fn unwritten(operation: &str, a: View<'_, T>, [rows, count]: [usize; 2]) -> Result<Self> {
         let (batch, _) = rectangular(operation, a.shape())?;
         let new = |shape| Array::unwritten(a.device(), operation, &joined(batch, shape));
@@ -118,16 +121,16 @@ impl<T: Float> Reflectors<T> {
         self.transposed.view().t()
     }
 
-    /// Sets `x` to their product with `b`. If they are shorter than its columns, they act on the last rows.
+    /// Sets `x` to their product with a real `b`. If they are shorter than its columns, they act on the last rows.
     fn multiply(
         &self,
         report: &ConditionReport,
-        b: View<'_, T>,
+        b: View<'_, T::Real>,
         mut x: ViewMut<'_, T>,
     ) -> Result<()> {
         let (batch, rows) = (&b.shape()[..b.shape().len() - 2], b.shape().len() - 2);
         let first = b.shape()[rows] - self.packed().shape()[rows];
-        x.view_mut().slice(rows, ..first)?.copy_from(b.slice(rows, ..first)?)?;
+        x.view_mut().slice(rows, ..first)?.cast_from(b.slice(rows, ..first)?)?;
         let panels = Panels { packed: self.packed(), taus: self.taus.view().select(rows + 1, 0)? };
         panels.multiply(
             report,

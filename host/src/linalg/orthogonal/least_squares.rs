@@ -9,7 +9,7 @@ use crate::linalg::launch::batches;
 use crate::linalg::shapes::{as_matrices, check_output, joined, least_squares_shape, rectangular};
 use crate::linalg::status::{Method, epsilon};
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Field, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "lstsq";
 
@@ -48,7 +48,7 @@ impl LeastSquares {
     }
 
     /// Queues the solution into `x`.
-    pub fn run<T: Float>(
+    pub fn run<T: Field>(
         &self,
         a: View<'_, T>,
         b: View<'_, T>,
@@ -67,7 +67,7 @@ impl LeastSquares {
     }
 
     /// Queues the pseudo-inverse of each matrix into `x`, which has the shape of `a.t()`.
-    pub fn run_pseudo_inverse<T: Float>(
+    pub fn run_pseudo_inverse<T: Field>(
         &self,
         a: View<'_, T>,
         x: ViewMut<'_, T>,
@@ -79,7 +79,7 @@ impl LeastSquares {
     }
 
     /// With no `b` it takes the identity. Else that has the batch of `x`, which A's broadcasts to.
-    fn solve<T: Float>(
+    fn solve<T: Field>(
         &self,
         operation: &str,
         a: View<'_, T>,
@@ -131,7 +131,7 @@ impl LeastSquares {
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The least-squares solution of `self`·X = `b`, in a new array: the short form of [`LeastSquares`]. It waits for the
     /// device, and is an [error](crate::ErrorKind::Singular) if any member fails.
     pub fn lstsq<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {

@@ -7,7 +7,7 @@ use ferrokern_kernels::linalg::orthogonal::{
 };
 
 use crate::device::{Card, Grid};
-use crate::{Array, Device, Error, Float, Result};
+use crate::{Array, Device, Error, Field, Result};
 
 /// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
 const LEAST_WARPS: u64 = 8;
@@ -27,7 +27,7 @@ struct Plan<P: Listed> {
 ///
 /// # Safety
 /// Its arrays must be live, of `T`, and as it describes them, with its results free to be written.
-pub unsafe fn launch<T: Float, J: Job>(device: &Device, operation: &str, job: J) -> Result<()>
+pub unsafe fn launch<T: Field, J: Job>(device: &Device, operation: &str, job: J) -> Result<()>
 where
     JobParams<J>: Listed<Spec = JobSpec>,
 {

@@ -11,11 +11,11 @@ use crate::linalg::shapes::{as_matrices, check_output, image_shape, joined, rect
 use crate::linalg::status::Method;
 use crate::linalg::triangular::clear;
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Field, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "qr";
 
-/// A = Q·R by Householder's reflectors, for an m × n matrix or a batch of them. Q is orthogonal at any rank, R is upper
+/// A = Q·R by Householder's reflectors, for an m × n matrix or a batch of them. Q is unitary at any rank, R is upper
 /// triangular, and the signs are LAPACK's.
 ///
 /// No method but the [`report`](Self::report)'s waits for the device. The results of a member that is not finite are NaN.
@@ -29,14 +29,14 @@ const OPERATION: &str = "qr";
 /// # Ok::<(), ferrokern::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Qr<T: Float> {
+pub struct Qr<T: Field> {
     /// Transposed, so that each reflector is contiguous.
     packed: Array<T>,
     taus: Array<T>,
     report: ConditionReport,
 }
 
-impl<T: Float> Qr<T> {
+impl<T: Field> Qr<T> {
     /// Queues the factorisation of each matrix of `a`.
     pub fn new(a: View<'_, T>) -> Result<Self> {
         let (device, (batch, [m, n])) = (a.device(), rectangular(OPERATION, a.shape())?);
@@ -79,7 +79,7 @@ impl<T: Float> Qr<T> {
         self.packed.view().t()
     }
 
-    /// The τ of each reflector I − τ·v·vᵀ. A member has min(m, n).
+    /// The τ of each reflector I − τ·v·vᴴ. A member has min(m, n).
     pub fn taus(&self) -> View<'_, T> {
         self.taus.view()
     }
@@ -138,16 +138,16 @@ impl<T: Float> Qr<T> {
         self.multiply_checked(b, x, false)
     }
 
-    /// Qᵀ·`b`, in a new array.
-    pub fn apply_transposed<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
+    /// Qᴴ·`b`, in a new array.
+    pub fn apply_adjoint<'a>(&self, b: impl Into<View<'a, T>>) -> Result<Array<T>> {
         let b = b.into();
         Array::written_by(b.device(), OPERATION, &self.product_shape(b)?, |x| {
-            self.apply_transposed_into(b, x)
+            self.apply_adjoint_into(b, x)
         })
     }
 
-    /// Queues Qᵀ·`b` into `x`.
-    pub fn apply_transposed_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
+    /// Queues Qᴴ·`b` into `x`.
+    pub fn apply_adjoint_into(&self, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()> {
         self.multiply_checked(b, x, true)
     }
 
@@ -194,7 +194,7 @@ impl<T: Float> Qr<T> {
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The QR factors of each matrix: the short form of [`Qr::new`].
     pub fn qr(&self) -> Result<Qr<T>> {
         Qr::new(self.view())

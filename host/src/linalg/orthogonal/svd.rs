@@ -4,18 +4,18 @@ use ferrokern_kernels::linalg::orthogonal;
 
 use super::plan::launch;
 use super::{as_column, large};
-use crate::linalg::launch::batches;
+use crate::linalg::launch::mixed_batches;
 use crate::linalg::shapes::{check_output, joined, rectangular};
 use crate::linalg::status::Method;
 use crate::storage::Storage;
-use crate::{Array, ConditionReport, Float, Qr, Result, Strided, View, ViewMut};
+use crate::{Array, ConditionReport, Field, Qr, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "svd";
 
 /// Up to this order the iteration is faster than divide and conquer, which works at twice the order.
 const MOST_UNDIVIDED: usize = 96;
 
-/// A = U·Σ·Vᵀ for an m × n matrix, or a batch of them. The singular values descend, and U and V are orthonormal at any
+/// A = U·Σ·Vᴴ for an m × n matrix, or a batch of them. The singular values descend, and U and V are orthonormal at any
 /// rank.
 ///
 /// A member that is not finite or does not converge is named in the report, and its results are NaN.
@@ -38,12 +38,12 @@ pub struct Svd {}
 /// The results of [`Svd`], with k = min(m, n) of each.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct SingularTriplets<T: Float> {
+pub struct SingularTriplets<T: Field> {
     /// The left singular vectors of each member, as columns.
     pub u: Array<T>,
     /// Its singular values, in descending order.
-    pub values: Array<T>,
-    /// Its right singular vectors, as rows.
+    pub values: Array<T::Real>,
+    /// Vᴴ, whose rows are the conjugates of its right singular vectors.
     pub vt: Array<T>,
 }
 
@@ -55,11 +55,11 @@ impl Svd {
 
     /// Queues the k = min(m, n) singular `values` of each member, and its vectors. The matrices of `u` are m × k or
     /// m × m, and those of `vt` are k × n or n × n.
-    pub fn run<T: Float>(
+    pub fn run<T: Field>(
         &self,
         a: View<'_, T>,
         u: ViewMut<'_, T>,
-        values: ViewMut<'_, T>,
+        values: ViewMut<'_, T::Real>,
         vt: ViewMut<'_, T>,
     ) -> Result<ConditionReport> {
         let (batch, [m, n]) = rectangular(OPERATION, a.shape())?;
@@ -73,19 +73,19 @@ impl Svd {
     }
 
     /// Queues only the singular values.
-    pub fn run_values<T: Float>(
+    pub fn run_values<T: Field>(
         &self,
         a: View<'_, T>,
-        values: ViewMut<'_, T>,
+        values: ViewMut<'_, T::Real>,
     ) -> Result<ConditionReport> {
         decompose(a, values, None)
     }
 }
 
-/// The `vectors` are U and V, and have been checked.
-fn decompose<T: Float>(
+/// The `vectors` are U and the transpose of Vᴴ, and have been checked.
+fn decompose<T: Field>(
     a: View<'_, T>,
-    mut values: ViewMut<'_, T>,
+    mut values: ViewMut<'_, T::Real>,
     vectors: Option<[ViewMut<'_, T>; 2]>,
 ) -> Result<ConditionReport> {
     let (device, (batch, [m, n])) = (a.device(), rectangular(OPERATION, a.shape())?);
@@ -108,14 +108,15 @@ fn decompose<T: Float>(
         return Ok(report);
     }
     let [u, v] = vectors.as_ref().map_or([tall; 2], |both| both.each_ref().map(ViewMut::view));
-    let matrices = batches([tall, as_column(values.view())?, u, v]);
+    let values = as_column(values.view())?;
+    let matrices = mixed_batches([tall.untyped(), values.untyped(), u.untyped(), v.untyped()]);
     let job =
         orthogonal::Svd { matrices, statuses: report.address(), has_vectors: vectors.is_some() };
     // SAFETY: all are live and of these shapes, and the results are borrowed exclusively.
     unsafe { launch::<T, _>(device, OPERATION, job) }.map(|()| report)
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// The reduced singular value decomposition of each matrix: the short form of [`Svd`]. It waits for the device, and
     /// is an [error](crate::ErrorKind::Singular) if any member fails.
     pub fn svd(&self) -> Result<SingularTriplets<T>> {
@@ -123,13 +124,13 @@ impl<T: Float, S: Storage> Strided<T, S> {
         let new = |shape: &[usize]| Array::unwritten(self.device(), OPERATION, shape);
         let (mut u, mut vt) =
             (new(&joined(batch, [m, m.min(n)]))?, new(&joined(batch, [m.min(n), n]))?);
-        let mut values = new(&joined(batch, [m.min(n)]))?;
+        let mut values = Array::unwritten(self.device(), OPERATION, &joined(batch, [m.min(n)]))?;
         let report = Svd::new().run(self.view(), u.view_mut(), values.view_mut(), vt.view_mut())?;
         report.require_regular(OPERATION).map(|()| SingularTriplets { u, values, vt })
     }
 
     /// The same, without the vectors.
-    pub fn svdvals(&self) -> Result<Array<T>> {
+    pub fn svdvals(&self) -> Result<Array<T::Real>> {
         let (batch, [m, n]) = rectangular(OPERATION, self.shape())?;
         Array::written_by(self.device(), OPERATION, &joined(batch, [m.min(n)]), |values| {
             Svd::new().run_values(self.view(), values)?.require_regular(OPERATION)

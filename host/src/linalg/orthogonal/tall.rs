@@ -2,7 +2,7 @@
 
 use super::blocked::is_blocked;
 use crate::linalg::shapes::{joined, rectangular};
-use crate::{Array, Float, Result, View};
+use crate::{Array, Field, Result, View};
 
 const OPERATION: &str = "lstsq";
 
@@ -10,7 +10,7 @@ const OPERATION: &str = "lstsq";
 /// one group to do well. If they have no more rows than columns, they are upper triangular.
 ///
 /// This is TSQR: the rows are cut into parts, which make a batch, and their triangles R take their place.
-pub fn shorten<T: Float>(a: View<'_, T>, b: View<'_, T>) -> Result<Option<Array<T>>> {
+pub fn shorten<T: Field>(a: View<'_, T>, b: View<'_, T>) -> Result<Option<Array<T>>> {
     let ((systems, [mut rows, n]), (_, [_, sides])) =
         (rectangular(OPERATION, a.shape())?, rectangular(OPERATION, b.shape())?);
     let (device, width, len) = (a.device(), n + sides, systems.iter().product::<usize>());

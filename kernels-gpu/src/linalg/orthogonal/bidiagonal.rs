@@ -8,7 +8,7 @@ use super::home::{Home, Phase};
 use super::householder::Reflectors;
 use super::rotation::Sweep;
 use crate::matrix::Matrix;
-use crate::scalar::{Field, Real, Scalar};
+use crate::scalar::{Field, Scalar};
 
 /// How many vectors of the workspace it takes.
 pub const VECTORS: u32 = 11;

@@ -14,9 +14,9 @@ use super::tridiagonal::{self, Tridiagonal};
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::matrix::Matrix;
-use crate::scalar::{Field, Number, Ordered, Real, Scalar};
+use crate::scalar::{Field, Real, Scalar};
 
-/// Room for each member's torn matrix.
+/// Room for each member's torn matrix, which is real.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct Leaves {
@@ -30,15 +30,10 @@ pub struct Leaves {
 impl Leaves {
     /// # Safety
     /// The group must have reduced this `member`, whose `greatest` magnitude that was.
-    unsafe fn deliver_unit<T: Field, H: Home>(
-        &self,
-        group: Group<'_, H>,
-        member: u64,
-        greatest: T::Real,
-    ) {
-        let unit = if greatest.is_finite() { T::from_real(unit_of(greatest)) } else { T::nan() };
+    unsafe fn deliver_unit<R: Real, H: Home>(&self, group: Group<'_, H>, member: u64, greatest: R) {
+        let unit = if greatest.is_finite() { unit_of(greatest) } else { R::nan() };
         if group.takes(Phase::Scale) && group.is_leader() {
-            self.matrices.member::<T>(member)[2].corner.store(unit);
+            self.matrices.member::<R>(member)[2].corner.store(unit);
         }
     }
 
@@ -47,33 +42,33 @@ impl Leaves {
     ///
     /// # Safety
     /// As for [`Self::deliver_unit`].
-    unsafe fn deliver<T: Field, H: Home>(
+    unsafe fn deliver<R: Real, H: Home>(
         &self,
         (group, member): (Group<'_, H>, u64),
-        (n, norm): (u32, T::Real),
-        row: impl Fn(u32) -> [T::Real; 2],
+        (n, norm): (u32, R),
+        row: impl Fn(u32) -> [R; 2],
     ) {
         let (shape @ [_, order], [leaves, joints, _]) =
-            (self.matrices.shape(), self.matrices.member::<T>(member));
+            (self.matrices.shape(), self.matrices.member::<R>(member));
         // No eigenvalue exceeds twice that norm.
-        let padding = norm.mul_add(T::Real::nearest(3.0), T::Real::EPSILON);
-        let padded = |index: u32| if index < n { row(index) } else { [padding, T::Real::ZERO] };
+        let padding = norm.mul_add(R::nearest(3.0), R::EPSILON);
+        let padded = |index: u32| if index < n { row(index) } else { [padding, R::ZERO] };
         group.deliver(Delivery::UNREPORTED, (leaves, shape), |row, column| {
             let (place, [diagonal, after], [_, before]) =
                 (row % order.max(1), padded(row), padded(row.wrapping_sub(1)));
-            let torn = |is_torn: bool, entry: T::Real| {
-                if is_torn { entry.absolute() } else { T::Real::ZERO }
+            let torn = |is_torn: bool, entry: R| {
+                if is_torn { entry.absolute() } else { R::ZERO }
             };
-            T::from_real(match place.wrapping_sub(column) {
+            match place.wrapping_sub(column) {
                 0 => {
                     diagonal.minus(torn(place == 0, before)).minus(torn(place + 1 == order, after))
                 }
                 1 => before,
-                _ => T::Real::ZERO,
-            })
+                _ => R::ZERO,
+            }
         });
         group.deliver(Delivery::UNREPORTED, (joints, [self.count, 1]), |leaf, _| {
-            T::from_real(padded((leaf + 1) * order - 1)[1])
+            padded((leaf + 1) * order - 1)[1]
         });
     }
 }
@@ -120,11 +115,11 @@ impl Job for Divide {
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
         let [a, packed, taus] = self.matrices.member::<T>(member);
         let Tridiagonal { greatest, band, reflectors } = Tridiagonal::new(group, a, self.steps());
-        self.leaves.deliver_unit::<T, H>(group, member, greatest);
+        self.leaves.deliver_unit(group, member, greatest);
         if group.takes(Phase::Deliver) {
             deliver_reflectors(group, reflectors, [packed, taus]);
             let row = |k| [band.diagonal.get(k), band.beside.get(k)];
-            self.leaves.deliver::<T, H>((group, member), (band.n, band.norm(group)), row);
+            self.leaves.deliver((group, member), (band.n, band.norm(group)), row);
         }
     }
 }
@@ -164,7 +159,7 @@ impl Job for DivideBidiagonal {
         let [a, of_left, left_taus, of_right, right_taus] = self.matrices.member::<T>(member);
         let Bidiagonal { greatest, band, left, right } =
             Bidiagonal::new(group, a, self.matrices.shape());
-        self.leaves.deliver_unit::<T, H>(group, member, greatest);
+        self.leaves.deliver_unit(group, member, greatest);
         if group.takes(Phase::Deliver) {
             deliver_reflectors(group, left, [of_left, left_taus]);
             deliver_reflectors(group, right, [of_right, right_taus]);
@@ -174,7 +169,7 @@ impl Job for DivideBidiagonal {
                     if k.is_multiple_of(2) { band.diagonal } else { band.beside }.get(k / 2),
                 ]
             };
-            self.leaves.deliver::<T, H>((group, member), (2 * band.n, band.norm(group)), row);
+            self.leaves.deliver((group, member), (2 * band.n, band.norm(group)), row);
         }
     }
 }

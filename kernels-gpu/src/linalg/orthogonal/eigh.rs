@@ -1,4 +1,4 @@
-//! A = Z·Λ·Zᴴ for a symmetric matrix, as LAPACK's `syev` finds it: reflectors make A [tridiagonal](super::tridiagonal),
+//! A = Z·Λ·Zᴴ for a Hermitian matrix, as LAPACK's `syev` finds it: reflectors make A [tridiagonal](super::tridiagonal),
 //! their product takes its place, and the [QR iteration](super::band) turns that into Z.
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
@@ -12,13 +12,13 @@ use super::tridiagonal::{self, Tridiagonal};
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::scalar::{Field, Number, Real};
+use crate::scalar::{Field, Number};
 
 /// SYEV.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct Eigh {
-    /// A, of which only the lower triangle is read; its eigenvalues in ascending order, as one column; and Z.
+    /// A, of which only the lower triangle is read; its eigenvalues in ascending order, as one column of reals; and Z.
     pub matrices: Batches<3>,
     /// Room for each member's [status](crate::linalg::status).
     pub statuses: u64,
@@ -38,8 +38,8 @@ impl Job for Eigh {
     }
 
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
-        let ([n, _], [a, values, vectors]) =
-            (self.matrices.shape(), self.matrices.member::<T>(member));
+        let ([n, _], [a, _, vectors]) = (self.matrices.shape(), self.matrices.member::<T>(member));
+        let values = self.matrices.member::<T::Real>(member)[1];
         let z = group.matrix::<T>(0);
         let Tridiagonal { greatest, band: band @ Band { diagonal, .. }, reflectors } =
             Tridiagonal::new(group, a, n);
@@ -60,7 +60,7 @@ impl Job for Eigh {
         let (delivery, sorted) =
             (group.report((self.statuses, member), status), |k| order.get(k) as u32);
         group.deliver(delivery, (values, [n, 1]), |k, _| {
-            T::from_real(diagonal.get(sorted(k)).times(unit_of(greatest)))
+            diagonal.get(sorted(k)).times(unit_of(greatest))
         });
         if self.has_vectors {
             group.deliver(delivery, (vectors, [n, n]), |row, k| z.column(sorted(k)).get(row));

@@ -66,14 +66,13 @@ impl Job for FullRank {
             );
             bounds.set(k, T::Real::ONE);
         });
-        let unknown =
-            |k: u32, side: u32| c.column(side).get(k).times(T::from_real(inverses.get(k)));
+        let unknown = |k: u32, side: u32| c.column(side).get(k).scaled(inverses.get(k));
         let bound = |k: u32| bounds.get(k).times(inverses.get(k).absolute());
         for k in (1..n).rev() {
             group.sync();
             group.for_each(k, |row| {
                 let entry = r.column(k).get(row);
-                bounds.set(row, entry.magnitude().mul_add(bound(k), bounds.get(row)));
+                bounds.set(row, entry.rough_magnitude().mul_add(bound(k), bounds.get(row)));
                 let mut side = 0;
                 while side < sides {
                     c.column(side)
@@ -84,12 +83,13 @@ impl Job for FullRank {
         }
         group.sync();
 
-        // ‖A‖₂ is at most √(m·n) times its greatest entry, and ‖R⁻¹‖₂ at most √n times its greatest row sum.
+        // ‖A‖₂ is at most the root of its number of parts times the greatest, and ‖R⁻¹‖₂ at most √n times its greatest row sum.
         let of_a = group.common().greatest(n, |k| greatest.get(k));
         let sums =
             group.common().greatest(n, |k| bound(k).times(scale_for(greatest.get(k)).times(of_a)));
+        let parts = f64::from(rows) * if T::DTYPE.is_complex() { 2.0 } else { 1.0 };
         let condition =
-            sums.times(T::Real::nearest(n.into())).times(T::Real::nearest(rows.into()).sqrt());
+            sums.times(T::Real::nearest(n.into())).times(T::Real::nearest(parts).sqrt());
         let cutoff =
             T::Real::nearest(cutoff).greatest(T::Real::EPSILON.times(T::Real::nearest(NEGLIGIBLE)));
         let is_clear = condition.times(cutoff) < T::Real::ONE;

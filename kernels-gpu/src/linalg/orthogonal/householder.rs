@@ -71,10 +71,7 @@ impl<T: Field> Reflector<T> {
         let head = alpha.minus(T::from_real(beta));
         match rest <= underflow_guard() {
             true => (Self { tau: T::ZERO, scale: T::ZERO }, real),
-            false => (
-                Self { tau: head.times(T::from_real(inverse)), scale: head.near_reciprocal() },
-                beta,
-            ),
+            false => (Self { tau: head.scaled(inverse), scale: head.near_reciprocal() }, beta),
         }
     }
 

@@ -99,8 +99,8 @@ impl Job for LeastSquares {
                 0..n,
                 load,
                 |_, [entry, side, value]| {
-                    if value.magnitude() > least {
-                        sum = entry.mul_add(side / value, sum);
+                    if value.real().absolute() > least {
+                        sum = entry.mul_add(side.map_parts(|part| part / value.real()), sum);
                     }
                 },
             );
@@ -157,7 +157,8 @@ unsafe fn substitute<T: Field, H: Home>(
     for turn in 0..band.n {
         let k = if is_transposed { turn } else { band.n - 1 - turn };
         let joint = band.beside.get(k.wrapping_sub(is_transposed.into()).min(band.n - 1));
-        known = T::from_real(-joint).mul_add(known, c.get(k)) / T::from_real(band.diagonal.get(k));
+        let (rest, pivot) = (T::from_real(-joint).mul_add(known, c.get(k)), band.diagonal.get(k));
+        known = rest.map_parts(|part| part / pivot);
         y.set(k, known.conjugate());
     }
 }

@@ -13,7 +13,7 @@ use super::workspace::Columns;
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::scalar::{Field, Real};
+use crate::scalar::Field;
 
 /// GEQRF.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -102,7 +102,7 @@ impl Job for ApplyQ {
         let reflectors = (Columns::new(packed.corner.cast::<u8>(), rows), self.count, reflector);
         multiply(group, reflectors, (matrix, shape), self.is_adjoint);
         group.deliver(Delivery::UNREPORTED, (x, shape), |row, column| {
-            matrix.column(column).get(row).times(T::from_real(unit_of(greatest.get(column))))
+            matrix.column(column).get(row).scaled(unit_of(greatest.get(column)))
         });
     }
 }

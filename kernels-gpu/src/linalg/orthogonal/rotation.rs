@@ -31,8 +31,12 @@ impl<R: Real> Rotation<R> {
     }
 
     pub fn apply<T: Field<Real = R>>(self, x: T, y: T) -> (T, T) {
-        let (cosine, sine) = (T::from_real(self.cosine), T::from_real(self.sine));
-        (cosine.mul_add(x, sine.times(y)), (-sine).mul_add(x, cosine.times(y)))
+        let Self { cosine, sine } = self;
+        let turn =
+            |x: R, y: R| [cosine.mul_add(x, sine.times(y)), (-sine).mul_add(x, cosine.times(y))];
+        let real = turn(x.real(), y.real());
+        let imaginary = x.imaginary().zip(y.imaginary()).map_or(real, |(x, y)| turn(x, y));
+        (T::from_parts(real[0], imaginary[0]), T::from_parts(real[1], imaginary[1]))
     }
 }
 

@@ -12,13 +12,13 @@ use super::transfer::unit_of;
 use super::{Job, Needs};
 use crate::linalg::Batches;
 use crate::linalg::status::decomposed;
-use crate::scalar::{Field, Number, Ordered, Real, Scalar};
+use crate::scalar::{Field, Number, Ordered, Scalar};
 
 /// GESVD, for an A that is no wider than it is tall.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct Svd {
-    /// A; its singular values in descending order, as one column; U, which has A's shape or is square; and the
+    /// A; its singular values in descending order, as one column of reals; U, which has A's shape or is square; and the
     /// transpose of Vᴴ.
     pub matrices: Batches<4>,
     /// Room for each member's [status](crate::linalg::status).
@@ -50,7 +50,8 @@ impl Job for Svd {
 
     unsafe fn run<T: Field, H: Home>(&self, group: Group<'_, H>, member: u64) {
         let (shape @ [rows, n], [of_u, of_v]) = (self.matrices.shape(), self.widths());
-        let [a, values, left_vectors, right_vectors] = self.matrices.member::<T>(member);
+        let [a, _, left_vectors, right_vectors] = self.matrices.member::<T>(member);
+        let values = self.matrices.member::<T::Real>(member)[1];
         let form @ Bidiagonal { greatest, band, left, right } = Bidiagonal::new(group, a, shape);
         let (u, v) = (left.matrix, group.matrix::<T>(1));
         if self.has_vectors {
@@ -72,7 +73,7 @@ impl Job for Svd {
         let delivery = group.report((self.statuses, member), status);
         let sorted = |k: u32| if k < n { order.get(k) as u32 } else { k };
         group.deliver(delivery, (values, [n, 1]), |k, _| {
-            T::from_real(value(sorted(k)).absolute().times(unit_of(greatest)))
+            value(sorted(k)).absolute().times(unit_of(greatest))
         });
         group
             .deliver(delivery, (left_vectors, [rows, of_u]), |row, k| u.column(sorted(k)).get(row));

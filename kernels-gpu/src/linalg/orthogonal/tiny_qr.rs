@@ -13,10 +13,10 @@ use crate::arch::Global;
 use crate::block::Team;
 use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
-use crate::linalg::TeamSpec;
 use crate::linalg::status::decomposed;
+use crate::linalg::{TeamSpec, complex_extra};
 use crate::matrix::Matrix;
-use crate::scalar::{Field, Real, Run, Scalar, Vector};
+use crate::scalar::{Field, Run, Scalar, Vector};
 
 const THREAD: Team = Team::of(1);
 
@@ -37,7 +37,8 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
     const SPEC: TeamSpec =
         TeamSpec { dtype: T::DTYPE, size: N as u32, team: THREAD, shared_bytes: 0 };
     const THREADS: u32 = THREAD.block_threads();
-    const BLOCKS_PER_SM: u32 = THREAD.blocks_per_sm(48 + size_of::<[[T; N]; N]>() as u32 / 3);
+    const BLOCKS_PER_SM: u32 =
+        THREAD.blocks_per_sm(48 + complex_extra::<T>() + size_of::<[[T; N]; N]>() as u32 / 3);
 
     unsafe fn run(TinyQrParams(Qr { matrices, statuses }): &TinyQrParams, block: u64) {
         let Some((member, true)) = THREAD.member(block, matrices.len) else { return };
@@ -48,7 +49,7 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
             array_of(|column| (0..N).fold(0, |key, row| key.max(size_key(by_rows[row][column]))));
         let greatest: [T::Real; N] = array_of(|column| size_of_key(keys[column]));
         let mut matrix: [[T; N]; N] = array_of(|column| {
-            array_of(|row| by_rows[row][column].times(T::from_real(scale_for(greatest[column]))))
+            array_of(|row| by_rows[row][column].scaled(scale_for(greatest[column])))
         });
 
         let is_finite = (0..N).all(|column| greatest[column].is_finite());
@@ -56,10 +57,14 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
         let mut zero_or_nan = T::ZERO;
         for step in 0..N {
             let reflector = Self::annihilate(&mut matrix, step);
-            let unit = T::from_real(unit_of(greatest[step]));
+            let unit = unit_of(greatest[step]);
             for row in 0..N {
-                let factor = if row > step { reflector.scale } else { unit };
-                matrix[step][row] = or_nan(matrix[step][row].times(factor));
+                let entry = matrix[step][row];
+                matrix[step][row] = or_nan(if row > step {
+                    entry.times(reflector.scale)
+                } else {
+                    entry.scaled(unit)
+                });
                 zero_or_nan = matrix[step][row].mul_add(T::ZERO, zero_or_nan);
             }
             if (step as u32) < rows.min(columns) {

@@ -4,10 +4,9 @@ use super::group::{Group, Share, Vector, Work};
 use super::home::{Home, Phase};
 use super::workspace::Address;
 use crate::arch::{Global, commit_copies, opaque, wait_for_copies};
-use crate::linalg::reciprocal::inverse_power_of_two;
 use crate::matrix::Matrix;
 use crate::operator::{Add, Max};
-use crate::scalar::{Field, Raw, Real, Scalar};
+use crate::scalar::{Field, Number, Raw, Real, Scalar, inverse_power_of_two};
 
 /// The power of two that brings a matrix or a column near 1, given its greatest magnitude.
 pub fn scale_for<R: Real>(greatest: R) -> R {
@@ -15,9 +14,10 @@ pub fn scale_for<R: Real>(greatest: R) -> R {
     inverse_power_of_two(greatest.greatest(R::LEAST_NORMAL), 0)
 }
 
-/// A key that orders magnitudes by their leading words, with NaN above all. It compares faster than an `f64`.
+/// A key that orders numbers by the leading words of their greatest parts, with NaN above all. It compares faster than an `f64`.
 pub fn size_key<T: Field>(value: T) -> i32 {
-    value.imaginary().map_or(value.real(), |_| value.magnitude()).leading_word() & i32::MAX
+    let key = |part: T::Real| part.leading_word() & i32::MAX;
+    value.imaginary().map_or(key(value.real()), |part| key(part).max(key(value.real())))
 }
 
 /// The greatest magnitude that has this `key`.
@@ -26,7 +26,7 @@ pub fn size_of_key<R: Real>(key: i32) -> R {
 }
 
 impl Share {
-    /// A close bound on the magnitudes of `count` values, which is not finite if one of them is not.
+    /// A close bound on the parts of `count` values, which is not finite if one of them is not.
     ///
     /// # Safety
     /// As for [`Self::reduce`].
@@ -133,12 +133,12 @@ impl<H: Home> Group<'_, H> {
         let of_all = self.common().greatest(columns, |column| greatest.get(column));
         self.for_each_column(H::LANES, 0..columns, |own| {
             let size = if by_columns && own.exists { greatest.get(own.column) } else { of_all };
-            let (column, scale) = (matrix.column(own.column), T::from_real(scale_for(size)));
+            let (column, scale) = (matrix.column(own.column), scale_for(size));
             own.walk(
                 0..rows,
                 |row| [column.get(row)],
                 |row, [entry]| {
-                    column.set(row, entry.times(scale));
+                    column.set(row, entry.scaled(scale));
                 },
             );
         });
@@ -251,7 +251,7 @@ pub fn unit_of<R: Real>(greatest: R) -> R {
 /// `value` times the ratio of two powers of two, which may itself be out of range.
 pub fn times_ratio<T: Field>(value: T, [above, below]: [T::Real; 2]) -> T {
     match above / below {
-        ratio if ratio.is_finite() && ratio != T::Real::ZERO => value.times(T::from_real(ratio)),
-        _ => value.times(T::from_real(above)) / T::from_real(below),
+        ratio if ratio.is_finite() && ratio != T::Real::ZERO => value.scaled(ratio),
+        _ => value.map_parts(|part| part.times(above) / below),
     }
 }

@@ -61,7 +61,7 @@ impl<T: Field, H: Home> Triangular<T, H> {
             array_of(|row| if (row as u32) < height { column.get(row as u32) } else { T::ZERO });
         let greatest: T::Real =
             size_of_key((0..ROWS).fold(0, |key, row| key.max(size_key(y[row]))));
-        y = array_of(|row| y[row].times(T::from_real(scale_for(greatest))));
+        y = array_of(|row| y[row].scaled(scale_for(greatest)));
         if exists {
             self.greatest.set(own, greatest);
         }
@@ -118,7 +118,7 @@ impl<T: Field, H: Home> Triangular<T, H> {
         group.for_each(ROWS as u32, |row| {
             let mut entry = T::ZERO;
             if row < rows {
-                entry = column.get(row).times(T::from_real(scale_for(greatest)));
+                entry = column.get(row).scaled(scale_for(greatest));
                 column.set(row, entry);
             }
             group.vector::<T>(4).set(row, entry);

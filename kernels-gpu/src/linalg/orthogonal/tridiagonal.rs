@@ -1,4 +1,4 @@
-//! SYTD2: A = Q·T·Qᴴ with a tridiagonal T, for a symmetric A. Both halves of A are kept, so that every step works on whole
+//! SYTD2: A = Q·T·Qᴴ with a tridiagonal T, for a Hermitian A. Both halves of A are kept, so that every step works on whole
 //! columns.
 
 use super::Needs;
@@ -40,6 +40,8 @@ impl<T: Field, H: Home> Tridiagonal<T, H> {
             group.for_each_element([n, n], |row, column| {
                 if row < column {
                     matrix.column(column).set(row, matrix.column(row).get(column).conjugate());
+                } else if T::DTYPE.is_complex() && row == column {
+                    matrix.column(row).set(row, T::from_real(matrix.column(row).get(row).real()));
                 }
             });
             group.sync();
@@ -109,10 +111,12 @@ impl<T: Field, H: Home> Tridiagonal<T, H> {
         let ((rest, order), tau) = (self.rest(step), self.reflectors.get(step).tau);
         let overlap =
             group.common().fold::<_, Add>(0..order, |row| p.get(row).conjugate().times(v.get(row)));
+        // An imaginary part would be rounding, which every step would magnify.
+        let weight = T::from_real(tau.times(overlap).real());
         group.for_each_column(H::LANES, 0..order, |own| {
             if own.exists {
                 let (y, of_p) = (rest.column(own.column), -v.get(own.column).conjugate());
-                let of_v = -tau.times(overlap).mul_add(of_p, p.get(own.column).conjugate());
+                let of_v = -weight.mul_add(of_p, p.get(own.column).conjugate());
                 own.walk(
                     0..order,
                     |row| [v.get(row), p.get(row), y.get(row)],
