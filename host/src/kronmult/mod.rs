@@ -26,7 +26,7 @@ pub(crate) use problem::Problem;
 pub use problem::{FactorKind, Structure};
 
 use crate::storage::Storage;
-use crate::{Array, Float, Result, Strided, View, ViewMut};
+use crate::{Array, Field, Result, Strided, View, ViewMut};
 
 const OPERATION: &str = "kronmult";
 
@@ -69,13 +69,13 @@ pub struct Kronmult<'a, T> {
     indices: Indices<'a>,
 }
 
-impl<T: Float> Default for Kronmult<'_, T> {
+impl<T: Field> Default for Kronmult<'_, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<'a, T: Float> Kronmult<'a, T> {
+impl<'a, T: Field> Kronmult<'a, T> {
     /// α = 1, β = 0 and no indices.
     pub fn new() -> Self {
         Self {
@@ -186,7 +186,7 @@ impl<'a, T: Float> Kronmult<'a, T> {
     }
 }
 
-impl<T: Float, S: Storage> Strided<T, S> {
+impl<T: Field, S: Storage> Strided<T, S> {
     /// (A₁ ⊗ … ⊗ A_d)·self for each item, in a new array: the short form of [`Kronmult`].
     pub fn kronmult(&self, factors: &[View<'_, T>]) -> Result<Array<T>> {
         let shapes: Vec<_> = factors.iter().map(View::shape).collect();

@@ -13,7 +13,7 @@ use super::work::Work;
 use crate::array::Untyped;
 use crate::elementwise::{Source, fill, map};
 use crate::error::require;
-use crate::{Device, Error, Float, Result, View, ViewMut};
+use crate::{Device, Error, Field, Result, View, ViewMut};
 
 /// A [`Kronmult`](crate::Kronmult) with its indices checked and its memory set aside.
 ///
@@ -35,7 +35,7 @@ pub(crate) struct UntypedPlan {
     work: Option<Work>,
 }
 
-impl<T: Float> KronmultPlan<T> {
+impl<T: Field> KronmultPlan<T> {
     /// Sets α for the runs to come.
     pub fn set_alpha(&mut self, alpha: T) {
         self.alpha = alpha;
@@ -71,7 +71,7 @@ impl UntypedPlan {
         indices: &Indices,
         reads_y: bool,
     ) -> Result<Self> {
-        if !matches!(dtype, Dtype::F32 | Dtype::F64) {
+        if !matches!(dtype.real(), Dtype::F32 | Dtype::F64) {
             return Err(Error::unsupported(OPERATION, dtype));
         }
         let problem = Problem::new(factors, (x, Some(y)), indices)?;

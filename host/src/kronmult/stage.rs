@@ -195,6 +195,7 @@ impl Launch<'_> {
             batch,
             alpha: self.alpha,
             beta: self.beta,
+            conjugates: [false; 2],
             may_use_scratch: false,
         }
     }

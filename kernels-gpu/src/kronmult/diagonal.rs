@@ -75,7 +75,7 @@ impl<T: Number> Kernel for Scale<T> {
     type Params = ScaleParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ScaleParams::BLOCK_LEN as u32 / UNROLL as u32;
-    const BLOCKS_PER_SM: u32 = 3;
+    const BLOCKS_PER_SM: u32 = if T::DTYPE.is_complex() { 2 } else { 3 };
 
     unsafe fn run(params: &ScaleParams, block: u64) {
         let index = |turn: usize| {

@@ -107,7 +107,7 @@ impl<T: Number> Kernel for Short<T> {
     type Params = ShortParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = 256;
-    const BLOCKS_PER_SM: u32 = 5;
+    const BLOCKS_PER_SM: u32 = if T::DTYPE.is_complex() { 2 } else { 5 };
 
     unsafe fn run(params: &ShortParams, block: u64) {
         let step = |index: u32| &params.steps[index.min(MAX_FACTORS as u32 - 1) as usize];
