@@ -124,17 +124,17 @@ crate::operations! {
         gemm_gathered_128<T in f16, bf16> = gathered!(Half<T>, down 4, tiles (2, 4), depth 32);
         gemm_gathered_64<T in f16, bf16> = gathered!(Half<T>, down 4, tiles (1, 4), depth 64);
         gemm_gathered_32<T in f16, bf16> = gathered!(Half<T>, down 2, tiles (1, 2), depth 128);
-        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8> = gemv!(T, T, lanes 8);
+        gemm_dots<T in f64, f32, i64, i32, f16, bf16, i8, u8, c64, c128> = gemv!(T, T, lanes 8);
         gemm_dots_long<T in f64, f32, f16, bf16> = gemv!(T, T, lanes 32);
         gemm_dots_i8<B in u8> = gemv!(i8, B, lanes 8);
         gemm_dots_u8<B in i8> = gemv!(u8, B, lanes 8);
-        gemm_tiny_4<T in f64, f32, i64, i32, f16, bf16, i8, u8> = tiny!(T, T, down 4, rows 1, columns 4);
-        gemm_tiny_8<T in f64, f32, f16, bf16> = tiny!(T, T, down 4, rows 2, columns 4);
-        gemm_tiny_16<T in f64, f32, i64, i32, f16, bf16, i8, u8> = tiny!(T, T, down 8, rows 2, columns 4);
+        gemm_tiny_4<T in f64, f32, i64, i32, f16, bf16, i8, u8, c64, c128> = tiny!(T, T, down 4, rows 1, columns 4);
+        gemm_tiny_8<T in f64, f32, f16, bf16, c64, c128> = tiny!(T, T, down 4, rows 2, columns 4);
+        gemm_tiny_16<T in f64, f32, i64, i32, f16, bf16, i8, u8, c64, c128> = tiny!(T, T, down 8, rows 2, columns 4);
         gemm_tiny_16_i8<B in u8> = tiny!(i8, B, down 8, rows 2, columns 4);
         gemm_tiny_16_u8<B in i8> = tiny!(u8, B, down 8, rows 2, columns 4);
         gemm_tiny_24<T in f64, f32> = tiny!(T, T, down 4, rows 6, columns 4);
-        gemm_tiny_32<T in f64, f32> = tiny!(T, T, down 8, rows 4, columns 4);
+        gemm_tiny_32<T in f64, f32, c64, c128> = tiny!(T, T, down 8, rows 4, columns 4);
         gemm_tiny_40<T in f32> = tiny!(T, T, down 8, rows 5, columns 4);
         gemm_tiny_48<T in f32> = tiny!(T, T, down 8, rows 6, columns 4);
         gemm_tiny_56<T in f32> = tiny!(T, T, down 8, rows 7, columns 4);
@@ -178,7 +178,7 @@ crate::operations! {
         gemm_realign_early<T in u8> = realign!(launches_dependents true);
     }
     SplitKParams {
-        gemm_join<T in f32, f64, i64, i32, f16, bf16> = split_k!(T, dependent_launch false);
+        gemm_join<T in f32, f64, i64, i32, f16, bf16, c64, c128> = split_k!(T, dependent_launch false);
         gemm_join_early<T in f32, f64, i64, i32, f16, bf16> = split_k!(T, dependent_launch true);
     }
     NewtonParams {
@@ -216,21 +216,26 @@ crate::operations! {
         newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 2, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
         newton_112_f32<M in F64Sm90> = strips!(f32, M, tiles 14, chunk 2, parts 1);
+        newton_4<T in c64, c128> = patches!(T, down 4, rows 1, columns 4);
+        newton_8<T in c64, c128> = patches!(T, down 4, rows 2, columns 4);
+        newton_16<T in c64, c128> = patches!(T, down 8, rows 2, columns 4);
+        newton_32<T in c64, c128> = patches!(T, down 8, rows 4, columns 4);
+        newton_64<T in c64, c128> = patches!(T, down 16, rows 4, columns 4);
     }
     PickParams {
-        newton_pick<T in f32, f64> = Pick<T>;
+        newton_pick<T in f32, f64, c64, c128> = Pick<T>;
     }
     JudgeParams {
-        newton_judge<T in f32, f64> = Judge<T>;
+        newton_judge<T in f32, f64, c64, c128> = Judge<T>;
     }
     RemeasureParams {
-        newton_remeasure<T in f32, f64> = Remeasure<T>;
+        newton_remeasure<T in f32, f64, c64, c128> = Remeasure<T>;
     }
     ConfirmParams {
-        newton_confirm<T in f32, f64> = Confirm<T>;
+        newton_confirm<T in f32, f64, c64, c128> = Confirm<T>;
     }
     ColdStartParams {
-        newton_cold_start<T in f32, f64> = ColdStart<T>;
+        newton_cold_start<T in f32, f64, c64, c128> = ColdStart<T>;
     }
     InvertParams {
         lu_invert_2<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 2, slabs 1);
@@ -263,6 +268,21 @@ crate::operations! {
         lu_invert_112<T in f64> = eliminate!(InvertParams, T, rows 4, columns 14, slabs 8);
         lu_invert_128<T in f32> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 4);
         lu_invert_128<T in f64> = eliminate!(InvertParams, T, rows 4, columns 16, slabs 8);
+        lu_invert_4<T in c64, c128> = eliminate!(InvertParams, T, rows 2, columns 4, slabs 1);
+        lu_invert_8<T in c64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
+        lu_invert_8<T in c128> = eliminate!(InvertParams, T, rows 1, columns 8, slabs 1);
+        lu_invert_12<T in c64, c128> = eliminate!(InvertParams, T, rows 1, columns 12, slabs 1);
+        lu_invert_16<T in c64, c128> = eliminate!(InvertParams, T, rows 1, columns 16, slabs 1);
+        lu_invert_24<T in c64, c128> = eliminate!(InvertParams, T, rows 1, columns 24, slabs 1);
+        lu_invert_32<T in c64, c128> = eliminate!(InvertParams, T, rows 1, columns 32, slabs 1);
+        lu_invert_40<T in c64> = eliminate!(InvertParams, T, rows 2, columns 20, slabs 2);
+        lu_invert_40<T in c128> = eliminate!(InvertParams, T, rows 2, columns 10, slabs 4);
+        lu_invert_52<T in c64> = eliminate!(InvertParams, T, rows 2, columns 26, slabs 2);
+        lu_invert_52<T in c128> = eliminate!(InvertParams, T, rows 2, columns 13, slabs 4);
+        lu_invert_64<T in c64> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
+        lu_invert_64<T in c128> = eliminate!(InvertParams, T, rows 2, columns 16, slabs 4);
+        lu_invert_96<T in c64> = eliminate!(InvertParams, T, rows 3, columns 24, slabs 4);
+        lu_invert_96<T in c128> = eliminate!(InvertParams, T, rows 3, columns 12, slabs 8);
     }
     FactorParams {
         lu_factor_2<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 2, slabs 1);
@@ -292,6 +312,21 @@ crate::operations! {
         lu_factor_112<T in f64> = eliminate!(FactorParams, T, rows 4, columns 14, slabs 8);
         lu_factor_128<T in f32> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 4);
         lu_factor_128<T in f64> = eliminate!(FactorParams, T, rows 4, columns 16, slabs 8);
+        lu_factor_4<T in c64, c128> = eliminate!(FactorParams, T, rows 2, columns 4, slabs 1);
+        lu_factor_8<T in c64> = eliminate!(FactorParams, T, rows 2, columns 8, slabs 1);
+        lu_factor_8<T in c128> = eliminate!(FactorParams, T, rows 1, columns 8, slabs 1);
+        lu_factor_12<T in c64, c128> = eliminate!(FactorParams, T, rows 1, columns 12, slabs 1);
+        lu_factor_16<T in c64, c128> = eliminate!(FactorParams, T, rows 1, columns 16, slabs 1);
+        lu_factor_24<T in c64, c128> = eliminate!(FactorParams, T, rows 1, columns 24, slabs 1);
+        lu_factor_32<T in c64, c128> = eliminate!(FactorParams, T, rows 1, columns 32, slabs 1);
+        lu_factor_40<T in c64> = eliminate!(FactorParams, T, rows 2, columns 20, slabs 2);
+        lu_factor_40<T in c128> = eliminate!(FactorParams, T, rows 2, columns 10, slabs 4);
+        lu_factor_52<T in c64> = eliminate!(FactorParams, T, rows 2, columns 26, slabs 2);
+        lu_factor_52<T in c128> = eliminate!(FactorParams, T, rows 2, columns 13, slabs 4);
+        lu_factor_64<T in c64> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 2);
+        lu_factor_64<T in c128> = eliminate!(FactorParams, T, rows 2, columns 16, slabs 4);
+        lu_factor_96<T in c64> = eliminate!(FactorParams, T, rows 3, columns 24, slabs 4);
+        lu_factor_96<T in c128> = eliminate!(FactorParams, T, rows 3, columns 12, slabs 8);
     }
     BareFactorParams {
         lu_bare_2<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 2, slabs 1);
@@ -329,110 +364,118 @@ crate::operations! {
         lu_blocked_invert_f64<M in F64Sm80, F64Sm90> = Blocked<BlockedInvertParams, MmaUpdate<M>>;
     }
     PanelParams {
-        lu_panel_512<T in f32, f64> = panel!(T, width 32, threads 512, cluster 1);
+        lu_panel_512<T in f32, f64, c64> = panel!(T, width 32, threads 512, cluster 1);
         lu_panel_1024<T in f32, f64> = panel!(T, width 32, threads 512, cluster 2);
-        lu_panel_2048<T in f32, f64> = panel!(T, width 32, threads 512, cluster 4);
-        lu_panel_4096<T in f32, f64> = panel!(T, width 32, threads 512, cluster 8);
+        lu_panel_2048<T in f32, f64, c64> = panel!(T, width 32, threads 512, cluster 4);
+        lu_panel_4096<T in f32, f64, c64> = panel!(T, width 32, threads 512, cluster 8);
         lu_panel_8192<T in f32, f64> = panel!(T, width 16, threads 1024, cluster 8);
+        lu_panel_512<T in c128> = panel!(T, width 16, threads 512, cluster 1);
+        lu_panel_2048<T in c128> = panel!(T, width 16, threads 512, cluster 4);
+        lu_panel_4096<T in c128> = panel!(T, width 16, threads 512, cluster 8);
     }
     TallPanelParams {
-        lu_tall_panel<T in f32, f64> = TallPanel<T>;
+        lu_tall_panel<T in f32, f64, c64, c128> = TallPanel<T>;
     }
     SwapRowsParams {
-        lu_swap_rows<T in f32, f64> = SwapRows<T>;
+        lu_swap_rows<T in f32, f64, c64, c128> = SwapRows<T>;
     }
     PermuteParams {
-        lu_permute<T in f32, f64> = Permute<T>;
+        lu_permute<T in f32, f64, c64, c128> = Permute<T>;
     }
     TrsvParams {
         lu_trsv_4<T in f32, f64> = trsv!(T, size 4);
-        lu_trsv_8<T in f32, f64> = trsv!(T, size 8);
+        lu_trsv_8<T in f32, f64, c64, c128> = trsv!(T, size 8);
         lu_trsv_16<T in f32, f64> = trsv!(T, size 16);
-        lu_trsv_32<T in f32, f64> = trsv!(T, size 32);
+        lu_trsv_32<T in f32, f64, c64, c128> = trsv!(T, size 32);
         lu_trsv_64<T in f32, f64> = trsv!(T, size 64);
-        lu_trsv_128<T in f32, f64> = trsv!(T, size 128);
+        lu_trsv_128<T in f32, f64, c64, c128> = trsv!(T, size 128);
         lu_trsv_256<T in f32, f64> = trsv!(T, size 256);
     }
     TrsmParams {
-        lu_trsm<T in f32, f64> = Trsm<T>;
+        lu_trsm<T in f32, f64, c64, c128> = Trsm<T>;
     }
     RowMeansParams {
-        lu_row_means<T in f32, f64> = RowMeans<T>;
+        lu_row_means<T in f32, f64, c64, c128> = RowMeans<T>;
     }
     AssessParams {
-        lu_assess<T in f32, f64> = Assess<T>;
+        lu_assess<T in f32, f64, c64, c128> = Assess<T>;
     }
     DeterminantParams {
-        lu_determinant<T in f32, f64> = Determinant<T>;
+        lu_determinant<T in f32, f64, c64, c128> = Determinant<T>;
     }
     CholeskyParams {
-        cholesky_4<T in f32, f64> = by_panels!(Cholesky, T, size 4, width 4);
-        cholesky_8<T in f32, f64> = by_panels!(Cholesky, T, size 8, width 8);
-        cholesky_16<T in f32, f64> = by_panels!(Cholesky, T, size 16, width 8);
-        cholesky_32<T in f32, f64> = by_panels!(Cholesky, T, size 32, width 8);
+        cholesky_4<T in f32, f64, c64, c128> = by_panels!(Cholesky, T, size 4, width 4);
+        cholesky_8<T in f32, f64, c64> = by_panels!(Cholesky, T, size 8, width 8);
+        cholesky_16<T in f32, f64, c64> = by_panels!(Cholesky, T, size 16, width 8);
+        cholesky_32<T in f32, f64, c64> = by_panels!(Cholesky, T, size 32, width 8);
         cholesky_48<T in f32, f64> = by_panels!(Cholesky, T, size 48, width 8);
-        cholesky_64<T in f32, f64> = by_panels!(Cholesky, T, size 64, width 8);
+        cholesky_64<T in f32, f64, c64> = by_panels!(Cholesky, T, size 64, width 8);
         cholesky_96<T in f32, f64> = by_panels!(Cholesky, T, size 96, width 8);
-        cholesky_128<T in f32, f64> = by_panels!(Cholesky, T, size 128, width 8);
+        cholesky_128<T in f32, f64, c64> = by_panels!(Cholesky, T, size 128, width 8);
         cholesky_160<T in f32, f64> = by_panels!(Cholesky, T, size 160, width 8);
         cholesky_192<T in f32, f64> = by_panels!(Cholesky, T, size 192, width 8);
         cholesky_224<T in f32, f64> = by_panels!(Cholesky, T, size 224, width 8);
         cholesky_256<T in f32> = by_panels!(Cholesky, T, size 256, width 8);
+        cholesky_8<T in c128> = by_panels!(Cholesky, T, size 8, width 4);
+        cholesky_16<T in c128> = by_panels!(Cholesky, T, size 16, width 4);
+        cholesky_32<T in c128> = by_panels!(Cholesky, T, size 32, width 4);
+        cholesky_64<T in c128> = by_panels!(Cholesky, T, size 64, width 4);
+        cholesky_128<T in c128> = by_panels!(Cholesky, T, size 128, width 4);
     }
     SubstituteParams {
-        triangular_4<T in f32, f64> = by_panels!(Substitute, T, size 4, width 4);
-        triangular_8<T in f32, f64> = by_panels!(Substitute, T, size 8, width 8);
-        triangular_16<T in f32, f64> = by_panels!(Substitute, T, size 16, width 8);
-        triangular_32<T in f32, f64> = by_panels!(Substitute, T, size 32, width 8);
-        triangular_64<T in f32, f64> = by_panels!(Substitute, T, size 64, width 8);
+        triangular_4<T in f32, f64, c64, c128> = by_panels!(Substitute, T, size 4, width 4);
+        triangular_8<T in f32, f64, c64, c128> = by_panels!(Substitute, T, size 8, width 8);
+        triangular_16<T in f32, f64, c64, c128> = by_panels!(Substitute, T, size 16, width 8);
+        triangular_32<T in f32, f64, c64, c128> = by_panels!(Substitute, T, size 32, width 8);
+        triangular_64<T in f32, f64, c64, c128> = by_panels!(Substitute, T, size 64, width 8);
         triangular_96<T in f32, f64> = by_panels!(Substitute, T, size 96, width 16);
         triangular_128<T in f32, f64> = by_panels!(Substitute, T, size 128, width 16);
     }
     DiagnoseParams {
-        triangular_diagnose<T in f32, f64> = Diagnose<T>;
+        triangular_diagnose<T in f32, f64, c64, c128> = Diagnose<T>;
     }
     InspectParams {
-        triangular_inspect<T in f32, f64> = Inspect<T>;
+        triangular_inspect<T in f32, f64, c64, c128> = Inspect<T>;
     }
     ClearParams {
-        triangular_clear<T in f32, f64> = Clear<T>;
+        triangular_clear<T in f32, f64, c64, c128> = Clear<T>;
     }
     TinyQrParams {
-        orthogonal_qr_thread_2<T in f32, f64> = tiny_qr!(T, size 2);
-        orthogonal_qr_thread_4<T in f32, f64> = tiny_qr!(T, size 4);
+        orthogonal_qr_thread_2<T in f32, f64, c64, c128> = tiny_qr!(T, size 2);
+        orthogonal_qr_thread_4<T in f32, f64, c64, c128> = tiny_qr!(T, size 4);
         orthogonal_qr_thread_6<T in f32> = tiny_qr!(T, size 6);
     }
     JobParams<Qr> {
         orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, rows 8, block false);
-        orthogonal_qr_warp_16<T in f32, f64> = in_registers!(Qr, T, rows 16, block false);
-        orthogonal_qr_warp_32<T in f32, f64> = in_registers!(Qr, T, rows 32, block false);
+        orthogonal_qr_warp_16<T in f32, f64, c64, c128> = in_registers!(Qr, T, rows 16, block false);
+        orthogonal_qr_warp_32<T in f32, f64, c64> = in_registers!(Qr, T, rows 32, block false);
         orthogonal_qr_warp_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block false);
         orthogonal_qr_block_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block true);
         orthogonal_qr_block_128<T in f32> = in_registers!(Qr, T, rows 128, block true);
-        orthogonal_qr_warp<T in f32, f64> = Decompose<Qr, T, WithinWarp>;
-        orthogonal_qr_block<T in f32, f64> = Decompose<Qr, T, OnChip>;
-        orthogonal_qr_memory<T in f32, f64> = Decompose<Qr, T, InMemory<1>>;
-        orthogonal_qr_cluster<T in f32, f64> = Decompose<Qr, T, InMemory<8>>;
+        orthogonal_qr_warp<T in f32, f64, c64, c128> = Decompose<Qr, T, WithinWarp>;
+        orthogonal_qr_block<T in f32, f64, c64, c128> = Decompose<Qr, T, OnChip>;
+        orthogonal_qr_memory<T in f32, f64, c64, c128> = Decompose<Qr, T, InMemory<1>>;
+        orthogonal_qr_cluster<T in f32, f64, c64, c128> = Decompose<Qr, T, InMemory<8>>;
     }
     JobParams<ApplyQ> {
-        orthogonal_apply_warp<T in f32, f64> = Decompose<ApplyQ, T, WithinWarp>;
-        orthogonal_apply_block<T in f32, f64> = Decompose<ApplyQ, T, OnChip>;
-        orthogonal_apply_memory<T in f32, f64> = Decompose<ApplyQ, T, InMemory<1>>;
-        orthogonal_apply_cluster<T in f32, f64> = Decompose<ApplyQ, T, InMemory<8>>;
+        orthogonal_apply_warp<T in f32, f64, c64, c128> = Decompose<ApplyQ, T, WithinWarp>;
+        orthogonal_apply_block<T in f32, f64, c64, c128> = Decompose<ApplyQ, T, OnChip>;
+        orthogonal_apply_memory<T in f32, f64, c64, c128> = Decompose<ApplyQ, T, InMemory<1>>;
+        orthogonal_apply_cluster<T in f32, f64, c64, c128> = Decompose<ApplyQ, T, InMemory<8>>;
     }
     JobParams<Eigh> {
-        orthogonal_eigh_warp<T in f32, f64> = Decompose<Eigh, T, WithinWarp>;
-        orthogonal_eigh_block<T in f32, f64> = Decompose<Eigh, T, OnChip>;
+        orthogonal_eigh_warp<T in f32, f64, c64, c128> = Decompose<Eigh, T, WithinWarp>;
+        orthogonal_eigh_block<T in f32, f64, c64, c128> = Decompose<Eigh, T, OnChip>;
     }
     JobParams<Divide> {
-        orthogonal_divide_block<T in f32, f64> = Decompose<Divide, T, OnChip>;
-        orthogonal_divide_memory<T in f32, f64> = Decompose<Divide, T, InMemory<1>>;
-        orthogonal_divide_spread<T in f32, f64> = Decompose<Divide, T, Spread>;
+        orthogonal_divide_block<T in f32, f64, c64, c128> = Decompose<Divide, T, OnChip>;
+        orthogonal_divide_memory<T in f32, f64, c64, c128> = Decompose<Divide, T, InMemory<1>>;
+        orthogonal_divide_spread<T in f32, f64, c64, c128> = Decompose<Divide, T, Spread>;
     }
     JobParams<DivideBidiagonal> {
-        orthogonal_bidiagonal_block<T in f32, f64> = Decompose<DivideBidiagonal, T, OnChip>;
-        orthogonal_bidiagonal_memory<T in f32, f64> = Decompose<DivideBidiagonal, T, InMemory<1>>;
-        orthogonal_bidiagonal_spread<T in f32, f64> = Decompose<DivideBidiagonal, T, Spread>;
+        orthogonal_bidiagonal_block<T in f32, f64, c64, c128> = Decompose<DivideBidiagonal, T, OnChip>;
+        orthogonal_bidiagonal_memory<T in f32, f64, c64, c128> = Decompose<DivideBidiagonal, T, InMemory<1>>;
+        orthogonal_bidiagonal_spread<T in f32, f64, c64, c128> = Decompose<DivideBidiagonal, T, Spread>;
     }
     JobParams<Merge> {
         orthogonal_merge_block<T in f32, f64> = Decompose<Merge, T, OnChip>;
@@ -440,35 +483,35 @@ crate::operations! {
         orthogonal_merge_cluster<T in f32, f64> = Decompose<Merge, T, InMemory<8>>;
     }
     JobParams<Svd> {
-        orthogonal_svd_warp<T in f32, f64> = Decompose<Svd, T, WithinWarp>;
-        orthogonal_svd_block<T in f32, f64> = Decompose<Svd, T, OnChip>;
-        orthogonal_svd_memory<T in f32, f64> = Decompose<Svd, T, InMemory<1>>;
-        orthogonal_svd_cluster<T in f32, f64> = Decompose<Svd, T, InMemory<8>>;
+        orthogonal_svd_warp<T in f32, f64, c64, c128> = Decompose<Svd, T, WithinWarp>;
+        orthogonal_svd_block<T in f32, f64, c64, c128> = Decompose<Svd, T, OnChip>;
+        orthogonal_svd_memory<T in f32, f64, c64, c128> = Decompose<Svd, T, InMemory<1>>;
+        orthogonal_svd_cluster<T in f32, f64, c64, c128> = Decompose<Svd, T, InMemory<8>>;
     }
     JobParams<FullRank> {
         orthogonal_full_rank_warp_8<T in f32, f64> = in_registers!(FullRank, T, rows 8, block false);
-        orthogonal_full_rank_warp_16<T in f32, f64> = in_registers!(FullRank, T, rows 16, block false);
-        orthogonal_full_rank_warp_32<T in f32, f64> = in_registers!(FullRank, T, rows 32, block false);
+        orthogonal_full_rank_warp_16<T in f32, f64, c64, c128> = in_registers!(FullRank, T, rows 16, block false);
+        orthogonal_full_rank_warp_32<T in f32, f64, c64> = in_registers!(FullRank, T, rows 32, block false);
         orthogonal_full_rank_warp_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block false);
         orthogonal_full_rank_block_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block true);
         orthogonal_full_rank_block_128<T in f32> = in_registers!(FullRank, T, rows 128, block true);
-        orthogonal_full_rank_warp<T in f32, f64> = Decompose<FullRank, T, WithinWarp>;
-        orthogonal_full_rank_block<T in f32, f64> = Decompose<FullRank, T, OnChip>;
-        orthogonal_full_rank_memory<T in f32, f64> = Decompose<FullRank, T, InMemory<1>>;
-        orthogonal_full_rank_cluster<T in f32, f64> = Decompose<FullRank, T, InMemory<8>>;
+        orthogonal_full_rank_warp<T in f32, f64, c64, c128> = Decompose<FullRank, T, WithinWarp>;
+        orthogonal_full_rank_block<T in f32, f64, c64, c128> = Decompose<FullRank, T, OnChip>;
+        orthogonal_full_rank_memory<T in f32, f64, c64, c128> = Decompose<FullRank, T, InMemory<1>>;
+        orthogonal_full_rank_cluster<T in f32, f64, c64, c128> = Decompose<FullRank, T, InMemory<8>>;
     }
     JobParams<LeastSquares> {
-        orthogonal_lstsq_warp<T in f32, f64> = Decompose<LeastSquares, T, WithinWarp>;
-        orthogonal_lstsq_block<T in f32, f64> = Decompose<LeastSquares, T, OnChip>;
-        orthogonal_lstsq_memory<T in f32, f64> = Decompose<LeastSquares, T, InMemory<1>>;
-        orthogonal_lstsq_cluster<T in f32, f64> = Decompose<LeastSquares, T, InMemory<8>>;
+        orthogonal_lstsq_warp<T in f32, f64, c64, c128> = Decompose<LeastSquares, T, WithinWarp>;
+        orthogonal_lstsq_block<T in f32, f64, c64, c128> = Decompose<LeastSquares, T, OnChip>;
+        orthogonal_lstsq_memory<T in f32, f64, c64, c128> = Decompose<LeastSquares, T, InMemory<1>>;
+        orthogonal_lstsq_cluster<T in f32, f64, c64, c128> = Decompose<LeastSquares, T, InMemory<8>>;
     }
     PassParams {
-        kronmult_2_paired<T in f32, f64> = pass!(T, size 2, planes 4, lines 8, threads 896);
-        kronmult_3_paired<T in f32, f64> = pass!(T, size 3, planes 1, lines 3, threads 768);
-        kronmult_4_paired<T in f32, f64> = pass!(T, size 4, planes 1, lines 4, threads 768);
+        kronmult_2_paired<T in f32, f64, c64> = pass!(T, size 2, planes 4, lines 8, threads 896);
+        kronmult_3_paired<T in f32, f64, c64> = pass!(T, size 3, planes 1, lines 3, threads 768);
+        kronmult_4_paired<T in f32, f64, c64> = pass!(T, size 4, planes 1, lines 4, threads 768);
         kronmult_5_paired<T in f32, f64> = pass!(T, size 5, planes 1, lines 5, threads 640);
-        kronmult_6_paired<T in f32, f64> = pass!(T, size 6, planes 1, lines 6, threads 512);
+        kronmult_6_paired<T in f32, f64, c64> = pass!(T, size 6, planes 1, lines 6, threads 512);
         kronmult_7_paired<T in f32, f64> = pass!(T, size 7, planes 1, lines 7, threads 384);
         kronmult_8_paired<T in f32, f64> = pass!(T, size 8, planes 1, lines 8, threads 384);
         kronmult_9_paired<T in f32> = pass!(T, size 9, planes 1, lines 9, threads 512);
@@ -478,13 +521,19 @@ crate::operations! {
         kronmult_4_wide<T in f32, f64> = pass!(T, size 4, planes 2, lines 8, threads 512);
         kronmult_5_wide<T in f32> = pass!(T, size 5, planes 2, lines 10, threads 640);
         kronmult_2_line<T in f32, f64> = pass!(T, size 2, planes 0, lines 1, threads 1024);
-        kronmult_4_line<T in f32, f64> = pass!(T, size 4, planes 0, lines 1, threads 1024);
+        kronmult_4_line<T in f32, f64, c64> = pass!(T, size 4, planes 0, lines 1, threads 1024);
+        kronmult_4_line<T in c128> = pass!(T, size 4, planes 0, lines 1, threads 640);
         kronmult_6_line<T in f32, f64> = pass!(T, size 6, planes 0, lines 1, threads 1024);
-        kronmult_8_line<T in f32, f64> = pass!(T, size 8, planes 0, lines 1, threads 1024);
+        kronmult_8_line<T in f32, f64, c64> = pass!(T, size 8, planes 0, lines 1, threads 1024);
         kronmult_8_lines<T in f32, f64> = pass!(T, size 8, planes 0, lines 4, threads 512);
         kronmult_10_line<T in f32, f64> = pass!(T, size 10, planes 0, lines 1, threads 1024);
         kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
-        kronmult_16_lines<T in f32, f64> = pass!(T, size 16, planes 0, lines 2, threads 512);
+        kronmult_16_lines<T in f32, f64, c64> = pass!(T, size 16, planes 0, lines 2, threads 512);
+        kronmult_2_paired<T in c128> = pass!(T, size 2, planes 2, lines 4, threads 512);
+        kronmult_3_paired<T in c128> = pass!(T, size 3, planes 1, lines 3, threads 512);
+        kronmult_4_paired<T in c128> = pass!(T, size 4, planes 1, lines 4, threads 512);
+        kronmult_8_line<T in c128> = pass!(T, size 8, planes 0, lines 1, threads 640);
+        kronmult_16_line<T in c128> = pass!(T, size 16, planes 0, lines 1, threads 384);
     }
     MmaPassParams {
         kronmult_mma_8<T in f32, f64> = mma_pass!(T, down 2, across 1, registers 80);
@@ -509,10 +558,10 @@ crate::operations! {
         kronmult_cluster_8<T in f32, f64> = cluster_pass!(T, planes 8, cluster 16);
     }
     ShortParams {
-        kronmult_short<T in f32, f64> = Short<T>;
+        kronmult_short<T in f32, f64, c64, c128> = Short<T>;
     }
     ScaleParams {
-        kronmult_diagonal<T in f32, f64> = Scale<T>;
+        kronmult_diagonal<T in f32, f64, c64, c128> = Scale<T>;
     }
     SortParams {
         kronmult_index<K in Sort> = K;
@@ -521,7 +570,7 @@ crate::operations! {
         kronmult_index<K in Table> = K;
     }
     JoinParams {
-        kronmult_join<T in f32, f64> = join!(T, dependent_launch false);
+        kronmult_join<T in f32, f64, c64, c128> = join!(T, dependent_launch false);
         kronmult_join_early<T in f32, f64> = join!(T, dependent_launch true);
     }
 }

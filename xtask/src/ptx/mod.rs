@@ -32,6 +32,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("lu_bare_", 32),
     ("lu_factor_", 32),
     ("lu_invert_", 32),
+    ("lu_trsm_c", 128),
     ("map_exp_f64", 24),
     // libdevice reduces a huge argument in a local array.
     ("map_exp_c", 80),
