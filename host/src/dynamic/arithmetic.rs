@@ -173,12 +173,22 @@ impl Operation for Reduce {
     }
 }
 
-/// See [`crate::Gemm`]. It holds α and β, and takes A and B.
+/// See [`crate::Gemm`]. It takes A and B.
 #[derive(Clone, Copy, Debug)]
-pub struct Gemm(pub [Value; 2]);
+pub struct Gemm {
+    /// α and β.
+    pub scales: [Value; 2],
+    /// Whether A and B are conjugated.
+    pub conjugates: [bool; 2],
+}
 
 impl Gemm {
     const NAME: &str = "gemm";
+
+    /// With this α and β, and no conjugation.
+    pub fn new(scales: [Value; 2]) -> Self {
+        Self { scales, conjugates: [false; 2] }
+    }
 
     /// See [`crate::Gemm::explain`].
     pub fn explain(&self, inputs: &[Input], out: &DynArray) -> Result<String> {
@@ -196,8 +206,9 @@ impl Gemm {
 
     fn describe(&self, inputs: &[Input], c: Untyped) -> Result<Option<Product>> {
         let ([a, b], [sum, _]) = (exactly(Self::NAME, inputs)?, Self::types(inputs, c.dtype)?);
-        let scales = [self.0[0].raw(Self::NAME, sum)?, self.0[1].raw(Self::NAME, sum)?];
-        gemm::describe(sum, scales, [a.untyped(), b.untyped(), c])
+        let scales = [self.scales[0].raw(Self::NAME, sum)?, self.scales[1].raw(Self::NAME, sum)?];
+        let product = gemm::describe(sum, scales, [a.untyped(), b.untyped(), c])?;
+        Ok(product.map(|product| product.conjugating(self.conjugates)))
     }
 }
 
@@ -211,7 +222,7 @@ impl Operation for Gemm {
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
         let [_, dtype] = Self::types(inputs, out.dtype())?;
-        Output::new(Self::NAME, inputs, out).read_if(!self.0[1].is_zero()).write(dtype, |c| {
+        Output::new(Self::NAME, inputs, out).read_if(!self.scales[1].is_zero()).write(dtype, |c| {
             // SAFETY: A and B are live, and `write` vouches for C.
             self.describe(inputs, c)?.map_or(Ok(()), |product| unsafe { product.launch(c.device) })
         })

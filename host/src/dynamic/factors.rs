@@ -1,51 +1,82 @@
 //! Factors that are kept, and the operations on them.
 
-use super::linalg::{shape_of, view, write};
+use super::linalg::{Transposition, shape_of, views, with_lower_half, write};
 use super::operation::{arrays, exactly, on_home_stream, run_at_home};
 use super::{Assign, Dtype, DynArray, Input, Operation, Shape};
+use crate::complex::with_conjugates;
 use crate::error::require;
 use crate::linalg::solution_shape;
-use crate::{Cholesky, ConditionReport, Device, Element, Error, Float, Lu, Result, View};
+use crate::{Cholesky, Complex, ConditionReport, Device, Element, Error, Lu, Result, View};
 
 const LU: &str = "lu";
 const CHOLESKY: &str = "cholesky";
 
-/// Factors of f32 or of f64. Their methods give operations, which can run on any stream of their device.
+/// Factors whose type is known at run time. Their methods give operations, which can run on any stream of their device.
 #[derive(Debug)]
-pub struct Factors<Single, Double> {
+pub struct Factors<Own> {
     name: &'static str,
     home: Device,
     shape: Shape,
-    pub(super) either: Either<Single, Double>,
+    pub(super) own: Own,
 }
 
-/// An [`Lu`] of either type.
-pub type LuFactors = Factors<Lu<f32>, Lu<f64>>;
-/// A [`Cholesky`] of either type.
-pub type CholeskyFactors = Factors<Cholesky<f32>, Cholesky<f64>>;
-
+/// A value for one of the four fields.
 #[derive(Debug)]
-pub(super) enum Either<Single, Double> {
-    Single(Single),
-    Double(Double),
+pub enum InField<F32, F64, C64, C128> {
+    F32(F32),
+    F64(F64),
+    C64(C64),
+    C128(C128),
 }
+
+/// The [`Factors`] that hold a generic value of any field.
+macro_rules! in_any_field {
+    ($value:ident) => {
+        Factors<InField<$value<f32>, $value<f64>, $value<Complex<f32>>, $value<Complex<f64>>>>
+    };
+}
+
+/// An [`Lu`] of any type.
+pub type LuFactors = in_any_field!(Lu);
+/// A [`Cholesky`] of any type.
+pub type CholeskyFactors = in_any_field!(Cholesky);
 
 /// The inputs and the output of an operation, lent to the stream of its factors.
 pub(super) type Call<'a> = (&'a [Input], &'a DynArray);
 
 /// An operation on factors.
-struct OnFactors<'a, Single, Double, Shaper, Compute> {
-    factors: &'a Factors<Single, Double>,
+struct OnFactors<'a, Own, Shaper, Compute> {
+    factors: &'a Factors<Own>,
     shaper: Shaper,
     compute: Compute,
 }
 
-/// Evaluates a `body` that is generic over the type of an [`Either`].
-macro_rules! either {
-    ($either:expr, $own:ident => $body:expr) => {
-        match $either {
-            $crate::dynamic::factors::Either::Single($own) => $body,
-            $crate::dynamic::factors::Either::Double($own) => $body,
+/// Makes such factors of the one input, by a `body` that is generic over its type.
+macro_rules! factor {
+    ($name:expr, $home:expr, $inputs:expr, $a:ident => $body:expr) => {
+        factor!($name, $home, $inputs, $a => $body, F32 F64 C64 C128)
+    };
+    ($name:expr, $home:expr, $inputs:expr, $a:ident => $body:expr, $($variant:ident)*) => {
+        exactly::<1>($name, $inputs).and_then(|_| {
+            Factors::of(($name, $home, $inputs), |dtype, lent| match dtype {
+                $(Dtype::$variant => {
+                    let $a = views($name, lent)?[0];
+                    $body.map(InField::$variant)
+                })*
+                other => Err(Error::unsupported($name, other)),
+            })
+        })
+    };
+}
+
+/// Evaluates a `body` that is generic over the type of an [`InField`].
+macro_rules! in_field {
+    ($any:expr, $own:ident => $body:expr) => {
+        match $any {
+            InField::F32($own) => $body,
+            InField::F64($own) => $body,
+            InField::C64($own) => $body,
+            InField::C128($own) => $body,
         }
     };
 }
@@ -53,11 +84,11 @@ macro_rules! either {
 /// Makes an operation from the shape of its result and a closure that is generic over the type.
 macro_rules! on_factors {
     ($factors:expr, $shaper:expr, |$own:ident, $call:ident| $body:expr) => {
-        $factors.operation($shaper, move |both, $call| either!(both, $own => $body))
+        $factors.operation($shaper, move |any, $call| in_field!(any, $own => $body))
     };
 }
 
-pub(super) use {either, on_factors};
+pub(super) use {factor, in_any_field, in_field, on_factors};
 
 /// The shape of a result that is the matrices' without their last `axes`.
 pub(super) fn without(axes: usize) -> impl Fn(&[usize], &[Input]) -> Result<Shape> {
@@ -68,46 +99,28 @@ fn solution(matrices: &[usize], inputs: &[Input]) -> Result<Shape> {
     exactly("solve", inputs).and_then(|[b]| solution_shape(matrices, b.shape()))
 }
 
-impl<Single, Double> Factors<Single, Double> {
-    /// Factors the one input, into memory that belongs to the stream of `home`.
-    pub(super) fn factor(
+impl<Own> Factors<Own> {
+    /// Has the inputs factored, into memory that belongs to the stream of `home`. The shape and the type are those of the first.
+    pub(super) fn of(
         (name, home, inputs): (&'static str, &Device, &[Input]),
-        single: impl FnOnce(View<f32>) -> Result<Single>,
-        double: impl FnOnce(View<f64>) -> Result<Double>,
+        factor: impl FnOnce(Dtype, &[DynArray]) -> Result<Own>,
     ) -> Result<Self> {
-        exactly::<1>(name, inputs)?;
-        Self::factor_all((name, home, inputs), |a| single(a[0]), |a| double(a[0]))
-    }
-
-    /// The same for any number of inputs. The shape is that of the first.
-    pub(super) fn factor_all(
-        (name, home, inputs): (&'static str, &Device, &[Input]),
-        single: impl FnOnce(&[View<f32>]) -> Result<Single>,
-        double: impl FnOnce(&[View<f64>]) -> Result<Double>,
-    ) -> Result<Self> {
-        fn views<'a, T: Element>(name: &str, arrays: &'a [DynArray]) -> Result<Vec<View<'a, T>>> {
-            arrays.iter().map(|array| view(name, array)).collect()
-        }
         let first =
             arrays(inputs).next().ok_or_else(|| Error::invalid(name, "there are no factors"))?;
         first.device().check_same(name, arrays(inputs).map(DynArray::device))?;
-        let either = on_home_stream(name, [home, first.device()], || {
+        let own = on_home_stream(name, [home, first.device()], || {
             // SAFETY: the two streams are ordered around this closure.
             let lent: Vec<_> = arrays(inputs).map(|array| unsafe { array.lent_to(home) }).collect();
-            match first.dtype() {
-                Dtype::F32 => single(&views(name, &lent)?).map(Either::Single),
-                Dtype::F64 => double(&views(name, &lent)?).map(Either::Double),
-                other => Err(Error::unsupported(name, other)),
-            }
+            factor(first.dtype(), &lent)
         })?;
-        Ok(Self { name, home: home.clone(), shape: shape_of(first), either })
+        Ok(Self { name, home: home.clone(), shape: shape_of(first), own })
     }
 
     /// An operation that runs on their stream. Its `shaper` takes their shape and its inputs.
     pub(super) fn operation<R>(
         &self,
         shaper: impl Fn(&[usize], &[Input]) -> Result<Shape>,
-        compute: impl Fn(&Either<Single, Double>, Call) -> Result<R>,
+        compute: impl Fn(&Own, Call) -> Result<R>,
     ) -> impl Operation<Report = R> {
         OnFactors { factors: self, shaper, compute }
     }
@@ -116,28 +129,26 @@ impl<Single, Double> Factors<Single, Double> {
 impl LuFactors {
     /// Factors the one input, into memory that belongs to the stream of `home`.
     pub fn new(home: &Device, inputs: &[Input]) -> Result<Self> {
-        Self::factor((LU, home, inputs), Lu::new, Lu::new)
+        factor!(LU, home, inputs, a => Lu::new(a))
     }
 
     /// See [`Lu::without_condition`].
     pub fn without_condition(home: &Device, inputs: &[Input]) -> Result<Self> {
-        Self::factor((LU, home, inputs), Lu::without_condition, Lu::without_condition)
+        factor!(LU, home, inputs, a => Lu::without_condition(a))
     }
 
     /// See [`Lu::report`].
     pub fn report(&self) -> &ConditionReport {
-        either!(&self.either, lu => lu.report())
+        in_field!(&self.own, lu => lu.report())
     }
 
     /// See [`Lu::solve`]. It takes B.
-    pub fn solve(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, solution, |lu, call| write(LU, call, |b, x| lu.solve_into(b[0], x)))
-    }
-
-    /// See [`Lu::solve_transposed`]. It takes B.
-    pub fn solve_transposed(&self) -> impl Operation<Report = ()> {
-        on_factors!(self, solution, |lu, call| write(LU, call, |b, x| lu
-            .solve_transposed_into(b[0], x)))
+    pub fn solve(&self, transposition: Transposition) -> impl Operation<Report = ()> {
+        on_factors!(self, solution, |lu, call| write(LU, call, |b, x| match transposition {
+            Transposition::None => lu.solve_into(b[0], x),
+            Transposition::Transpose => lu.solve_transposed_into(b[0], x),
+            Transposition::Adjoint => lu.solve_adjoint_into(b[0], x),
+        }))
     }
 
     /// See [`Lu::inverse`].
@@ -172,15 +183,12 @@ impl LuFactors {
 impl CholeskyFactors {
     /// Factors the one input from its lower or its upper triangle, into memory that belongs to the stream of `home`.
     pub fn new(home: &Device, inputs: &[Input], is_upper: bool) -> Result<Self> {
-        fn factor<T: Float>(a: View<T>, is_upper: bool) -> Result<Cholesky<T>> {
-            Cholesky::new(if is_upper { a.t() } else { a })
-        }
-        Self::factor((CHOLESKY, home, inputs), |a| factor(a, is_upper), |a| factor(a, is_upper))
+        factor!(CHOLESKY, home, inputs, a => with_lower_half(a, is_upper, Cholesky::new))
     }
 
     /// See [`Cholesky::report`].
     pub fn report(&self) -> &ConditionReport {
-        either!(&self.either, own => own.report())
+        in_field!(&self.own, own => own.report())
     }
 
     /// See [`Cholesky::solve`]. It takes B.
@@ -199,12 +207,12 @@ impl CholeskyFactors {
         on_factors!(self, without(2), |own, call| deliver(own.log_determinant()?.view(), call))
     }
 
-    /// L, or its transpose.
+    /// L, or Lᴴ.
     pub fn triangle(&self, is_upper: bool) -> impl Operation<Report = ()> {
-        on_factors!(self, without(0), |own, call| deliver(
-            if is_upper { own.factor().t() } else { own.factor() },
-            call
-        ))
+        on_factors!(self, without(0), |own, call| match is_upper {
+            true => with_conjugates(own.factor().t(), |upper| deliver(upper, call)),
+            false => deliver(own.factor(), call),
+        })
     }
 }
 
@@ -212,11 +220,10 @@ pub(super) fn deliver<T: Element>(result: View<'_, T>, call: Call) -> Result<()>
     write("copy", call, |_, mut out| out.copy_from(result))
 }
 
-impl<Single, Double, Shaper, Compute, R> Operation
-    for OnFactors<'_, Single, Double, Shaper, Compute>
+impl<Own, Shaper, Compute, R> Operation for OnFactors<'_, Own, Shaper, Compute>
 where
     Shaper: Fn(&[usize], &[Input]) -> Result<Shape>,
-    Compute: Fn(&Either<Single, Double>, Call) -> Result<R>,
+    Compute: Fn(&Own, Call) -> Result<R>,
 {
     type Report = R;
 
@@ -226,8 +233,8 @@ where
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<R> {
         self.shape(inputs)?;
-        let Factors { name, home, either, .. } = self.factors;
-        run_at_home(name, home, (inputs, out), |inputs, out| (self.compute)(either, (inputs, out)))
+        let Factors { name, home, own, .. } = self.factors;
+        run_at_home(name, home, (inputs, out), |inputs, out| (self.compute)(own, (inputs, out)))
     }
 }
 

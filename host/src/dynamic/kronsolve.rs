@@ -1,15 +1,31 @@
 //! Kronecker systems.
 
-use super::factors::{Factors, Kept, deliver, either, on_factors, without};
-use super::linalg::write;
+use super::factors::{Factors, Kept, deliver, without};
+use super::linalg::{views, write};
 use super::operation::exactly;
-use super::{Input, Operation, Shape};
-use crate::{ConditionReport, Device, Float, Kronsolve, Result, View};
+use super::{Dtype, Input, Operation, Shape};
+use crate::{ConditionReport, Device, Error, Float, Kronsolve, Result, View};
 
 const OPERATION: &str = "kronsolve";
 
 /// A [`Kronsolve`] of either type.
-pub type KronFactors = Factors<Kronsolve<f32>, Kronsolve<f64>>;
+pub type KronFactors = Factors<RealKronsolve>;
+
+#[derive(Debug)]
+pub enum RealKronsolve {
+    F32(Kronsolve<f32>),
+    F64(Kronsolve<f64>),
+}
+
+/// Evaluates a `body` that is generic over its type.
+macro_rules! either {
+    ($either:expr, $own:ident => $body:expr) => {
+        match $either {
+            RealKronsolve::F32($own) => $body,
+            RealKronsolve::F64($own) => $body,
+        }
+    };
+}
 
 /// What the matrix of a Kronecker system is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,34 +60,37 @@ impl KronSystem {
 impl KronFactors {
     /// Decomposes the inputs, into memory that belongs to the stream of `home`.
     pub fn new(home: &Device, inputs: &[Input], system: KronSystem) -> Result<Self> {
-        Self::factor_all(
-            (OPERATION, home, inputs),
-            |all| system.decompose(all),
-            |all| system.decompose(all),
-        )
+        Self::of((OPERATION, home, inputs), |dtype, lent| match dtype {
+            Dtype::F32 => system.decompose(&views(OPERATION, lent)?).map(RealKronsolve::F32),
+            Dtype::F64 => system.decompose(&views(OPERATION, lent)?).map(RealKronsolve::F64),
+            other => Err(Error::unsupported(OPERATION, other)),
+        })
     }
 
     /// The factors' batch, and then the length of a vector.
     pub fn shape(&self) -> Shape {
-        either!(&self.either, own => own.shape())
+        either!(&self.own, own => own.shape())
     }
 
     /// See [`Kronsolve::solve_into`]. It takes x.
     pub fn solve(&self, shift: f64) -> impl Operation<Report = ConditionReport> {
         let shaper = |_: &[usize], inputs: &[Input]| {
             exactly(OPERATION, inputs)
-                .and_then(|[x]| either!(&self.either, own => own.solution_shape(x.shape())))
+                .and_then(|[x]| either!(&self.own, own => own.solution_shape(x.shape())))
         };
-        on_factors!(self, shaper, |own, call| write(OPERATION, call, |x, y| own
-            .solve_into(x[0], shift as _, y)))
+        self.operation(shaper, move |either, call| {
+            either!(either, own => write(OPERATION, call, |x, y| own.solve_into(x[0], shift as _, y)))
+        })
     }
 
     /// See [`Kronsolve::log_determinant`]. It writes the signs, and keeps the logarithms.
     pub fn log_determinant(&self, shift: f64) -> impl Operation<Report = Kept> {
         let shaper = |_: &[usize], inputs: &[Input]| without(1)(&self.shape(), inputs);
-        on_factors!(self, shaper, |own, call| {
-            let both = own.log_determinant(shift as _)?;
-            deliver(both.sign.view(), call).map(|()| Kept(both.logarithm.into()))
+        self.operation(shaper, move |either, call| {
+            either!(either, own => {
+                let both = own.log_determinant(shift as _)?;
+                deliver(both.sign.view(), call).map(|()| Kept(both.logarithm.into()))
+            })
         })
     }
 }

@@ -30,7 +30,7 @@ pub use ferrokern_kernels::operations::{BinaryOp, Entry, ReduceOp, Section, Unar
 pub use ferrokern_kernels::scalar::Dtype;
 pub use kronmult::{Kronmult, KronmultPlan, Routing, Rows};
 pub use kronsolve::{KronFactors, KronSystem};
-pub use linalg::{Cholesky, Inverse, Newton, Solve};
+pub use linalg::{Cholesky, Inverse, Newton, Solve, Transposition};
 pub use member::{Member, Report, Verdict};
 pub use numpy::{Kind, NumpyType};
 pub use operation::{Input, Operation};

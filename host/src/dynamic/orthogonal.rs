@@ -1,26 +1,27 @@
 //! QR, eigh, the SVD and least squares.
 
-use super::factors::{Factors, Kept, either, on_factors};
-use super::linalg::{with_float, write};
+use super::factors::{Factors, InField, Kept, factor, in_any_field, in_field, on_factors};
+use super::linalg::{Transposition, views, with_field, with_lower_half, write, write_as};
 use super::operation::{common_type, exactly};
 use super::{Dtype, DynArray, Input, Operation, Shape};
+use crate::complex::{conjugate, with_conjugates};
 use crate::linalg::{image_shape, joined, least_squares_shape, rectangular, square};
-use crate::{Array, ConditionReport, Device, Error, Qr, Result};
+use crate::{Array, Complex, ConditionReport, Device, Error, Qr, Result};
 
 const QR: &str = "qr";
 
-/// A [`Qr`] of either type.
-pub type QrFactors = Factors<Qr<f32>, Qr<f64>>;
+/// A [`Qr`] of any type.
+pub type QrFactors = in_any_field!(Qr);
 
 impl QrFactors {
     /// Factors the one input, into memory that belongs to the stream of `home`.
     pub fn new(home: &Device, inputs: &[Input]) -> Result<Self> {
-        Self::factor((QR, home, inputs), Qr::new, Qr::new)
+        factor!(QR, home, inputs, a => Qr::new(a))
     }
 
     /// See [`Qr::report`].
     pub fn report(&self) -> &ConditionReport {
-        either!(&self.either, qr => qr.report())
+        in_field!(&self.own, qr => qr.report())
     }
 
     /// See [`Qr::q_into`]. A new result is square if it `is_complete`.
@@ -41,14 +42,18 @@ impl QrFactors {
         on_factors!(self, shaper, |qr, call| write(QR, call, |_, r| qr.r_into(r)))
     }
 
-    /// See [`Qr::apply`] and [`Qr::apply_transposed`]. It takes B.
-    pub fn apply(&self, is_transposed: bool) -> impl Operation<Report = ()> {
+    /// See [`Qr::apply`] and [`Qr::apply_adjoint`]. It takes B.
+    pub fn apply(&self, transposition: Transposition) -> impl Operation<Report = ()> {
         let shaper = |a: &[usize], inputs: &[Input]| {
             exactly(QR, inputs).and_then(|[b]| image_shape(QR, a, b.shape(), a[a.len() - 2]))
         };
-        on_factors!(self, shaper, |qr, call| write(QR, call, |b, x| match is_transposed {
-            true => qr.apply_transposed_into(b[0], x),
-            false => qr.apply_into(b[0], x),
+        on_factors!(self, shaper, |qr, call| write(QR, call, |b, mut x| match transposition {
+            Transposition::None => qr.apply_into(b[0], x),
+            Transposition::Adjoint => qr.apply_adjoint_into(b[0], x),
+            Transposition::Transpose => {
+                with_conjugates(b[0], |b| qr.apply_adjoint_into(b, x.view_mut()))?;
+                conjugate(x)
+            }
         }))
     }
 }
@@ -75,21 +80,23 @@ impl Operation for Eigh {
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<Decomposed> {
         let [a] = exactly("eigh", inputs)?;
-        with_float!("eigh", a.dtype(), T => write::<T, _>("eigh", (inputs, out), |a, values| {
-            let (a, eigh) = (if self.is_upper { a[0].t() } else { a[0] }, crate::Eigh::new());
-            if !self.has_vectors {
-                return Ok((eigh.run_values(a, values)?, Vec::new()));
-            }
-            let mut z = Array::unwritten(a.device(), "eigh", a.shape())?;
-            Ok((eigh.run(a, values, z.view_mut())?, vec![Kept(z.into())]))
+        with_field!("eigh", a.dtype(), T => write_as::<T, _, _>("eigh", (inputs, out), |a, values| {
+            let eigh = crate::Eigh::new();
+            with_lower_half(a[0], self.is_upper, |a| {
+                if !self.has_vectors {
+                    return Ok((eigh.run_values(a, values)?, Vec::new()));
+                }
+                let mut z = Array::unwritten(a.device(), "eigh", a.shape())?;
+                Ok((eigh.run(a, values, z.view_mut())?, vec![Kept(z.into())]))
+            })
         }))
     }
 }
 
-/// See [`crate::Svd`]. It takes A, writes the values, and keeps U and Vᵀ.
+/// See [`crate::Svd`]. It takes A, writes the values, and keeps U and Vᴴ.
 #[derive(Clone, Copy, Debug)]
 pub struct Svd {
-    /// Whether U and Vᵀ are wanted.
+    /// Whether U and Vᴴ are wanted.
     pub has_vectors: bool,
     /// Whether they are square.
     pub is_complete: bool,
@@ -107,7 +114,7 @@ impl Operation for Svd {
         let [a] = exactly("svd", inputs)?;
         let (batch, [m, n]) = rectangular("svd", a.shape())?;
         let [of_u, of_v] = if self.is_complete { [m, n] } else { [m.min(n); 2] };
-        with_float!("svd", a.dtype(), T => write::<T, _>("svd", (inputs, out), |a, values| {
+        with_field!("svd", a.dtype(), T => write_as::<T, _, _>("svd", (inputs, out), |a, values| {
             let (a, svd) = (a[0], crate::Svd::new());
             if !self.has_vectors {
                 return Ok((svd.run_values(a, values)?, Vec::new()));
@@ -144,7 +151,7 @@ impl Operation for LeastSquares {
         self.shape(inputs)?;
         let solver =
             self.cutoff.into_iter().fold(crate::LeastSquares::new(), crate::LeastSquares::cutoff);
-        with_float!("lstsq", common_type("lstsq", inputs, out.dtype())?, T => {
+        with_field!("lstsq", common_type("lstsq", inputs, out.dtype())?, T => {
             write::<T, _>("lstsq", (inputs, out), |views, x| match *views {
                 [a, b] => solver.run(a, b, x),
                 _ => solver.run_pseudo_inverse(views[0], x),

@@ -47,6 +47,8 @@ pub enum Rule {
     Matmul,
     /// That of `numpy.linalg`, where any integer counts as float64.
     Solve,
+    /// The same for a result that is real, such as eigenvalues.
+    Spectrum,
     /// A Kronecker product, where the common type counts as float64 if it is an integer.
     Kronmult,
 }
@@ -74,7 +76,9 @@ impl Rule {
             .filter_map(|&of| if let Argument::Array(array) = of { Some(array) } else { None })
             .collect();
         match self {
-            Self::Solve => arrays.iter_mut().for_each(|array| *array = array.floating()),
+            Self::Solve | Self::Spectrum => {
+                arrays.iter_mut().for_each(|array| *array = array.floating())
+            }
             // Promotion is not associative, and `numpy.result_type` starts from the highest kind.
             Self::Kronmult => arrays.sort_by_key(|array| Reverse(array.kind)),
             _ => {}
@@ -112,9 +116,11 @@ impl Rule {
             Self::Reduce(op) => Types::of_reduction(op, common),
             Self::Cast(to) => Types::converting(common, to),
             Self::Matmul => Types::of_product(&arrays, common),
-            Self::Solve | Self::Kronmult => {
-                let work = common.floating().promote(NumpyType::F32).carrier();
-                Types { work: Some(work), ..Types::all(common.floating()) }
+            Self::Solve | Self::Spectrum | Self::Kronmult => {
+                let operands = common.floating();
+                let result = if let Self::Spectrum = self { operands.real() } else { operands };
+                let work = Some(operands.promote(NumpyType::F32).carrier());
+                Types { operands, work, ..Types::all(result) }
             }
         };
         let wraps = types.operands == NumpyType::U64 && types.work == Some(Dtype::I64);
@@ -128,9 +134,7 @@ impl Rule {
             Self::Binary(op) => op.entry(),
             Self::Reduce(op) => op.entry(),
             Self::Cast(to) => return require_whole([true, to.is_complex()], to),
-            Self::Solve => return Err(Error::unsupported("linalg", of)),
-            Self::Kronmult => return Err(Error::unsupported("kronmult", of)),
-            Self::Part | Self::FloorDivide | Self::Common | Self::Matmul => return Ok(()),
+            _ => return Ok(()),
         };
         let refusal = Error::unsupported(entry.numpy, of);
         match entry.types.contains(&of.carrier()) {

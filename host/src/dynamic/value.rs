@@ -112,6 +112,14 @@ impl Value {
         }
     }
 
+    /// Whether no part is infinite or NaN.
+    pub fn is_finite(self) -> bool {
+        match self {
+            Self::Complex(value) => value.re.is_finite() && value.im.is_finite(),
+            real => real.to_f64().is_finite(),
+        }
+    }
+
     /// The nearest `f64`, or NaN if it is complex.
     #[inline]
     pub fn to_f64(self) -> f64 {

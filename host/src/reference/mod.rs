@@ -3,11 +3,13 @@
 //! They are plain loops in double-double arithmetic on dense row-major data, and share nothing with
 //! the kernels. Each gives, with every value, the error that rounding allows a kernel to make.
 
+mod complex;
 mod inverse;
 mod kronmult;
 mod lu;
 mod orthogonal;
 
+pub use complex::{CheckedComplex, Wide, complex_kronmult, embedded};
 pub use inverse::{inverse, newton_converges, residual};
 pub use kronmult::{Kronecker, Matrix};
 pub use lu::{

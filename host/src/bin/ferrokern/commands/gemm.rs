@@ -6,7 +6,7 @@ use ferrokern::Device;
 use ferrokern::dynamic::{self, Assign, DynArray, Input, NumpyType, Operation, Rule, Value};
 
 use super::{carried, open_if_given, types_of};
-use crate::{Result, note, npy};
+use crate::{Failure, Result, note, npy};
 
 #[derive(clap::Args)]
 pub struct Gemm {
@@ -23,6 +23,12 @@ pub struct Gemm {
     /// Transpose the matrices of B
     #[arg(long)]
     transpose_b: bool,
+    /// Take the complex conjugate of A
+    #[arg(long)]
+    conjugate_a: bool,
+    /// Take the complex conjugate of B
+    #[arg(long)]
+    conjugate_b: bool,
     /// The factor of the product [default: 1]
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     alpha: Option<Value>,
@@ -45,6 +51,9 @@ impl Gemm {
         let mut c0 = open_if_given(self.c.as_ref())?;
         let given: Vec<_> = self.alpha.into_iter().chain(self.beta).collect();
         if self.precision.bfloat16 {
+            if given.iter().any(|scale| matches!(scale, Value::Complex(_))) {
+                return Err(Failure::input("--bfloat16 is real, and takes no complex factor"));
+            }
             c0 = c0.map(|c0| c0.cast(NumpyType::F32)).transpose()?;
         }
         let mut types = types_of(Rule::Matmul, [&a].into_iter().chain(&c0).chain([&b]), &given)?;
@@ -62,7 +71,10 @@ impl Gemm {
             self.alpha.unwrap_or(Value::Integer(1)),
             self.beta.unwrap_or(Value::Integer(c0.is_some().into())),
         ];
-        let gemm = dynamic::Gemm(scales.map(|scale| carried(scale, &types)));
+        let gemm = dynamic::Gemm {
+            scales: scales.map(|scale| carried(scale, &types)),
+            conjugates: [self.conjugate_a, self.conjugate_b],
+        };
         let c = DynArray::new(device, types.written, &gemm.shape(&inputs)?)?;
         if let Some(c0) = c0 {
             let (own, wanted) = (&c0.shape, c.shape());

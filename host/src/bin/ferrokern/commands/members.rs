@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use ferrokern::Regularity;
 use ferrokern::dynamic::{DynArray, Elements, Report, Value, Verdict};
+use ferrokern::{Complex, Regularity};
 
 use crate::{Failure, Result, note, npy};
 
@@ -21,7 +21,7 @@ pub fn save(
         return npy::save_elements(path, &elements, x.shape());
     }
     let (of, reports): (_, Vec<_>) = (elements.of, report.each()?.collect());
-    let nan = Value::Float(f64::NAN).to_bits(of).to_le_bytes();
+    let nan = Value::Complex(Complex::new(f64::NAN, f64::NAN)).to_bits(of).to_le_bytes();
     let member_bytes = of.bytes * x.shape().iter().rev().take(core_rank).product::<usize>();
     let mut failures = 0;
     for (index, bytes) in elements.bytes.to_mut().chunks_exact_mut(member_bytes).enumerate() {
@@ -30,7 +30,7 @@ pub fn save(
         match member.verdict {
             Verdict::Good
             | Verdict::Irregular(Regularity::NearlySingular | Regularity::Unstable) => {
-                if !result.values().all(|value| value.to_f64().is_finite()) {
+                if !result.values().all(Value::is_finite) {
                     let fault = format_args!("has a result that is not finite in {of}");
                     note(format_args!("member {index} {fault} (written as computed)"));
                 } else if member.verdict != Verdict::Good {

@@ -40,7 +40,7 @@ impl Qr {
 
 #[derive(clap::Args)]
 pub struct Eigh {
-    /// A symmetric matrix, or a batch of them. Only the lower triangle is read
+    /// A symmetric or Hermitian matrix, or a batch of them. Only the lower triangle is read
     #[arg(value_name = "A.npy")]
     a: PathBuf,
     /// Where the eigenvalues go, in ascending order. A member that fails is written as NaN
@@ -72,7 +72,7 @@ pub struct Svd {
     /// Where the left singular vectors go, as columns, if they are wanted
     #[arg(long, value_name = "U.npy")]
     u: Option<PathBuf>,
-    /// Where the right singular vectors go, as rows, if they are wanted
+    /// Where the right singular vectors go, as conjugated rows, if they are wanted
     #[arg(long, value_name = "VT.npy")]
     vt: Option<PathBuf>,
     /// Make both square
@@ -139,7 +139,7 @@ fn decompose(
 ) -> Result<()> {
     require_distinct(output, others)?;
     let (inputs, dtype) = upload_for_solving(device, &[a])?;
-    let (values, (report, vectors)) = operation.compute(device, &inputs, dtype)?;
+    let (values, (report, vectors)) = operation.compute(device, &inputs, dtype.real())?;
     for (vectors, path) in vectors.into_iter().zip(others) {
         path.as_ref().map_or(Ok(()), |path| save(path, device, vectors, dtype))?;
     }

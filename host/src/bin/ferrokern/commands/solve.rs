@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ferrokern::Device;
-use ferrokern::dynamic::{self, Operation, Rule};
+use ferrokern::dynamic::{self, Operation, Rule, Transposition};
 
 use super::members::{self, before_broadcast};
 use super::{types_of, upload};
@@ -30,13 +30,16 @@ pub struct Solve {
     /// Solve with the transpose of a triangle
     #[arg(long)]
     transpose: bool,
+    /// Solve with the conjugate transpose of a triangle
+    #[arg(long, conflicts_with = "transpose")]
+    adjoint: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
     /// Nothing
     General,
-    /// It is symmetric and positive definite, and its lower triangle is read
+    /// It is symmetric or Hermitian, and positive definite, and its lower triangle is read
     PositiveDefinite,
     /// It is lower triangular
     Lower,
@@ -46,16 +49,21 @@ enum Kind {
 
 impl Solve {
     pub fn run(&self, device: &Device) -> Result<()> {
-        let &Self { assume, unit_diagonal: is_unit, transpose: is_transposed, .. } = self;
+        let &Self { assume, unit_diagonal: is_unit, .. } = self;
+        let transposition = match (self.transpose, self.adjoint) {
+            (true, _) => Transposition::Transpose,
+            (_, true) => Transposition::Adjoint,
+            _ => Transposition::None,
+        };
         let solve = match assume {
             Kind::Lower | Kind::Upper => dynamic::Solve::Triangular {
                 is_lower: assume == Kind::Lower,
                 is_unit,
-                is_transposed,
+                transposition,
             },
-            _ if is_unit || is_transposed => {
+            _ if is_unit || transposition != Transposition::None => {
                 return Err(Failure::input(
-                    "--unit-diagonal and --transpose need --assume lower or upper",
+                    "--adjoint, --unit-diagonal and --transpose need --assume lower or upper",
                 ));
             }
             Kind::General => dynamic::Solve::General,

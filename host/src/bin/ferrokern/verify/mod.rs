@@ -1,5 +1,6 @@
 //! `ferrokern verify`: the reference workloads, checked against the CPU.
 
+mod complex;
 mod elementwise;
 mod gemm;
 mod inverse;
@@ -41,6 +42,7 @@ enum Family {
     Inverse,
     Kronmult,
     Orthogonal,
+    Complex,
 }
 
 /// What one call does, for its rate.
@@ -102,6 +104,7 @@ impl Verify {
                 Family::Inverse => inverse::check(&mut checker),
                 Family::Kronmult => kronmult::check(&mut checker),
                 Family::Orthogonal => orthogonal::check(&mut checker),
+                Family::Complex => complex::check(&mut checker),
             }?;
             checks = checker.checks;
         }
