@@ -116,6 +116,23 @@ typedef int ferrokern_binary_operation;
 // A complex scalar on the host: two `double`s, as in a `double _Complex`. It goes only with complex arrays.
 typedef const void *ferrokern_complex;
 
+// What is known of a factor besides its values.
+typedef int ferrokern_factor_kind;
+
+// How arrays make up a Kronecker operator.
+typedef struct {
+  // `sizeof(ferrokern_kronmult_structure)`, so that later releases can add to it.
+  size_t size;
+  // The number of factors, identities included.
+  size_t count;
+  // The kind of each, or null if all are dense.
+  const ferrokern_factor_kind *kinds;
+  // The order of each. Only those of identities are read, and without any it may be null.
+  const size_t *orders;
+  // Whether the operator is the Kronecker sum of the factors, which must be square, and not their product.
+  bool is_kronecker_sum;
+} ferrokern_kronmult_structure;
+
 // A reduction of one array.
 typedef int ferrokern_reduction;
 
@@ -152,26 +169,9 @@ typedef struct {
   bool fall_back;
 } ferrokern_newton_options;
 
-// What is known of a factor besides its values.
-typedef int ferrokern_factor_kind;
-
-// How arrays make up a Kronecker operator.
-typedef struct {
-  // `sizeof(ferrokern_kronmult_structure)`, so that later releases can add to it.
-  size_t size;
-  // The number of factors, identities included.
-  size_t count;
-  // The kind of each, or null if all are dense.
-  const ferrokern_factor_kind *kinds;
-  // The order of each. Only those of identities are read, and without any it may be null.
-  const size_t *orders;
-  // Whether the operator is the Kronecker sum of the factors, which must be square, and not their product.
-  bool is_kronecker_sum;
-} ferrokern_kronmult_structure;
-
 // A batch of Kronecker products as sparse-grid codes hold it: each item reaches its operands by pointer.
 typedef struct {
-  // `FERROKERN_F64` or `FERROKERN_F32`.
+  // `FERROKERN_F64`, `FERROKERN_F32` or a complex type.
   ferrokern_dtype dtype;
   // Whether the three tables themselves lie on the device. What they point at always does.
   bool on_device;
@@ -337,14 +337,26 @@ ferrokern_status ferrokern_fill_complex(const ferrokern_device *device,
                                         ferrokern_complex value,
                                         const ferrokern_array *out);
 
-// Like `ferrokern_gemm`.
+// Like `ferrokern_gemm`. A or B may count as its conjugate, at no cost.
 ferrokern_status ferrokern_gemm_complex(const ferrokern_device *device,
                                         ferrokern_stream stream,
                                         ferrokern_complex alpha,
+                                        bool conjugates_a,
                                         const ferrokern_array *a,
+                                        bool conjugates_b,
                                         const ferrokern_array *b,
                                         ferrokern_complex beta,
                                         const ferrokern_array *c);
+
+// Like `ferrokern_kronmult_structured`.
+ferrokern_status ferrokern_kronmult_complex(const ferrokern_device *device,
+                                            ferrokern_stream stream,
+                                            ferrokern_complex alpha,
+                                            const ferrokern_kronmult_structure *structure,
+                                            const ferrokern_array *factors,
+                                            const ferrokern_array *x,
+                                            ferrokern_complex beta,
+                                            const ferrokern_array *y);
 
 // Opens "auto", "gpu", "gpu:N" or "sim". If `choice` is null, FERROKERN_DEVICE says which.
 ferrokern_status ferrokern_open(const char *choice, ferrokern_device **device);
@@ -525,12 +537,13 @@ ferrokern_status ferrokern_solve(const ferrokern_device *device,
                                  const ferrokern_array *x,
                                  ferrokern_member *members);
 
-// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. To solve with
-// its transpose, swap its last two strides and name the other half. `members` is as for `ferrokern_inverse`.
+// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. If it `is_adjoint`,
+// the system is that of A's conjugate transpose. `members` is as for `ferrokern_inverse`.
 ferrokern_status ferrokern_solve_triangular(const ferrokern_device *device,
                                             ferrokern_stream stream,
                                             bool is_lower,
                                             bool has_unit_diagonal,
+                                            bool is_adjoint,
                                             const ferrokern_array *a,
                                             const ferrokern_array *b,
                                             const ferrokern_array *x,
@@ -575,6 +588,13 @@ ferrokern_status ferrokern_lu_solve_transposed(const ferrokern_device *device,
                                                const ferrokern_lu *lu,
                                                const ferrokern_array *b,
                                                const ferrokern_array *x);
+
+// The same for the conjugate transpose.
+ferrokern_status ferrokern_lu_solve_adjoint(const ferrokern_device *device,
+                                            ferrokern_stream stream,
+                                            const ferrokern_lu *lu,
+                                            const ferrokern_array *b,
+                                            const ferrokern_array *x);
 
 // The inverse of each member.
 ferrokern_status ferrokern_lu_inverse(const ferrokern_device *device,
@@ -694,11 +714,11 @@ ferrokern_status ferrokern_qr_r(const ferrokern_device *device,
                                 const ferrokern_qr *qr,
                                 const ferrokern_array *r);
 
-// X = Q * B, or transpose(Q) * B, for the whole m by m Q.
+// X = Q * B, for the whole m by m Q or, if it `is_adjoint`, for its conjugate transpose.
 ferrokern_status ferrokern_qr_apply(const ferrokern_device *device,
                                     ferrokern_stream stream,
                                     const ferrokern_qr *qr,
-                                    bool is_transposed,
+                                    bool is_adjoint,
                                     const ferrokern_array *b,
                                     const ferrokern_array *x);
 

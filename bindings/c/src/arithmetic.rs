@@ -183,6 +183,11 @@ pub unsafe extern "C" fn ferrokern_gemm(
     c: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        run((device, stream), Gemm([alpha, beta].map(Value::Float)), [("a", a), ("b", b)], ("c", c))
+        run(
+            (device, stream),
+            Gemm::new([alpha, beta].map(Value::Float)),
+            [("a", a), ("b", b)],
+            ("c", c),
+        )
     })
 }

@@ -8,6 +8,7 @@ use ferrokern::dynamic::{Axpby, Gemm, ReduceOp, Value};
 use crate::arguments::{ferrokern_array, given};
 use crate::arithmetic::{along, ferrokern_binary_operation, fill, with_scalar};
 use crate::device::{ferrokern_device, ferrokern_stream, run};
+use crate::kronmult::{ferrokern_kronmult_structure, structured};
 use crate::status::{Result, ferrokern_status, status_of};
 
 /// A complex scalar on the host: two `double`s, as in a `double _Complex`. It goes only with complex arrays.
@@ -78,23 +79,40 @@ pub unsafe extern "C" fn ferrokern_fill_complex(
     status_of(|| unsafe { fill((device, stream), scalar("value", value)?, out) })
 }
 
-/// Like `ferrokern_gemm`.
+/// Like `ferrokern_gemm`. A or B may count as its conjugate, at no cost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_gemm_complex(
     device: *const ferrokern_device,
     stream: ferrokern_stream,
     alpha: ferrokern_complex,
+    conjugates_a: bool,
     a: *const ferrokern_array,
+    conjugates_b: bool,
     b: *const ferrokern_array,
     beta: ferrokern_complex,
     c: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        run(
-            (device, stream),
-            Gemm([scalar("alpha", alpha)?, scalar("beta", beta)?]),
-            [("a", a), ("b", b)],
-            ("c", c),
-        )
+        let scales = [scalar("alpha", alpha)?, scalar("beta", beta)?];
+        let gemm = Gemm { scales, conjugates: [conjugates_a, conjugates_b] };
+        run((device, stream), gemm, [("a", a), ("b", b)], ("c", c))
+    })
+}
+
+/// Like `ferrokern_kronmult_structured`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_kronmult_complex(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    alpha: ferrokern_complex,
+    structure: *const ferrokern_kronmult_structure,
+    factors: *const ferrokern_array,
+    x: *const ferrokern_array,
+    beta: ferrokern_complex,
+    y: *const ferrokern_array,
+) -> ferrokern_status {
+    status_of(|| unsafe {
+        let scales = [scalar("alpha", alpha)?, scalar("beta", beta)?];
+        structured((device, stream), scales, (structure, factors), [x, y])
     })
 }

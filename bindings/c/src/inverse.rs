@@ -1,7 +1,7 @@
 //! Inverses, solutions and LU factors.
 
 use ferrokern::Device;
-use ferrokern::dynamic::{Input, Inverse, LuFactors, Newton, Solve};
+use ferrokern::dynamic::{Input, Inverse, LuFactors, Newton, Solve, Transposition};
 
 use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back};
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
@@ -60,20 +60,22 @@ pub unsafe extern "C" fn ferrokern_solve(
     })
 }
 
-/// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. To solve with
-/// its transpose, swap its last two strides and name the other half. `members` is as for `ferrokern_inverse`.
+/// Solves A * X = B for a triangular A, of which only the lower or the upper half has any bearing. If it `is_adjoint`,
+/// the system is that of A's conjugate transpose. `members` is as for `ferrokern_inverse`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_solve_triangular(
     device: *const ferrokern_device,
     stream: ferrokern_stream,
     is_lower: bool,
     has_unit_diagonal: bool,
+    is_adjoint: bool,
     a: *const ferrokern_array,
     b: *const ferrokern_array,
     x: *const ferrokern_array,
     members: *mut ferrokern_member,
 ) -> ferrokern_status {
-    let solve = Solve::Triangular { is_lower, is_unit: has_unit_diagonal, is_transposed: false };
+    let transposition = Transposition::adjoint_if(is_adjoint);
+    let solve = Solve::Triangular { is_lower, is_unit: has_unit_diagonal, transposition };
     status_of(|| unsafe {
         deliver(&run((device, stream), solve, [("a", a), ("b", b)], ("x", x))?, members)
     })
@@ -167,7 +169,9 @@ pub unsafe extern "C" fn ferrokern_lu_solve(
     b: *const ferrokern_array,
     x: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe { run((device, stream), given("lu", lu)?.0.solve(), [("b", b)], ("x", x)) })
+    status_of(|| unsafe {
+        run((device, stream), given("lu", lu)?.0.solve(Transposition::None), [("b", b)], ("x", x))
+    })
 }
 
 /// Solves transpose(A) * X = B from the factors.
@@ -180,7 +184,31 @@ pub unsafe extern "C" fn ferrokern_lu_solve_transposed(
     x: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        run((device, stream), given("lu", lu)?.0.solve_transposed(), [("b", b)], ("x", x))
+        run(
+            (device, stream),
+            given("lu", lu)?.0.solve(Transposition::Transpose),
+            [("b", b)],
+            ("x", x),
+        )
+    })
+}
+
+/// The same for the conjugate transpose.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_lu_solve_adjoint(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    lu: *const ferrokern_lu,
+    b: *const ferrokern_array,
+    x: *const ferrokern_array,
+) -> ferrokern_status {
+    status_of(|| unsafe {
+        run(
+            (device, stream),
+            given("lu", lu)?.0.solve(Transposition::Adjoint),
+            [("b", b)],
+            ("x", x),
+        )
     })
 }
 

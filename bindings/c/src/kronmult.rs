@@ -18,7 +18,7 @@ use crate::status::{Failure, Result, ferrokern_status, status_of};
 /// A batch of Kronecker products as sparse-grid codes hold it: each item reaches its operands by pointer.
 #[repr(C)]
 pub struct ferrokern_kronmult_tables {
-    /// `FERROKERN_F64` or `FERROKERN_F32`.
+    /// `FERROKERN_F64`, `FERROKERN_F32` or a complex type.
     pub dtype: ferrokern_dtype,
     /// Whether the three tables themselves lie on the device. What they point at always does.
     pub on_device: bool,
@@ -100,14 +100,21 @@ pub unsafe extern "C" fn ferrokern_kronmult_structured(
     beta: f64,
     y: *const ferrokern_array,
 ) -> ferrokern_status {
-    status_of(|| unsafe {
-        let (structure, count) = ferrokern_kronmult_structure::read(structure)?;
-        let routing = Routing { structure, ..Routing::default() };
-        let kronmult = Kronmult { scales: [alpha, beta].map(Value::Float), routing };
-        let factors =
-            slice("factors", factors, count)?.iter().map(|factor| ("factor", &raw const *factor));
-        run((device, stream), kronmult, factors.chain([("x", x)]), ("y", y))
-    })
+    let scales = [alpha, beta].map(Value::Float);
+    status_of(|| unsafe { structured((device, stream), scales, (structure, factors), [x, y]) })
+}
+
+pub(crate) unsafe fn structured(
+    place: (*const ferrokern_device, ferrokern_stream),
+    scales: [Value; 2],
+    (structure, factors): (*const ferrokern_kronmult_structure, *const ferrokern_array),
+    [x, y]: [*const ferrokern_array; 2],
+) -> Result<()> {
+    let (structure, count) = unsafe { ferrokern_kronmult_structure::read(structure) }?;
+    let kronmult = Kronmult { scales, routing: Routing { structure, ..Routing::default() } };
+    let factors = unsafe { slice("factors", factors, count) }?;
+    let factors = factors.iter().map(|factor| ("factor", &raw const *factor));
+    unsafe { run(place, kronmult, factors.chain([("x", x)]), ("y", y)) }
 }
 
 /// Reads the tables, after the work that is queued on the stream. They may be freed afterwards, but what

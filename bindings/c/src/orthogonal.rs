@@ -1,6 +1,6 @@
 //! QR, eigh, the SVD and least squares. `members` is as for `ferrokern_inverse`.
 
-use ferrokern::dynamic::{Decomposed, Eigh, LeastSquares, QrFactors, Svd};
+use ferrokern::dynamic::{Decomposed, Eigh, LeastSquares, QrFactors, Svd, Transposition};
 
 use crate::arguments::{Named, borrow, ferrokern_array, given, hand_over, take_back};
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
@@ -66,18 +66,23 @@ pub unsafe extern "C" fn ferrokern_qr_r(
     status_of(|| unsafe { run((device, stream), given("qr", qr)?.0.r(false), [], ("r", r)) })
 }
 
-/// X = Q * B, or transpose(Q) * B, for the whole m by m Q.
+/// X = Q * B, for the whole m by m Q or, if it `is_adjoint`, for its conjugate transpose.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_qr_apply(
     device: *const ferrokern_device,
     stream: ferrokern_stream,
     qr: *const ferrokern_qr,
-    is_transposed: bool,
+    is_adjoint: bool,
     b: *const ferrokern_array,
     x: *const ferrokern_array,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        run((device, stream), given("qr", qr)?.0.apply(is_transposed), [("b", b)], ("x", x))
+        run(
+            (device, stream),
+            given("qr", qr)?.0.apply(Transposition::adjoint_if(is_adjoint)),
+            [("b", b)],
+            ("x", x),
+        )
     })
 }
 

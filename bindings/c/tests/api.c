@@ -121,7 +121,7 @@ static void definite_and_triangular(void) {
     OK(factor_positive_definite, &a, &l, FERROKERN_CHECK_ONLY);
     OK(solve_positive_definite, &a, &b, &x, NULL);
     EXPECT(holds(l.data, VALUES(2, 0, 1, 2)) && holds(x.data, VALUES(1, 1)));
-    OK(solve_triangular, true, false, &l, &b, &x, FERROKERN_CHECK_ONLY);
+    OK(solve_triangular, true, false, false, &l, &b, &x, FERROKERN_CHECK_ONLY);
     EXPECT(holds(x.data, VALUES(3, 2)));
 
     ferrokern_cholesky *cholesky;
@@ -271,7 +271,7 @@ static void complex_numbers(void) {
     ferrokern_array one = ferrokern_dense(out.data, FERROKERN_C128, 0, NULL), real = array(SHAPE(2), VALUES(0, 0));
     OK(vdot, &z, &z, FERROKERN_ALL_AXES, &one);
     EXPECT(holds(one.data, VALUES(14, 0)));
-    OK(gemm_complex, &two, &z, &z, &i, &one);
+    OK(gemm_complex, &two, false, &z, false, &z, &i, &one);
     EXPECT(holds(one.data, VALUES(-24, 22)));
     OK(fill_complex, &i, &out);
     OK(axpby_complex, &i, &z, &two, &out, &out);

@@ -73,7 +73,7 @@ pub unsafe extern "C" fn instance_dispatch(
         };
         let left = if swapped[0] { a.transposed() } else { a };
         let right = if swapped[1] { b } else { b.transposed() };
-        let gemm = Gemm([alpha, beta].map(|scale| Value::Float(scale.into())));
+        let gemm = Gemm::new([alpha, beta].map(|scale| Value::Float(scale.into())));
         gemm.run(&[left.into(), right.into()], &out)?;
         download(&out, c)
     })

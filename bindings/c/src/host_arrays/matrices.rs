@@ -44,7 +44,7 @@ pub unsafe extern "C" fn cuda_matmul(
                 upload("a", a.cast(), Dtype::F64, [m, n])?,
                 upload("b", b.cast(), Dtype::F64, [n, k])?,
             );
-            Ok(Gemm([1, 0].map(Value::Integer)).run(&[a.into(), b.into()], out)?)
+            Ok(Gemm::new([1, 0].map(Value::Integer)).run(&[a.into(), b.into()], out)?)
         });
     }
 }
