@@ -9,13 +9,16 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ._call import call, check_cast
-from ._dtypes import BFLOAT16, Rule, Types, name_of, rule_of
+from ._dtypes import BFLOAT16, Rule, Types, always, name_of, rule_of
 from ._elementwise import astype, binary, to_numpy
 from ._libraries import library_of
 from ._operands import Array, as_array
 from ._reduce import sum
 
 SOLVE = rule_of("solve")
+SPECTRUM = rule_of("spectrum")
+
+_TRANSPOSITIONS = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
 
 class BatchError(LinAlgError):
@@ -45,6 +48,7 @@ class Factorization:
     def __init__(self, *operands: Array) -> None:
         types = SOLVE(*[operand.dtype for operand in operands])
         self._rule = _in_type_of_factors(types)
+        self._real_rule = always(SPECTRUM(*[operand.dtype for operand in operands]))
         # An array of no size tells where results go, and does not keep `a` alive.
         self._like = None
         a = next((operand for operand in operands if library_of(operand)), None)
@@ -61,12 +65,15 @@ class Factorization:
     ) -> tuple[Array, Any]:
         return call(function, self._rule, (), out, *options, like=self._like)
 
+    def _write_reals(self, function: Callable[..., Any], out: Array | None = None) -> Array:
+        return call(function, self._real_rule, (), out, like=self._like)[0]
+
 
 @cache
 def _in_type_of_factors(types: Types) -> Rule:
     def checked(*dtypes: Any) -> Types:
         for dtype in dtypes:
-            if "complex" in name_of(dtype):
+            if "complex" in name_of(dtype) and "complex" not in types.written:
                 raise TypeError(f"there is no kernel for {name_of(dtype)} with real factors")
             check_cast(name_of(dtype), types.written)
         return types
@@ -74,10 +81,10 @@ def _in_type_of_factors(types: Types) -> Rule:
     return checked
 
 
-def is_transposed(trans: int | str) -> bool:
-    if trans not in (0, "N", 1, "T", 2, "C"):
+def transposition(trans: int | str) -> int:
+    if trans not in tuple(_TRANSPOSITIONS):
         raise ValueError(f"`trans` is 0 or 'N', 1 or 'T', or 2 or 'C', not {trans!r}")
-    return trans not in (0, "N")
+    return _TRANSPOSITIONS[trans]
 
 
 def square(a: Array) -> Array:
@@ -87,16 +94,11 @@ def square(a: Array) -> Array:
     return a
 
 
-@cache
-def _is_half(dtype: Any) -> bool:
-    return name_of(dtype) in ("float16", BFLOAT16)
-
-
 def _overflows_half(result: Array) -> bool:
     """Whether a result that was rounded to 16 bits is not finite, which no report tells."""
     if isinstance(result, tuple):
         return any(map(_overflows_half, result))
-    if isinstance(result, Factorization) or not _is_half(result.dtype):
+    if isinstance(result, Factorization) or name_of(result.dtype) not in ("float16", BFLOAT16):
         return False
     return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
 

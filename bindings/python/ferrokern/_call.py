@@ -10,7 +10,7 @@ from . import _array, _devices, _native
 from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of
 from ._libraries import OWN, Library, export, fast_paths, library_of
 from ._native import Device, Request
-from ._operands import NUMBERS, Array, require_no_mask
+from ._operands import NUMBERS, Array, require_no_mask, resolved
 
 
 def call(
@@ -46,6 +46,7 @@ def _call_by_capsules(
     options: Sequence[Any],
     like: Array | None,
 ) -> tuple[Array, Any]:
+    operands = [resolved(operand) for operand in operands]
     libraries = [library_of(operand) for operand in operands]
     leader, library = out, None if out is None else library_of(out)
     if library is None:

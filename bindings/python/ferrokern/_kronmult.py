@@ -12,7 +12,7 @@ from ._call import call
 from ._dtypes import Types, always, name_of, rule_of
 from ._libraries import library_of
 from ._linalg import require_output_for
-from ._operands import Array, as_array, require_no_mask
+from ._operands import Array, as_array, is_complex, require_no_mask
 
 Index = Any
 """A sequence of integers, or an array of them from any library: a row for each item."""
@@ -48,8 +48,8 @@ def kronmult(
     input_index: Index | None = None,
     output_index: Index | None = None,
     out: Array | None = None,
-    alpha: float = 1,
-    beta: float = 0,
+    alpha: complex = 1,
+    beta: complex = 0,
 ) -> Array:
     """alpha * kron(*factors) @ x + beta * out, for each item of a batch.
 
@@ -68,7 +68,8 @@ def kronmult(
         require_output_for(beta, out)
         indices = factor_index, input_index, output_index
         routing = _routing((*kinds, kronecker_sum), sum, indices, out)
-    return call(_native.kronmult, _RULE, _operands(arrays, x), out, routing, alpha, beta)[0]
+    rule = _complex_rule if is_complex(alpha) or is_complex(beta) else _RULE
+    return call(_native.kronmult, rule, _operands(arrays, x), out, routing, alpha, beta)[0]
 
 
 class KronmultPlan:
@@ -99,8 +100,8 @@ class KronmultPlan:
         x: Array,
         *,
         out: Array | None = None,
-        alpha: float = 1,
-        beta: float = 0,
+        alpha: complex = 1,
+        beta: complex = 0,
     ) -> Array:
         """The product, for operands of the planned shapes and type."""
         require_output_for(beta, out)
@@ -166,3 +167,7 @@ def _rows(index: Index | None) -> Host | _native.DenseArray | None:
     if rows.min(initial=0) < 0:
         raise ValueError("kronmult: an index is negative")
     return rows.astype(np.uintp)
+
+
+def _complex_rule(*dtypes: Any) -> Types:
+    return _RULE(*dtypes, complex)

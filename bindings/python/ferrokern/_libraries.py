@@ -130,7 +130,7 @@ class Torch(Library):
         if array.is_neg():
             raise BufferError("the tensor is negated lazily: pass tensor.resolve_neg()")
         if array.is_conj():
-            raise BufferError("the tensor is conjugated lazily: pass tensor.resolve_conj()")
+            raise BufferError("a tensor that is conjugated lazily cannot be written to")
 
     def base_bytes(self, array: Any) -> int:
         return 0 if array._base is None else int(array._base.nbytes)

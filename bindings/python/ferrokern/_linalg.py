@@ -5,32 +5,47 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._batches import SOLVE, Factorization, SlogdetResult, checked, is_transposed, square
+from ._batches import SOLVE, Factorization, SlogdetResult, checked, square, transposition
 from ._batches import BatchError as BatchError  # Older pickles name it here.
 from ._call import call
 from ._dtypes import CARRIED, Types, always, name_of, rule_of
-from ._operands import Array, as_array
+from ._operands import Array, as_array, is_complex, is_conjugated_lazily
 
 _PRODUCT = rule_of("matmul")
 _PIVOTS = always(Types("int32", "int32", None, "int32"))
 
 
 def matmul(
-    a: Array, b: Array, *, out: Array | None = None, alpha: complex = 1, beta: complex = 0
+    a: Array,
+    b: Array,
+    *,
+    out: Array | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    conjugate_a: bool = False,
+    conjugate_b: bool = False,
 ) -> Array:
-    """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats."""
+    """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats.
+
+    To conjugate an operand takes no copy, nor does one that PyTorch has conjugated lazily.
+    """
     require_output_for(beta, out)
+    if is_conjugated_lazily(a):
+        a, conjugate_a = a.conj(), not conjugate_a
+    if is_conjugated_lazily(b):
+        b, conjugate_b = b.conj(), not conjugate_b
     a, b = as_array(a), as_array(b)
     rule = _PRODUCT
     if type(alpha) is not int or type(beta) is not int:
         rule = _fractional_product if _is_fraction(alpha) or _is_fraction(beta) else rule
-        rule = _complex_product if _is_complex(alpha) or _is_complex(beta) else rule
+        rule = _complex_product if is_complex(alpha) or is_complex(beta) else rule
     if beta and out is not None and "complex" in name_of(out.dtype):
         rule = _complex_product
     if beta and out is not None and (types := rule(a.dtype, b.dtype)).result != types.written:
         # In the narrow type of such a product, what `out` holds would wrap.
         rule = always(rule_of("result_type")(types.written, out.dtype))
-    return call(_native.matmul, rule, (a, b), out, alpha, beta)[0]
+    options = alpha, beta, bool(conjugate_a), bool(conjugate_b)
+    return call(_native.matmul, rule, (a, b), out, *options)[0]
 
 
 def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
@@ -73,11 +88,11 @@ def solve_triangular(
 ) -> Array:
     """The x of a @ x = b for a triangular `a`, as SciPy's, with the shapes of `solve`.
 
-    `trans` is 0 or "N" for `a` itself, and 1, "T", 2 or "C" for its transpose. With `check` the
-    call waits, raises `BatchError` for a member with a zero on its diagonal, and warns of one
-    that is not finite. The solution of either is NaN.
+    `trans` is 0 or "N" for `a` itself, 1 or "T" for its transpose, and 2 or "C" for its conjugate
+    transpose. With `check` the call waits, raises `BatchError` for a member with a zero on its
+    diagonal, and warns of one that is not finite. The solution of either is NaN.
     """
-    options = check, bool(lower), bool(unit_diagonal), is_transposed(trans)
+    options = check, bool(lower), bool(unit_diagonal), transposition(trans)
     operands = square(a), as_array(b)
     result, failures = call(_native.solve_triangular, SOLVE, operands, out, *options)
     return checked("solve_triangular", result, failures) if check else result
@@ -86,7 +101,7 @@ def solve_triangular(
 def cholesky(
     a: Array, *, upper: bool = False, out: Array | None = None, check: bool = True
 ) -> Array:
-    """The L of a = L @ L.T from the lower triangle of each matrix, or L.T from the `upper` one.
+    """The L of a = L @ Lᴴ from the lower triangle of each matrix, or Lᴴ from the `upper` one.
 
     With `check` the call waits, raises `BatchError` for a member that is not positive definite,
     and warns of one that is barely so. Without, it is only queued, and such a member is NaN.
@@ -138,9 +153,7 @@ class LU(Factorization):
 
     def solve(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factors. `trans` is as for `solve_triangular`."""
-        if trans and is_transposed(trans):
-            return self._solve(self._factors.solve_transposed, b, out)
-        return self._solve(self._factors.solve, b, out)
+        return self._solve(self._factors.solve, b, out, transposition(trans) if trans else 0)
 
     def inv(self, *, out: Array | None = None) -> Array:
         """The inverse of each matrix."""
@@ -153,7 +166,7 @@ class LU(Factorization):
     def slogdet(self) -> SlogdetResult:
         """The sign of each determinant, and the logarithm of its magnitude."""
         sign, logarithms = self._write(self._factors.log_determinant)
-        return SlogdetResult(sign, self._write(logarithms.write)[0])
+        return SlogdetResult(sign, self._write_reals(logarithms.write))
 
     def factors(self) -> Array:
         """L below the diagonal, without its ones, and U on and above it."""
@@ -192,7 +205,7 @@ class Cholesky(Factorization):
 
     def logdet(self, *, out: Array | None = None) -> Array:
         """The natural logarithm of each determinant."""
-        return self._write(self._factors.log_determinant, out)[0]
+        return self._write_reals(self._factors.log_determinant, out)
 
     def factor(self, *, out: Array | None = None) -> Array:
         """What `cholesky` gives."""
@@ -218,12 +231,6 @@ def require_output_for(beta: complex, out: Array | None) -> None:
 
 def _is_fraction(number: Any) -> bool:
     return isinstance(number, float | np.floating) and not number.is_integer()
-
-
-def _is_complex(number: Any) -> bool:
-    return type(number) not in (int, float) and "complex" in str(
-        getattr(number, "dtype", type(number))
-    )
 
 
 def _complex_product(a: Any, b: Any) -> Types:

@@ -21,7 +21,7 @@ def as_array(operand: Any) -> Array:
 
 def on_host(operand: Any) -> Host:
     """The operand as NumPy sees it, if that is all of it."""
-    array = np.asarray(operand)
+    array = np.asarray(resolved(operand))
     if array.dtype == object and array.ndim == 0 and not isinstance(operand, np.ndarray | int):
         if hasattr(operand, "toarray"):
             raise TypeError("Ferrokern takes no sparse matrix: pass its `toarray()`")
@@ -30,6 +30,22 @@ def on_host(operand: Any) -> Host:
     if array is not operand:
         require_no_mask(operand, array.ndim)
     return array
+
+
+def is_conjugated_lazily(operand: Any) -> bool:
+    """Whether it is a tensor of PyTorch's that stands for the conjugate of its memory."""
+    return hasattr(operand, "is_conj") and bool(operand.is_conj())
+
+
+def resolved(operand: Any) -> Any:
+    """The operand, or a copy if its memory does not hold its values."""
+    return operand.resolve_conj() if is_conjugated_lazily(operand) else operand
+
+
+def is_complex(number: Any) -> bool:
+    return type(number) not in (int, float) and "complex" in str(
+        getattr(number, "dtype", type(number))
+    )
 
 
 def require_no_mask(operand: Any, rank: int) -> None:

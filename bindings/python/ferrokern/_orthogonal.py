@@ -7,7 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from . import _native
-from ._batches import SOLVE, Factorization, checked, is_transposed, square
+from ._batches import SOLVE, SPECTRUM, Factorization, checked, square, transposition
 from ._call import call
 from ._dtypes import always
 from ._operands import Array, as_array
@@ -58,7 +58,7 @@ class QR(Factorization):
 
     def apply(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """Q @ b for the complete Q, with the shapes of `solve`. `trans` is as for `LU.solve`."""
-        return self._solve(self._factors.apply, b, out, is_transposed(trans))
+        return self._solve(self._factors.apply, b, out, transposition(trans))
 
 
 def qr(a: Array, mode: str = "reduced", *, check: bool = True) -> Any:
@@ -72,7 +72,7 @@ def qr(a: Array, mode: str = "reduced", *, check: bool = True) -> Any:
 
 
 def eigh(a: Array, UPLO: str = "L", *, check: bool = True) -> EighResult:
-    """The eigenvalues and eigenvectors of each symmetric matrix, from the triangle `UPLO`.
+    """The eigenvalues and eigenvectors of each Hermitian matrix, from the triangle `UPLO`.
 
     With `check` the call waits, raises `BatchError` for a member that does not converge, and
     warns of one that is not finite. The results of either are NaN.
@@ -139,7 +139,7 @@ def _decompose(
     function: Callable[..., Any], a: Array, out: Array | None, *options: Any
 ) -> tuple[list[Array], Any]:
     """The values and then the vectors, and the failures."""
-    values, (failures, kept) = call(function, SOLVE, (a,), out, *options)
+    values, (failures, kept) = call(function, SPECTRUM, (a,), out, *options)
     rule = always(SOLVE(a.dtype))
     return [values, *(call(one.write, rule, (), None, like=values)[0] for one in kept)], failures
 

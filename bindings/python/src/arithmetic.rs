@@ -37,7 +37,14 @@ pub fn copy(request: Request) -> PyResult<()> {
     write(request, Assign, Ok)
 }
 
+/// The flags tell whether each operand is conjugated.
 #[pyfunction]
-pub fn matmul(request: Request, alpha: Scalar, beta: Scalar) -> PyResult<()> {
-    write(request, Gemm([alpha.0, beta.0]), Ok)
+pub fn matmul(
+    request: Request,
+    alpha: Scalar,
+    beta: Scalar,
+    of_a: bool,
+    of_b: bool,
+) -> PyResult<()> {
+    write(request, Gemm { scales: [alpha.0, beta.0], conjugates: [of_a, of_b] }, Ok)
 }

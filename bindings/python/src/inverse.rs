@@ -1,6 +1,8 @@
 //! Inverses, solutions and factors.
 
-use ferrokern::dynamic::{self, Cholesky, Inverse, Member, Newton, Report, Solve, Verdict};
+use ferrokern::dynamic::{
+    self, Cholesky, Inverse, Member, Newton, Report, Solve, Transposition, Verdict,
+};
 use ferrokern::{Regularity, Result};
 use pyo3::prelude::*;
 
@@ -25,6 +27,15 @@ pub fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
     Ok(if checks { report.bad()?.into_iter().map(failure).collect() } else { Vec::new() })
 }
 
+/// That of SciPy's `trans`.
+pub fn transposition(trans: u8) -> Transposition {
+    match trans {
+        0 => Transposition::None,
+        1 => Transposition::Transpose,
+        _ => Transposition::Adjoint,
+    }
+}
+
 #[pyfunction]
 pub fn inverse(request: Request, checks: bool) -> PyResult<Failures> {
     write(request, Inverse, |report| failures(&report, checks))
@@ -43,9 +54,9 @@ pub fn solve_triangular(
     checks: bool,
     is_lower: bool,
     is_unit: bool,
-    is_transposed: bool,
+    trans: u8,
 ) -> PyResult<Failures> {
-    let solve = Solve::Triangular { is_lower, is_unit, is_transposed };
+    let solve = Solve::Triangular { is_lower, is_unit, transposition: transposition(trans) };
     write(request, solve, |report| failures(&report, checks))
 }
 
@@ -89,12 +100,8 @@ impl Factors {
         detached(py, || Ok(self.0.report().each()?.map(|one| one.reciprocal_condition).collect()))
     }
 
-    fn solve(&self, request: Request) -> PyResult<()> {
-        write(request, self.0.solve(), Ok)
-    }
-
-    fn solve_transposed(&self, request: Request) -> PyResult<()> {
-        write(request, self.0.solve_transposed(), Ok)
+    fn solve(&self, request: Request, trans: u8) -> PyResult<()> {
+        write(request, self.0.solve(transposition(trans)), Ok)
     }
 
     fn inverse(&self, request: Request) -> PyResult<()> {

@@ -4,7 +4,7 @@ use ferrokern::dynamic::{self, FactorKind, Kronmult, Structure};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 
-use crate::call::{Number, Request, read, write};
+use crate::call::{Request, Scalar, read, write};
 use crate::device::DenseArray;
 
 /// An index: a dense buffer of `u64`, or a device array of `i64`.
@@ -50,8 +50,8 @@ impl FromPyObject<'_, '_> for Routing {
 pub fn kronmult(
     request: Request,
     routing: Option<Routing>,
-    alpha: Number,
-    beta: Number,
+    alpha: Scalar,
+    beta: Scalar,
 ) -> PyResult<()> {
     let routing = routing.map(|routing| routing.0).unwrap_or_default();
     write(request, Kronmult { scales: [alpha.0, beta.0], routing }, Ok)
@@ -71,7 +71,7 @@ impl KronmultPlan {
         .map(Self)
     }
 
-    fn run(&self, request: Request, alpha: Number, beta: Number) -> PyResult<()> {
+    fn run(&self, request: Request, alpha: Scalar, beta: Scalar) -> PyResult<()> {
         write(request, self.0.scaled([alpha.0, beta.0]), Ok)
     }
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use crate::call::{Number, Request, read, write};
 use crate::gate::detached;
-use crate::inverse::{Failures, Kept, failures};
+use crate::inverse::{Failures, Kept, failures, transposition};
 
 /// The QR factors of a batch.
 #[pyclass(frozen, module = "ferrokern._native")]
@@ -31,8 +31,8 @@ impl QrFactors {
         write(request, self.0.r(is_complete), Ok)
     }
 
-    fn apply(&self, request: Request, is_transposed: bool) -> PyResult<()> {
-        write(request, self.0.apply(is_transposed), Ok)
+    fn apply(&self, request: Request, trans: u8) -> PyResult<()> {
+        write(request, self.0.apply(transposition(trans)), Ok)
     }
 }
 

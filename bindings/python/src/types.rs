@@ -33,6 +33,7 @@ fn rule_named(name: &str) -> PyResult<Rule> {
         ("real", _) => Ok(Rule::Part),
         ("matmul", _) => Ok(Rule::Matmul),
         ("solve", _) => Ok(Rule::Solve),
+        ("spectrum", _) => Ok(Rule::Spectrum),
         ("kronmult", _) => Ok(Rule::Kronmult),
         _ => (named(name).map(Rule::Unary))
             .or_else(|_| named(name).map(Rule::Binary))
