@@ -176,6 +176,13 @@ def complex_numbers():
         yield ["reduce", "vdot", x, y], np.vdot(x, y)
         yield ["reduce", "norm", x, "--axis", "0"], np.linalg.norm(x, axis=0)
         yield ["gemm", x, y, "--c", x, "--alpha", "2j", "--beta", "1-1j"], 2j * x @ y + (1 - 1j) * x
+        yield ["gemm", x, y, "--transpose-a", "--conjugate-a"], x.conj().T @ y
+        yield ["kronmult", x[0], y[:2, :2], y[:4, :3]], np.kron(y[:2, :2], y[:4, :3]) @ x[0]
+        a = x + 4 * np.eye(6, dtype=dtype)
+        yield ["inverse", a], np.linalg.inv(a)
+        yield ["solve", a, y, "--assume", "lower", "--adjoint"], np.linalg.solve(np.triu(a.conj().T), y)
+        yield ["eigh", x, "--upper"], np.linalg.eigvalsh(x, "U")
+        yield ["svd", x], np.linalg.svdvals(x)
 
 
 def check(binary, arguments, expected):

@@ -1,6 +1,8 @@
 //! The run-time layer, where the tests of the command, C and Python cannot see it.
 
-use ferrokern::dynamic::{BinaryOp, Dtype, DynArray, Input, LuFactors, Operation, Value};
+use ferrokern::dynamic::{
+    BinaryOp, Dtype, DynArray, Input, LuFactors, Operation, Transposition, Value,
+};
 use ferrokern::{Device, internals};
 
 use crate::support::{assert_refused, device, gpu};
@@ -30,7 +32,10 @@ fn arrays_of_two_devices_do_not_mix() {
     let inputs = [diagonal(&one), diagonal(&other)].concat();
     assert_refused(BinaryOp::Add.compute(&one, &inputs, Dtype::F64), &["different devices"]);
     let factors = LuFactors::new(&one, &inputs[..1]).unwrap();
-    assert_refused(factors.solve().compute(&one, &inputs[1..], Dtype::F64), &["different devices"]);
+    assert_refused(
+        factors.solve(Transposition::None).compute(&one, &inputs[1..], Dtype::F64),
+        &["different devices"],
+    );
     assert_refused(factors.inverse().compute(&other, &[], Dtype::F64), &["different devices"]);
 }
 
@@ -44,7 +49,10 @@ fn factors_serve_any_stream_but_arrays_only_their_own() {
     let both = [at_home.clone(), away.clone()].concat();
     assert_refused(BinaryOp::Add.compute(&home, &both, Dtype::F64), &["different streams"]);
     let factors = LuFactors::new(&home, &away).unwrap();
-    assert_refused(factors.solve().compute(&guest, &at_home, Dtype::F64), &["different streams"]);
-    let (x, ()) = factors.solve().compute(&guest, &away, Dtype::F64).unwrap();
+    assert_refused(
+        factors.solve(Transposition::None).compute(&guest, &at_home, Dtype::F64),
+        &["different streams"],
+    );
+    let (x, ()) = factors.solve(Transposition::None).compute(&guest, &away, Dtype::F64).unwrap();
     assert_eq!(values(&x), [1.0, 0.0, 0.0, 1.0]);
 }

@@ -131,9 +131,6 @@ fn check_copy<T: Checked>(device: &Device, (shape, [from, _, to]): Case) {
 
 /// On any strides.
 pub fn check_variant(device: &Device, name: &str) {
-    if crate::complex::is_complex(name) {
-        return crate::complex::check_variant(device, name);
-    }
     let turned: Case = (&[70, 131], [Placing::Transposed, Placing::Dense, Placing::Misaligned]);
     let words: Vec<_> = name.split('_').skip(1).collect();
     for case in CASES.into_iter().chain((words[0] == "copy").then_some(turned)) {

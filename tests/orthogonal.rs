@@ -100,7 +100,7 @@ fn check_qr<T: Float + Checked>(device: &Device, families: &[Family], shape @ [m
     qr.q_into(whole.view_mut()).unwrap();
     qr.r_into(r.view_mut()).unwrap();
     qr.apply_into(b.view(), forth.view_mut()).unwrap();
-    qr.apply_transposed_into(b.view(), back.view_mut()).unwrap();
+    qr.apply_adjoint_into(b.view(), back.view_mut()).unwrap();
     let results = [&q, &r, &whole, &b, &forth, &back];
     batch.judge(qr.report(), results, |_, a, [q, r, whole, b, forth, back]| {
         assert!((0..k * n).all(|at| at / n <= at % n || r[at] == 0.0));
@@ -486,7 +486,7 @@ fn batches_broadcast_and_a_vector_is_one_column() {
     let b = device.upload(&[2.0, 8.0, 5.0], [3]).unwrap();
     let x = a.lstsq(&b).unwrap();
     assert_eq!((x.shape(), x.to_vec().unwrap()), (&[2, 1][..], vec![1.0, 2.0]));
-    let y = a.qr().unwrap().apply_transposed(&b).unwrap();
+    let y = a.qr().unwrap().apply_adjoint(&b).unwrap();
     assert_eq!(
         (y.shape(), y.to_vec().unwrap()),
         (&[2, 3][..], vec![2.0, 8.0, 5.0, -8.0, -2.0, 5.0])

@@ -118,9 +118,6 @@ fn check<T: Number<Total: Checked, Measure: Checked> + Checked>(
 /// On every schedule.
 pub fn check_variant(device: &Device, name: &str) {
     use Placing::*;
-    if crate::complex::is_complex(name) {
-        return crate::complex::check_variant(device, name);
-    }
     let [_, operation, .., dtype] = name.split('_').collect::<Vec<_>>()[..] else {
         panic!("{name} has no test")
     };

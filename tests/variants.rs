@@ -1,9 +1,11 @@
 //! Every kernel is forced, and its results are checked.
 
-use ferrokern::internals;
+use ferrokern::{Device, internals};
 
 use crate::support::{device, for_each_variant};
-use crate::{cholesky, elementwise, gemm, kronmult, lu, newton, orthogonal, reduce, triangular};
+use crate::{
+    cholesky, complex, elementwise, gemm, kronmult, lu, newton, orthogonal, reduce, triangular,
+};
 
 /// A row makes a test that forces each variant of its family, and fails unless the check launched it.
 /// Only a row makes a family known.
@@ -13,7 +15,11 @@ macro_rules! families {
 
         $(#[test]
         fn $family() {
-            for_each_variant(&[concat!(stringify!($family), "_")], $check);
+            for_each_variant(&[concat!(stringify!($family), "_")], |device, name| {
+                let check: fn(&Device, &str) =
+                    if complex::is_complex(name) { complex::check_variant } else { $check };
+                check(device, name);
+            });
         })*
     };
 }

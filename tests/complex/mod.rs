@@ -1,47 +1,37 @@
-//! Complex arrays: elementwise operations, reductions and GEMM, against `num_complex` in f64.
+//! Complex arrays. Elementwise operations, reductions and GEMM are held against `num_complex` in f64.
 
-use ferrokern::reference::{Checked, Expected, widen};
+mod batches;
+mod elimination;
+mod kronmult;
+mod orthogonal;
+
+use ferrokern::reference::{Checked, CheckedComplex, Expected, Wide, widen};
 use ferrokern::{
-    Arithmetic, Array, Axpby, Binary, Complex, Device, Dot, ErrorKind, Float, Gemm, Multiplicand,
-    Reduce, Stores, Unary, View, ViewMut, bf16, f16,
+    Array, Axpby, Binary, Complex, Device, Dot, ErrorKind, Gemm, Reduce, Unary, View, ViewMut,
+    bf16, f16,
 };
 use proptest::prelude::*;
+use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use crate::support::*;
 
-type Wide = Complex<f64>;
-
-/// A complex type, whose parts are its norms' type.
-trait Tested:
-    Arithmetic<Total = Self, Mean = Self, Norm: Float + Checked>
-    + Multiplicand<Self, Scale = Self, Product = Self>
-    + Stores<Self>
-{
-    fn narrow(value: Wide) -> Self;
-    fn wide(self) -> Wide;
-    fn magnitude(view: View<Self>) -> Array<Self::Norm>;
+/// A complex type, with what only a concrete one has.
+trait Tested: CheckedComplex {
+    fn magnitude(view: View<Self>) -> Array<Self::Real>;
 }
 
-macro_rules! tested {
-    ($($real:ty),*) => {$(
-        impl Tested for Complex<$real> {
-            fn narrow(value: Wide) -> Self {
-                Self::new(value.re as $real, value.im as $real)
-            }
-
-            fn wide(self) -> Wide {
-                Wide::new(self.re.into(), self.im.into())
-            }
-
-            fn magnitude(view: View<Self>) -> Array<$real> {
-                view.magnitude().unwrap()
-            }
-        }
-    )*};
+impl Tested for Complex<f32> {
+    fn magnitude(view: View<Self>) -> Array<f32> {
+        view.magnitude().unwrap()
+    }
 }
 
-tested!(f32, f64);
+impl Tested for Wide {
+    fn magnitude(view: View<Self>) -> Array<f64> {
+        view.magnitude().unwrap()
+    }
+}
 
 /// An array in a buffer whose other elements are NaN.
 struct Operand<T: Tested> {
@@ -68,9 +58,18 @@ impl<T: Tested> Operand<T> {
         [shift, spread]: [f64; 2],
     ) -> Self {
         let parts = random::<f64>(rng, 2 * shape.iter().product::<usize>());
-        let values = Vec::from_iter(
-            parts.chunks(2).map(|of| T::narrow(Wide::new(of[0], of[1]) * spread + shift)),
-        );
+        let values = parts.chunks(2).map(|of| Wide::new(of[0], of[1]) * spread + shift);
+        Self::new(device, rng, shape, values)
+    }
+
+    /// With the nearest `values`.
+    fn new(
+        device: &Device,
+        rng: &mut SmallRng,
+        shape: &[usize],
+        values: impl IntoIterator<Item = Wide>,
+    ) -> Self {
+        let values = Vec::from_iter(values.into_iter().map(T::narrow));
         let mut own = Self::poisoned(device, rng, shape);
         own.view_mut().copy_from(&device.upload(&values, shape).unwrap()).unwrap();
         Self { values: values.into_iter().map(T::wide).collect(), ..own }
@@ -84,6 +83,15 @@ impl<T: Tested> Operand<T> {
         self.placing.select(self.buffer.view_mut(), &self.shape)
     }
 
+    /// What it holds now. Fails if any of the padding was written.
+    fn read(&self) -> Vec<Wide> {
+        let read = |view: View<T>| Vec::from_iter(view.to_vec().unwrap().into_iter().map(T::wide));
+        let numbers = |values: &[Wide]| values.iter().filter(|z| !z.is_nan()).count();
+        let values = read(self.view());
+        assert_eq!(numbers(&read(self.buffer.view())), numbers(&values), "the padding");
+        values
+    }
+
     /// Holds each part of each element to its value, within this many roundoffs, and the padding to NaN.
     #[track_caller]
     fn judge(&self, expected: impl Iterator<Item = (Wide, f64)>, case: &str) {
@@ -93,7 +101,7 @@ impl<T: Tested> Operand<T> {
             )
         };
         let near = |(z, roundoffs): (Wide, f64)| {
-            [z.re, z.im].map(|value| Expected { value, allowed: roundoffs * T::Norm::ROUNDOFF })
+            [z.re, z.im].map(|value| Expected { value, allowed: roundoffs * T::Real::ROUNDOFF })
         };
         assert_close(
             &parts(self.view()),
@@ -196,6 +204,14 @@ pub fn is_complex(name: &str) -> bool {
 
 pub fn check_variant(device: &Device, name: &str) {
     fn check<T: Tested>(device: &Device, words: &[&str]) {
+        let size = words.iter().find_map(|word| word.parse().ok());
+        match words[0] {
+            "gemm" => return check_gemm_variant::<T>(device, words[1], size),
+            "kronmult" => return kronmult::check_variant::<T>(device, words[1], size),
+            "orthogonal" => return orthogonal::check_variant::<T>(device, words, size),
+            "map" | "reduce" => {}
+            _ => return elimination::check_variant::<T>(device, words, size),
+        }
         let rng = &mut rng(0);
         for shape in [[1, 1], [3, 1031], [70, 3], [37, 66]].repeat(3) {
             match *words {
@@ -213,6 +229,17 @@ pub fn check_variant(device: &Device, name: &str) {
     }
 }
 
+fn check_gemm_variant<T: Tested>(device: &Device, kernel: &str, size: Option<usize>) {
+    let shapes = match (kernel, size) {
+        (_, Some(size)) => [[37, size, size, size], [3, size + 1, 2 * size - 1, 2 * size + 3]],
+        ("dots", _) => [[3, 70, 1, 301], [2, 1, 5, 32]],
+        _ => [[1, 11, 7, 9001], [2, 3, 2, 5000]],
+    };
+    for seed in 0..8 {
+        check_product::<T>(device, shapes[seed % 2], 3 * seed as u64 + 1);
+    }
+}
+
 fn check_product<T: Tested>(device: &Device, [batch, m, n, k]: [usize; 4], seed: u64) {
     let rng = &mut rng(seed);
     let scales = [Wide::ZERO, Wide::ONE, Wide::new(-0.5, 0.0), Wide::new(0.25, -0.75)];
@@ -227,7 +254,10 @@ fn check_product<T: Tested>(device: &Device, [batch, m, n, k]: [usize; 4], seed:
         true => Operand::<T>::poisoned(device, rng, &[batch, m, n]),
         false => Operand::random(device, rng, &[batch, m, n], PLAIN),
     };
+    let conjugates: [bool; 2] = rng.random();
     Gemm::new()
+        .conjugate_a(conjugates[0])
+        .conjugate_b(conjugates[1])
         .alpha(T::narrow(alpha))
         .beta(T::narrow(beta))
         .run(a.view(), b.view(), c.view_mut())
@@ -235,8 +265,9 @@ fn check_product<T: Tested>(device: &Device, [batch, m, n, k]: [usize; 4], seed:
     let expected = (0..batch * m * n).map(|at| {
         let (member, row, column) = (at / (m * n), at / n % m, at % n);
         let term = |depth| {
-            a.values[(member % members[0] * m + row) * k + depth]
-                * b.values[(member % members[1] * k + depth) * n + column]
+            let entry = |side: usize, z: Wide| if conjugates[side] { z.conj() } else { z };
+            entry(0, a.values[(member % members[0] * m + row) * k + depth])
+                * entry(1, b.values[(member % members[1] * k + depth) * n + column])
         };
         let old = c.values.get(at).map_or(Wide::ZERO, |old| beta * old);
         (alpha * (0..k).map(term).sum::<Wide>() + old, 8.0 * (k + 1) as f64)
@@ -261,6 +292,9 @@ fn larger_products_and_those_with_a_vector() {
         .enumerate()
     {
         check_product::<Wide>(&device(), sizes, seed as u64 + 9);
+    }
+    for seed in 0..24 {
+        check_product::<Complex<f32>>(&device(), [1 + seed % 2, 67, 5 + seed, 9], seed as u64);
     }
 }
 
