@@ -12,7 +12,7 @@ use cudarc::cublas::sys as blas;
 use cudarc::cublaslt::{result as lt, sys as lt_sys};
 use cudarc::driver::sys as cuda;
 use ferrokern::reference::Checked;
-use ferrokern::{Array, Device, View, bf16, f16};
+use ferrokern::{Array, Complex, Device, Element, View, bf16, f16};
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -48,7 +48,7 @@ pub struct Product<S> {
     result: *mut c_void,
 }
 
-fn types<T: Checked>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
+fn types<T: Element>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
     use blas::{cublasComputeType_t::*, cudaDataType::*};
     match TypeId::of::<T>() {
         id if id == TypeId::of::<f64>() => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
@@ -56,6 +56,8 @@ fn types<T: Checked>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
         id if id == TypeId::of::<f32>() => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
         id if id == TypeId::of::<f16>() => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
         id if id == TypeId::of::<bf16>() => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
+        id if id == TypeId::of::<Complex<f64>>() => (CUDA_C_64F, CUBLAS_COMPUTE_64F),
+        id if id == TypeId::of::<Complex<f32>>() => (CUDA_C_32F, CUBLAS_COMPUTE_32F),
         id if id == TypeId::of::<i8>() => (CUDA_R_8I, CUBLAS_COMPUTE_32I),
         _ => (CUDA_R_32I, CUBLAS_COMPUTE_32I),
     }
@@ -63,7 +65,7 @@ fn types<T: Checked>() -> (blas::cudaDataType, blas::cublasComputeType_t) {
 
 impl ColumnMajor {
     /// The transpose of each matrix of a view with three axes.
-    fn new<T: Checked>(view: View<'_, T>) -> Self {
+    fn new<T: Element>(view: View<'_, T>) -> Self {
         let (shape, strides) = (view.shape(), view.strides());
         let (operation, shape, leading) = if strides[2] == 1 && strides[1] >= shape[2] as isize {
             (blas::cublasOperation_t::CUBLAS_OP_N, [shape[2], shape[1]], strides[1])
@@ -81,20 +83,33 @@ impl ColumnMajor {
     }
 }
 
-impl<S: Checked> Product<S> {
+impl<S: Element> Product<S> {
     /// All three views have a batch axis. The arrays must outlive the product, and C is written.
-    pub fn new<T: Checked, C: Checked>(
+    pub fn new<T: Element, C: Element>(
         alpha: f64,
         a: View<'_, T>,
         b: View<'_, T>,
         beta: f64,
+        c: View<'_, C>,
+    ) -> Self
+    where
+        S: Checked,
+    {
+        Self::scaled([alpha, beta].map(S::narrow), a, b, c)
+    }
+
+    /// The same, with α and β in their own type.
+    pub fn scaled<T: Element, C: Element>(
+        scales: [S; 2],
+        a: View<'_, T>,
+        b: View<'_, T>,
         c: View<'_, C>,
     ) -> Self {
         Self {
             operands: [ColumnMajor::new(b), ColumnMajor::new(a), ColumnMajor::new(c)],
             sizes: [c.shape()[2], c.shape()[1], a.shape()[2]],
             batch: c.shape()[0],
-            scales: [alpha, beta].map(S::narrow),
+            scales,
             scale_dtype: types::<S>().0,
             compute: types::<T>().1,
             result: c.address() as _,

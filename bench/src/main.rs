@@ -1,6 +1,7 @@
 //! Times Ferrokern beside cuBLAS. docs/performance.md gives the method.
 
 mod chart;
+mod complex;
 mod cublas;
 mod data;
 mod direct;
@@ -25,7 +26,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cudarc::driver::sys as cuda;
 use ferrokern::internals::{self, Overrides};
-use ferrokern::{Device, bf16, f16};
+use ferrokern::{Complex, Device, bf16, f16};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use cublas::Cublas;
@@ -246,6 +247,12 @@ impl Bench {
 
     fn measure(&self, case: &str) -> Result<Row> {
         match case.split('/').collect::<Vec<_>>()[..] {
+            [family, "c64", ref rest @ ..] | [family, "direct", "c64", ref rest @ ..] => {
+                complex::measure::<Complex<f32>>(self, family, rest)
+            }
+            [family, "c128", ref rest @ ..] | [family, "direct", "c128", ref rest @ ..] => {
+                complex::measure::<Complex<f64>>(self, family, rest)
+            }
             ["reduce", operation, "f32", ref rest @ ..] => {
                 memory_bound::reduce::<f32>(self, operation, rest)
             }

@@ -9,7 +9,7 @@ use cudarc::cublas::sys as blas;
 use cudarc::cusolver::sys as solver;
 pub use decomposer::Decomposer;
 use ferrokern::reference::Checked;
-use ferrokern::{Array, Device, Float, View};
+use ferrokern::{Array, Device, Field, Float, View};
 
 use crate::cublas::Cublas;
 
@@ -35,7 +35,7 @@ struct Members<T> {
     table: Array<i64>,
 }
 
-impl<T: Float> Members<T> {
+impl<T: Field> Members<T> {
     fn new(view: View<'_, T>) -> Result<Self> {
         let values = view.t().to_array()?;
         let (batch, bytes) = (values.shape()[0], values.strides()[0] as usize * size_of::<T>());
@@ -50,7 +50,7 @@ impl<T: Float> Members<T> {
 }
 
 /// The systems A·X = B. The routines work in place, so each run needs a [`Self::restore`].
-pub struct Batched<'a, T: Float> {
+pub struct Batched<'a, T: Field> {
     cublas: &'a Cublas,
     originals: [View<'a, T>; 2],
     a: Members<T>,
@@ -62,6 +62,12 @@ pub struct Batched<'a, T: Float> {
 
 /// Calls the routine for `T`, with the addresses of arrays as pointers.
 macro_rules! routine {
+    ($T:ty, [$single:ident, $double:ident, $c64:ident, $c128:ident], $($argument:expr),*) => {
+        match size_of::<$T>() == size_of::<<$T>::Real>() {
+            true => routine!($T, $single, $double, $($argument),*),
+            false => routine!(<$T>::Real, $c64, $c128, $($argument),*),
+        }
+    };
     ($T:ty, $single:ident, $double:ident, $($argument:expr),*) => {
         // SAFETY: the arguments describe live arrays of this type.
         Ok(unsafe {
@@ -71,7 +77,7 @@ macro_rules! routine {
     };
 }
 
-impl<'a, T: Float + Checked> Batched<'a, T> {
+impl<'a, T: Field> Batched<'a, T> {
     /// `a` is a batch of matrices, and `b` has as many rows.
     pub fn new(cublas: &'a Cublas, a: View<'a, T>, b: View<'a, T>) -> Result<Self> {
         Ok(Self {
@@ -96,8 +102,7 @@ impl<'a, T: Float + Checked> Batched<'a, T> {
         let (handle, [batch, n], [a, pivots, statuses]) = self.arguments();
         routine!(
             T,
-            cublasSgetrfBatched,
-            cublasDgetrfBatched,
+            [cublasSgetrfBatched, cublasDgetrfBatched, cublasCgetrfBatched, cublasZgetrfBatched],
             handle,
             n,
             a as _,
@@ -113,8 +118,7 @@ impl<'a, T: Float + Checked> Batched<'a, T> {
         let inverses = self.inverses.table.address();
         routine!(
             T,
-            cublasSgetriBatched,
-            cublasDgetriBatched,
+            [cublasSgetriBatched, cublasDgetriBatched, cublasCgetriBatched, cublasZgetriBatched],
             handle,
             n,
             a as _,
@@ -127,6 +131,29 @@ impl<'a, T: Float + Checked> Batched<'a, T> {
         )
     }
 
+    pub fn factors(&self) -> Result<(Array<T>, View<'_, i32>)> {
+        Ok((self.a.read()?, self.pivots.view()))
+    }
+
+    pub fn solutions(&self) -> Result<Array<T>> {
+        self.b.read()
+    }
+
+    pub fn inverses(&self) -> Result<Array<T>> {
+        self.inverses.read()
+    }
+
+    fn arguments(&self) -> (blas::cublasHandle_t, [i32; 2], [u64; 3]) {
+        let sizes = [0, 1].map(|axis| self.pivots.shape()[axis] as i32);
+        (
+            self.cublas.handle(),
+            sizes,
+            [self.a.table.address(), self.pivots.address(), self.statuses.address()],
+        )
+    }
+}
+
+impl<T: Float + Checked> Batched<'_, T> {
     pub fn solve(&self) -> Result<()> {
         let (handle, [batch, n], [a, pivots, _]) = self.arguments();
         let (b, plain, status) =
@@ -202,26 +229,5 @@ impl<'a, T: Float + Checked> Batched<'a, T> {
             }
         };
         Ok(status.result()?)
-    }
-
-    pub fn factors(&self) -> Result<(Array<T>, View<'_, i32>)> {
-        Ok((self.a.read()?, self.pivots.view()))
-    }
-
-    pub fn solutions(&self) -> Result<Array<T>> {
-        self.b.read()
-    }
-
-    pub fn inverses(&self) -> Result<Array<T>> {
-        self.inverses.read()
-    }
-
-    fn arguments(&self) -> (blas::cublasHandle_t, [i32; 2], [u64; 3]) {
-        let sizes = [0, 1].map(|axis| self.pivots.shape()[axis] as i32);
-        (
-            self.cublas.handle(),
-            sizes,
-            [self.a.table.address(), self.pivots.address(), self.statuses.address()],
-        )
     }
 }
