@@ -1,5 +1,6 @@
 //! QR factors as a value.
 
+use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ, JobParams, TinyQrParams};
 
 use super::as_column;
@@ -66,7 +67,10 @@ impl<T: Field> Qr<T> {
             // SAFETY: A is live, and the results have just been made for its shape.
             unsafe {
                 match tiny {
-                    Some(tiny) => launch_teams(device, tiny, matrices.len, &TinyQrParams(job)),
+                    Some(tiny) => {
+                        let lens = [m * n, m.min(n)].map(|len| Divisor::new(len as u32));
+                        launch_teams(device, tiny, matrices.len, &TinyQrParams { job, lens })
+                    }
                     None => launch::<T, _>(device, OPERATION, job),
                 }
             }?;

@@ -1,6 +1,7 @@
 //! [`Qr`] of a tiny member in the registers of one thread, where a workspace would cost more than the arithmetic.
 //!
 //! The member is padded with zeros to a square. A column of zeros has the identity for its reflector, so every step is taken.
+//! A warp's results lie side by side, and leave through shared memory: a thread's own stores would each fill part of a sector.
 
 use core::marker::PhantomData;
 
@@ -9,21 +10,26 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::Qr;
 use super::householder::{Products, Reflector};
 use super::transfer::{scale_for, size_key, size_of_key, unit_of};
-use crate::arch::Global;
+use crate::arch::{Global, Shared, WARP_SIZE, lane_index, sync_warp};
 use crate::block::Team;
-use crate::index::array_of;
+use crate::index::{Divisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::status::decomposed;
 use crate::linalg::{TeamSpec, complex_extra};
 use crate::matrix::Matrix;
-use crate::scalar::{Field, Run, Scalar, Vector};
+use crate::scalar::{Field, Scalar};
 
 const THREAD: Team = Team::of(1);
 
 /// Launch as the [`TeamSpec`] says, whose size bounds both the rows and the columns.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
-pub struct TinyQrParams(pub Qr);
+pub struct TinyQrParams {
+    /// Its factors must be dense and column-major, and its τs dense.
+    pub job: Qr,
+    /// The elements of a member's factors, and its τs.
+    pub lens: [Divisor; 2],
+}
 
 impl Params for TinyQrParams {
     type Spec = TeamSpec;
@@ -34,16 +40,21 @@ pub struct TinyQr<T, const N: usize>(PhantomData<T>);
 
 impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
     type Params = TinyQrParams;
-    const SPEC: TeamSpec =
-        TeamSpec { dtype: T::DTYPE, size: N as u32, team: THREAD, shared_bytes: 0 };
+    const SPEC: TeamSpec = TeamSpec {
+        dtype: T::DTYPE,
+        size: N as u32,
+        team: THREAD,
+        shared_bytes: THREAD.block_threads() * Self::PITCH * size_of::<T>() as u32,
+    };
     const THREADS: u32 = THREAD.block_threads();
     const BLOCKS_PER_SM: u32 =
         THREAD.blocks_per_sm(48 + complex_extra::<T>() + size_of::<[[T; N]; N]>() as u32 / 3);
 
-    unsafe fn run(TinyQrParams(Qr { matrices, statuses }): &TinyQrParams, block: u64) {
-        let Some((member, true)) = THREAD.member(block, matrices.len) else { return };
-        let (shape @ [rows, columns], [a, packed, taus]) =
-            (matrices.shape(), matrices.member::<T>(member));
+    unsafe fn run(params: &TinyQrParams, block: u64) {
+        let TinyQrParams { job: Qr { matrices, statuses }, lens } = params;
+        let Some((member, is_own)) = THREAD.member(block, matrices.len) else { return };
+        let (shape @ [rows, columns], [a, ..]) = (matrices.shape(), matrices.member::<T>(member));
+        let staged = Shared::<u8>::START.cast::<T>().offset(THREAD.index() * Self::PITCH);
         let by_rows: [[T; N]; N] = load(a, shape);
         let keys: [i32; N] =
             array_of(|column| (0..N).fold(0, |key, row| key.max(size_key(by_rows[row][column]))));
@@ -67,18 +78,49 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
                 });
                 zero_or_nan = matrix[step][row].mul_add(T::ZERO, zero_or_nan);
             }
-            if (step as u32) < rows.min(columns) {
-                taus.at(step as u32, 0u32).store(or_nan(reflector.tau));
+            staged.offset((N * N + step) as u32).store(or_nan(reflector.tau));
+        }
+        for index in 0..N * N {
+            let (column, row) = (index / N, index % N);
+            if (row as u32) < rows && (column as u32) < columns {
+                staged.offset(column as u32 * rows + row as u32).store(matrix[column][row]);
             }
         }
-        store(packed.transposed(), [columns, rows], matrix);
-        Global::new(*statuses)
-            .offset(member as i64)
-            .store(decomposed(zero_or_nan == T::ZERO, true));
+        if is_own {
+            let status = decomposed(zero_or_nan == T::ZERO, true);
+            Global::new(*statuses).offset(member as i64).store(status);
+        }
+
+        sync_warp();
+        let first = THREAD.index() - lane_index();
+        let staged = Shared::<u8>::START.cast::<T>().offset(first * Self::PITCH);
+        let first = block * u64::from(THREAD.per_block()) + u64::from(first);
+        let members = (matrices.len - first).min(WARP_SIZE.into()) as u32;
+        for (result, place) in [0, (N * N) as u32].into_iter().enumerate() {
+            let start = first as i64 * i64::from(lens[result].get());
+            let target = Global::new(matrices.addresses[1 + result]).offset(start);
+            Self::write_out(staged.offset(place), target, members, lens[result]);
+        }
     }
 }
 
 impl<T: Field, const N: usize> TinyQr<T, N> {
+    /// Elements of shared memory for a thread's factors and τs. It is odd, to spread the threads over the banks.
+    const PITCH: u32 = (N * N + N) as u32 | 1;
+
+    /// Copies `len` elements for each of a warp's `members`, with lanes side by side.
+    ///
+    /// # Safety
+    /// They must be settled, and the `target` must have room.
+    unsafe fn write_out(staged: Shared<T>, target: Global<T>, members: u32, len: Divisor) {
+        let mut index = lane_index();
+        while index < members * len.get() {
+            let (member, place) = len.div_rem(index);
+            target.offset(index.into()).store(staged.offset(member * Self::PITCH + place).load());
+            index += WARP_SIZE;
+        }
+    }
+
     /// Makes the reflector of a `step`, puts its β on the diagonal, and applies its adjoint to the later `columns`.
     fn annihilate(columns: &mut [[T; N]; N], step: usize) -> Reflector<T> {
         let x = columns[step];
@@ -120,25 +162,4 @@ unsafe fn load<T: Scalar, const N: usize>(
         if row < rows && column < columns { matrix.at(row, column).load() } else { T::ZERO }
     };
     array_of(|row| array_of(|column| entry(row as u32, column as u32)))
-}
-
-/// Writes as much of some padded rows as a `matrix` has.
-///
-/// # Safety
-/// It must have this shape, and be this thread's alone.
-unsafe fn store<T: Scalar, const N: usize>(
-    matrix: Matrix<T>,
-    [rows, columns]: [u32; 2],
-    values: [[T; N]; N],
-) {
-    let by_vectors = rows == columns && matrix.moves_by_vectors(N as u32, rows);
-    for index in 0..N * N {
-        let (row, column) = (index / N, index % N);
-        if !by_vectors && (row as u32) < rows && (column as u32) < columns {
-            matrix.at(row as u32, column as u32).store(values[row][column]);
-        } else if by_vectors && column.is_multiple_of(T::LANES) {
-            let vector = Vector::from_fn(|lane| values[row][(column + lane) % N]);
-            matrix.vector(row as u32, (column / T::LANES) as u32).store(vector);
-        }
-    }
 }
