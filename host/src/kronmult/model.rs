@@ -105,7 +105,7 @@ model! {
     /// What that grows by for each byte of a row of the first factor.
     cluster_combination = 0.85;
     /// A byte of y that a block writes.
-    cluster_write = 0.01;
+    cluster_write = 0.09;
     /// The same if it reads that first.
     cluster_update = 0.17;
 
