@@ -233,9 +233,10 @@ fn check_gemm_variant<T: Tested>(device: &Device, kernel: &str, size: Option<usi
     let shapes = match (kernel, size) {
         (_, Some(size)) => [[37, size, size, size], [3, size + 1, 2 * size - 1, 2 * size + 3]],
         ("dots", _) => [[3, 70, 1, 301], [2, 1, 5, 32]],
+        ("expanding", _) => [[1, 131, 70, 37], [2, 66, 3, 150]],
         _ => [[1, 11, 7, 9001], [2, 3, 2, 5000]],
     };
-    for seed in 0..8 {
+    for seed in 0..if kernel == "expanding" { 24 } else { 8 } {
         check_product::<T>(device, shapes[seed % 2], 3 * seed as u64 + 1);
     }
 }

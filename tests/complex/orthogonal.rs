@@ -200,7 +200,9 @@ pub fn check_variant<T: Tested>(device: &Device, words: &[&str], size: Option<us
     shapes.into_iter().for_each(|shape| check(device, &[Family::Random, Family::Deficient], shape));
 }
 
-fn check_families(checks: [fn(&Device, &[Family], [usize; 2]); 2]) {
+type Check = fn(&Device, &[Family], [usize; 2]);
+
+fn check_families(checks: [Check; 2]) {
     let squares = [0, 1, 2, 3, 4, 8, 17].map(|n| [n, n]);
     for shape in squares.into_iter().chain([
         [0, 3],

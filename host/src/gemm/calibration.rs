@@ -41,6 +41,7 @@ impl DenseProduct {
             alpha: Raw::ZERO,
             beta: Raw::ZERO,
             conjugates: [false; 2],
+            complex_b: None,
             may_use_scratch: true,
         };
         let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());

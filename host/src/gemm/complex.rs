@@ -3,16 +3,20 @@
 //! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, B and i·B, which the real and
 //! the imaginary part of an element of A then multiply. That is the four real products, on the real kernels.
 //! A conjugated B is expanded as such, and for a conjugated A the second row is −i·B.
+//! Hopper's large kernels do that on chip. For any other, B is first expanded into scratch memory.
 
 use ferrokern_kernels::elementwise::{MapOp, MapSpec};
+use ferrokern_kernels::gemm::WarpSpecializedParams;
 use ferrokern_kernels::index::Strides;
 use ferrokern_kernels::operations::UnaryOp;
 use ferrokern_kernels::scalar::Raw;
+use ferrokern_kernels::warp::Major;
 
-use super::plan::plan;
+use super::model::H100;
+use super::plan::{cycles, plan};
 use super::{OPERATION, Product, describe};
 use crate::array::Untyped;
-use crate::array::layout::{Layout, Shape};
+use crate::array::layout::Layout;
 use crate::device::Buffer;
 use crate::elementwise::{Map, Source, axpby, convert, map};
 use crate::{Device, Result};
@@ -37,24 +41,38 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
         let buffer = buffers.push_mut(Buffer::new(device, layout.len() * dtype.size())?);
         Result::Ok(Untyped { device, dtype, address: buffer.address(), layout })
     };
-    let (is_direct, mut doubled) =
-        (are_real && has_rows(c), b.shape().iter().copied().collect::<Shape>());
-    doubled[b.shape().len() - 2] *= 2;
+    let is_direct = are_real && has_rows(c);
     let left = if has_rows(a) { a } else { dense(a.shape())? };
-    let (right, result) = (dense(&doubled)?, if is_direct { c } else { dense(c.shape())? });
+    let result = if is_direct { c } else { dense(c.shape())? };
+    let scales = if are_real { [alpha[0], beta[0]] } else { [Raw::one(dtype.real()), Raw::ZERO] };
+    let real_product =
+        |right| describe(dtype.real(), scales, [as_reals(left), right, as_reals(result)]);
+
+    let (_, [k, _], _) = b.layout.matrices();
+    let doubled = b.layout.splice(b.shape().len() - 2, [(2 * k, 0)]);
+    let expanded =
+        Untyped { address: 0, layout: Layout::row_major(OPERATION, doubled.shape())?, ..b };
+    let in_memory = real_product(as_reals(expanded))?;
+    let on_chip = as_it_lies(b).map(|(major, right)| {
+        let (complex_b, conjugates) = (Some(major), product.conjugates);
+        Ok(real_product(right)?.map(|real| Product { complex_b, conjugates, ..real }))
+    });
+    let on_chip = on_chip.unwrap_or(Ok(None))?.filter(|own| pays(device, own, in_memory));
 
     // SAFETY: the caller's contract, and the copies are new.
     unsafe {
         if !has_rows(a) {
             convert(a, left)?;
         }
-        expand(b, right, product.conjugates)?;
-        let scales =
-            if are_real { [alpha[0], beta[0]] } else { [Raw::one(dtype.real()), Raw::ZERO] };
         if !is_direct && !scales[1].is_zero(dtype.real()) {
             convert(c, result)?;
         }
-        let real = describe(dtype.real(), scales, [left, right, result].map(as_reals))?;
+        let mut real = on_chip;
+        if real.is_none() {
+            let right = dense(expanded.shape())?;
+            expand(b, right, product.conjugates)?;
+            real = real_product(as_reals(right))?;
+        }
         real.map_or(Ok(()), |real| real.launch(device))?;
         match (is_direct, are_real) {
             (true, _) => Ok(()),
@@ -62,6 +80,32 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
             (false, false) => axpby([product.alpha, product.beta], [result, c], c),
         }
     }
+}
+
+/// B's contiguous axis if it has one, and its reals in the shape that they have once they are expanded.
+fn as_it_lies(b: Untyped) -> Option<(Major, Untyped)> {
+    let ([reals, _], (_, [k, n], Strides { row, column })) = (b.parts(), b.layout.matrices());
+    let (major, [row, column]) = match (row, column) {
+        (_, 1) => (Major::Mn, [2 * row as isize, 1]),
+        (1, _) => (Major::K, [1, 2 * column as isize]),
+        _ => return None,
+    };
+    let last = b.shape().len() - 1;
+    let layout = reals.layout.splice(last, [(2 * n, column)]).splice(last - 1, [(2 * k, row)]);
+    Some((major, Untyped { layout, ..reals }))
+}
+
+/// Whether to expand B `on_chip`, and not `in_memory`.
+fn pays(device: &Device, on_chip: &Product, in_memory: Option<Product>) -> bool {
+    let card = device.card();
+    let in_memory = in_memory.and_then(|real| {
+        let expansion = card.memory_cycles(real.operand(1).bytes()) * H100.turning;
+        Some(cycles(card, &real)? + 2.0 * H100.repacking + expansion)
+    });
+    cycles(card, on_chip).zip(in_memory).is_some_and(|(own, other)| match card.forced {
+        Some(_) => card.forces::<WarpSpecializedParams>(),
+        None => own <= other,
+    })
 }
 
 /// Writes each row of `b`, and ±i times it, to the rows of a dense array.
@@ -92,7 +136,7 @@ unsafe fn expand(b: Untyped, doubled: Untyped, [of_a, of_b]: [bool; 2]) -> Resul
 pub fn explain(product: &Product, device: &Device) -> String {
     let [m, n, k] = oriented(product, device).sizes;
     format!(
-        "a real product of {m} × {} and {} × {}, whose second operand is expanded first",
+        "a real product of {m} × {} and {} × {}, whose second operand is expanded",
         2 * k,
         2 * k,
         2 * n

@@ -72,6 +72,7 @@ pub fn describe(
         alpha,
         beta,
         conjugates: [false; 2],
+        complex_b: None,
         may_use_scratch: true,
     }))
 }

@@ -67,6 +67,16 @@ pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
     })
 }
 
+/// What that plan costs.
+pub fn cycles(card: &Card, product: &Product) -> Option<f64> {
+    let plan = plan(card, product)?;
+    Some(H100.cycles(
+        card,
+        &if plan.is_transposed { product.transposed() } else { *product },
+        &plan,
+    ))
+}
+
 /// The cheapest plan, after those that the card says to pass over. If that leaves none, the dearest.
 fn cheapest(card: &Card, product: &Product) -> Option<GemmPlan> {
     let mut cheapest: Vec<(f64, GemmPlan)> = Vec::new();
@@ -83,6 +93,14 @@ fn cheapest(card: &Card, product: &Product) -> Option<GemmPlan> {
 
 /// Visits every legal plan, with the product that it computes.
 pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Product, GemmPlan)) {
+    if let Some(major) = product.complex_b {
+        for variant in card.candidates::<WarpSpecializedParams>() {
+            if variant.spec.expands_b && variant.spec.boxes[1].major == major {
+                with_persistent(card, product, variant, &mut |plan| visit(product, plan));
+            }
+        }
+        return;
+    }
     for is_transposed in [false, true] {
         let product = &if is_transposed { product.transposed() } else { *product };
         let mut visit = |plan| visit(product, GemmPlan { is_transposed, ..plan });
@@ -92,14 +110,24 @@ pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Prod
             with_fixed_tile(card, product, kernel, [card.multiprocessors, resident], &mut visit);
         }
         for variant in card.candidates::<WarpSpecializedParams>() {
-            let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
-            let clusters = card.multiprocessors / variant.cluster;
-            with_fixed_tile(card, product, kernel, [clusters, 1], &mut visit);
+            if !variant.spec.expands_b {
+                with_persistent(card, product, variant, &mut visit);
+            }
         }
         for variant in card.candidates::<FlexibleParams>() {
             flexible::for_each_plan(card, product, (variant, is_transposed), &mut visit);
         }
     }
+}
+
+fn with_persistent(
+    card: &Card,
+    product: &Product,
+    variant: &'static Variant<WarpSpecializedParams>,
+    visit: &mut impl FnMut(GemmPlan),
+) {
+    let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
+    with_fixed_tile(card, product, kernel, [card.multiprocessors / variant.cluster, 1], visit);
 }
 
 /// Visits the plans of a kernel that runs in this many `places`, with `resident` blocks in each.

@@ -35,6 +35,8 @@ pub(crate) struct Product {
     pub alpha: Raw,
     pub beta: Raw,
     pub conjugates: [bool; 2],
+    /// The contiguous axis of a complex B, if this is the real product that it stands in, and a kernel is to expand it.
+    pub complex_b: Option<Major>,
     /// Whether k may be split and operands repacked, which needs a single item with no table.
     pub may_use_scratch: bool,
 }
@@ -113,8 +115,13 @@ impl Product {
     /// A, Bᵀ or C, for a `side` of 0, 1 or 2.
     pub(super) fn operand(&self, side: usize) -> Stack<'_> {
         let [m, n, k] = self.sizes;
+        let of_b = match self.complex_b {
+            None => [n, k],
+            Some(Major::K) => [n / 2, k],
+            Some(Major::Mn) => [n, k / 2],
+        };
         let (matrices, extents) =
-            [(self.a, [m, k]), (self.b_transposed, [n, k]), (self.c, [m, n])][side];
+            [(self.a, [m, k]), (self.b_transposed, of_b), (self.c, [m, n])][side];
         Stack { dtype: self.dtypes[side], matrices, extents, batch: &self.batch, side }
     }
 

@@ -196,6 +196,7 @@ impl Launch<'_> {
             alpha: self.alpha,
             beta: self.beta,
             conjugates: [false; 2],
+            complex_b: None,
             may_use_scratch: false,
         }
     }

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::Layout;
+use super::{GemmParams, Layout};
 use crate::arch::{
     Descriptor, Mma, SWIZZLE_BYTES, Shared, Transposes, WARPGROUP_ROWS, WARPGROUP_STEP_BYTES,
     computed_here, opaque, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
@@ -28,7 +28,7 @@ pub struct BoxShape {
 }
 
 impl BoxShape {
-    const fn new<T>(
+    pub(super) const fn new<T>(
         major: Major,
         extents: [u32; 2],
         is_swizzled: bool,
@@ -76,19 +76,21 @@ pub trait Consumer {
     const RATE: u32;
     /// See [`Kernel::WIDENS_TO_F64`](crate::kernel::Kernel::WIDENS_TO_F64).
     const WIDENS_TO_F64: bool = false;
+    /// See [`WarpSpecializedSpec::expands_b`](super::WarpSpecializedSpec::expands_b).
+    const EXPANDS_B: bool = false;
 
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
 
-    /// Adds the product of a stage to `accumulators`.
+    /// Adds the product of a stage, which holds A and B, to `accumulators`.
     ///
     /// # Safety
     /// All its warps must reach this same call, with a stage that has arrived.
     unsafe fn multiply(
         accumulators: &mut Self::Accumulator,
         warp: u32,
-        a: Shared<u8>,
-        b: Shared<u8>,
+        stage: [Shared<u8>; 2],
+        product: &GemmParams,
     );
 
     /// Waits until `accumulators` are complete.
@@ -120,9 +122,28 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32>
         BoxShape::new::<W::A>(major, [pitch, lines], false, 1, outer)
     }
 
-    fn panel<T: Scalar>(side: usize, start: Shared<u8>) -> Panel<T> {
+    pub(super) fn panel<T: Scalar>(side: usize, start: Shared<u8>) -> Panel<T> {
         let BoxShape { major, extents: [pitch, _], .. } = Self::BOXES[side];
         Panel { origin: start.cast(), major, pitch }
+    }
+
+    /// Multiplies all steps of a stage. It has `load` read the fragments at a depth one step ahead of their use.
+    ///
+    /// # Safety
+    /// As for [`Tile::multiply_add`].
+    pub(super) unsafe fn take_steps(accumulators: &mut W, load: impl Fn(u32) -> W::Fragments) {
+        // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
+        const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
+        let steps = DEPTH / W::STEP;
+        let (rounds, mut fragments) = (steps / Self::ROUND, load(0));
+        for round in 0..if rounds > 1 { opaque(rounds) } else { 1 } {
+            for step in 1..=Self::ROUND {
+                let ahead = round * Self::ROUND + step;
+                let next = load(W::STEP * if step < Self::ROUND { ahead } else { ahead % steps });
+                accumulators.multiply_add(&fragments);
+                fragments = next;
+            }
+        }
     }
 }
 
@@ -147,21 +168,10 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Con
         (warp % DOWN * W::ROWS, warp / DOWN * W::COLUMNS)
     }
 
-    unsafe fn multiply(accumulators: &mut W, warp: u32, a: Shared<u8>, b: Shared<u8>) {
-        // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
-        const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
-        let ((row, column), steps) = (Self::corner(warp), DEPTH / W::STEP);
+    unsafe fn multiply(accumulators: &mut W, warp: u32, [a, b]: [Shared<u8>; 2], _: &GemmParams) {
+        let (row, column) = Self::corner(warp);
         let (a, b) = (Self::panel(0, a).skip(row, 0), Self::panel(1, b).skip(column, 0));
-        let load = |step: u32| W::load(a.skip(0, step * W::STEP), b.skip(0, step * W::STEP));
-        let (rounds, mut fragments) = (steps / Self::ROUND, load(0));
-        for round in 0..if rounds > 1 { opaque(rounds) } else { 1 } {
-            for step in 1..=Self::ROUND {
-                let ahead = round * Self::ROUND + step;
-                let next = load(if step < Self::ROUND { ahead } else { ahead % steps });
-                accumulators.multiply_add(&fragments);
-                fragments = next;
-            }
-        }
+        Self::take_steps(accumulators, |depth| W::load(a.skip(0, depth), b.skip(0, depth)));
     }
 }
 
@@ -217,8 +227,8 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
     unsafe fn multiply(
         accumulators: &mut Self::Accumulator,
         warp: u32,
-        a: Shared<u8>,
-        b: Shared<u8>,
+        [a, b]: [Shared<u8>; 2],
+        _: &GemmParams,
     ) {
         wgmma_fence();
         for step in 0..SWIZZLE_BYTES / WARPGROUP_STEP_BYTES {

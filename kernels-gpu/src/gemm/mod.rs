@@ -16,6 +16,7 @@
 mod blocking;
 mod consumer;
 mod epilogue;
+mod expanding;
 mod fetch;
 mod flexible;
 mod gathered;
@@ -35,6 +36,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use blocking::Blocking;
 pub use consumer::{BoxShape, Consumer, InRegisters, Wgmma};
+pub use expanding::Expanding;
 pub use fetch::{Fetch, Layout, layouts};
 pub use flexible::{Flexible, FlexibleParams, FlexibleSpec, Geometry};
 pub use gathered::Gathered;

@@ -61,6 +61,8 @@ pub struct WarpSpecializedSpec {
     pub boxes: [BoxShape; 2],
     /// Whether operands may come [by words](WarpSpecializedParams::by_words).
     pub copies_words: bool,
+    /// Whether B is complex, and is [expanded](super::Expanding) on chip. It then has half as many lines.
+    pub expands_b: bool,
 }
 
 impl Params for WarpSpecializedParams {
@@ -88,6 +90,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         },
         boxes: C::BOXES,
         copies_words: C::BOXES[0].is_swizzled && C::CLUSTER == 1,
+        expands_b: C::EXPANDS_B,
     };
     const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = 1;
@@ -207,8 +210,8 @@ impl<C: Consumer> WarpSpecialized<C> {
                 // An operand that is broadcast has a single matrix.
                 let matrix =
                     if params.product.batch.strides[0][side] == 0 { 0 } else { job.matrix as u32 };
-                let corner =
-                    if major == Major::K { [k, outer, matrix] } else { [outer, k, matrix] };
+                let [place, line] = if major == Major::K { [k, outer] } else { [outer, k] };
+                let corner = [place, line >> u32::from(side == 1 && C::EXPANDS_B), matrix];
 
                 let (target, to_pair) =
                     (stage.operand(side).offset(index * bytes), side == 1 && C::CLUSTER > 1);
@@ -297,7 +300,8 @@ impl<C: Consumer> WarpSpecialized<C> {
                 }
                 // Taken from the ring's register, descriptors would not be in uniform ones.
                 let plain = PipelineState { ring: Shared::START, ..stage };
-                C::multiply(&mut accumulators, warp, plain.operand(0), plain.operand(1));
+                let operands = [plain.operand(0), plain.operand(1)];
+                C::multiply(&mut accumulators, warp, operands, &params.product);
                 if !C::IS_ASYNCHRONOUS {
                     stage.release();
                 } else if !is_first {

@@ -143,6 +143,10 @@ crate::operations! {
         gemm_f64_streamed<L in NN, NT, TN, TT> = WarpSpecialized<F64Consumer<L>>;
         gemm_f32_streamed<L in TN> = WarpSpecialized<F32Consumer<L>>;
         gemm_f32_streamed_widened<L in NN, NT, TN, TT> = WarpSpecialized<WidenedConsumer<L>>;
+        gemm_expanding_nn<T in c128> = WarpSpecialized<Expanding<F64Consumer<NN>>>;
+        gemm_expanding_nt<T in c128> = WarpSpecialized<Expanding<F64Consumer<NT>>>;
+        gemm_expanding_nn<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NN>>>;
+        gemm_expanding_nt<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NT>>>;
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
         gemm_f16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 24, cluster 1);
         gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 1);
@@ -529,6 +533,8 @@ crate::operations! {
         kronmult_10_line<T in f32, f64> = pass!(T, size 10, planes 0, lines 1, threads 1024);
         kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
         kronmult_16_lines<T in f32, f64, c64> = pass!(T, size 16, planes 0, lines 2, threads 512);
+        kronmult_2_wide<T in c64> = pass!(T, size 2, planes 8, lines 16, threads 640);
+        kronmult_2_many<T in c64> = pass!(T, size 2, planes 4, lines 8, threads 1024);
         kronmult_2_paired<T in c128> = pass!(T, size 2, planes 2, lines 4, threads 512);
         kronmult_3_paired<T in c128> = pass!(T, size 3, planes 1, lines 3, threads 512);
         kronmult_4_paired<T in c128> = pass!(T, size 4, planes 1, lines 4, threads 512);

@@ -6,7 +6,7 @@ use crate::arch::{Shared, Target};
 use crate::scalar::{Number, Run, Scalar, Widen};
 
 /// Which axis of an operand is contiguous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Major {
     /// K-major: k, the axis that is summed over.
     K,
