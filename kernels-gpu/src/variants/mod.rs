@@ -533,7 +533,7 @@ crate::operations! {
         kronmult_10_line<T in f32, f64> = pass!(T, size 10, planes 0, lines 1, threads 1024);
         kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
         kronmult_16_lines<T in f32, f64, c64> = pass!(T, size 16, planes 0, lines 2, threads 512);
-        kronmult_2_wide<T in c64> = pass!(T, size 2, planes 8, lines 16, threads 640);
+        kronmult_2_wide<T in c64> = pass!(T, size 2, planes 8, lines 16, threads 512);
         kronmult_2_many<T in c64> = pass!(T, size 2, planes 4, lines 8, threads 1024);
         kronmult_2_paired<T in c128> = pass!(T, size 2, planes 2, lines 4, threads 512);
         kronmult_3_paired<T in c128> = pass!(T, size 3, planes 1, lines 3, threads 512);

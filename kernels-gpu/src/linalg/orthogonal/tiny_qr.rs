@@ -96,11 +96,12 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
         let staged = Shared::<u8>::START.cast::<T>().offset(first * Self::PITCH);
         let first = block * u64::from(THREAD.per_block()) + u64::from(first);
         let members = (matrices.len - first).min(WARP_SIZE.into()) as u32;
-        for (result, place) in [0, (N * N) as u32].into_iter().enumerate() {
-            let start = first as i64 * i64::from(lens[result].get());
-            let target = Global::new(matrices.addresses[1 + result]).offset(start);
-            Self::write_out(staged.offset(place), target, members, lens[result]);
-        }
+        let write_out = |place: usize, address: u64, len: Divisor| {
+            let target = Global::new(address).offset(first as i64 * i64::from(len.get()));
+            Self::write_out(staged.offset(place as u32), target, members, len);
+        };
+        write_out(0, matrices.addresses[1], lens[0]);
+        write_out(N * N, matrices.addresses[2], lens[1]);
     }
 }
 
