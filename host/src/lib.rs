@@ -53,7 +53,7 @@ pub mod reduce;
 pub mod reference;
 
 pub use array::{Array, Strided, View, ViewMut, storage};
-pub use device::{Device, DeviceChoice, DeviceInfo};
+pub use device::{Device, DeviceChoice, DeviceInfo, Event, Graph, PageLocked};
 pub use element::{Arithmetic, Element, Field, Float, Number};
 pub use elementwise::{Axpby, Binary, Operand, Unary};
 pub use error::{Error, ErrorKind, Result};

@@ -1,6 +1,6 @@
 //! Devices, streams and memory.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,22 +14,23 @@ use crate::status::{Failure, Result, ferrokern_status, status_of};
 pub struct ferrokern_device {
     pub(crate) home: Device,
     name: CString,
-    allocations: Mutex<HashSet<u64>>,
+    /// The bytes at each address.
+    allocations: Mutex<HashMap<u64, usize>>,
 }
 
 /// A `cudaStream_t` or `CUstream`. Null is CUDA's default stream.
 pub type ferrokern_stream = *mut c_void;
 
 impl ferrokern_device {
-    fn allocations(&self) -> MutexGuard<'_, HashSet<u64>> {
+    fn allocations(&self) -> MutexGuard<'_, HashMap<u64, usize>> {
         self.allocations.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for ferrokern_device {
     fn drop(&mut self) {
-        for address in self.allocations().drain() {
-            unsafe { raw::free(&self.home, address) };
+        for (address, bytes) in self.allocations().drain() {
+            unsafe { raw::free(&self.home, address, bytes) };
         }
     }
 }
@@ -109,7 +110,7 @@ pub unsafe extern "C" fn ferrokern_malloc(
         let queue = on_stream(device, stream)?;
         if bytes > 0 {
             let address = raw::allocate(&queue, bytes)?;
-            given("device", device)?.allocations().insert(address);
+            given("device", device)?.allocations().insert(address, bytes);
             data.write(address as *mut c_void);
         }
         Ok(())
@@ -124,8 +125,8 @@ pub unsafe extern "C" fn ferrokern_free(
     data: *mut c_void,
 ) -> ferrokern_status {
     status_of(|| unsafe {
-        if given("device", device)?.allocations().remove(&(data as u64)) {
-            raw::free(&on_stream(device, stream)?, data as u64);
+        if let Some(bytes) = given("device", device)?.allocations().remove(&(data as u64)) {
+            raw::free(&on_stream(device, stream)?, data as u64, bytes);
         } else if !data.is_null() {
             return Err(Failure::invalid(format_args!(
                 "{data:p} is not a live allocation of this device"

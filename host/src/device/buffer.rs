@@ -1,6 +1,10 @@
 //! Device memory from the pool.
 
 use super::Device;
+use super::backend::Stream;
+use super::capture::Route;
+use super::lock;
+use super::retention::GraphId;
 use crate::Result;
 
 /// Few enough to stay in the host's cache.
@@ -11,53 +15,130 @@ const PIECE_LEN: usize = 1 << 15;
 pub(crate) struct Buffer {
     device: Device,
     address: u64,
+    bytes: usize,
 }
 
 impl Buffer {
     /// Uninitialised bytes, aligned for any access. An empty buffer has address zero.
     pub fn new(device: &Device, bytes: usize) -> Result<Self> {
         let address = if bytes == 0 { 0 } else { device.allocate(bytes)? };
-        Ok(Self { device: device.clone(), address })
+        Ok(Self { device: device.clone(), address, bytes })
     }
 
+    /// A copy of `values`, which is made at once, beside the stream's work. So a graph does not make it again.
     pub fn holding<T: bytemuck::Pod>(device: &Device, values: &[T]) -> Result<Self> {
-        let buffer = Self::new(device, size_of_val(values))?;
+        let buffer = Self::beside_stream(device, size_of_val(values))?;
         // SAFETY: just allocated, with this size.
-        unsafe { device.write(buffer.address, bytemuck::cast_slice(values)) }?;
+        unsafe { buffer.write_beside_stream(0, bytemuck::cast_slice(values)) }?;
         Ok(buffer)
     }
 
-    /// The first `len` of `values`, which pass through the host in pieces instead of all at once.
+    /// The same for the first `len` of `values`, which pass through the host in pieces instead of all at once.
     pub fn collecting<T: bytemuck::Pod>(
         device: &Device,
         len: usize,
         values: impl Iterator<Item = T>,
     ) -> Result<Self> {
-        let (buffer, mut values) = (Self::new(device, len * size_of::<T>())?, values.take(len));
-        let mut piece = Vec::new();
+        let buffer = Self::beside_stream(device, len * size_of::<T>())?;
+        let (mut values, mut piece) = (values.take(len), Vec::new());
         for offset in (0..len * size_of::<T>()).step_by(PIECE_LEN * size_of::<T>()) {
             piece.clear();
             piece.extend(values.by_ref().take(PIECE_LEN));
             // SAFETY: just allocated, with room for all pieces.
-            unsafe { device.write(buffer.address + offset as u64, bytemuck::cast_slice(&piece)) }?;
+            unsafe { buffer.write_beside_stream(offset, bytemuck::cast_slice(&piece)) }?;
         }
         Ok(buffer)
     }
 
+    /// Its address, for work that is about to use it.
     pub fn address(&self) -> u64 {
+        self.device.note_use(self.address);
         self.address
     }
 
     pub fn device(&self) -> &Device {
         &self.device
     }
+
+    /// Makes it another stream's, whose later work waits for this one's.
+    pub fn move_to(&mut self, device: &Device) -> Result<()> {
+        device.follow(&self.device)?;
+        self.device = device.clone();
+        Ok(())
+    }
+
+    /// Memory that every stream can use from now on.
+    fn beside_stream(device: &Device, bytes: usize) -> Result<Self> {
+        let address = if bytes == 0 { 0 } else { device.allocate_beside_stream(bytes)? };
+        Ok(Self { device: device.clone(), address, bytes })
+    }
+
+    /// # Safety
+    /// It must have room, and no stream may have used it yet.
+    unsafe fn write_beside_stream(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let backend = self.device.backend();
+        // SAFETY: the caller's contract.
+        unsafe { backend.write(backend.side_stream()?, self.address + offset as u64, bytes) }
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.address != 0 {
-            self.device.free(self.address);
+            self.device.free(self.address, self.bytes);
         }
+    }
+}
+
+impl Device {
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<u64> {
+        self.bound_deferred()?;
+        let Route { stream, graph } = self.route()?;
+        let Some(graph) = graph else { return self.allocate_on(stream, bytes) };
+        let retention = &self.state.retention;
+        if let Some(address) = retention.reuse(graph, stream, bytes) {
+            return Ok(address);
+        }
+        let address = match graph {
+            GraphId::Own(_) => self.allocate_on(stream, bytes),
+            GraphId::Foreign(_) => self.allocate_beside_stream(bytes),
+        }?;
+        retention.note_scratch(graph, address, bytes);
+        Ok(address)
+    }
+
+    pub(crate) fn free(&self, address: u64, bytes: usize) {
+        // Without a route the memory cannot be freed safely.
+        let Ok(route) = self.route() else { return };
+        if !self.retains(route, address, bytes) && !self.defers_free(route.stream, address, bytes) {
+            self.backend().free(route.stream, address);
+        }
+    }
+
+    pub(crate) fn memory_in_use(&self) -> Result<u64> {
+        self.release_retained();
+        self.backend().memory_in_use()
+    }
+
+    fn allocate_beside_stream(&self, bytes: usize) -> Result<u64> {
+        let side = self.backend().side_stream()?;
+        let address = self.allocate_on(side, bytes)?;
+        let outcome = self.backend().synchronize(side);
+        outcome.inspect_err(|_| self.backend().free(side, address)).map(|()| address)
+    }
+
+    fn allocate_on(&self, stream: Stream, bytes: usize) -> Result<u64> {
+        self.release_retained();
+        let address = self.backend().allocate(stream, bytes).or_else(|_| {
+            // What is deferred may free enough.
+            self.submit_deferred().and_then(|()| self.backend().allocate(stream, bytes))
+        })?;
+        let mut usage = lock(&self.state.usage);
+        (usage.buffers, usage.bytes) = (usage.buffers + 1, usage.bytes + bytes as u64);
+        Ok(address)
     }
 }
 

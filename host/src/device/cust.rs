@@ -4,6 +4,7 @@
 
 use std::any::Any;
 use std::ffi::c_int;
+use std::ops::Range;
 use std::panic::RefUnwindSafe;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -19,18 +20,15 @@ const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 =
     cust::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL as u32;
 
 /// A stream that devices are using. When the last is gone, it waits for their work.
-pub struct KeptStream {
+struct KeptStream {
     device: Device,
     _stream: Arc<dyn Any + Send + Sync + RefUnwindSafe>,
 }
 
 impl Drop for KeptStream {
     fn drop(&mut self) {
-        if let Some(gpu) = self.device.gpu() {
-            let _bound = gpu.bind();
-            // SAFETY: the stream is still live. A failure means that its work has ended too.
-            unsafe { driver::cuStreamSynchronize(self.device.stream as _) };
-        }
+        // A failure means that its work has ended too.
+        _ = self.device.gpu().map(|gpu| gpu.block(self.device.stream));
     }
 }
 
@@ -66,6 +64,11 @@ impl Device {
         }
         // SAFETY: the default stream always exists.
         Ok(unsafe { self.with_stream(null_mut()) })
+    }
+
+    /// Says whether an array borrows this `memory`, which no graph may then use.
+    pub(crate) fn set_borrowed(&self, memory: Range<u64>, is_borrowed: bool) {
+        self.state.retention.set_borrowed(memory, is_borrowed);
     }
 
     fn gpu_for(&self, operation: &str) -> Result<&Gpu> {

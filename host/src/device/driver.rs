@@ -10,7 +10,7 @@ use std::sync::{LazyLock, OnceLock};
 use ferrokern_kernels::arch::TensorMap;
 use libloading::Library;
 
-use super::launch::LaunchConfig;
+use super::launch_config::LaunchConfig;
 use super::status::Status;
 use crate::{Error, ErrorKind, Result};
 
@@ -30,24 +30,38 @@ pub fn load() -> Result<()> {
     })
 }
 
-/// Makes a call that would otherwise spoil a graph that another stream is capturing.
-pub fn beside_captures(call: impl FnOnce() -> Status) -> Status {
-    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: swaps the thread's mode with a live value.
-    let mut exchange = || unsafe { cuThreadExchangeStreamCaptureMode(&mut mode) };
-    exchange();
-    let status = call();
-    exchange();
-    status
+/// While it lives, the thread may make calls that would otherwise spoil a graph which another stream is capturing.
+pub struct BesideCaptures(u32);
+
+impl BesideCaptures {
+    pub fn new() -> Self {
+        let mut guard = Self(CU_STREAM_CAPTURE_MODE_RELAXED);
+        guard.exchange();
+        guard
+    }
+
+    fn exchange(&mut self) {
+        // SAFETY: swaps the thread's mode with a live value.
+        unsafe { cuThreadExchangeStreamCaptureMode(&mut self.0) };
+    }
+}
+
+impl Drop for BesideCaptures {
+    fn drop(&mut self) {
+        self.exchange();
+    }
 }
 
 pub type CUcontext = *mut c_void;
 pub type CUevent = *mut c_void;
 pub type CUfunction = *mut c_void;
+pub type CUgraph = *mut c_void;
+pub type CUgraphExec = *mut c_void;
 pub type CUlibrary = *mut c_void;
 pub type CUmemoryPool = *mut c_void;
 pub type CUmodule = *mut c_void;
 pub type CUstream = *mut c_void;
+pub type CUuserObject = *mut c_void;
 
 /// `CUmemPoolProps`.
 #[repr(C)]
@@ -96,6 +110,9 @@ constants! {
     CUmemLocationType { CU_MEM_LOCATION_TYPE_DEVICE = 1 }
     CUmemPool_attribute { CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4, CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7 }
     CUstreamCaptureMode { CU_STREAM_CAPTURE_MODE_RELAXED = 2 }
+    CUstreamCaptureStatus { CU_STREAM_CAPTURE_STATUS_NONE = 0, CU_STREAM_CAPTURE_STATUS_ACTIVE = 1 }
+    CUuserObjectRetain_flags { CU_GRAPH_USER_OBJECT_MOVE = 1 }
+    CUuserObject_flags { CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1 }
     CUstream_flags { CU_STREAM_NON_BLOCKING = 1 }
 }
 
@@ -135,6 +152,17 @@ functions! {
     cuStreamQuery(stream: CUstream);
     cuStreamSynchronize(stream: CUstream);
     cuStreamDestroy_v2(stream: CUstream);
+    cuStreamBeginCapture_v2(stream: CUstream, mode: u32);
+    cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+    cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut u32, id: *mut u64, graph: *mut CUgraph,
+        dependencies: *mut c_void, count: *mut usize);
+    cuGraphDestroy(graph: CUgraph);
+    cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+    cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
+    cuGraphExecDestroy(executable: CUgraphExec);
+    cuUserObjectCreate(object: *mut CUuserObject, value: *mut c_void,
+        destroy: unsafe extern "C" fn(*mut c_void), count: u32, flags: u32);
+    cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: u32, flags: u32);
     cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const PoolProperties);
     cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: u32, value: *mut c_void);
     cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: u32, value: *mut c_void);

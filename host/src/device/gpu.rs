@@ -9,13 +9,15 @@ use ferrokern_kernels::arch::Target;
 use ferrokern_kernels::empty::EmptyParams;
 use ferrokern_kernels::kernel::Listed;
 
+use super::backend::{Backend, Stream};
 use super::card::{CLUSTER_SIZES, check_architecture};
 use super::context::{Binding, Context};
-use super::driver;
-use super::event::Event;
+use super::cuda_event::CudaEvent;
+use super::driver::{self, BesideCaptures};
+use super::host_memory::HostMemory;
 use super::kernels::Kernels;
-use super::staging::Staging;
-use super::{Card, Datasheet, DeviceInfo, launch, lock};
+use super::launch::KernelId;
+use super::{Card, Datasheet, DeviceInfo, launch_config, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// The first CUDA version that reads the packed PTX.
@@ -26,12 +28,14 @@ const POOL_KEEPS_ONE_IN: u64 = 16;
 
 pub struct Gpu {
     pub(super) context: Context,
-    pub(super) stream: driver::CUstream,
+    /// Zero if `open` failed before it.
+    pub(super) stream: Stream,
+    pub(super) side_stream: Mutex<Option<Stream>>,
     pub(super) pool: driver::CUmemoryPool,
-    /// Events that no marker is using.
-    pub(super) spare_events: Mutex<Vec<Event>>,
+    /// Events that no mark is using.
+    pub(super) spare_events: Mutex<Vec<CudaEvent>>,
     /// Page-locked memory that no download is using.
-    pub(super) spare_staging: Mutex<Vec<Staging>>,
+    pub(super) spare_staging: Mutex<Vec<HostMemory>>,
     pub(super) kernels: Kernels,
 }
 
@@ -74,10 +78,11 @@ impl Gpu {
         let (info, card) = describe(device)?;
 
         let context = Context::retain(device)?;
-        let _bound = context.bind()?;
+        let (_bound, _relaxed) = (context.bind()?, BesideCaptures::new());
         let mut gpu = Self {
             context,
-            stream: null_mut(),
+            stream: 0,
+            side_stream: Mutex::default(),
             pool: null_mut(),
             kernels: Kernels::new(&card),
             spare_events: Mutex::default(),
@@ -91,10 +96,9 @@ impl Gpu {
             reserved: [0; _],
         };
         let mut kept = info.memory_bytes.unwrap_or(0) / POOL_KEEPS_ONE_IN;
+        gpu.stream = gpu.new_stream()?;
         // SAFETY: the context is current, and each pointer is to a live value of the expected type.
         unsafe {
-            driver::cuStreamCreate(&mut gpu.stream, driver::CU_STREAM_NON_BLOCKING)
-                .doing("create a stream")?;
             driver::cuMemPoolCreate(&mut gpu.pool, &properties).doing("create a memory pool")?;
             let threshold = driver::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             driver::cuMemPoolSetAttribute(gpu.pool, threshold, (&raw mut kept).cast())
@@ -109,18 +113,18 @@ impl Gpu {
         if !Target::Sm90.runs_on(card.architecture) {
             return Ok(0);
         }
-        let function = self.kernels.function(EmptyParams::variants()[0].name, None)?;
-        launch::resident_clusters(function, size, card.shared_bytes)
+        let function = self.kernels.function((EmptyParams::variants()[0].name, None))?;
+        launch_config::resident_clusters(function, size, card.shared_bytes)
     }
 
     /// Has the driver compile these kernels, each on a thread of its own.
-    pub(super) fn compile_all(&self, names: BTreeSet<&'static str>) {
+    pub(super) fn compile_all(&self, kernels: impl IntoIterator<Item = KernelId>) {
+        let missing = kernels.into_iter().filter(|&kernel| !self.kernels.has(kernel));
         std::thread::scope(|scope| {
-            for name in names {
+            for kernel in missing.collect::<BTreeSet<_>>() {
                 // Whatever fails here is tried again by the launch, which can report it.
-                let compile = move || {
-                    self.bind().and_then(|_bound| self.kernels.function(name, None).map(drop))
-                };
+                let compile =
+                    move || self.bind().and_then(|_bound| self.kernels.function(kernel).map(drop));
                 _ = std::thread::Builder::new().spawn_scoped(scope, compile);
             }
         });
@@ -136,13 +140,13 @@ impl Drop for Gpu {
         let _bound = self.bind();
         lock(&self.spare_events).clear();
         lock(&self.spare_staging).clear();
-        // SAFETY: the handles are this value's own, and the wait ends their use. Errors are ignored:
+        let side = lock(&self.side_stream).take();
+        for stream in side.into_iter().chain([self.stream]).filter(|&stream| stream != 0) {
+            self.destroy_stream(stream);
+        }
+        // SAFETY: the handles are this value's own, and the waits have ended their use. Errors are ignored:
         // a null handle is left by a failed `open`, and a lost device has nothing to free.
         unsafe {
-            if !self.stream.is_null() {
-                driver::cuStreamSynchronize(self.stream);
-                driver::cuStreamDestroy_v2(self.stream);
-            }
             if !self.pool.is_null() {
                 driver::cuMemPoolDestroy(self.pool);
             }

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use ferrokern_kernels::arch::Target;
 use foldhash::fast::FixedState;
 
-use super::driver::{self, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnload};
+use super::driver::{self, BesideCaptures, cuLibraryGetModule, cuLibraryLoadData, cuLibraryUnload};
+use super::launch::KernelId;
 use super::status::Status;
 use super::{Card, lock, ptx};
 use crate::{Error, ErrorKind, Result};
@@ -37,21 +38,18 @@ impl Kernels {
         Self { shared_bytes: card.shared_bytes, has_clusters, compiled: Mutex::default() }
     }
 
-    pub fn has(&self, name: &'static str) -> bool {
-        lock(&self.compiled).contains_key(&(name, None))
+    pub fn has(&self, (name, module): KernelId) -> bool {
+        lock(&self.compiled).contains_key(&(name, module.map(std::ptr::from_ref)))
     }
 
     /// The kernel of this name, in a user's `module` or else in the packs. It is compiled at its first use, and
     /// other threads go on meanwhile.
-    pub fn function(
-        &self,
-        name: &'static str,
-        module: Option<&'static str>,
-    ) -> Result<driver::CUfunction> {
+    pub fn function(&self, (name, module): KernelId) -> Result<driver::CUfunction> {
         let key = (name, module.map(std::ptr::from_ref));
         if let Some(known) = lock(&self.compiled).get(&key) {
             return Ok(known.function);
         }
+        let _relaxed = BesideCaptures::new();
         let sibling = (lock(&self.compiled).iter())
             .find(|((_, own), _)| own.is_some() && *own == key.1)
             .map(|(_, known)| Arc::clone(&known.library));

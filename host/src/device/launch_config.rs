@@ -1,12 +1,10 @@
 //! A launch, in the driver's terms.
 
 use std::ffi::c_void;
-use std::ptr::{self, null_mut};
+use std::ptr::null_mut;
 
-use ferrokern_kernels::kernel::{Params, Variant};
-
-use super::Grid;
 use super::driver::{self, cuLaunchKernelEx};
+use super::launch::Launch;
 use crate::Result;
 
 /// `CUlaunchConfig`.
@@ -56,29 +54,28 @@ pub fn resident_clusters(
     Ok(count as u32)
 }
 
-/// Queues `function`, which is `variant`, on a live `stream`. Needs the context.
+/// Queues a `launch`, whose kernel is `function`, on a live `stream`. Needs the context.
 ///
 /// # Safety
 /// As for [`super::Device::launch`].
-pub unsafe fn launch<P: Params>(
-    (variant, function): (&Variant<P>, driver::CUfunction),
+pub unsafe fn queue(
+    launch: Launch,
+    function: driver::CUfunction,
     stream: driver::CUstream,
-    grid: Grid,
-    params: &P,
-    first_block: u64,
 ) -> Result<()> {
+    let Launch { kernel: (name, _), grid, first_block, dependent_launch, .. } = launch;
     let config = LaunchConfig {
         blocks: [grid.blocks as u32, 1, 1],
         threads: [grid.threads, 1, 1],
         shared_bytes: grid.shared_bytes,
         stream,
         attributes: &DEPENDENT_LAUNCH,
-        attribute_count: variant.dependent_launch.into(),
+        attribute_count: dependent_launch.into(),
     };
     let mut arguments: [*mut c_void; 2] =
-        [ptr::from_ref(params).cast_mut().cast(), (&raw const first_block).cast_mut().cast()];
+        [launch.params().cast_mut().cast(), (&raw const first_block).cast_mut().cast()];
     // SAFETY: the variant list gave the entry point these two parameters, which the driver copies
     // before it returns. The rest is the caller's contract.
     unsafe { cuLaunchKernelEx(&config, function, arguments.as_mut_ptr(), null_mut()) }
-        .doing(format_args!("launch {}", variant.name))
+        .doing(format_args!("launch {name}"))
 }

@@ -1,48 +1,62 @@
 //! Devices: a GPU or the simulator, behind one interface.
 
+mod backend;
 mod buffer;
+mod capture;
 mod card;
 mod choice;
 mod context;
+mod cuda_event;
+mod cuda_graph;
 #[cfg(feature = "cust")]
 mod cust;
+mod deferral;
 mod driver;
+mod dry_run;
 mod event;
 mod gpu;
+mod graph;
+mod host_memory;
 mod interrupt;
 mod kernels;
 mod launch;
-mod marker;
+mod launch_config;
+mod page_locked;
 mod ptx;
 mod queue;
 mod rates;
-mod rehearsal;
+mod retention;
 #[cfg(feature = "simulator")]
 mod simulated;
-mod staging;
 mod status;
 mod tensor_map;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use ferrokern_kernels::arch::TensorMap;
 use ferrokern_kernels::kernel::{Params, Variant};
 
+use backend::{Backend, Stream};
 pub(crate) use buffer::Buffer;
 pub use card::DeviceInfo;
 #[cfg(feature = "simulator")]
 pub(crate) use card::check_architecture;
 pub(crate) use card::{Card, SECTOR_BYTES};
 pub use choice::DeviceChoice;
+pub use event::Event;
 use gpu::Gpu;
+pub use graph::Graph;
 pub use interrupt::interruptible;
-pub use marker::Marker;
-use queue::Queue;
+pub(crate) use launch::Grid;
+use launch::Launch;
+pub use page_locked::PageLocked;
 pub use rates::Datasheet;
+use retention::Retention;
 #[cfg(feature = "simulator")]
 pub(crate) use simulated::DEFAULT_CARD;
 pub(crate) use tensor_map::TensorLayout;
@@ -53,25 +67,38 @@ use crate::error::require;
 /// `CU_STREAM_LEGACY`, the name of CUDA's default stream that is not null.
 pub const DEFAULT_STREAM: usize = 1;
 
+/// What a capture refuses most often.
+pub const HANDING_OVER: &str =
+    "a call that hands a value to the host, as any check of a report does,";
+
 /// A GPU or the simulator, with one stream of work and a pool of memory.
 ///
 /// Clones are cheap and share both. Each [`open`](Self::open) makes a new stream, whose arrays
 /// cannot be mixed with another's.
 #[derive(Clone)]
 pub struct Device {
-    /// A stream of cust's that is kept alive. It goes first, since its work must end before the state does.
-    #[cfg(feature = "cust")]
-    _kept: Option<Arc<cust::KeptStream>>,
+    /// What keeps its stream alive, unless that is the first. It goes first, since its work must end before the state does.
+    _kept: Option<Arc<dyn Any + Send + Sync + RefUnwindSafe>>,
     state: Arc<State>,
-    /// The handle of a GPU's stream.
-    stream: usize,
+    stream: Stream,
     card: Card,
 }
 
 struct State {
-    backend: Backend,
+    backend: Box<dyn Backend>,
+    first_stream: Stream,
     info: DeviceInfo,
     usage: Mutex<Usage>,
+    retention: Retention,
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let _bound = self.backend.gpu().map(Gpu::bind);
+        for address in self.retention.take_all() {
+            self.backend.free(self.first_stream, address);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,43 +108,12 @@ struct Usage {
     bytes: u64,
 }
 
-enum Backend {
-    Gpu(Gpu),
-    #[cfg(feature = "simulator")]
-    Simulated(Box<simulated::Simulated>),
-}
-
-/// Calls the same method on whichever backend a device has.
-macro_rules! on_backend {
-    ($device:expr, $($call:tt)+) => {
-        match &$device.state.backend {
-            Backend::Gpu(gpu) => Queue { gpu, stream: $device.stream as _ }.$($call)+,
-            #[cfg(feature = "simulator")]
-            Backend::Simulated(simulated) => simulated.$($call)+,
-        }
-    };
-}
-
-/// The shape of a launch.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Grid {
-    pub blocks: u64,
-    pub threads: u32,
-    pub shared_bytes: u32,
-}
-
-impl Grid {
-    /// Blocks with as many threads as `variant` allows.
-    pub fn full<P: Params>(variant: &Variant<P>, blocks: u64, shared_bytes: u32) -> Self {
-        Self { blocks, threads: variant.threads, shared_bytes }
-    }
-}
-
 impl Device {
     /// Opens the GPU with this index, in its primary context. It never falls back to the simulator.
     pub fn open(index: usize) -> Result<Self> {
         let (gpu, info, card) = Gpu::open(index)?;
-        Ok(Self::new(Backend::Gpu(gpu), info, card))
+        let stream = gpu.stream;
+        Ok(Self::new(Box::new(gpu), stream, info, card))
     }
 
     /// How many GPUs the driver sees.
@@ -138,57 +134,48 @@ impl Device {
 
     /// Waits for all queued work, and reports a failure in it.
     pub fn synchronize(&self) -> Result<()> {
-        on_backend!(self, synchronize())
+        self.require_no_capture("a wait for the device")?;
+        self.backend().synchronize(self.stream)
     }
 
     /// The `CUstream` that work is queued on, for other CUDA libraries. `None` on the simulator.
     pub fn raw_stream(&self) -> Option<*mut c_void> {
-        (!self.info().is_simulator).then_some(self.stream as _)
+        self.gpu().map(|_| self.stream as _)
     }
 
     /// The same GPU, with its kernels and its pool, on a `CUstream` of the caller's. Null is CUDA's default
     /// stream. It costs no call to the driver, and the simulator ignores it.
     ///
-    /// Arrays of two streams cannot be mixed, since nothing would order their use.
+    /// Arrays of two streams cannot be mixed, since nothing would order their use. If the stream is being captured, the
+    /// graph keeps the scratch memory of its calls, and you must keep their arrays, factors and plans.
     ///
     /// # Safety
     /// The stream must belong to this GPU's primary context, and outlive the result, its clones and its
     /// arrays. Work on it must be over before the last handle to the device is dropped. If it is
     /// `CU_STREAM_PER_THREAD`, none of those may leave the thread.
     pub unsafe fn with_stream(&self, stream: *mut c_void) -> Self {
-        let stream =
-            if self.info().is_simulator { 0 } else { (stream as usize).max(DEFAULT_STREAM) };
+        let stream = self.gpu().map_or(self.stream, |_| (stream as usize).max(DEFAULT_STREAM));
         Self { stream, ..self.clone() }
     }
 
     #[cfg(feature = "simulator")]
     pub(crate) fn simulating(sheet: &Datasheet, seed: u64) -> Self {
         let (simulated, info, card) = simulated::Simulated::new(sheet, seed);
-        Self::new(Backend::Simulated(Box::new(simulated)), info, card)
+        Self::new(Box::new(simulated), 0, info, card)
     }
 
-    fn new(backend: Backend, info: DeviceInfo, card: Card) -> Self {
-        let stream = match &backend {
-            Backend::Gpu(gpu) => gpu.stream as usize,
-            #[cfg(feature = "simulator")]
-            Backend::Simulated(_) => 0,
-        };
-        let state = State { backend, info, usage: Mutex::default() };
-        Self {
-            #[cfg(feature = "cust")]
-            _kept: None,
-            state: Arc::new(state),
-            stream,
-            card,
-        }
+    fn new(backend: Box<dyn Backend>, stream: Stream, info: DeviceInfo, card: Card) -> Self {
+        let (usage, retention) = Default::default();
+        let state = State { backend, first_stream: stream, info, usage, retention };
+        Self { _kept: None, state: Arc::new(state), stream, card }
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        &*self.state.backend
     }
 
     fn gpu(&self) -> Option<&Gpu> {
-        match &self.state.backend {
-            Backend::Gpu(gpu) => Some(gpu),
-            #[cfg(feature = "simulator")]
-            Backend::Simulated(_) => None,
-        }
+        self.backend().gpu()
     }
 
     pub(crate) fn card(&self) -> &Card {
@@ -203,7 +190,7 @@ impl Device {
 
     /// Whether work is the same on either.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.shares_memory_with(other) && self.stream == other.stream && self.card == other.card
+        self.shares_stream_with(other) && self.card == other.card
     }
 
     /// Fails unless all of `others` are this device.
@@ -231,20 +218,18 @@ impl Device {
         Arc::ptr_eq(&self.state, &other.state)
     }
 
+    pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
+        self.shares_memory_with(other) && self.stream == other.stream
+    }
+
     pub(crate) fn synchronize_all_streams(&self) -> Result<()> {
-        on_backend!(self, synchronize_all_streams())
+        self.backend().synchronize_all_streams()
     }
 
-    pub(crate) fn mark(&self) -> Result<Marker> {
-        Ok(Marker { event: on_backend!(self, mark())?, device: self.clone() })
-    }
-
-    /// Holds later work back until what `other` has queued by now is over.
-    pub(crate) fn follow(&self, other: &Self) -> Result<()> {
-        if self.stream == other.stream {
-            return Ok(());
+    pub(crate) fn compile_all(&self, names: impl Iterator<Item = &'static str>) {
+        if let Some(gpu) = self.gpu() {
+            gpu.compile_all(names.map(|name| (name, None)));
         }
-        other.mark()?.event.as_ref().map_or(Ok(()), |event| on_backend!(self, wait_for(event)))
     }
 
     /// Queues a kernel.
@@ -260,12 +245,21 @@ impl Device {
     ) -> Result<()> {
         let limit =
             u64::from((self.card.blocks_per_launch / variant.cluster).max(1) * variant.cluster);
-        for first_block in (0..grid.blocks).step_by(limit as usize) {
-            let grid = Grid { blocks: limit.min(grid.blocks - first_block), ..grid };
+        let launch = Launch::new(variant, grid, params);
+        let mut parts = (0..grid.blocks).step_by(limit as usize);
+        // SAFETY: the caller's contract.
+        parts.try_for_each(|first_block| unsafe { self.submit(launch.part(first_block, limit)) })
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`].
+    unsafe fn submit(&self, launch: Launch) -> Result<()> {
+        let stream = self.route_launch(launch)?;
+        if !self.defers_launch(stream, launch) {
             // SAFETY: the caller's contract.
-            unsafe { on_backend!(self, launch(variant, grid, params, first_block)) }?;
-            *lock(&self.state.usage).launches.entry(variant.name).or_default() += 1;
+            unsafe { self.backend().launch(stream, launch) }?;
         }
+        *lock(&self.state.usage).launches.entry(launch.kernel.0).or_default() += 1;
         Ok(())
     }
 
@@ -277,8 +271,26 @@ impl Device {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.require_no_capture(HANDING_OVER)?;
         // SAFETY: the caller's contract.
-        unsafe { on_backend!(self, read(address, bytes)) }
+        unsafe { self.backend().read(self.stream, address, bytes) }
+    }
+
+    /// Has a kernel `fill` a few `bytes` at the address that it is given, and waits for them. A GPU writes them
+    /// straight to the host.
+    pub(crate) fn read_result(
+        &self,
+        bytes: &mut [u8],
+        fill: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<()> {
+        self.require_no_capture(HANDING_OVER)?;
+        if let Some(gpu) = self.gpu() {
+            let fill = |start: *mut u8| fill(start as u64).and_then(|()| self.submit_deferred());
+            return gpu.read_staged(self.stream, bytes, fill);
+        }
+        let buffer = Buffer::new(self, bytes.len())?;
+        // SAFETY: the buffer has as many bytes.
+        fill(buffer.address()).and_then(|()| unsafe { self.read(buffer.address(), bytes) })
     }
 
     /// Copies from the host, once the queued work is done.
@@ -289,27 +301,13 @@ impl Device {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.require_no_capture("an upload that waits")?;
         // SAFETY: the caller's contract.
-        unsafe { on_backend!(self, write(address, bytes)) }
+        unsafe { self.backend().write(self.stream, address, bytes) }
     }
 
     pub(crate) fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
-        on_backend!(self, tensor_map(tensor))
-    }
-
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<u64> {
-        let address = on_backend!(self, allocate(bytes))?;
-        let mut usage = lock(&self.state.usage);
-        (usage.buffers, usage.bytes) = (usage.buffers + 1, usage.bytes + bytes as u64);
-        Ok(address)
-    }
-
-    pub(crate) fn free(&self, address: u64) {
-        on_backend!(self, free(address));
-    }
-
-    pub(crate) fn memory_in_use(&self) -> Result<u64> {
-        on_backend!(self, memory_in_use())
+        self.backend().tensor_map(tensor)
     }
 
     pub(crate) fn take_launches(&self) -> BTreeMap<&'static str, u64> {
@@ -319,10 +317,6 @@ impl Device {
     pub(crate) fn allocations(&self) -> (u64, u64) {
         let usage = lock(&self.state.usage);
         (usage.buffers, usage.bytes)
-    }
-
-    pub(crate) fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
-        on_backend!(self, time(queue))
     }
 }
 

@@ -1,163 +1,199 @@
-//! A stream of a GPU, as a backend.
+//! A GPU as a backend: what its streams do.
 
 use std::mem::ManuallyDrop;
-use std::time::Duration;
+use std::ptr::null_mut;
 
 use ferrokern_kernels::arch::TensorMap;
-use ferrokern_kernels::kernel::{Params, Variant};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
-use super::driver::{self, beside_captures};
-use super::event::Event;
+use super::backend::{Backend, Mark, Stream};
+use super::cuda_event::CudaEvent;
+use super::driver::{self, BesideCaptures};
 use super::gpu::Gpu;
-use super::launch::launch;
-use super::staging::Staging;
+use super::host_memory::HostMemory;
+use super::launch::Launch;
 use super::status::Status;
-use super::{Grid, TensorLayout, interrupt, lock, rehearsal};
+use super::{TensorLayout, interrupt, launch_config, lock};
 use crate::Result;
 
-#[derive(Clone, Copy)]
-pub struct Queue<'a> {
-    pub gpu: &'a Gpu,
-    /// The GPU's own, or one that is borrowed for as long as this lives.
-    pub stream: driver::CUstream,
-}
+/// The longest download that is staged. It holds a report that is not screened.
+const STAGING_BYTES: usize = 16 << 10;
 
-impl Queue<'_> {
-    pub fn allocate(&self, bytes: usize) -> Result<u64> {
-        let (_bound, mut address) = (self.gpu.bind()?, 0);
+impl Backend for Gpu {
+    fn gpu(&self) -> Option<&Gpu> {
+        Some(self)
+    }
+
+    fn new_stream(&self) -> Result<Stream> {
+        let (_bound, mut stream) = (self.bind()?, null_mut());
+        // SAFETY: writes one handle.
+        unsafe { driver::cuStreamCreate(&mut stream, driver::CU_STREAM_NON_BLOCKING) }
+            .doing("create a stream")?;
+        Ok(stream as Stream)
+    }
+
+    fn destroy_stream(&self, stream: Stream) {
+        let (_bound, _) = (self.bind(), self.block(stream));
+        // SAFETY: the stream is live, and not used again.
+        unsafe { driver::cuStreamDestroy_v2(stream as _) };
+    }
+
+    fn side_stream(&self) -> Result<Stream> {
+        let mut side = lock(&self.side_stream);
+        Ok(*side.map_or_else(|| self.new_stream(), Ok).map(|stream| side.insert(stream))?)
+    }
+
+    fn allocate(&self, stream: Stream, bytes: usize) -> Result<u64> {
+        let (_bound, _relaxed, mut address) = (self.bind()?, BesideCaptures::new(), 0);
         // The sanitizer counts a copy of part of a vector as a read of all of it, so a buffer ends on one.
         let rounded = bytes.checked_next_multiple_of(VECTOR_BYTES).unwrap_or(bytes);
-        // SAFETY: the pool and the stream live as long as `self`.
-        unsafe {
-            driver::cuMemAllocFromPoolAsync(&mut address, rounded, self.gpu.pool, self.stream)
-        }
-        .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
+        // SAFETY: the pool and the stream are live.
+        unsafe { driver::cuMemAllocFromPoolAsync(&mut address, rounded, self.pool, stream as _) }
+            .doing(format_args!("allocate {bytes} bytes on the GPU"))?;
         Ok(address)
     }
 
-    pub fn memory_in_use(&self) -> Result<u64> {
+    fn free(&self, stream: Stream, address: u64) {
+        let (_bound, _relaxed) = (self.bind(), BesideCaptures::new());
+        // SAFETY: only the owner of an allocation frees it, once.
+        unsafe { driver::cuMemFreeAsync(address, stream as _) };
+    }
+
+    fn memory_in_use(&self) -> Result<u64> {
         let (used, mut bytes) = (driver::CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 0u64);
         // SAFETY: the pool lives as long as `self`, and this attribute is a `u64`.
-        unsafe { driver::cuMemPoolGetAttribute(self.gpu.pool, used, (&raw mut bytes).cast()) }
+        unsafe { driver::cuMemPoolGetAttribute(self.pool, used, (&raw mut bytes).cast()) }
             .doing("query the memory pool")?;
         Ok(bytes)
     }
 
-    /// A failure means that the device is lost, which its next call will report.
-    pub fn free(&self, address: u64) {
-        let _bound = self.gpu.bind();
-        // SAFETY: only the owner of an allocation frees it, once.
-        beside_captures(|| unsafe { driver::cuMemFreeAsync(address, self.stream) });
+    unsafe fn launch(&self, stream: Stream, launch: Launch) -> Result<()> {
+        let _bound = self.bind()?;
+        let function = self.kernels.function(launch.kernel)?;
+        // SAFETY: the caller's contract.
+        unsafe { launch_config::queue(launch, function, stream as _) }
     }
 
-    /// # Safety
-    /// As for [`super::Device::read`].
-    pub unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        let _bound = self.gpu.bind()?;
+    unsafe fn queue_read(&self, stream: Stream, address: u64, target: *mut [u8]) -> Result<()> {
+        let (_bound, _relaxed) = (self.bind()?, BesideCaptures::new());
+        // SAFETY: the caller's contract.
+        unsafe { driver::cuMemcpyDtoHAsync_v2(target.cast(), address, target.len(), stream as _) }
+            .doing("copy from the GPU")
+    }
+
+    unsafe fn queue_write(&self, stream: Stream, address: u64, source: *const [u8]) -> Result<()> {
+        let (_bound, _relaxed) = (self.bind()?, BesideCaptures::new());
+        // SAFETY: the caller's contract.
+        unsafe { driver::cuMemcpyHtoDAsync_v2(address, source.cast(), source.len(), stream as _) }
+            .doing("copy to the GPU")
+    }
+
+    unsafe fn read(&self, stream: Stream, address: u64, bytes: &mut [u8]) -> Result<()> {
         let len = bytes.len();
         // SAFETY: the caller's contract. Either target has room, and is left alone until the stream has been waited for.
-        let copy_to = |target| unsafe {
-            driver::cuMemcpyDtoHAsync_v2(target, address, len, self.stream)
-                .doing("copy from the GPU")
+        let copy_to = |start| unsafe {
+            self.queue_read(stream, address, std::ptr::slice_from_raw_parts_mut(start, len))
         };
-        if len > Staging::BYTES {
-            self.poll()?;
-            return copy_to(bytes.as_mut_ptr().cast()).and_then(|()| self.block());
+        if len <= STAGING_BYTES {
+            return self.read_staged(stream, bytes, copy_to);
         }
-        let spare = lock(&self.gpu.spare_staging).pop();
-        // After an interrupt the copy is still to come, so the memory can neither be reused nor be freed without a wait.
-        let staging = ManuallyDrop::new(spare.map_or_else(Staging::new, Ok)?);
-        copy_to(staging.start())?;
-        self.poll().and_then(|()| self.block())?;
-        // SAFETY: the copy has ended, and filled this many bytes.
-        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(staging.start().cast(), len) });
-        lock(&self.gpu.spare_staging).push(ManuallyDrop::into_inner(staging));
-        Ok(())
+        self.poll(stream)?;
+        copy_to(bytes.as_mut_ptr()).and_then(|()| self.block(stream))
     }
 
-    /// # Safety
-    /// As for [`super::Device::write`].
-    pub unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let _bound = self.gpu.bind()?;
-        self.poll()?;
-        // SAFETY: the caller's contract, and the wait below ends the driver's use of `bytes`.
-        unsafe {
-            driver::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), self.stream)
-        }
-        .doing("copy to the GPU")?;
-        // The driver reads page-locked memory after the call returns, and `bytes` may be such.
-        self.block()
+    unsafe fn write(&self, stream: Stream, address: u64, bytes: &[u8]) -> Result<()> {
+        self.poll(stream)?;
+        // SAFETY: the caller's contract, and no interrupt ends the wait while the driver may still read `bytes`.
+        unsafe { self.queue_write(stream, address, bytes) }.and_then(|()| self.block(stream))
     }
 
-    /// # Safety
-    /// As for [`super::Device::launch`].
-    pub unsafe fn launch<P: Params>(
-        &self,
-        variant: &Variant<P>,
-        grid: Grid,
-        params: &P,
-        first_block: u64,
-    ) -> Result<()> {
-        if rehearsal::skips(variant.name, || self.gpu.kernels.has(variant.name)) {
-            return Ok(());
-        }
-        let _bound = self.gpu.bind()?;
-        let function = self.gpu.kernels.function(variant.name, variant.module)?;
-        // SAFETY: the caller's contract, and the stream lives as long as `self`.
-        unsafe { launch((variant, function), self.stream, grid, params, first_block) }
-    }
-
-    pub fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
-        let _bound = self.gpu.bind()?;
+    fn tensor_map(&self, tensor: &TensorLayout) -> Result<TensorMap> {
+        let _bound = self.bind()?;
         tensor.encode()
     }
 
-    pub fn synchronize(&self) -> Result<()> {
-        let _bound = self.gpu.bind()?;
-        self.poll().and_then(|()| self.block())
+    fn synchronize(&self, stream: Stream) -> Result<()> {
+        if self.poll(stream)? { Ok(()) } else { self.block(stream) }
     }
 
-    /// Waits for the stream if the call can be interrupted, since the driver's own waits cannot be.
-    fn poll(&self) -> Result<()> {
-        // SAFETY: the stream lives as long as `self`.
-        let query = || unsafe { driver::cuStreamQuery(self.stream) };
-        interrupt::poll_until(|| query() != Status::NOT_READY)
-    }
-
-    fn block(&self) -> Result<()> {
-        // SAFETY: the stream lives as long as `self`.
-        unsafe { driver::cuStreamSynchronize(self.stream) }.doing("finish the GPU's work")
-    }
-
-    pub fn synchronize_all_streams(&self) -> Result<()> {
-        let _bound = self.gpu.bind()?;
+    fn synchronize_all_streams(&self) -> Result<()> {
+        let _bound = self.bind()?;
         // SAFETY: it only waits.
         unsafe { driver::cuCtxSynchronize() }.doing("finish the GPU's work")
     }
 
-    pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Option<Duration>> {
-        let _bound = self.gpu.bind()?;
-        let (start, end) = (Event::timed()?, Event::timed()?);
-        start.record(self.stream)?;
-        queue()?;
-        end.record(self.stream)?;
-        self.synchronize()?;
-        end.since(&start).map(Some)
+    fn mark(&self, stream: Stream, is_timed: bool) -> Result<Mark> {
+        let _bound = self.bind()?;
+        let spare = lock(&self.spare_events).pop_if(|_| !is_timed);
+        let event = spare.map_or_else(|| CudaEvent::new(is_timed), Ok)?;
+        event.record(stream as _).map(|()| Mark::Cuda(event))
     }
 
-    /// An event after all that is queued by now.
-    pub fn mark(&self) -> Result<Option<Event>> {
-        let _bound = self.gpu.bind()?;
-        let spare = lock(&self.gpu.spare_events).pop();
-        let event = spare.map_or_else(Event::untimed, Ok)?;
-        event.record(self.stream)?;
-        Ok(Some(event))
+    fn hold_back(&self, stream: Stream, mark: &Mark) -> Result<()> {
+        let (_bound, Mark::Cuda(event)) = (self.bind()?, mark) else { return Ok(()) };
+        event.hold_back(stream as _)
     }
 
-    /// Holds all later work back until `event`.
-    pub fn wait_for(&self, event: &Event) -> Result<()> {
-        let _bound = self.gpu.bind()?;
-        event.hold_back(self.stream)
+    fn is_reached(&self, mark: &Mark) -> bool {
+        let (_bound, Mark::Cuda(event)) = (self.bind(), mark) else { return true };
+        event.is_over()
+    }
+
+    fn wait(&self, mark: &Mark) -> Result<()> {
+        let (_bound, Mark::Cuda(event)) = (self.bind()?, mark) else { return Ok(()) };
+        event.wait()
+    }
+
+    fn recycle(&self, mark: Mark) {
+        match mark {
+            Mark::Cuda(event) if !event.is_timed => lock(&self.spare_events).push(event),
+            mark => {
+                let _bound = self.bind();
+                drop(mark);
+            }
+        }
+    }
+}
+
+impl Gpu {
+    /// Has a copy or a kernel `fill` page-locked memory with a few `bytes`, and waits for them. A copy to ordinary memory
+    /// would only start once the stream is idle, which takes one more round trip to the GPU.
+    pub(super) fn read_staged(
+        &self,
+        stream: Stream,
+        bytes: &mut [u8],
+        fill: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<()> {
+        assert!(bytes.len() <= STAGING_BYTES);
+        let (_bound, spare) = (self.bind()?, lock(&self.spare_staging).pop());
+        // After an interrupt the write is still to come, so the memory can neither be reused nor be freed without a wait.
+        let staging = ManuallyDrop::new(spare.map_or_else(|| HostMemory::new(STAGING_BYTES), Ok)?);
+        let outcome = fill(staging.start());
+        if outcome.is_ok() {
+            self.synchronize(stream)?;
+            // SAFETY: the write has ended, and filled this many bytes.
+            unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(staging.start(), bytes.len()) };
+        }
+        lock(&self.spare_staging).push(ManuallyDrop::into_inner(staging));
+        outcome
+    }
+
+    /// Waits for the stream if the call can be interrupted, since the driver's own waits cannot be. Tells whether it
+    /// has seen the work end well.
+    fn poll(&self, stream: Stream) -> Result<bool> {
+        let (_bound, _relaxed, mut status) =
+            (self.bind()?, BesideCaptures::new(), Status::NOT_READY);
+        interrupt::poll_until(|| {
+            // SAFETY: the stream is live.
+            status = unsafe { driver::cuStreamQuery(stream as _) };
+            status != Status::NOT_READY
+        })?;
+        Ok(status == Status::SUCCESS)
+    }
+
+    pub(super) fn block(&self, stream: Stream) -> Result<()> {
+        let (_bound, _relaxed) = (self.bind()?, BesideCaptures::new());
+        // SAFETY: the stream is live.
+        unsafe { driver::cuStreamSynchronize(stream as _) }.doing("finish the GPU's work")
     }
 }

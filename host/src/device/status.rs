@@ -30,6 +30,7 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
+    pub const STREAM_CAPTURE_IMPLICIT: Self = Self(906);
 
     /// On failure, an error that says what was being done and what the driver answered.
     pub fn doing(self, action: impl Display) -> Result<()> {

@@ -93,6 +93,10 @@ pub(super) fn on_home_stream<R>(
     if !home.shares_memory_with(caller) {
         return Err(Error::invalid(operation, "the arrays belong to different devices"));
     }
+    if caller.is_captured_by_another() {
+        // The work goes to the caller's stream instead, since `home` may be one that cannot join a capture.
+        return caller.follow(home).and_then(|()| caller.joining_capture(work));
+    }
     home.follow(caller)?;
     let outcome = work();
     caller.follow(home).and(outcome)
@@ -107,7 +111,7 @@ pub(super) fn run_at_home<R>(
 ) -> Result<R> {
     out.device().check_same(operation, arrays(inputs).map(DynArray::device))?;
     if home.is_same(out.device()) {
-        return work(inputs, out);
+        return home.joining_capture(|| work(inputs, out));
     }
     // SAFETY: `on_home_stream` orders the work with the one stream that they all belong to.
     let lend = |array: &DynArray| unsafe { array.lent_to(home) };

@@ -2,12 +2,23 @@
 
 use std::time::Duration;
 
-pub use crate::device::{DEFAULT_STREAM, Marker, interruptible};
+use crate::device::HANDING_OVER;
+pub use crate::device::{DEFAULT_STREAM, interruptible};
 use crate::{Device, Result};
 
-/// The point that the device's stream has been filled to.
-pub fn mark(device: &Device) -> Result<Marker> {
-    device.mark()
+/// Whether another library is capturing the device's stream in a graph.
+pub fn is_captured(device: &Device) -> bool {
+    device.is_captured_by_another()
+}
+
+/// Runs `work`. If the stream is being captured, the graph keeps every buffer of the device that the work uses.
+pub fn joining_capture<R>(device: &Device, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    device.joining_capture(work)
+}
+
+/// Fails if the stream is being captured, so that no report of its work could be read.
+pub fn require_no_capture(device: &Device) -> Result<()> {
+    device.require_no_capture(HANDING_OVER)
 }
 
 /// Holds the later work of `device` back until what `other` has queued by now is over.
@@ -22,7 +33,7 @@ pub fn synchronize_all_streams(device: &Device) -> Result<()> {
 
 /// Whether two handles are of one opened device, and name the same `CUstream`.
 pub fn share_stream(a: &Device, b: &Device) -> bool {
-    a.shares_memory_with(b) && a.raw_stream() == b.raw_stream()
+    a.shares_stream_with(b)
 }
 
 /// The time that the work which `queue` queues takes on a GPU. `None` on the simulator.
@@ -46,9 +57,9 @@ pub fn allocate(device: &Device, bytes: usize) -> Result<u64> {
 /// Gives memory back to the pool, in the order of the device's stream.
 ///
 /// # Safety
-/// It must come from [`allocate`] on this device, and must not be used or freed again.
-pub unsafe fn free(device: &Device, address: u64) {
-    device.free(address);
+/// It must come from [`allocate`] on this device with these `bytes`, and must not be used or freed again.
+pub unsafe fn free(device: &Device, address: u64, bytes: usize) {
+    device.free(address, bytes);
 }
 
 /// Copies to the host, once the queued work is done.

@@ -45,7 +45,8 @@ impl Module {
     ///
     /// # Safety
     /// The launch must keep the kernel's own contract. The memory that `params` names must be live now, and be
-    /// that of arrays of this `device`, or else stay live until the kernel ends.
+    /// that of arrays of this `device`, or else stay live until the kernel ends. In a [`Graph`](crate::Graph), the
+    /// arrays' addresses must have been taken during the capture.
     pub unsafe fn launch<K: Kernel + Exported<Kernel = K>>(
         &self,
         device: &Device,

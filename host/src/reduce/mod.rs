@@ -75,7 +75,7 @@ macro_rules! reductions {
             ///
             /// This is the short form of [`Reduce`]: it takes all elements, and waits for the result.
             pub fn $name(&self) -> Result<$output> {
-                Ok(Reduce::$name().compute(self.view())?.to_vec()?[0])
+                self.device().scalar(|out| Reduce::$name().run(self.view(), out))
             }
         }
     )*};
@@ -181,11 +181,11 @@ impl<T: Arithmetic, S: Storage> Strided<T, S> {
     ///
     /// This is the short form of [`Dot`]: it waits for the result.
     pub fn dot<'a>(&self, other: impl Into<View<'a, T>>) -> Result<T::Total> {
-        Ok(Dot::new().compute(self.view(), other.into())?.to_vec()?[0])
+        self.device().scalar(|out| Dot::new().run(self.view(), other.into(), out))
     }
 
     /// The same, with this array conjugated.
     pub fn vdot<'a>(&self, other: impl Into<View<'a, T>>) -> Result<T::Total> {
-        Ok(Dot::new().conjugate(true).compute(self.view(), other.into())?.to_vec()?[0])
+        self.device().scalar(|out| Dot::new().conjugate(true).run(self.view(), other.into(), out))
     }
 }
