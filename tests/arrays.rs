@@ -54,3 +54,47 @@ fn impossible_shapes_are_refused() {
     assert_refused(device.zeros::<f64>([1 << 40, 1 << 40]), &["overflows"]);
     assert_refused(device.zeros::<f64>([1; 9]), &["more than 8 axes"]);
 }
+
+#[test]
+fn identities_diagonals_and_two_parts_of_one_array() {
+    let device = device();
+    assert_eq!(
+        device.eye::<u8>([2, 2, 3]).unwrap().to_vec().unwrap(),
+        [1, 0, 0, 0, 1, 0].repeat(2)
+    );
+    let mut a = device.upload(&counting(12), [2, 3, 2]).unwrap();
+    let copy = a.try_clone().unwrap();
+    assert_eq!(a.t().diagonal().unwrap().to_vec().unwrap(), [0, 3, 6, 9]);
+
+    let (top, mut rest) = a.view_mut().split_at_mut(1, 1).unwrap();
+    rest.copy_from(&top).unwrap();
+    assert_eq!(a.to_vec().unwrap(), [0, 1, 0, 1, 0, 1, 6, 7, 6, 7, 6, 7]);
+    assert_eq!(copy.to_vec().unwrap(), counting(12));
+
+    assert_refused(device.eye::<f32>([3]), &["[3]", "no matrices"]);
+    assert_refused(a.view_mut().split_at_mut(1, 4), &["split_at_mut", "4", "[2, 3, 2]"]);
+}
+
+#[test]
+fn values_move_through_memory_that_exists() {
+    let (mut a, mut values) = (device().zeros([2, 3]).unwrap(), [0; 6]);
+    a.view_mut().t().upload_from(&counting(6)).unwrap();
+    a.view().step_by(1, -1).unwrap().download_into(&mut values).unwrap();
+    assert_eq!(values, [4, 2, 0, 5, 3, 1]);
+    assert_refused(a.upload_from(&[1]), &["1 values", "[2, 3]"]);
+    assert_refused(a.download_into(&mut [0; 7]), &["7 values", "[2, 3]"]);
+}
+
+#[test]
+fn an_array_is_shown_as_numpy_would() {
+    let shown = |shape: &[usize]| {
+        let len = shape.iter().product::<usize>() as i32;
+        device().upload(&counting(len), shape).unwrap().to_string()
+    };
+    assert_eq!([shown(&[]), shown(&[2, 0]), shown(&[3])], ["0", "[]", "[0, 1, 2]"]);
+    assert_eq!(shown(&[2, 2, 1]), "[[[0],\n  [1]],\n\n [[2],\n  [3]]]");
+    assert_eq!(
+        shown(&[2, 500]),
+        "[[0, 1, 2, ..., 497, 498, 499],\n [500, 501, 502, ..., 997, 998, 999]]"
+    );
+}

@@ -1,6 +1,7 @@
 //! cust's buffers as arrays.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use cust::memory::{DeviceBuffer, DeviceCopy};
 
@@ -17,6 +18,7 @@ const OPERATION: &str = "borrow_cust";
 pub struct Cust<B> {
     device: Device,
     default_stream: Device,
+    memory: Range<u64>,
     buffer: PhantomData<B>,
 }
 
@@ -33,6 +35,7 @@ impl<B> Drop for Cust<B> {
     fn drop(&mut self) {
         // A failure means that the device is lost, which cust's next call will report.
         _ = self.default_stream.follow(&self.device);
+        self.device.set_borrowed(self.memory.clone(), false);
     }
 }
 
@@ -68,7 +71,9 @@ impl Device {
         let address = buffer.as_device_ptr().as_raw();
         let default_stream = self.beside_cust(OPERATION, (len > 0).then_some(address))?;
         self.follow(&default_stream)?;
-        let storage = Cust { device: self.clone(), default_stream, buffer: PhantomData };
+        let memory = address..address + (len * size_of::<T>()) as u64;
+        self.set_borrowed(memory.clone(), true);
+        let storage = Cust { device: self.clone(), default_stream, memory, buffer: PhantomData };
         Ok(Strided { address, layout, storage, element: PhantomData })
     }
 }

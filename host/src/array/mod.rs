@@ -2,10 +2,13 @@
 
 #[cfg(feature = "cust")]
 mod cust;
+mod display;
 pub(crate) mod foreign;
+mod interop;
 pub(crate) mod layout;
 mod rearrange;
 pub mod storage;
+mod transfer;
 mod untyped;
 
 use std::fmt;
@@ -16,7 +19,7 @@ use storage::{Exclusive, Owned, Shared, Storage, Writable};
 pub(crate) use untyped::{Untyped, common_shape};
 
 use crate::device::Buffer;
-use crate::error::{host_vec, require};
+use crate::error::require;
 use crate::{Device, Element, Result};
 
 /// Elements on a device, with a shape and strides. Use it as [`Array`], [`View`] or [`ViewMut`].
@@ -62,19 +65,6 @@ pub type View<'a, T> = Strided<T, Shared<'a>>;
 pub type ViewMut<'a, T> = Strided<T, Exclusive<'a>>;
 
 impl Device {
-    /// Copies `values`, in row-major order, into a new array.
-    pub fn upload<T: Element>(&self, values: &[T], shape: impl AsRef<[usize]>) -> Result<Array<T>> {
-        let layout = Layout::row_major("upload", shape.as_ref())?;
-        require!(
-            layout.len() == values.len(),
-            "upload",
-            "{} values do not fill shape {:?}",
-            values.len(),
-            layout.shape()
-        );
-        Ok(Array::owning(Buffer::holding(self, values)?, layout))
-    }
-
     /// A new array of zeros.
     pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
         Array::written_by(self, "zeros", shape.as_ref(), |mut array| array.fill(T::default()))
@@ -84,11 +74,37 @@ impl Device {
     pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
         Array::written_by(self, "full", shape.as_ref(), |mut array| array.fill(value))
     }
+
+    /// A new array of identity matrices: ones on the diagonal of its last two axes, which may differ, and zeros elsewhere.
+    pub fn eye<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
+        Array::written_by(self, "eye", shape.as_ref(), |mut array| {
+            array.fill(T::default())?;
+            array.diagonal()?.fill(T::UNITY)
+        })
+    }
 }
 
 impl<T: Element> Array<T> {
     fn owning(buffer: Buffer, layout: Layout) -> Self {
         Self { address: buffer.address(), layout, storage: Owned(buffer), element: PhantomData }
+    }
+
+    /// A view with the last two axes swapped, which transposes each matrix of a batch.
+    pub fn t(&self) -> View<'_, T> {
+        self.view().t()
+    }
+
+    /// A copy on the device. It is [`to_array`](Strided::to_array) by the name that Rust has for a clone that can fail.
+    pub fn try_clone(&self) -> Result<Self> {
+        self.to_array()
+    }
+
+    /// Hands the array to another [stream](Device::new_stream) of its device, whose later work waits for what is queued
+    /// on this one. Nothing is copied, and the host does not wait. If it fails, the array is dropped.
+    pub fn into_stream(mut self, stream: &Device) -> Result<Self> {
+        let is_one_device = stream.shares_memory_with(self.device());
+        require!(is_one_device, "into_stream", "the stream belongs to another device");
+        self.storage.0.move_to(stream).map(|()| self)
     }
 
     /// Its memory and its layout.
@@ -153,6 +169,7 @@ impl<T: Element, S: Storage> Strided<T, S> {
 
     /// The device address of the first element, for other CUDA libraries.
     pub fn address(&self) -> u64 {
+        self.device().note_use(self.address);
         self.address
     }
 
@@ -166,17 +183,6 @@ impl<T: Element, S: Storage> Strided<T, S> {
         Array::written_by(self.device(), "copy", self.shape(), |mut copy| {
             copy.copy_from(self.view())
         })
-    }
-
-    /// Waits for the device, and copies the elements to the host in row-major order.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        if !self.is_empty() && self.layout.flat_stride() != Some(1) {
-            return self.to_array()?.to_vec();
-        }
-        let mut values = host_vec("download", T::default(), self.len())?;
-        // SAFETY: the elements are dense, and lie in the storage.
-        unsafe { self.device().read(self.address, bytemuck::cast_slice_mut(&mut values)) }?;
-        Ok(values)
     }
 
     pub(crate) fn layout(&self) -> &Layout {

@@ -3,8 +3,8 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::layout::Layout;
-use super::storage::{Borrowed, Storage};
-use super::{Strided, View};
+use super::storage::{Borrowed, Exclusive, Storage};
+use super::{Strided, View, ViewMut};
 use crate::error::require;
 use crate::{Element, Result};
 
@@ -105,6 +105,17 @@ impl<T: Element, S: Borrowed> Strided<T, S> {
         Ok(self.rearranged(index as isize * stride, layout))
     }
 
+    /// The diagonal of each matrix, as one axis in place of the last two.
+    pub fn diagonal(self) -> Result<Self> {
+        let (shape, strides) = (self.shape(), self.strides());
+        require!(shape.len() >= 2, "diagonal", "shape {shape:?} has no matrices");
+        let axis = shape.len() - 2;
+        let diagonal =
+            (shape[axis].min(shape[axis + 1]), strides[axis].wrapping_add(strides[axis + 1]));
+        let layout = self.layout.splice(axis + 1, []).splice(axis, [diagonal]);
+        Ok(self.rearranged(0, layout))
+    }
+
     /// Adds an axis of length 1, which becomes axis `axis`.
     pub fn insert_axis(self, axis: usize) -> Result<Self> {
         let (shape, most) = (self.shape(), ferrokern_kernels::index::MAX_RANK);
@@ -119,5 +130,20 @@ impl<T: Element> View<'_, T> {
     /// Repeats the elements to fill `shape`, by NumPy's rules.
     pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
         Ok(self.rearranged(0, self.layout.broadcast("broadcast", shape.as_ref())?))
+    }
+}
+
+impl<T: Element> ViewMut<'_, T> {
+    /// The parts before an `index` of one axis and from it on, which can be written, or read, at the same time.
+    pub fn split_at_mut(self, axis: usize, index: usize) -> Result<(Self, Self)> {
+        let (extent, _) = self.layout.axis("split_at_mut", axis)?;
+        require!(
+            index <= extent,
+            "split_at_mut",
+            "{index} is not within axis {axis} of shape {:?}",
+            self.shape()
+        );
+        let whole = || self.stored_in(Exclusive(self.storage.0));
+        Ok((whole().slice(axis, ..index)?, whole().slice(axis, index..)?))
     }
 }

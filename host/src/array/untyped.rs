@@ -60,7 +60,7 @@ impl<T: Element, S: Storage> Strided<T, S> {
         Untyped {
             device: self.device(),
             dtype: T::DTYPE,
-            address: self.address,
+            address: self.address(),
             layout: self.layout,
         }
     }

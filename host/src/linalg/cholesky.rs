@@ -6,7 +6,6 @@ use ferrokern_kernels::linalg::diagonal::Role;
 use ferrokern_kernels::linalg::triangular::Triangle;
 
 use super::factorization::Factorization;
-use super::identity::identity;
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
 use super::shapes::{check_inverse, square};
 use super::status::Method;
@@ -67,7 +66,7 @@ impl<T: Field> Cholesky<T> {
             unsafe { on_chip([a, a, l.view()], 0, report.address()) }?;
             return Ok(report);
         }
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             l.copy_from(a)?;
             factor_halves(l.view_mut())?;
             diagnose([l.view(), a], Role::Factor, &report)?;
@@ -110,11 +109,11 @@ impl<T: Field> Cholesky<T> {
             return Ok(());
         }
         let (device, (_, n)) = (self.factor.device(), square(OPERATION, x.shape())?);
-        let identity = identity(device, [n, n])?;
+        let identity = device.eye([n, n])?;
         let identities = identity.view().broadcast(x.shape())?;
         // As in LAPACK's `potri`, L⁻ᴴ·L⁻¹ is Hermitian. Its residual is small only if it is Lᵀ that is solved with.
         let mut half = Array::unwritten(device, "inverse", x.shape())?;
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             triangular::solve(
                 self.factor().t(),
                 Triangle::UPPER,
@@ -157,7 +156,7 @@ impl<T: Field> Cholesky<T> {
     ) -> Result<ConditionReport> {
         let (device, (batch, n)) = (a.device(), square("solve", a.shape())?);
         if !may_fuse || x.is_empty() || !fits_on_chip::<T>(device, n) {
-            return device.rehearsing(|| {
+            return device.compiling_together(|| {
                 let cholesky = Self::new(a)?;
                 cholesky.solve_into(b, x.view_mut()).map(|()| cholesky.report)
             });

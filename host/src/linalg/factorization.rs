@@ -10,8 +10,7 @@ pub trait Factorization<T: Field> {
     fn packed(&self) -> View<'_, T>;
 
     /// Queues X = A⁻¹·B, which is NaN for a member with no result. B and X are batches of matrices of
-    /// one shape that is not empty, and `packed` is broadcast to their batch. It may be
-    /// [rehearsed](crate::Device::rehearsing).
+    /// one shape that is not empty, and `packed` is broadcast to their batch.
     fn substitute(&self, packed: View<'_, T>, b: View<'_, T>, x: ViewMut<'_, T>) -> Result<()>;
 
     /// Queues the solution of A·X = `b` into `x`, with the shapes of NumPy's `linalg.solve`.
@@ -23,7 +22,7 @@ pub trait Factorization<T: Field> {
         let ((systems, ..), (_, matrix, _)) =
             (x.layout().matrices(), self.packed().layout().matrices());
         let packed = self.packed().broadcast(joined(systems.shape(), matrix))?;
-        packed.device().rehearsing(|| self.substitute(packed, b, x.view_mut()))
+        packed.device().compiling_together(|| self.substitute(packed, b, x.view_mut()))
     }
 
     /// The same, in a new array.

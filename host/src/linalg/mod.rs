@@ -2,7 +2,6 @@
 
 mod cholesky;
 mod factorization;
-mod identity;
 mod kronsolve;
 mod launch;
 mod lu;

@@ -148,7 +148,7 @@ impl Solve {
                 return Ok(report);
             }
         }
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             let lu = Lu::factor(a, measures)?;
             lu.solve_into(b, x.view_mut())?;
             Ok(lu.into_report())

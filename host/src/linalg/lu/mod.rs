@@ -134,7 +134,7 @@ impl<T: Field> Lu<T> {
         }
         // Solving X·A = I, and not A·X = I, keeps the residual small that LAPACK keeps small.
         let mut transposed = Array::unwritten(self.device(), "inverse", x.shape())?;
-        self.device().rehearsing(|| {
+        self.device().compiling_together(|| {
             self.rearrange(Rearrangement::Identity, None, transposed.view_mut())?;
             substitute(self.factors().t(), &TRANSPOSED_TRIANGLES, transposed.view_mut())?;
             self.rearrange(Rearrangement::Unpermuted, Some(transposed.view()), x.view_mut().t())
@@ -159,7 +159,7 @@ impl<T: Field> Lu<T> {
         if a.is_empty() || unsafe { factor_on_chip([a; 3], 0, lu.addresses(), measures) }? {
             return Ok(lu);
         }
-        a.device().rehearsing(|| {
+        a.device().compiling_together(|| {
             let assessment = lu.factor_in_memory(a)?;
             if measures { assessment.estimate(lu.factors()) } else { assessment.bound() }
         })?;
@@ -170,7 +170,7 @@ impl<T: Field> Lu<T> {
     fn invert_once(a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<ConditionReport> {
         let lu = Self::unwritten(a, true)?;
         if !a.is_empty() {
-            a.device().rehearsing(|| {
+            a.device().compiling_together(|| {
                 let assessment = lu.factor_in_memory(a)?;
                 lu.inverse_into(x.view_mut())?;
                 assessment.measure(x.view())

@@ -51,11 +51,6 @@ impl<T: Field> Aligned<T> {
         let (batch, [n, _], _) = self.0.layout().matrices();
         self.0.view_mut().slice(batch.shape().len() + 1, ..n)
     }
-
-    fn diagonals(&mut self) -> Result<ViewMut<'_, T>> {
-        let (batch, [n, pitch], _) = self.0.layout().matrices();
-        self.0.view_mut().reshape([batch.len(), n * pitch])?.step_by(1, pitch as isize + 1)
-    }
 }
 
 /// Whether the rows or the columns of all `matrices` are contiguous, and start on vectors.
@@ -102,7 +97,9 @@ fn iterate_in_place<T: Field>(
         let judge = JudgeParams { iterates, step, is_first: step == unjudged };
         // SAFETY: the residuals are of this order and pitch, with a record for each.
         unsafe { launch_blocks::<_, T>(device, matrices.len, &judge) }?;
-        let asks = stopping.early && step.is_multiple_of(STEPS_BETWEEN_CHECKS);
+        // A graph cannot ask. It takes all steps, which leave a member that has stopped as it is.
+        let asks =
+            stopping.early && step.is_multiple_of(STEPS_BETWEEN_CHECKS) && !device.is_captured();
         if step == stopping.steps || (asks && !report.has_running_members()?) {
             break;
         }
@@ -138,6 +135,6 @@ fn step_unjudged<T: Field>(
     next: ViewMut<'_, T>,
 ) -> Result<()> {
     Gemm::new().alpha(T::MINUS_ONE).run(a, x, scratch.matrices()?)?;
-    Binary::Add.run_in_place(scratch.diagonals()?, Operand::Scalar(T::TWO))?;
+    Binary::Add.run_in_place(scratch.matrices()?.diagonal()?, Operand::Scalar(T::TWO))?;
     Gemm::new().run(x, scratch.matrices()?.view(), next)
 }

@@ -12,7 +12,6 @@ use ferrokern_kernels::linalg::triangular::Triangle;
 use super::plan::launch;
 use super::{as_column, report_flaws};
 use crate::complex::with_conjugates;
-use crate::linalg::identity::{fill_diagonal, identity};
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{self, clear, part, subtract_product};
@@ -72,7 +71,7 @@ impl<T: Field> Panels<'_, T> {
         let (_, [m, width], _) = x.layout().matrices();
         match b {
             Some(b) => x.cast_from(b)?,
-            None => x.copy_from(&identity(self.packed.device(), [m, width])?)?,
+            None => x.copy_from(&self.packed.device().eye([m, width])?)?,
         }
         let mut ranges: Vec<_> = self.ranges().collect();
         if !is_adjoint {
@@ -103,7 +102,7 @@ impl<T: Field> Panels<'_, T> {
         let ((batch, [_, width]), mut v) =
             (rectangular(OPERATION, panel.shape())?, panel.to_array()?);
         clear(v.view_mut().slice(batch.len(), ..width)?, (report, batch), true)?;
-        fill_diagonal(v.view_mut())?;
+        v.view_mut().diagonal()?.fill(T::UNITY)?;
 
         let (mut gram, mut y) =
             (adjoint_times(v.view(), v.view())?, adjoint_times(v.view(), c.view())?);

@@ -87,7 +87,7 @@ fn decompose<T: Field>(
         return Ok(report);
     }
     if n > MOST_UNDIVIDED {
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             large::eigh(
                 a,
                 (values.view_mut(), vectors.as_mut().map(ViewMut::view_mut)),

@@ -7,7 +7,6 @@ use super::blocked::Panels;
 use super::conquer::Torn;
 use super::plan::launch;
 use super::{as_column, report_flaws};
-use crate::linalg::identity::identity;
 use crate::linalg::launch::batches;
 use crate::linalg::shapes::{joined, rectangular};
 use crate::linalg::triangular::{clear, part};
@@ -63,10 +62,8 @@ pub fn svd<T: Field>(
     let both = part(bases.view(), &(0..2 * n), &(n..2 * n))?.step_by(rows + 1, -1)?;
     let [of_v, of_u] = separate(both.step_by(rows, 2)?, both.slice(rows, 1..)?.step_by(rows, 2)?)?;
     right.multiply(report, of_v.view(), v)?;
-    let mut padded = identity::<T::Real>(device, [m, u.shape()[rows + 1]])?
-        .view()
-        .broadcast(u.shape())?
-        .to_array()?;
+    let mut padded =
+        device.eye::<T::Real>([m, u.shape()[rows + 1]])?.view().broadcast(u.shape())?.to_array()?;
     padded.view_mut().slice(rows, ..n)?.slice(rows + 1, ..n)?.copy_from(&of_u)?;
     left.multiply(report, padded.view(), u)
 }

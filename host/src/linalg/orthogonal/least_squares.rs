@@ -101,7 +101,7 @@ impl LeastSquares {
         if a.is_empty() {
             return x.fill(T::default()).map(|()| report);
         }
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             let shortened =
                 b.filter(|_| !x.is_empty()).map(|b| shorten(a, b)).transpose()?.flatten();
             let (a, b) = match &shortened {

@@ -58,7 +58,7 @@ impl<T: Field> Qr<T> {
         if is_blocked(a) {
             let panels = Panels { packed: qr.packed.view().t(), taus: qr.taus.view() };
             // SAFETY: the results have just been made for A's shape.
-            device.rehearsing(|| unsafe { panels.factor(a, &mut qr.report) })?;
+            device.compiling_together(|| unsafe { panels.factor(a, &mut qr.report) })?;
         } else {
             let matrices = batches([a, qr.packed(), as_column(qr.taus())?]);
             let job = orthogonal::Qr { matrices, statuses: qr.report.address() };
@@ -109,7 +109,7 @@ impl<T: Field> Qr<T> {
         if r.is_empty() {
             return Ok(());
         }
-        self.packed.device().rehearsing(|| {
+        self.packed.device().compiling_together(|| {
             r.copy_from(self.packed().slice(batch.len(), ..rows)?)?;
             clear(r.view_mut().t(), (&self.report, batch), true)
         })
@@ -182,7 +182,7 @@ impl<T: Field> Qr<T> {
             return self
                 .packed
                 .device()
-                .rehearsing(|| panels.multiply(&self.report, b, x.view_mut(), is_adjoint));
+                .compiling_together(|| panels.multiply(&self.report, b, x.view_mut(), is_adjoint));
         }
         let packed = self.packed().broadcast(joined(systems, [m, n]))?;
         let taus = as_column(self.taus())?.broadcast(joined(systems, [m.min(n), 1]))?;

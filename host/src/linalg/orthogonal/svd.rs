@@ -101,7 +101,7 @@ fn decompose<T: Field>(
         return Ok(report);
     }
     if m.min(n) > MOST_UNDIVIDED {
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             let vectors = vectors.as_mut().map(|both| both.each_mut().map(ViewMut::view_mut));
             large::svd(tall, (values.view_mut(), vectors), &mut report)
         })?;

@@ -93,7 +93,7 @@ impl TriangularSolve {
             solve(x, Some(&report))?;
             return Ok(report);
         }
-        device.rehearsing(|| {
+        device.compiling_together(|| {
             self.judge(a, &report)?;
             solve(x.view_mut(), None)?;
             if is_on_chip { Ok(()) } else { clear(x.view_mut(), (&report, batch), false) }
