@@ -180,7 +180,10 @@ def complex_numbers():
         yield ["kronmult", x[0], y[:2, :2], y[:4, :3]], np.kron(y[:2, :2], y[:4, :3]) @ x[0]
         a = x + 4 * np.eye(6, dtype=dtype)
         yield ["inverse", a], np.linalg.inv(a)
-        yield ["solve", a, y, "--assume", "lower", "--adjoint"], np.linalg.solve(np.triu(a.conj().T), y)
+        yield (
+            ["solve", a, y, "--assume", "lower", "--adjoint"],
+            np.linalg.solve(np.triu(a.conj().T), y),
+        )
         yield ["eigh", x, "--upper"], np.linalg.eigvalsh(x, "U")
         yield ["svd", x], np.linalg.svdvals(x)
 

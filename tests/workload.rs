@@ -58,6 +58,11 @@ impl Workload {
         }
     }
 
+    /// Gives it the values of another of its shapes.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.a.copy_from(&other.a).and_then(|()| self.x.copy_from(&other.x)).unwrap();
+    }
+
     /// The bits of every job's result. All are queued before the first is read.
     pub fn bits(&self) -> Vec<Vec<u64>> {
         let results = JOBS.map(|(_, job)| job(self).unwrap());

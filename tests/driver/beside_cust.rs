@@ -70,3 +70,32 @@ fn a_stream_lives_until_the_work_of_its_last_array_is_over() {
         );
     }
 }
+
+#[test]
+fn a_graph_refuses_a_borrowed_buffer() {
+    with_driver("", || {
+        let device = Device::open(0).unwrap();
+        // SAFETY: nothing reads it.
+        let mut buffer = unsafe { DeviceBuffer::<f32>::uninitialized(6) }.unwrap();
+        let mut array = device.borrow_cust_mut(&mut buffer, [6]).unwrap();
+        let error = ferrokern::Graph::capture(&device, || array.fill(1.0)).unwrap_err();
+        assert_eq!(error.to_string(), "capture: a graph cannot keep a borrowed buffer alive");
+    });
+}
+
+#[test]
+fn a_stream_that_another_library_captures_gets_nothing_but_launches() {
+    let trace = with_driver("capturing", || {
+        let stream = Stream::new(StreamFlags::DEFAULT, None).unwrap();
+        let device = Device::open(0).unwrap();
+        // SAFETY: the stream outlives it.
+        let captured = unsafe { device.with_stream(stream.as_inner().cast()) };
+        let x = captured.upload(&[1.0f32], [1]).unwrap().add(1.0).unwrap();
+        assert!(x.sum().unwrap_err().to_string().contains("cannot be part of a graph"));
+        assert!(captured.synchronize().is_err() && captured.record_event().is_err());
+    });
+    if let Some(trace) = trace {
+        let on_captured = Vec::from_iter(trace.iter().filter(|line| line.ends_with(" 20")));
+        assert_eq!(on_captured, ["launch on 20", "launch on 20", "destroy 20"]);
+    }
+}

@@ -36,10 +36,15 @@ fn give<T>(place: &mut T, value: T) -> u32 {
 
 /// Shows what is done to a stream.
 fn trace(action: &str, stream: usize) -> u32 {
-    if plays("trace") {
+    if plays("trace") || plays("capturing") {
         println!("driver: {action} {stream}");
     }
     status()
+}
+
+/// The same for what only a capture cares about.
+fn trace_in_capture(action: &str, stream: usize) -> u32 {
+    if plays("capturing") { trace(action, stream) } else { status() }
 }
 
 macro_rules! functions {
@@ -70,7 +75,15 @@ functions! {
     cuLibraryGetModule: () => fails_as("old compiler", 222) + fails_as("bad PTX", 218);
     cuModuleLoadDataEx: (_module: usize, _source: usize, _count: u32, _options: usize, log: &mut &mut [u8; 16])
         => { **log = *b"line 7: bad PTX\0"; 218 };
-    cuLaunchKernelEx: () => if HAS_FAULTED.swap(plays("fault"), SeqCst) { ILLEGAL_ADDRESS } else { 0 };
+    cuLaunchKernelEx: (config: &[usize; 5]) => {
+        trace_in_capture("launch on", config[4]);
+        if HAS_FAULTED.swap(plays("fault"), SeqCst) { ILLEGAL_ADDRESS } else { 0 }
+    };
+    cuStreamGetCaptureInfo_v2: (stream: usize, is_active: &mut u32)
+        => give(is_active, (plays("capturing") && stream == 20).into());
+    cuMemAllocFromPoolAsync: (address: &mut usize, _bytes: usize, _pool: usize, stream: usize)
+        => { *address = 1 << 20; trace_in_capture("allocate on", stream) };
+    cuMemFreeAsync: (_address: usize, stream: usize) => trace_in_capture("free on", stream);
     cuStreamCreate: (stream: &mut usize) => give(stream, NEXT_STREAM.fetch_add(1, SeqCst));
     cuStreamGetCtx: (_stream: usize, context: &mut usize) => give(context, 1 << 20);
     cuPointerGetAttribute: (ordinal: &mut i32) => give(ordinal, 0);
@@ -80,10 +93,10 @@ functions! {
     cuStreamDestroy_v2: (stream: usize) => trace("destroy", stream);
     cuMemAllocHost_v2: (start: &mut *mut u8, bytes: usize) => give(start, vec![0; bytes].leak().as_mut_ptr());
     cuStreamCreateWithPriority: (stream: &mut usize) => give(stream, 20);
-    cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuMemPoolCreate, cuMemAllocFromPoolAsync, cuMemAlloc_v2,
+    cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuMemPoolCreate, cuMemAlloc_v2,
     cuLibraryLoadData, cuModuleGetFunction, cuEventCreate: (handle: &mut usize) => give(handle, 1 << 20);
-    cuDevicePrimaryCtxRelease_v2, cuCtxSetCurrent, cuMemPoolSetAttribute, cuMemPoolDestroy, cuMemFreeAsync,
+    cuDevicePrimaryCtxRelease_v2, cuCtxSetCurrent, cuMemPoolSetAttribute, cuMemPoolDestroy,
     cuMemFreeHost, cuMemFree_v2, cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuLibraryUnload, cuFuncSetAttribute,
     cuTensorMapEncodeTiled, cuEventQuery, cuEventSynchronize, cuEventElapsedTime, cuEventDestroy_v2,
-    cuLaunchKernel: () => status();
+    cuUserObjectCreate, cuGraphRetainUserObject, cuLaunchKernel: () => status();
 }

@@ -99,3 +99,45 @@ def test_an_instance_refuses(capfd):
     assert call(*dispatch) != 0 and x[0] == 1
     call("instance_free", instance)
     assert re.search("negative.*instance_init has not.*0.5 is not", capfd.readouterr().err, re.S)
+
+
+class Array(ctypes.Structure):
+    _fields_ = [
+        ("data", ctypes.c_void_p),
+        ("dtype", ctypes.c_int),
+        ("rank", ctypes.c_int),
+        ("shape", ctypes.c_int64 * 8),
+        ("strides", ctypes.c_int64 * 8),
+    ]
+
+
+@pytest.mark.skipif(os.environ.get("FERROKERN_DEVICE") != "gpu", reason="needs a GPU")
+def test_calls_on_a_callers_stream_can_be_captured():
+    driver, n = ctypes.CDLL("libcuda.so.1"), 600
+    device, context, stream, graph, executable, a, x = (ctypes.c_void_p() for _ in range(7))
+    size, check_only = ctypes.c_size_t(8 * n * n), ctypes.c_void_p(1)
+    assert call("ferrokern_open", None, ctypes.byref(device)) == 0
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == driver.cuStreamCreate(ctypes.byref(stream), 1) == 0
+    for data in (a, x):
+        assert call("ferrokern_malloc", device, stream, size, ctypes.byref(data)) == 0
+    arrays = [ctypes.byref(Array(data, 0, 2, (n, n), (n, 1))) for data in (a, x)]
+
+    assert driver.cuStreamBeginCapture_v2(stream, 0) == 0
+    assert call("ferrokern_synchronize", device, stream) == 1
+    assert call("ferrokern_inverse", device, stream, *arrays, check_only) == 1
+    assert call("ferrokern_inverse", device, stream, *arrays, None) == 0
+    assert driver.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
+    assert (
+        driver.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_uint64()) == 0
+    )
+    assert driver.cuGraphDestroy(graph) == 0
+
+    for _ in range(2):
+        values, found = RNG.standard_normal((n, n)), np.empty((n, n))
+        assert call("ferrokern_upload", device, stream, a, values, size) == 0
+        assert driver.cuGraphLaunch(executable, stream) == 0
+        assert call("ferrokern_download", device, stream, found, x, size) == 0
+        np.testing.assert_allclose(found @ values, np.eye(n), atol=1e-8)
+    assert driver.cuGraphExecDestroy(executable) == 0
+    call("ferrokern_close", device)
