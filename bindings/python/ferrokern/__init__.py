@@ -1,8 +1,9 @@
 """Dense linear algebra for NVIDIA GPUs, on NumPy, PyTorch, CuPy and JAX arrays."""
 
-from . import _functions
+from . import _functions, _native
 from ._array import DeviceArray
 from ._batches import BatchError
+from ._creation import eye, full, zeros
 from ._devices import device, set_device, synchronize
 from ._elementwise import (
     astype,
@@ -34,6 +35,8 @@ from ._native import Device, gpu_count
 from ._orthogonal import QR, eigh, eigvalsh, lstsq, pinv, qr, svd, svdvals
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
 
+__version__ = _native.VERSION
+
 __all__ = [
     "LU",
     "QR",
@@ -55,7 +58,9 @@ __all__ = [
     "divide",
     "eigh",
     "eigvalsh",
+    "eye",
     "floor_divide",
+    "full",
     "gpu_count",
     "imag",
     "inv",
@@ -84,5 +89,6 @@ __all__ = [
     "to_numpy",
     "vdot",
     "vecdot",
+    "zeros",
 ]
 __all__ += _functions.__all__

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _array, _devices, _native
-from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of
+from ._dtypes import BFLOAT16, CARRIED, Rule, Types, exactly, name_of
 from ._libraries import OWN, Library, export, fast_paths, library_of
 from ._native import Device, Request
 from ._operands import NUMBERS, Array, require_no_mask, resolved
@@ -68,7 +68,7 @@ def _call_by_capsules(
             values = np.zeros(out.shape, types.result)
             _, returned = _call_on_host(function, types, operands, values, options, device)
             name = name_of(out.dtype).replace(BFLOAT16, "float32")
-            call(_native.copy, always(Types(name, name, name, name)), (values,), out)
+            call(_native.copy, exactly(name), (values,), out)
             return out, returned
 
     capsules = [

@@ -23,6 +23,32 @@ _NOT_NUMBERS = {
 }
 
 
+class DType(str):
+    """The type of a `DeviceArray`: its name, which also acts as NumPy's type does."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if str(self) == BFLOAT16:
+            return str(other) == BFLOAT16
+        return bool(np.dtype(str(self)) == (str(other) if isinstance(other, str) else other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        if attribute == "name":
+            return str(self)
+        # NumPy lacks bfloat16, which is of float16's kind and size.
+        is_alike = attribute in ("itemsize", "kind")
+        if str(self) == BFLOAT16 and not is_alike:
+            raise AttributeError(f"bfloat16 has no {attribute}")
+        return getattr(np.dtype(self.replace(BFLOAT16, "float16")), attribute)
+
+
 class Types(NamedTuple):
     """NumPy's names for what the operands become and for the result, and the kernels' for both."""
 
@@ -52,6 +78,11 @@ def rule_of(name: str) -> Rule:
         return Types(*_native.types(name, arrays, "".join(dtype.kind for dtype in numbers)))
 
     return types
+
+
+def exactly(name: str) -> Rule:
+    """The rule that works in this type, and gives it."""
+    return always(Types(name, name, name, name))
 
 
 def require_numbers(dtype: np.dtype[Any]) -> None:

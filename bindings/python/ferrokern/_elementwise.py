@@ -8,8 +8,8 @@ import numpy as np
 from . import _array, _native
 from ._array import DeviceArray, Host
 from ._call import call
-from ._dtypes import BFLOAT16, CARRIED, Rule, Types, always, name_of, rule_of
-from ._libraries import library_of
+from ._dtypes import BFLOAT16, CARRIED, Rule, always, exactly, name_of, rule_of
+from ._libraries import library_of, require_no_capture
 from ._operands import NUMBERS, Array, as_array, on_host
 
 
@@ -91,9 +91,10 @@ def to_device(x: Array) -> DeviceArray:
     """
     if not (library := library_of(x)):
         return _array.upload(on_host(x))
+    require_no_capture(x)
     name, device = name_of(x.dtype), library.place(x)[0]
     copy = _array.empty(device, name, tuple(x.shape))
-    call(_native.copy, always(Types(name, name, name, name)), (x,), copy)
+    call(_native.copy, exactly(name), (x,), copy)
     # Nothing orders the array's own library after the copy.
     device._synchronize()
     return copy

@@ -2,7 +2,7 @@
 
 import operator
 
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import _native
 from ._call import call
@@ -12,41 +12,36 @@ from ._operands import Array, as_array
 _DOT = rule_of("result_type")
 
 
-def _axis(axis: int | None, rank: int) -> int | None:
-    return None if axis is None else normalize_axis_index(operator.index(axis), rank)
+Axes = int | tuple[int, ...] | None
 
 
-def _reduce(name: str, x: Array, axis: int | None, out: Array | None, keepdims: bool) -> Array:
+def _reduce(name: str, x: Array, axis: Axes, out: Array | None, keepdims: bool) -> Array:
     x = as_array(x)
-    axis = _axis(axis, len(x.shape))
+    if type(axis) is tuple and not name.startswith("arg"):
+        axes = normalize_axis_tuple(axis, len(x.shape))
+        return call(_native.reduce_axes, rule_of(name), (x,), out, name, axes, keepdims)[0]
+    if axis is not None:
+        axis = normalize_axis_index(operator.index(axis), len(x.shape))  # type: ignore[arg-type]
     return call(_native.reduce, rule_of(name), (x,), out, name, axis, keepdims)[0]
 
 
-def sum(
-    x: Array, axis: int | None = None, *, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The pairwise sum, over all elements or along one axis."""
+def sum(x: Array, axis: Axes = None, *, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The pairwise sum, over all elements or along some axes."""
     return _reduce("sum", x, axis, out, keepdims)
 
 
-def prod(
-    x: Array, axis: int | None = None, *, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The product, over all elements or along one axis."""
+def prod(x: Array, axis: Axes = None, *, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The product, over all elements or along some axes."""
     return _reduce("prod", x, axis, out, keepdims)
 
 
-def min(
-    x: Array, axis: int | None = None, *, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The least element, over all elements or along one axis."""
+def min(x: Array, axis: Axes = None, *, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The least element, over all elements or along some axes."""
     return _reduce("min", x, axis, out, keepdims)
 
 
-def max(
-    x: Array, axis: int | None = None, *, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The greatest element, over all elements or along one axis."""
+def max(x: Array, axis: Axes = None, *, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest element, over all elements or along some axes."""
     return _reduce("max", x, axis, out, keepdims)
 
 
@@ -64,17 +59,13 @@ def argmax(
     return _reduce("argmax", x, axis, out, keepdims)
 
 
-def mean(
-    x: Array, axis: int | None = None, *, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The mean, over all elements or along one axis."""
+def mean(x: Array, axis: Axes = None, *, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The mean, over all elements or along some axes."""
     return _reduce("mean", x, axis, out, keepdims)
 
 
-def norm(
-    x: Array, *, axis: int | None = None, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    """The 2-norm, over all elements or along one axis."""
+def norm(x: Array, *, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The 2-norm, over all elements or along some axes."""
     return _reduce("norm", x, axis, out, keepdims)
 
 

@@ -1,6 +1,6 @@
 //! Reductions, elementwise operations and matrix products.
 
-use ferrokern::dynamic::{Assign, Axpby, BinaryOp, Gemm, Part, Reduce, UnaryOp};
+use ferrokern::dynamic::{Assign, Axpby, BinaryOp, Gemm, Part, Reduce, ReduceAxes, UnaryOp};
 use pyo3::prelude::*;
 
 use crate::call::{Request, Scalar, write};
@@ -10,6 +10,16 @@ use crate::types::named;
 #[pyfunction]
 pub fn reduce(request: Request, name: &str, axis: Option<usize>, keeps_axes: bool) -> PyResult<()> {
     write(request, Reduce { op: named(name)?, axis, keeps_axes }, Ok)
+}
+
+#[pyfunction]
+pub fn reduce_axes(
+    request: Request,
+    name: &str,
+    axes: Vec<usize>,
+    keeps_axes: bool,
+) -> PyResult<()> {
+    write(request, ReduceAxes { op: named(name)?, axes, keeps_axes }, Ok)
 }
 
 #[pyfunction]

@@ -75,14 +75,21 @@ impl Device {
         detached(py, || self.home.synchronize())
     }
 
+    /// Raises if a stream of this device, as DLPack numbers it, is being captured.
+    #[pyo3(name = "_require_no_capture")]
+    fn require_no_capture(&self, stream: Option<usize>) -> PyResult<()> {
+        // SAFETY: the package passes the current stream of an array's library.
+        raw::require_no_capture(&unsafe { self.on(stream) }).map_err(raise)
+    }
+
     fn __repr__(&self) -> String {
         format!("<ferrokern device {}: {}>", self.location.1, self.name())
     }
 }
 
-/// The memory of a `DeviceArray`.
+/// The elements of a `DeviceArray`.
 #[pyclass(frozen, module = "ferrokern._native")]
-pub struct DenseArray {
+pub struct OwnArray {
     pub array: DynArray,
     /// The device that holds it.
     #[pyo3(get)]
@@ -90,7 +97,7 @@ pub struct DenseArray {
 }
 
 #[pymethods]
-impl DenseArray {
+impl OwnArray {
     /// A copy of the bytes of `source`, or else an array that holds whatever its memory held.
     #[new]
     #[pyo3(signature = (device, dtype, shape, source = None))]
@@ -114,6 +121,18 @@ impl DenseArray {
         Ok(Self { array: array?, device })
     }
 
+    /// Some of its elements. The offset and the strides count elements.
+    fn view(
+        &self,
+        py: Python<'_>,
+        offset: i64,
+        shape: Vec<i64>,
+        strides: Vec<i64>,
+    ) -> PyResult<Self> {
+        let array = self.array.view(offset, &shape, &strides).map_err(raise)?;
+        Ok(Self { array, device: self.device.clone_ref(py) })
+    }
+
     fn download(&self, py: Python<'_>, target: PyBuffer<u8>) -> PyResult<()> {
         if target.readonly() {
             return Err(PyValueError::new_err("the output is read-only"));
@@ -127,6 +146,12 @@ impl DenseArray {
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.array.shape())
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    #[getter]
+    fn strides(&self) -> Vec<isize> {
+        self.array.strides().to_vec()
     }
 
     /// NumPy's name for the type of the elements.

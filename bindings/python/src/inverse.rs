@@ -65,6 +65,7 @@ pub fn cholesky(request: Request, checks: bool, is_upper: bool) -> PyResult<Fail
     write(request, Cholesky { is_upper }, |report| failures(&report, checks))
 }
 
+/// Returns the failures, and each member's steps and residual if it `reports`.
 #[pyfunction]
 pub fn newton(
     request: Request,
@@ -73,10 +74,14 @@ pub fn newton(
     max_steps: Option<u32>,
     tolerance: Option<Number>,
     fall_back: bool,
-) -> PyResult<Failures> {
+    reports: bool,
+) -> PyResult<(Failures, Vec<(u32, f64)>)> {
     let tolerance = tolerance.map(|Number(value)| value.to_f64());
     let newton = Newton { steps, max_steps, tolerance, fall_back };
-    write(request, newton, |report| failures(&report, checks))
+    write(request, newton, |report| {
+        let members = reports.then(|| report.each()).transpose()?.into_iter().flatten();
+        Ok((failures(&report, checks)?, members.map(|one| (one.steps, one.residual)).collect()))
+    })
 }
 
 /// The LU factors of a batch.

@@ -5,7 +5,7 @@ use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 
 use crate::call::{Request, Scalar, read, write};
-use crate::device::DenseArray;
+use crate::device::OwnArray;
 
 /// An index: a dense buffer of `u64`, or a device array of `i64`.
 struct Rows(dynamic::Rows);
@@ -14,8 +14,8 @@ impl FromPyObject<'_, '_> for Rows {
     type Error = PyErr;
 
     fn extract(rows: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(Self(match rows.cast::<DenseArray>() {
-            Ok(dense) => dynamic::Rows::OnDevice(dense.get().array.clone().into()),
+        Ok(Self(match rows.cast::<OwnArray>() {
+            Ok(own) => dynamic::Rows::OnDevice(own.get().array.clone().into()),
             Err(_) => dynamic::Rows::OnHost(PyBuffer::get(&rows)?.to_vec(rows.py())?),
         }))
     }

@@ -150,11 +150,7 @@ impl Operation for Reduce {
 
     fn shape(&self, inputs: &[Input]) -> Result<Shape> {
         let shape = common_shape(reduce::name(self.op, inputs.len()), inputs)?;
-        let extent = |(axis, extent)| match self.is_reduced(axis) {
-            true => self.keeps_axes.then_some(1),
-            false => Some(extent),
-        };
-        Ok(shape.into_iter().enumerate().filter_map(extent).collect())
+        Ok(reduced_shape(&shape, |axis| self.is_reduced(axis), self.keeps_axes))
     }
 
     fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
@@ -171,6 +167,42 @@ impl Operation for Reduce {
         Output::new(name, inputs, squeezed.as_ref().unwrap_or(out))
             .write(result, |out| unsafe { reduce::reduce(op, self.axis, &terms, out) })
     }
+}
+
+/// A [`Reduce`] of one array over several axes at once, whose elements meet in row-major order.
+#[derive(Clone, Debug)]
+pub struct ReduceAxes {
+    /// Which reduction.
+    pub op: ReduceOp,
+    /// The axes to reduce.
+    pub axes: Vec<usize>,
+    /// Whether the result has them, with length 1.
+    pub keeps_axes: bool,
+}
+
+impl Operation for ReduceAxes {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        let [x] = exactly(reduce::name(self.op, 1), inputs)?;
+        Ok(reduced_shape(x.shape(), |axis| self.axes.contains(&axis), self.keeps_axes))
+    }
+
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+        let [x] = exactly(reduce::name(self.op, 1), inputs)?;
+        let lines = x.merged(&self.axes)?;
+        let reduce = Reduce { op: self.op, axis: Some(lines.shape().len() - 1), keeps_axes: false };
+        reduce.run(
+            &[lines.into()],
+            &out.squeezed(|axis| self.keeps_axes && self.axes.contains(&axis)),
+        )
+    }
+}
+
+fn reduced_shape(shape: &[usize], is_reduced: impl Fn(usize) -> bool, keeps_axes: bool) -> Shape {
+    let extent =
+        |(axis, &extent)| if is_reduced(axis) { keeps_axes.then_some(1) } else { Some(extent) };
+    shape.iter().enumerate().filter_map(extent).collect()
 }
 
 /// See [`crate::Gemm`]. It takes A and B.

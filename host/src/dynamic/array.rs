@@ -160,6 +160,42 @@ impl DynArray {
         self.rearranged(Layout::from_axes(self.layout.axes().rev()))
     }
 
+    /// Some of its elements, from the one at an `offset` on. That and the strides count elements.
+    pub fn view(&self, offset: i64, shape: &[i64], strides: &[i64]) -> Result<Self> {
+        let address =
+            self.address.wrapping_add_signed(offset.wrapping_mul(self.dtype.size() as i64));
+        let description = Description::new(address, self.dtype, shape, Some(strides))?;
+        let (part, whole) = (description.span(), self.span());
+        let is_within = self.bytes() > 0 && whole.start <= part.start && part.end <= whole.end;
+        require!(
+            description.bytes() == 0 || is_within,
+            OPERATION,
+            "a view reaches outside its array"
+        );
+        Ok(Self { description, ..self.clone() })
+    }
+
+    /// Its elements with these `axes` merged into a last one. They are copied unless they are evenly spaced along that.
+    pub(super) fn merged(&self, axes: &[usize]) -> Result<Self> {
+        let picked = |is_merged| {
+            let all = self.layout.axes().enumerate();
+            all.filter(move |(axis, _)| axes.contains(axis) == is_merged).map(|(_, axis)| axis)
+        };
+        let (kept, merged) = (Layout::from_axes(picked(false)), Layout::from_axes(picked(true)));
+        require!(kept.shape().len() < MAX_RANK, OPERATION, "there is no room for another axis");
+        match if self.bytes() == 0 { Some(1) } else { merged.flat_stride() } {
+            Some(stride) => {
+                Ok(self.rearranged(Layout::from_axes(kept.axes().chain([(merged.len(), stride)]))))
+            }
+            None => {
+                let copy = self
+                    .rearranged(Layout::from_axes(kept.axes().chain(merged.axes())))
+                    .cast(self.dtype)?;
+                copy.merged(&(kept.shape().len()..self.shape().len()).collect::<Shape>())
+            }
+        }
+    }
+
     /// The real and the imaginary parts of a complex array.
     pub(super) fn parts(&self) -> [Self; 2] {
         let of = |Untyped { dtype, address, layout, .. }| Description { dtype, address, layout };
@@ -183,6 +219,7 @@ impl DynArray {
 
     pub(super) fn untyped(&self) -> Untyped<'_> {
         let Description { dtype, address, layout } = self.description;
+        self.device.note_use(address);
         Untyped { device: &self.device, dtype, address, layout }
     }
 

@@ -22,7 +22,7 @@ mod tables;
 mod value;
 
 pub use crate::kronmult::{FactorKind, Structure};
-pub use arithmetic::{Assign, Axpby, Gemm, Part, Reduce};
+pub use arithmetic::{Assign, Axpby, Gemm, Part, Reduce, ReduceAxes};
 pub use array::{Description, DynArray};
 pub use elements::Elements;
 pub use factors::{CholeskyFactors, Factors, Kept, LuFactors};
