@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from ._call import call, check_cast
 from ._dtypes import BFLOAT16, Rule, Types, always, name_of, rule_of
 from ._elementwise import astype, binary, to_numpy
-from ._libraries import library_of
+from ._libraries import library_of, require_no_capture
 from ._operands import Array, as_array
 from ._reduce import sum
 
@@ -42,16 +42,30 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+class IterationReport(NamedTuple):
+    """The steps that each member took and the residual of its result, in the shape of the batch."""
+
+    steps: Array
+    residuals: Array
+
+    @classmethod
+    def of(cls, members: list[tuple[int, float]], result: Array) -> Self:
+        table = np.reshape(members, (*result.shape[:-2], 2))
+        return cls(table[..., 0].astype(np.int64)[()], table[..., 1][()])
+
+
 class Factorization:
     """Sends the results of factors to the library of the matrices that they came from."""
 
-    def __init__(self, *operands: Array) -> None:
+    def __init__(self, *operands: Array, check: bool = False) -> None:
         types = SOLVE(*[operand.dtype for operand in operands])
         self._rule = _in_type_of_factors(types)
         self._real_rule = always(SPECTRUM(*[operand.dtype for operand in operands]))
         # An array of no size tells where results go, and does not keep `a` alive.
         self._like = None
         a = next((operand for operand in operands if library_of(operand)), None)
+        if check:
+            require_no_capture(a)
         if library := library_of(a):
             self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
 

@@ -9,8 +9,8 @@ import numpy as np
 from . import _native
 from ._array import DeviceArray, Host, empty
 from ._call import call
-from ._dtypes import Types, always, name_of, rule_of
-from ._libraries import library_of
+from ._dtypes import Types, exactly, name_of, rule_of
+from ._libraries import library_of, require_no_capture
 from ._linalg import require_output_for
 from ._operands import Array, as_array, is_complex, require_no_mask
 
@@ -21,7 +21,7 @@ Factor = Any
 """An array, a `Diagonal`, or an int for the identity of that order."""
 
 _RULE = rule_of("kronmult")
-_AS_INDEX = always(Types("int64", "int64", "int64", "int64"))
+_AS_INDEX = exactly("int64")
 
 
 @final
@@ -111,6 +111,16 @@ class KronmultPlan:
         return call(self._plan.run, _RULE, _operands(arrays, x), out, alpha, beta)[0]
 
 
+def factor_rows(factor: Factor) -> int:
+    if type(factor) is Diagonal:
+        return int(as_array(factor.entries).shape[-1])
+    return int(factor if type(factor) in _STRUCTURED else as_array(factor).shape[-2])
+
+
+def operands_of(factors: Sequence[Factor], x: Array) -> tuple[Array, ...]:
+    return _operands(_split(factors)[0], x)
+
+
 def _split(factors: Sequence[Factor]) -> tuple[Sequence[Array], _Kinds]:
     """The operands of the factors, and which factors are not dense."""
     factors = tuple(factors)
@@ -146,14 +156,15 @@ def _routing(
     return structure, [*map(_rows, factors)], _rows(x), _rows(y), sums
 
 
-def _rows(index: Index | None) -> Host | _native.DenseArray | None:
+def _rows(index: Index | None) -> Host | _native.OwnArray | None:
     if index is None:
         return None
+    require_no_capture(index)
     library = library_of(index)
     if library and len(index.shape) == 1 and name_of(index.dtype) in ("int32", "int64"):
         copy = empty(library.place(index)[0], "int64", index.shape)
         call(_native.copy, _AS_INDEX, (index,), copy)
-        return copy._dense
+        return copy._own
     require_no_mask(index, 1)
     if isinstance(index, np.ndarray | DeviceArray) and index.dtype != object:
         rows = np.asarray(index)

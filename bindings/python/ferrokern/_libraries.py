@@ -126,7 +126,7 @@ class Torch(Library):
 
     def check(self, array: Any) -> None:
         if array.requires_grad and self.torch.is_grad_enabled():
-            raise BufferError("Ferrokern records no gradients: pass tensor.detach()")
+            raise BufferError("this records no gradients: use ferrokern.torch, or tensor.detach()")
         if array.is_neg():
             raise BufferError("the tensor is negated lazily: pass tensor.resolve_neg()")
         if array.is_conj():
@@ -210,6 +210,13 @@ def library_of(array: Any) -> Library | None:
     except KeyError:
         library = _by_type[type(array)] = _library_of_type(type(array))
     return library if library and library.holds_on_device(array) else None
+
+
+def require_no_capture(array: Any) -> None:
+    """For a call that would wait: raises if work on the array goes into a graph."""
+    if library := library_of(array):
+        device, stream = library.place(array)
+        device._require_no_capture(stream)
 
 
 def _library_of_type(kind: type) -> Library | None:

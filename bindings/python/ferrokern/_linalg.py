@@ -5,10 +5,19 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._batches import SOLVE, Factorization, SlogdetResult, checked, square, transposition
+from ._batches import (
+    SOLVE,
+    Factorization,
+    IterationReport,
+    SlogdetResult,
+    checked,
+    square,
+    transposition,
+)
 from ._batches import BatchError as BatchError  # Older pickles name it here.
 from ._call import call
 from ._dtypes import CARRIED, Types, always, name_of, rule_of
+from ._libraries import require_no_capture
 from ._operands import Array, as_array, is_complex, is_conjugated_lazily
 
 _PRODUCT = rule_of("matmul")
@@ -118,22 +127,25 @@ def newton_inverse(
     max_steps: int | None = None,
     tolerance: float | None = None,
     fall_back: bool = False,
+    return_report: bool = False,
     out: Array | None = None,
     check: bool = True,
-) -> Array:
+) -> Any:
     """The inverse of each matrix, by repeating x = 2x - x @ a @ x from `start` or a cold one.
 
     Every member takes exactly `steps`. Without those, each stops by itself: at `tolerance` or
     at its rounding floor, and after `max_steps` (128) at the latest. `fall_back` hands the
     members that do not converge to `inv`. With `check` the call waits, raises `BatchError` for
-    a member that has not converged, and treats those that fell back as `inv` does.
+    a member that has not converged, and treats those that fell back as `inv` does. With
+    `return_report` it waits, and also returns each member's steps and residual, on the host.
     """
     if steps is not None and max_steps is not None:
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
     operands = (square(a),) if start is None else (square(a), as_array(start))
-    options = check, steps, max_steps, tolerance, fall_back
-    result, failures = call(_native.newton, SOLVE, operands, out, *options)
-    return checked("newton_inverse", result, failures) if check else result
+    options = check, steps, max_steps, tolerance, fall_back, bool(return_report)
+    x, (failures, members) = call(_native.newton, SOLVE, operands, out, *options)
+    x = checked("newton_inverse", x, failures) if check else x
+    return (x, IterationReport.of(members, x)) if return_report else x
 
 
 class LU(Factorization):
@@ -144,7 +156,7 @@ class LU(Factorization):
     """
 
     def __init__(self, a: Array, *, check: bool = True, condition: bool = True) -> None:
-        super().__init__(a := square(a))
+        super().__init__(a := square(a), check=check)
         self._batch = tuple(a.shape[:-2])
         _, factors = call(_native.Factors, SOLVE, (a,), None, bool(condition))
         self._factors: _native.Factors = factors
@@ -178,6 +190,7 @@ class LU(Factorization):
 
     def rcond(self) -> np.ndarray[Any, Any]:
         """The reciprocal condition number of each matrix, in the infinity norm, on the host."""
+        require_no_capture(self._like)
         return np.reshape(self._factors.reciprocal_conditions(), self._batch)
 
 
@@ -188,7 +201,7 @@ class Cholesky(Factorization):
     """
 
     def __init__(self, a: Array, *, upper: bool = False, check: bool = True) -> None:
-        super().__init__(a := square(a))
+        super().__init__(a := square(a), check=check)
         self._is_upper = bool(upper)
         _, factors = call(_native.CholeskyFactors, SOLVE, (a,), None, self._is_upper)
         self._factors: _native.CholeskyFactors = factors

@@ -10,6 +10,7 @@ from . import _native
 from ._batches import SOLVE, SPECTRUM, Factorization, checked, square, transposition
 from ._call import call
 from ._dtypes import always
+from ._libraries import require_no_capture
 from ._operands import Array, as_array
 
 
@@ -43,7 +44,7 @@ class QR(Factorization):
     """
 
     def __init__(self, a: Array, *, check: bool = True) -> None:
-        super().__init__(a := _matrices(a))
+        super().__init__(a := _matrices(a), check=check)
         self._factors: _native.QrFactors = call(_native.QrFactors, SOLVE, (a,), None)[1]
         if check:
             checked("QR", self, self._factors.failures())
@@ -65,6 +66,8 @@ def qr(a: Array, mode: str = "reduced", *, check: bool = True) -> Any:
     """Q and R of each matrix, as NumPy's. `mode` is "reduced", "complete", or "r" for R alone."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"`mode` is 'reduced', 'complete' or 'r', not {mode!r}")
+    if check:
+        require_no_capture(a)
     factors, complete = QR(a, check=False), mode == "complete"
     r = factors.r(complete=complete)
     result = r if mode == "r" else QRResult(factors.q(complete=complete), r)

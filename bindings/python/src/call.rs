@@ -1,6 +1,6 @@
 //! What every operation does around its kernel: import, convert, allocate, and hold.
 
-use ferrokern::dynamic::raw::DEFAULT_STREAM;
+use ferrokern::dynamic::raw::{self, DEFAULT_STREAM};
 use ferrokern::dynamic::{Description, Dtype, DynArray, Input, Operation, Value};
 use ferrokern::{Complex, Result};
 use pyo3::exceptions::PyTypeError;
@@ -186,13 +186,21 @@ fn run<R: Send>(
         .map(|array| array.bytes())
         .chain([*base_bytes])
         .fold(out_bytes, usize::saturating_add);
-    let outcome = gate::detached(py, || {
+    let captured = raw::is_captured(&call.device).then(|| call.device.clone());
+    let run = || {
         let outcome =
             work.map_or(Ok(()), |dtype| convert(call, dtype)).and_then(|()| compute(call));
         // Copies must be freed while the stream exists, and a traceback can keep the request for longer.
         call.inputs.clear();
         outcome
-    });
+    };
+    if let Some(device) = captured {
+        // The graph keeps Ferrokern's own arrays, and their library looks after the others.
+        let outcome = gate::detached(py, || raw::joining_capture(&device, run));
+        owners.clear();
+        return outcome;
+    }
+    let outcome = gate::detached(py, run);
     // Even a call that failed may have queued work.
     let held = hold(py, (&call.device, call.stream_lasts), owners, bytes.min(u32::MAX as usize));
     outcome.and_then(|outcome| held.map(|()| outcome))

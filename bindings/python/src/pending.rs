@@ -1,9 +1,11 @@
 //! Keeps arrays alive until the work that uses them is over.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ferrokern::dynamic::raw::{self, Marker};
+use ferrokern::Event;
+use ferrokern::dynamic::raw;
 use pyo3::prelude::*;
 
 use crate::error::raise;
@@ -21,20 +23,24 @@ const LEAST_CALLS: usize = 3;
 const MOST_JOINED_OWNERS: usize = 128;
 const MOST_JOINED_BYTES: usize = 16 << 20;
 
+thread_local! {
+    static HOLDS: Cell<bool> = const { Cell::new(true) };
+}
+
 /// One call, or a few small ones.
 struct Held {
     device: ferrokern::Device,
     /// Only then can its marker be left for later, and its handle not come to name another stream.
     stream_lasts: bool,
-    marker: Option<Arc<Marker>>,
+    marker: Option<Arc<Event>>,
     bytes: usize,
     owners: Vec<Py<PyAny>>,
 }
 
 impl Held {
-    fn marker(&mut self) -> ferrokern::Result<Arc<Marker>> {
+    fn marker(&mut self) -> ferrokern::Result<Arc<Event>> {
         let marker =
-            self.marker.take().map_or_else(|| raw::mark(&self.device).map(Arc::new), Ok)?;
+            self.marker.take().map_or_else(|| self.device.record_event().map(Arc::new), Ok)?;
         Ok(self.marker.insert(marker).clone())
     }
 }
@@ -57,8 +63,12 @@ pub fn hold(
     owners: &mut Vec<Py<PyAny>>,
     bytes: usize,
 ) -> PyResult<()> {
+    if !HOLDS.get() {
+        return Ok(());
+    }
     let may_wait = stream_lasts && bytes <= MOST_JOINED_BYTES;
-    let marker = (!may_wait).then(|| raw::mark(device).map(Arc::new)).transpose().map_err(raise)?;
+    let marker =
+        (!may_wait).then(|| device.record_event().map(Arc::new)).transpose().map_err(raise)?;
     {
         let mut pending = pending();
         pending.bytes += bytes;
@@ -80,6 +90,13 @@ pub fn hold(
     }
     release_finished();
     release_while(py, |pending| pending.bytes > MOST_BYTES && pending.calls.len() > LEAST_CALLS)
+}
+
+/// Sets whether this thread's calls hold their arrays. An operator of PyTorch's must not, since a compiled graph
+/// accounts for every tensor. Its callers keep to PyTorch's own rules for streams.
+#[pyfunction]
+pub fn set_holding(holds: bool) {
+    HOLDS.set(holds);
 }
 
 /// Lets go of the arrays whose work is over.
