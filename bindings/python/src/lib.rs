@@ -12,15 +12,16 @@ mod kronmult;
 mod orthogonal;
 mod pending;
 mod types;
+mod xla;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use crate::arithmetic::{axpby, binary, copy, matmul, part, reduce, unary};
+    use crate::arithmetic::{axpby, binary, copy, matmul, part, reduce, reduce_axes, unary};
     #[pymodule_export]
     use crate::call::Prepared;
     #[pymodule_export]
-    use crate::device::{DenseArray, Device, gpu_count};
+    use crate::device::{Device, OwnArray, gpu_count};
     #[pymodule_export]
     use crate::fast_path::FastPath;
     #[pymodule_export]
@@ -34,7 +35,12 @@ mod native {
     #[pymodule_export]
     use crate::orthogonal::{KronFactors, QrFactors, eigh, least_squares, svd};
     #[pymodule_export]
-    use crate::pending::{release_all, release_finished};
+    use crate::pending::{release_all, release_finished, set_holding};
     #[pymodule_export]
     use crate::types::{cast, types};
+    #[pymodule_export]
+    use crate::xla::xla_handlers;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }
