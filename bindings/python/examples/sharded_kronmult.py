@@ -2,28 +2,17 @@
 
     mpiexec -n 2 python sharded_kronmult.py [RESULT.npy]
 
-Each rank takes a stretch of the items. Items of several ranks add into the same outputs, so the
-ranks' partial sums are joined by an all-reduce.
+Each rank takes a share of the items, and items of several ranks add into the same outputs.
 """
 
 import sys
-from typing import Any
 
 import ferrokern as fk
 import numpy as np
+from ferrokern.distributed import ShardedKronmultPlan, shard
 from mpi4py import MPI
 
 ITEMS, OUTPUTS, DIMENSIONS, N = 1001, 16, 3, 4
-
-
-def partial_sums(items: slice) -> np.ndarray[Any, Any]:
-    """What these items add to each output. Every rank draws the same problem."""
-    rng = np.random.default_rng(0)
-    factors = rng.standard_normal((DIMENSIONS, ITEMS, N, N))
-    x, output_index = rng.standard_normal((ITEMS, N**DIMENSIONS)), rng.integers(0, OUTPUTS, ITEMS)
-    y = np.empty((OUTPUTS, N**DIMENSIONS))
-    fk.kronmult(list(factors[:, items]), x[items], output_index=output_index[items], out=y)
-    return y
 
 
 def main() -> None:
@@ -32,10 +21,13 @@ def main() -> None:
     if gpus := fk.gpu_count():
         fk.set_device(f"gpu:{rank_on_node % gpus}")
 
-    y = partial_sums(
-        slice(ITEMS * world.rank // world.size, ITEMS * (world.rank + 1) // world.size)
-    )
-    world.Allreduce(MPI.IN_PLACE, y)
+    # Every rank draws the same problem.
+    rng, own = np.random.default_rng(0), shard(world, ITEMS)
+    factors = [fk.to_device(a[own]) for a in rng.standard_normal((DIMENSIONS, ITEMS, N, N))]
+    x = fk.to_device(rng.standard_normal((ITEMS, N**DIMENSIONS))[own])
+    plan = ShardedKronmultPlan(world, factors, x, output_index=rng.integers(0, OUTPUTS, ITEMS)[own])
+
+    y = fk.to_numpy(plan(factors, x))
     if world.rank == 0:
         print(f"{world.size} ranks on {fk.device().name}: the norm of y is {fk.norm(y):.12f}")
         if len(sys.argv) > 1:
