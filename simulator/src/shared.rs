@@ -28,8 +28,10 @@ struct Access {
 #[derive(Clone, Copy, Default)]
 struct History {
     write: Access,
-    /// The bytes of that write, as bits.
+    /// The bytes that were written since the block's last barrier, as bits.
     written: u8,
+    /// The same since the last barrier of the writer's warp.
+    written_lately: u8,
     read: Access,
     copy_in_flight: bool,
     /// When an `mbarrier` last reported a thread's copy to it.
@@ -159,14 +161,17 @@ impl SharedMemory {
         let range = self.range(offset, len)?;
         let bytes = if len < WORD { ((1 << len) - 1) << (range.start % WORD) } else { u8::MAX };
         for word in &mut self.history[words(&range)] {
-            if word.copy_in_flight || word.written & bytes != 0 {
+            let is_own_warps = word.write.warp == me.now.warp;
+            let contested = if is_own_warps { word.written_lately } else { word.written };
+            if word.copy_in_flight || contested & bytes != 0 {
                 check_settled(word, &me, offset)?;
             }
             if !me.comes_after(word.read) {
                 return Err(FaultKind::Race { offset, other: "read" });
             }
-            let is_forgotten = word.write.time < me.block_barrier;
-            word.written = if is_forgotten { bytes } else { word.written | bytes };
+            let since = |barrier, old| if word.write.time < barrier { bytes } else { old | bytes };
+            word.written = since(me.block_barrier, word.written);
+            word.written_lately = since(me.block_barrier.max(me.warp_barrier), word.written_lately);
             word.write = me.beside(word.write);
         }
         Ok(&mut self.bytes[range])

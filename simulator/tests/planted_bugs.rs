@@ -71,9 +71,20 @@ fn a_missing_barrier_before_an_overwrite() {
 #[test]
 fn two_writes_to_one_half_of_a_word() {
     // SAFETY: the offsets are aligned, and within shared memory.
-    let halves = |sharers| run(|me, _| unsafe { thread::store_shared(me / sharers * 2, 7u16) });
+    let store = |half: u32| unsafe { thread::store_shared(half * 2, 7u16) };
+    let halves = |sharers| run(|me, _| store(me / sharers));
     assert!(halves(1).is_ok());
     assert!(matches!(halves(2), Err(FaultKind::Race { .. })));
+
+    let twice = |distance| {
+        run(|me, _| {
+            store(me);
+            thread::sync_warp();
+            store(me ^ distance);
+        })
+    };
+    assert!(twice(1).is_ok());
+    assert!(matches!(twice(32), Err(FaultKind::Race { .. })));
 }
 
 #[test]
