@@ -15,8 +15,9 @@ from ._operands import Array
 class Algebra(Protocol):
     """A framework's differentiable operations. None checks its members."""
 
-    xp: Any
-    """Its namespace, with `tril`, `triu` and `where`."""
+    @property
+    def xp(self) -> Any:
+        """Its namespace, with `tril`, `triu` and `where`."""
 
     def eye(self, n: int, like: Array) -> Array: ...
     def matmul(self, a: Array, b: Array) -> Array: ...

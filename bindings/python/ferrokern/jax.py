@@ -122,7 +122,7 @@ def _unbroadcast(gradient: Array, operand: Array) -> Array:
     return gradient.sum(axes).conj().reshape(operand.shape)
 
 
-@_differentiable(lambda ab, _, g: (_matmul(g, adjoint(ab[1])), _matmul(adjoint(ab[0]), g)))
+@_differentiable(lambda ab, _, g: (_ON.matmul(g, adjoint(ab[1])), _ON.matmul(adjoint(ab[0]), g)))
 def _matmul(a: Array, b: Array) -> Array:
     return _call("matmul", (a, b), (a.shape[-2], b.shape[-1]))
 
@@ -195,4 +195,4 @@ class _Algebra:
         return _differentiable(gradients)(product)(*factors, x)
 
 
-_ON = _Algebra()
+_ON: _gradients.Algebra = _Algebra()

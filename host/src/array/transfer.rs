@@ -88,7 +88,7 @@ impl<T: Element, S: Writable> Strided<T, S> {
 }
 
 fn check_len(operation: &str, len: usize, shape: &[usize]) -> Result<()> {
-    let fills = len == shape.iter().product();
+    let fills = len == shape.iter().product::<usize>();
     require!(fills, operation, "{len} values do not fill shape {shape:?}");
     Ok(())
 }

@@ -150,4 +150,4 @@ def svd(
 
 def _are_vectors(A: Tensor, B: Tensor) -> bool:
     """PyTorch's rule, which unlike NumPy's takes a batch of vectors."""
-    return B.ndim == 1 or B.shape == A.shape[:-1]
+    return bool(B.ndim == 1 or B.shape == A.shape[:-1])

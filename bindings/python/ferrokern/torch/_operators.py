@@ -166,7 +166,8 @@ def solve(a: Tensor, b: Tensor, check: bool) -> Tensor:
 
 @_operator(lambda a: (_new((), a), _new((), a, is_real=True)))
 def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
-    return _run(fk.slogdet, (a,))
+    sign, logarithm = _run(fk.slogdet, (a,))
+    return sign, logarithm
 
 
 @_operator(_like)
@@ -193,9 +194,11 @@ def lstsq(a: Tensor, b: Tensor, rcond: float | None, check: bool) -> Tensor:
 
 @_operator(lambda a, *_: (_new(a.shape[-1:], a, is_real=True), _like(a)))
 def eigh(a: Tensor, triangle: str, check: bool) -> tuple[Tensor, Tensor]:
-    return _run(fk.eigh, (a,), UPLO=triangle, check=check)
+    values, vectors = _run(fk.eigh, (a,), UPLO=triangle, check=check)
+    return values, vectors
 
 
 @_operator(_like_svd)
 def svd(a: Tensor, full_matrices: bool, check: bool) -> tuple[Tensor, Tensor, Tensor]:
-    return _run(fk.svd, (a,), full_matrices=full_matrices, check=check)
+    u, values, vh = _run(fk.svd, (a,), full_matrices=full_matrices, check=check)
+    return u, values, vh

@@ -102,8 +102,8 @@ fn call_on_host(frame: &CallFrame) -> Result<(), Failure> {
             if of.bytes() == 0 { std::ptr::dangling_mut() } else { of.address() as *mut u8 };
         std::ptr::slice_from_raw_parts_mut(start, of.bytes())
     };
-    // SAFETY: an argument has these bytes.
     let upload = |of: Description| {
+        // SAFETY: an argument has these bytes.
         DynArray::upload(&device, of.dtype(), of.shape(), unsafe { &*bytes(&of) })
     };
     let results = each_of(&frame.results, |of| DynArray::new(&device, of.dtype(), of.shape()))?;
