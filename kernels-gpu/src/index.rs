@@ -193,6 +193,33 @@ impl Tiles {
     }
 }
 
+/// The tiles on and below the diagonal of a square, folded into a rectangle. Its right part is turned by half a turn, and
+/// fills what the left part leaves free above the diagonal.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Triangle {
+    /// Tiles along a side.
+    pub order: u32,
+}
+
+impl Triangle {
+    /// The tiles down and across the rectangle.
+    pub const fn folded(self) -> [u64; 2] {
+        [self.order as u64 | 1, self.order.div_ceil(2) as u64]
+    }
+
+    /// Where a tile of the rectangle lies in the square.
+    pub fn unfold(self, (down, across): (u64, u64)) -> (u64, u64) {
+        let (down, across, extra) = (down as u32, across as u32, 1 - self.order % 2);
+        let (down, across) = if down >= across + extra {
+            (down - extra, across)
+        } else {
+            (self.order - 1 - down, self.order - extra - across)
+        };
+        (down.into(), across.into())
+    }
+}
+
 /// Where each item of a batch lies: a fixed distance apart, in order or as a table says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, DeviceCopy)]
 #[repr(C)]
@@ -280,6 +307,20 @@ mod tests {
                     assert_eq!((quotient.into(), rest.into()), expected);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_folded_triangle_has_each_tile_once() {
+        for order in 1..12 {
+            let (triangle, mut seen) = (Triangle { order }, [[0; 12]; 12]);
+            let [down, across] = triangle.folded();
+            for tile in 0..down * across {
+                let (row, column) = triangle.unfold((tile % down, tile / down));
+                seen[row as usize][column as usize] += 1;
+            }
+            let is_in = |row, column| i32::from(column <= row && row < order as usize);
+            assert_eq!(seen, array_of(|row| array_of(|column| is_in(row, column))));
         }
     }
 

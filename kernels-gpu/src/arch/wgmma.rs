@@ -47,6 +47,17 @@ pub trait Transposes {
     const A_IS_MN_MAJOR: bool;
     /// Whether B has.
     const B_IS_MN_MAJOR: bool;
+    /// Whether the product is added to the accumulators, and does not replace them.
+    const ACCUMULATES: bool = true;
+}
+
+/// The layout `L`, for a product that replaces the accumulators.
+pub struct Replacing<L>(core::marker::PhantomData<L>);
+
+impl<L: Transposes> Transposes for Replacing<L> {
+    const A_IS_MN_MAJOR: bool = L::A_IS_MN_MAJOR;
+    const B_IS_MN_MAJOR: bool = L::B_IS_MN_MAJOR;
+    const ACCUMULATES: bool = false;
 }
 
 /// One instruction on the listed tiles of accumulators, and a last one.
@@ -70,12 +81,12 @@ macro_rules! wgmma {
     (@emit $accumulators:ident, $a:ident, $b:ident, $width:literal, $types:literal, $tail:literal,
         [$($transpose:ident),*], $($tile:literal)*; $last:literal) => {
         asm!(concat!("wgmma.mma_async.sync.aligned.m64n",
-                $width, $types, " {{", $(wgmma!(@slots $tile),)* "{}, {}, {}, {}}}, {}, {}, 1", $tail, ";"),
+                $width, $types, " {{", $(wgmma!(@slots $tile),)* "{}, {}, {}, {}}}, {}, {}, {}", $tail, ";"),
             $(inout(reg32) $accumulators[$tile][0], inout(reg32) $accumulators[$tile][1],
                 inout(reg32) $accumulators[$tile][2], inout(reg32) $accumulators[$tile][3],)*
             inout(reg32) $accumulators[$last][0], inout(reg32) $accumulators[$last][1],
             inout(reg32) $accumulators[$last][2], inout(reg32) $accumulators[$last][3],
-            in(reg64) $a.bits(), in(reg64) $b.bits(), $(const L::$transpose as u32,)*
+            in(reg64) $a.bits(), in(reg64) $b.bits(), const L::ACCUMULATES as u32, $(const L::$transpose as u32,)*
             options(nostack))
     };
     (@slots $tile:literal) => { "{}, {}, {}, {}, " };
@@ -111,7 +122,12 @@ pub unsafe fn wgmma_async<M: Mma, L: Transposes, const TILES: usize>(
                     16 17 18 19 20 21 22 23 24 25 26 27 28 29 30; 31),
             }
         },
-        simulator: simulate::<M, TILES>([(a, L::A_IS_MN_MAJOR), (b, L::B_IS_MN_MAJOR)], accumulators),
+        simulator: {
+            if !L::ACCUMULATES {
+                *accumulators = [[[M::Sum::ZERO; 2]; 2]; TILES];
+            }
+            simulate::<M, TILES>([(a, L::A_IS_MN_MAJOR), (b, L::B_IS_MN_MAJOR)], accumulators)
+        },
     }
 }
 

@@ -78,6 +78,8 @@ pub trait Consumer {
     const WIDENS_TO_F64: bool = false;
     /// See [`WarpSpecializedSpec::expands_b`](super::WarpSpecializedSpec::expands_b).
     const EXPANDS_B: bool = false;
+    /// Whether the operands are [thirds](super::Thirds), and so go to [`Self::multiply_thirds`].
+    const TAKES_THIRDS: bool = false;
 
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
@@ -92,6 +94,18 @@ pub trait Consumer {
         stage: [Shared<u8>; 2],
         product: &GemmParams,
     );
+
+    /// The same for three stages at once. It has `release` give each up when it is done with it.
+    ///
+    /// # Safety
+    /// As for [`Self::multiply`].
+    unsafe fn multiply_thirds(
+        _accumulators: &mut Self::Accumulator,
+        _warp: u32,
+        _stages: [[Shared<u8>; 2]; 3],
+        _release: impl Fn(usize),
+    ) {
+    }
 
     /// Waits until `accumulators` are complete.
     ///
@@ -192,7 +206,7 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
     }
 
     /// Step `step` of an operand, from index `outer` on.
-    fn descriptor(side: usize, stage: Shared<u8>, outer: u32, step: u32) -> Descriptor {
+    pub(super) fn descriptor(side: usize, stage: Shared<u8>, outer: u32, step: u32) -> Descriptor {
         let BoxShape { major, bytes, .. } = Self::BOXES[side];
         let along = if major == Major::K { 1 } else { Self::LINE };
         let offset = outer * SWIZZLE_BYTES + step * WARPGROUP_STEP_BYTES * along;

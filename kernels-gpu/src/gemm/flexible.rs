@@ -109,7 +109,7 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
         }
         let geometry @ &Geometry { tile, group, ahead, stage: [b_start, stage_bytes], .. } =
             &params.geometry;
-        let job = Job::among_few(&params.product, block as u32, (tile[0], tile[1]));
+        let job = Job::among_few(&params.product, block as u32, (tile[0], tile[1]), None);
         let members = (params.matrices - job.matrix as u32 * group).min(group);
         let (a, b, depth) =
             (job.a::<T::Element>(), job.b_transposed::<T::Element>(), job.depth as u32);

@@ -48,7 +48,7 @@ impl<B: Blocking, const ROWS: usize> Kernel for Gathered<B, ROWS> {
         }
         let [height, width] = Warps::<B>::TILE;
         let job = if params.jobs <= FEW_JOBS {
-            Job::among_few(params, block as u32, (height, width))
+            Job::among_few(params, block as u32, (height, width), None)
         } else {
             Job::new(params, block, (height, width))
         };

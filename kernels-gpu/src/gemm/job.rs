@@ -2,7 +2,7 @@
 
 use super::epilogue::Destination;
 use super::{GemmParams, Matrices};
-use crate::index::WideDivisor;
+use crate::index::{Triangle, WideDivisor};
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
 use crate::warp::Accumulator;
@@ -31,7 +31,7 @@ impl<'a> Job<'a> {
     /// Job number `index`, with tiles of `height` × `width`.
     pub fn new(params: &'a GemmParams, index: u64, tile: (u32, u32)) -> Self {
         // Most of the divisions are trivial, and a small job cannot afford them.
-        Self::found_by(params, index, tile, |index, count| match count.get() {
+        Self::found_by(params, index, tile, None, |index, count| match count.get() {
             1 => (index, 0),
             more if index < more => (0, index),
             _ => count.div_rem(index),
@@ -39,8 +39,14 @@ impl<'a> Job<'a> {
     }
 
     /// The same among [few jobs](FEW_JOBS). With no branch, its parameters are all fetched at once.
-    pub fn among_few(params: &'a GemmParams, index: u32, tile: (u32, u32)) -> Self {
-        Self::found_by(params, index.into(), tile, |index, count| {
+    /// The tiles may be those of a folded `triangle`.
+    pub fn among_few(
+        params: &'a GemmParams,
+        index: u32,
+        tile: (u32, u32),
+        triangle: Option<Triangle>,
+    ) -> Self {
+        Self::found_by(params, index.into(), tile, triangle, |index, count| {
             let (quotient, rest) = count.narrow_div_rem(index as u32);
             (quotient.into(), rest.into())
         })
@@ -50,12 +56,14 @@ impl<'a> Job<'a> {
         params: &'a GemmParams,
         index: u64,
         (height, width): (u32, u32),
+        triangle: Option<Triangle>,
         divide: impl Fn(u64, WideDivisor) -> (u64, u64),
     ) -> Self {
         let (rest, tile) = divide(index, params.tiles.count);
         let (matrix, split) = divide(rest, params.splits);
         let (item, matrix) = divide(matrix, params.matrices_per_item);
-        let (down, across) = params.tiles.place(tile, divide);
+        let place = params.tiles.place(tile, divide);
+        let (down, across) = triangle.map_or(place, |triangle| triangle.unfold(place));
         let corner =
             [down * u64::from(height), across * u64::from(width), split * params.split_depth];
         Self {

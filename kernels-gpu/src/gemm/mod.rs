@@ -27,6 +27,7 @@ mod realign;
 mod split_k;
 mod staging;
 mod task;
+mod thirds;
 mod tiny;
 pub mod tuning;
 mod warp_specialized;
@@ -47,13 +48,14 @@ pub use realign::{Realign, RealignParams, Realignment};
 pub use split_k::{SplitKParams, SplitKReduction};
 pub use staging::RESULT_BOX_ROWS;
 pub use task::{Part, Task, ThreadTask, WarpTask};
+pub use thirds::{SixProducts, THIRDS_DEPTH, Thirds, ThirdsParams};
 pub use tiny::Tiny;
 pub use warp_specialized::{
     MOST_PLAIN_WIDTH, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
 };
 pub use words::WORD_BYTES;
 
-use crate::arch::launch_dependents;
+use crate::arch::{Global, launch_dependents};
 use crate::index::{Axes, Items, Strides, Tiles, WideDivisor};
 use crate::kernel::Params;
 use crate::scalar::{Dtype, Raw};
@@ -122,6 +124,24 @@ impl GemmParams {
         if self.splits.get() > 1 {
             launch_dependents();
         }
+    }
+}
+
+/// A condition on a launch, which only the device knows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, DeviceCopy)]
+#[repr(C)]
+pub struct Guard {
+    /// The address of a `u32`, or zero if there is no condition.
+    pub flag: u64,
+    /// The value for which the kernel runs.
+    pub wanted: u32,
+}
+
+impl Guard {
+    /// # Safety
+    /// The flag must have been written.
+    unsafe fn skips(&self) -> bool {
+        self.flag != 0 && Global::<u32>::new(self.flag).load() != self.wanted
     }
 }
 

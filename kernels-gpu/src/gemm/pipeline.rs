@@ -54,7 +54,7 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
         }
         let tile = (Self::A.outer, Self::B.outer);
         let job = if params.jobs <= FEW_JOBS {
-            Job::among_few(params, block as u32, tile)
+            Job::among_few(params, block as u32, tile, None)
         } else {
             Job::new(params, block, tile)
         };

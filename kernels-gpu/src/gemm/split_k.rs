@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+use super::Guard;
 use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::Axes;
@@ -28,6 +29,8 @@ pub struct SplitKParams {
     pub alpha: Raw,
     /// β. If it is zero, C is not read.
     pub beta: Raw,
+    /// Whether it runs, if C is `f32`.
+    pub guard: Guard,
 }
 
 impl Params for SplitKParams {
@@ -53,6 +56,9 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduction<T, DEPEN
         let c = Global::<T>::new(params.c).offset(offset);
         if DEPENDENT_LAUNCH {
             grid_dependency_wait();
+        }
+        if T::DTYPE == Dtype::F32 && params.guard.skips() {
+            return;
         }
         let sum = params.sums.sum(partials, params.splits as u32, block);
         if element.is_some() {

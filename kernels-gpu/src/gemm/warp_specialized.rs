@@ -15,15 +15,16 @@ use super::consumer::{BoxShape, Consumer};
 use super::job::Job;
 use super::staging::{STAGING_BYTES, Staging};
 use super::words::{PRODUCER_WARPS, copy_words};
-use super::{Fetch, GemmParams, GemmSpec};
+use super::{Fetch, GemmParams, GemmSpec, Guard};
 use crate::arch::{
     Barrier, Global, Shared, Target, TensorMap, Tma, WARP_SIZE, commit_copies, elect_one,
     fence_proxy_async, grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc,
     shuffle, sync_cluster, sync_warp, wait_for_copies, wait_for_stores, warp_index,
 };
+use crate::index::{Triangle, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
-use crate::scalar::{Scalar, Widen};
+use crate::scalar::{Dtype, Scalar, Widen};
 use crate::warp::{Accumulator, Major};
 
 /// What a block can have on Hopper, less its barriers.
@@ -50,6 +51,10 @@ pub struct WarpSpecializedParams {
     pub is_staged: bool,
     /// Whether threads copy A and B, if the spec allows it. Their lines must be whole [words](super::WORD_BYTES).
     pub by_words: [bool; 2],
+    /// Unless its order is zero, the product's tiles are this triangle, folded. The spec's tile must then be square.
+    pub triangle: Triangle,
+    /// Whether it runs, if A is `f32` or its thirds.
+    pub guard: Guard,
 }
 
 /// What a planner knows of such a kernel.
@@ -63,6 +68,8 @@ pub struct WarpSpecializedSpec {
     pub copies_words: bool,
     /// Whether B is complex, and is [expanded](super::Expanding) on chip. It then has half as many lines.
     pub expands_b: bool,
+    /// Whether A and B are [thirds](super::Thirds). Each split of k must then have whole groups of three stages.
+    pub takes_thirds: bool,
 }
 
 impl Params for WarpSpecializedParams {
@@ -90,6 +97,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         },
         boxes: C::BOXES,
         copies_words: C::BOXES[0].is_swizzled && C::CLUSTER == 1,
+        takes_thirds: C::TAKES_THIRDS,
         expands_b: C::EXPANDS_B,
     };
     const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
@@ -117,6 +125,9 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         }
         sync_cluster();
         grid_dependency_wait();
+        if (C::TAKES_THIRDS || C::A::DTYPE == Dtype::F32) && params.guard.skips() {
+            return;
+        }
         params.product.launch_reduction();
         // One warpgroup has all the registers that it can use from the start.
         let trades_registers = C::WARPS > PRODUCER_WARPS;
@@ -171,7 +182,13 @@ impl<C: Consumer> WarpSpecialized<C> {
 
     fn job(params: &WarpSpecializedParams, index: u32) -> Job<'_> {
         let [height, width, _] = Self::SPEC.common.tile;
-        Job::among_few(&params.product, index, (height, width))
+        let is_folded = height == width && !C::EXPANDS_B && params.triangle.order > 0;
+        Job::among_few(
+            &params.product,
+            index,
+            (height, width),
+            is_folded.then_some(params.triangle),
+        )
     }
 
     /// Visits the jobs of this block's cluster, each with its index and its number of stages.
@@ -293,7 +310,19 @@ impl<C: Consumer> WarpSpecialized<C> {
             let (mut accumulators, mut last) = (C::Accumulator::zero(), stage);
             // Counting up, ptxas would work the bound out anew between any two stages.
             let (mut left, mut is_first) = (stages, true);
-            while left > 0 {
+            while C::TAKES_THIRDS && left > 0 {
+                let three = [stage, stage.next(), stage.next().next()];
+                let operands = array_of(|third| {
+                    three[third].full().wait(three[third].parity);
+                    let plain = PipelineState { ring: Shared::START, ..three[third] };
+                    [plain.operand(0), plain.operand(1)]
+                });
+                C::multiply_thirds(&mut accumulators, warp, operands, |third| {
+                    three[third].release()
+                });
+                (stage, left) = (three[2].next(), opaque(left - 3));
+            }
+            while !C::TAKES_THIRDS && left > 0 {
                 stage.full().wait(stage.parity);
                 if Self::copies_words(params) {
                     fence_proxy_async();
@@ -311,7 +340,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 (left, is_first) = (opaque(left - 1), false);
             }
             C::finish(&mut accumulators);
-            if C::IS_ASYNCHRONOUS {
+            if C::IS_ASYNCHRONOUS && !C::TAKES_THIRDS {
                 last.release();
             }
 

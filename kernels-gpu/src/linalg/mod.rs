@@ -10,6 +10,7 @@ pub mod newton;
 pub mod orthogonal;
 mod reciprocal;
 pub mod status;
+pub mod symmetrize;
 pub mod triangular;
 
 pub use batches::Batches;

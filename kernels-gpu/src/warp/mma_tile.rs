@@ -3,7 +3,7 @@
 use super::{Accumulator, Major, Panel, Tile};
 use crate::arch::{Mma, Target, lane_index};
 use crate::index::array_of;
-use crate::scalar::{Pair, Run, Scalar};
+use crate::scalar::{Number, Pair, Run, Scalar};
 
 /// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
 pub struct MmaTile<M: Mma, const DOWN: usize, const ACROSS: usize> {
@@ -87,6 +87,15 @@ impl<M: Mma, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
     pub fn registers(&mut self) -> &mut [[[M::Sum; 2]; 2]; ACROSS] {
         &mut self.accumulators[0]
     }
+
+    /// Adds the accumulators of `other`.
+    pub fn add(&mut self, other: &Self) {
+        for index in 0..4 * ACROSS {
+            let (tile, half, column) = (index / 4, index / 2 % 2, index % 2);
+            let sum = &mut self.accumulators[0][tile][half][column];
+            *sum = sum.plus(other.accumulators[0][tile][half][column]);
+        }
+    }
 }
 
 impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
@@ -100,13 +109,5 @@ impl<M: Mma<Word = f64, Sum = f64>, const ACROSS: usize> MmaTile<M, 1, ACROSS> {
         array_of(|tile| {
             array_of(|step| array_of(|half| moved(self.accumulators[0][tile][half][step])))
         })
-    }
-
-    /// Adds the accumulators of `other`.
-    pub fn add(&mut self, other: &Self) {
-        for index in 0..4 * ACROSS {
-            let (tile, half, column) = (index / 4, index / 2 % 2, index % 2);
-            self.accumulators[0][tile][half][column] += other.accumulators[0][tile][half][column];
-        }
     }
 }
