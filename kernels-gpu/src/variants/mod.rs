@@ -35,10 +35,12 @@ use crate::linalg::diagonal::{
 use crate::linalg::lu::*;
 use crate::linalg::newton::*;
 use crate::linalg::orthogonal::*;
+use crate::linalg::symmetrize::{Symmetrize, SymmetrizeParams};
 use crate::linalg::triangular::*;
 use crate::operations::tags;
 use crate::operator::{Add, Max, Min, Mul};
 use crate::reduce::*;
+use crate::warp::{FmaTile, MmaTile};
 
 /// Matrix instructions by their operands' types, as those should read in a variant's name.
 #[expect(non_camel_case_types)]
@@ -147,6 +149,7 @@ crate::operations! {
         gemm_expanding_nt<T in c128> = WarpSpecialized<Expanding<F64Consumer<NT>>>;
         gemm_expanding_nn<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NN>>>;
         gemm_expanding_nt<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NT>>>;
+        gemm_streamed_split<L in NN, NT, TN, TT> = WarpSpecialized<SixProducts<L>>;
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
         gemm_f16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 24, cluster 1);
         gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 1);
@@ -176,6 +179,9 @@ crate::operations! {
         gemm_flexible_32x32<T in f16, bf16> = warp_task!(T, Half<T>, down 2, across 4, registers 96);
         gemm_flexible_16x16<T in i8, u8> = warp_task!(T, Int8<T, T>, down 1, across 2, registers 80);
         gemm_flexible_32x32<T in i8, u8> = warp_task!(T, Int8<T, T>, down 2, across 4, registers 128);
+    }
+    ThirdsParams {
+        gemm_split<K in Thirds> = K;
     }
     RealignParams {
         gemm_realign<T in u8> = realign!(launches_dependents false);
@@ -240,6 +246,24 @@ crate::operations! {
     }
     ColdStartParams {
         newton_cold_start<T in f32, f64, c64, c128> = ColdStart<T>;
+    }
+    PolarParams {
+        polar_16<T in f16, bf16> = polar_mma!(Half<T>, down 1, across 2);
+        polar_32<T in f16, bf16> = polar_mma!(Half<T>, down 2, across 4);
+        polar_64<T in f16, bf16> = polar_mma!(Half<T>, down 4, across 4);
+        polar_64_narrow<T in bf16> = polar_mma!(Half<T>, down 4, across 2);
+        polar_128<T in f16, bf16> = polar_mma!(Half<T>, down 8, across 2);
+        polar_32<T in f32> = polar_fma!(T, down 2);
+        polar_64<T in f32> = polar_fma!(T, down 4);
+        polar_16<T in f64> = polar_mma!(F64Sm80, down 1, across 2);
+        polar_32<T in f64> = polar_mma!(F64Sm80, down 2, across 2);
+        polar_64<T in f64> = polar_mma!(F64Sm80, down 4, across 2);
+    }
+    SymmetrizeParams {
+        polar_symmetrize<T in f64, f32, f16, bf16> = Symmetrize<T>;
+    }
+    ConfirmRootParams {
+        polar_confirm_root<T in f32, f64> = ConfirmRoot<T>;
     }
     InvertParams {
         lu_invert_2<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 2, slabs 1);

@@ -40,6 +40,14 @@ macro_rules! strips {
     ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, parts $parts:literal) => { Newton<Strips<$t, $m, $tiles, $chunk, $parts>> };
 }
 
+macro_rules! polar_mma {
+    ($m:ty, down $down:literal, across $across:literal) => { Polar<MmaTile<$m, $down, $across>> };
+}
+
+macro_rules! polar_fma {
+    ($t:ty, down $down:literal) => { Polar<FmaTile<$t, $down, 1>> };
+}
+
 macro_rules! eliminate {
     ($p:ty, $t:ty, rows $rows:literal, columns $columns:literal, slabs $slabs:literal) => { Eliminate<$p, $t, $rows, $columns, $slabs> };
 }

@@ -2,7 +2,7 @@
 //!
 //! [`Newton`] takes all steps on chip, with the multiply-adds of [`Patches`] or the tensor cores of
 //! [`Strips`]. For larger matrices the host multiplies with GEMM and calls [`Judge`] in between.
-//! Both follow the rules of [`Progress`].
+//! Both follow the rules of [`Progress`], as do the iterations for a [`Polar`] factor and for an inverse root.
 
 mod cold_start;
 pub mod confirm;
@@ -10,7 +10,9 @@ mod judge;
 mod on_chip;
 mod patches;
 mod pick;
+mod polar;
 mod progress;
+mod root;
 mod strips;
 
 pub use cold_start::{ColdStart, ColdStartParams};
@@ -19,5 +21,7 @@ pub use judge::{Iterates, Judge, JudgeParams};
 pub use on_chip::{Newton, NewtonParams, Workspace};
 pub use patches::Patches;
 pub use pick::{Pick, PickParams};
+pub use polar::{MOST_POLYNOMIALS, Polar, PolarParams, PolarSpec};
 pub use progress::{Progress, Stopping, Verdict};
+pub use root::{ConfirmRoot, ConfirmRootParams};
 pub use strips::Strips;
