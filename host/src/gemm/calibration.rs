@@ -4,10 +4,10 @@ use ferrokern_kernels::gemm::Matrices;
 use ferrokern_kernels::index::{Axes, Items, Strides};
 use ferrokern_kernels::scalar::{Dtype, Raw};
 
-use super::Product;
 pub use super::model::COSTS as GEMM_COSTS;
 use super::model::Model;
 use super::plan::for_each_plan;
+use super::{Form, Product};
 use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
@@ -41,7 +41,8 @@ impl DenseProduct {
             alpha: Raw::ZERO,
             beta: Raw::ZERO,
             conjugates: [false; 2],
-            complex_b: None,
+            form: Form::Plain,
+            guard: Default::default(),
             may_use_scratch: true,
         };
         let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());

@@ -14,7 +14,7 @@ use ferrokern_kernels::warp::Major;
 
 use super::model::H100;
 use super::plan::{cycles, plan};
-use super::{OPERATION, Product, describe};
+use super::{Form, OPERATION, Product, describe};
 use crate::array::Untyped;
 use crate::array::layout::Layout;
 use crate::device::Buffer;
@@ -54,8 +54,8 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
         Untyped { address: 0, layout: Layout::row_major(OPERATION, doubled.shape())?, ..b };
     let in_memory = real_product(as_reals(expanded))?;
     let on_chip = as_it_lies(b).map(|(major, right)| {
-        let (complex_b, conjugates) = (Some(major), product.conjugates);
-        Ok(real_product(right)?.map(|real| Product { complex_b, conjugates, ..real }))
+        let (form, conjugates) = (Form::ComplexB(major), product.conjugates);
+        Ok(real_product(right)?.map(|real| Product { form, conjugates, ..real }))
     });
     let on_chip = on_chip.unwrap_or(Ok(None))?.filter(|own| pays(device, own, in_memory));
 

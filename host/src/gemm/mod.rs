@@ -4,19 +4,22 @@ pub(crate) mod calibration;
 mod complex;
 mod cost;
 mod flexible;
+mod lower;
 mod model;
 mod operands;
 mod plan;
 mod product;
+mod split;
 mod stack;
 
 use ferrokern_kernels::scalar::Dtype;
 use half::{bf16, f16};
 
-pub(crate) use operands::{describe, explain, product_shape};
-pub(crate) use product::Product;
+pub(crate) use operands::{describe, product_shape};
+pub(crate) use product::{Form, Product};
 
 use crate::array::Untyped;
+use crate::device::Device;
 use crate::element::Sealed;
 use crate::storage::Storage;
 use crate::{Arithmetic, Array, Complex, Element, Number, Result, Strided, View, ViewMut};
@@ -105,6 +108,40 @@ impl Stores<bf16> for f32 {}
 impl Stores<i8> for i32 {}
 impl Stores<u8> for i32 {}
 
+/// How a product of `f32` is computed. It has no bearing on other types.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// With products in `f32`, or wider.
+    #[default]
+    Plain,
+    /// From six products of bf16, wherever that is faster, which for large matrices on Hopper is about twice. It keeps
+    /// plain `f32`'s bound on the error of each element, with other bits.
+    ///
+    /// If an element is neither zero nor between 2⁻⁵¹ and 2⁴⁸ in magnitude, the device computes the plain product instead.
+    Split,
+}
+
+impl Precision {
+    /// # Safety
+    /// As for [`Product::launch`].
+    pub(crate) unsafe fn launch(self, product: Product, device: &Device) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self {
+                Self::Plain => product.launch(device),
+                Self::Split => split::launch(&product, device),
+            }
+        }
+    }
+
+    pub(crate) fn explain(self, product: Option<Product>, device: &Device) -> Result<String> {
+        let split =
+            product.filter(|_| self == Self::Split).and_then(|own| split::explain(&own, device));
+        split.map_or_else(|| operands::explain(product, device), Ok)
+    }
+}
+
 /// C = α·A·B + β·C, with the shapes of NumPy's `matmul`.
 ///
 /// Leading axes are a batch, and those of A and B are broadcast to C's. A vector stands for a row
@@ -117,6 +154,7 @@ pub struct Gemm<S> {
     alpha: S,
     beta: S,
     conjugates: [bool; 2],
+    precision: Precision,
 }
 
 impl<S: Arithmetic> Default for Gemm<S> {
@@ -128,7 +166,12 @@ impl<S: Arithmetic> Default for Gemm<S> {
 impl<S: Arithmetic> Gemm<S> {
     /// C = A·B.
     pub fn new() -> Self {
-        Self { alpha: S::UNITY, beta: S::default(), conjugates: [false; 2] }
+        Self {
+            alpha: S::UNITY,
+            beta: S::default(),
+            conjugates: [false; 2],
+            precision: Precision::Plain,
+        }
     }
 
     /// Sets α, which is 1 by default.
@@ -151,6 +194,11 @@ impl<S: Arithmetic> Gemm<S> {
         Self { conjugates: [self.conjugates[0], is_conjugated], ..self }
     }
 
+    /// Sets how a product of `f32` is computed.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
     /// Queues the product.
     pub fn run<A, B, C>(&self, a: View<'_, A>, b: View<'_, B>, c: ViewMut<'_, C>) -> Result<()>
     where
@@ -162,7 +210,7 @@ impl<S: Arithmetic> Gemm<S> {
             return Ok(());
         };
         // SAFETY: the strides are those of live views with these sizes, and C is borrowed exclusively.
-        unsafe { product.launch(c.device()) }
+        unsafe { self.precision.launch(product, c.device()) }
     }
 
     /// Says how [`run`](Self::run) would compute the product: with which kernel, and whether it would
@@ -173,7 +221,7 @@ impl<S: Arithmetic> Gemm<S> {
         B: Element,
         C: Stores<A>,
     {
-        explain(self.describe([a.untyped(), b.untyped(), c.untyped()])?, c.device())
+        self.precision.explain(self.describe([a.untyped(), b.untyped(), c.untyped()])?, c.device())
     }
 
     fn describe(&self, operands: [Untyped; 3]) -> Result<Option<Product>> {

@@ -4,7 +4,7 @@ use ferrokern_kernels::gemm::Matrices;
 use ferrokern_kernels::index::{Items, MAX_RANK, Strides};
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
-use super::{OPERATION, Product};
+use super::{Form, OPERATION, Product};
 use crate::array::Untyped;
 use crate::array::layout::{Shape, common_shape, merge_axes};
 use crate::error::require;
@@ -72,7 +72,8 @@ pub fn describe(
         alpha,
         beta,
         conjugates: [false; 2],
-        complex_b: None,
+        form: Form::Plain,
+        guard: Default::default(),
         may_use_scratch: true,
     }))
 }

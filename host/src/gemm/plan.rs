@@ -5,13 +5,14 @@ use std::fmt::{self, Display};
 
 use ferrokern_kernels::gemm::{
     FEW_JOBS, Fetch, FlexibleParams, GemmParams, GemmSpec, WarpSpecializedParams,
+    WarpSpecializedSpec,
 };
 use ferrokern_kernels::kernel::Variant;
 
-use super::Product;
 use super::flexible::{self, Layout};
 use super::model::H100;
 use super::stack::CACHE_LINE_BYTES;
+use super::{Form, Product};
 use crate::device::Card;
 use crate::memo::Memo;
 
@@ -93,41 +94,39 @@ fn cheapest(card: &Card, product: &Product) -> Option<GemmPlan> {
 
 /// Visits every legal plan, with the product that it computes.
 pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Product, GemmPlan)) {
-    if let Some(major) = product.complex_b {
-        for variant in card.candidates::<WarpSpecializedParams>() {
-            if variant.spec.expands_b && variant.spec.boxes[1].major == major {
-                with_persistent(card, product, variant, &mut |plan| visit(product, plan));
-            }
-        }
-        return;
-    }
-    for is_transposed in [false, true] {
+    let may_transpose = !matches!(product.form, Form::ComplexB(_) | Form::Lower);
+    for is_transposed in [false, true].into_iter().take(1 + usize::from(may_transpose)) {
         let product = &if is_transposed { product.transposed() } else { *product };
         let mut visit = |plan| visit(product, GemmPlan { is_transposed, ..plan });
-        for variant in card.candidates::<GemmParams>() {
+        let is_plain = product.form == Form::Plain;
+        for variant in card.candidates::<GemmParams>().filter(|_| is_plain) {
             let resident = card.blocks_resident(variant, variant.spec.shared_bytes);
             let kernel = (Kernel::Covering(variant), &variant.spec);
             with_fixed_tile(card, product, kernel, [card.multiprocessors, resident], &mut visit);
         }
-        for variant in card.candidates::<WarpSpecializedParams>() {
-            if !variant.spec.expands_b {
-                with_persistent(card, product, variant, &mut visit);
-            }
+        for variant in
+            card.candidates::<WarpSpecializedParams>().filter(|of| product.form.suits(&of.spec))
+        {
+            let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
+            let clusters = card.multiprocessors / variant.cluster;
+            with_fixed_tile(card, product, kernel, [clusters, 1], &mut visit);
         }
-        for variant in card.candidates::<FlexibleParams>() {
+        for variant in card.candidates::<FlexibleParams>().filter(|_| is_plain) {
             flexible::for_each_plan(card, product, (variant, is_transposed), &mut visit);
         }
     }
 }
 
-fn with_persistent(
-    card: &Card,
-    product: &Product,
-    variant: &'static Variant<WarpSpecializedParams>,
-    visit: &mut impl FnMut(GemmPlan),
-) {
-    let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
-    with_fixed_tile(card, product, kernel, [card.multiprocessors / variant.cluster, 1], visit);
+impl Form {
+    fn suits(self, spec: &WarpSpecializedSpec) -> bool {
+        let is_plain = !spec.expands_b && !spec.takes_thirds;
+        match self {
+            Self::Plain | Self::Guarded => is_plain,
+            Self::ComplexB(major) => spec.expands_b && spec.boxes[1].major == major,
+            Self::Thirds => spec.takes_thirds,
+            Self::Lower => is_plain && spec.common.tile[0] == spec.common.tile[1],
+        }
+    }
 }
 
 /// Visits the plans of a kernel that runs in this many `places`, with `resident` blocks in each.
@@ -152,7 +151,15 @@ fn with_fixed_tile(
         return;
     }
     let tiles = product.tiles(spec.tile);
-    let unsplit = product.matrices() * tiles[0] * tiles[1];
+    let wanted = if product.form == Form::Lower {
+        tiles[0] * (tiles[0] + 1) / 2
+    } else {
+        tiles[0] * tiles[1]
+    };
+    let (unsplit, grain) = (
+        product.matrices() * wanted,
+        spec.tile[2] * if product.form == Form::Thirds { 3 } else { 1 },
+    );
     if uses_tma && unsplit > FEW_JOBS {
         return;
     }
@@ -172,7 +179,7 @@ fn with_fixed_tile(
     });
     let per_round = u64::from(places * spec.jobs_per_block);
     for repacks in choices[0].clone().flat_map(|a| choices[1].clone().map(move |b| [a, b])) {
-        for (splits, split_depth) in product.splits(unsplit, per_round, resident, spec.tile[2]) {
+        for (splits, split_depth) in product.splits(unsplit, per_round, resident, grain) {
             let (tile, jobs, is_transposed) = (spec.tile, unsplit * splits, false);
             visit(GemmPlan {
                 kernel,

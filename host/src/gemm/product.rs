@@ -1,12 +1,14 @@
 //! A batch of products as addresses and strides, and its launch.
 
+use std::ops::Range;
+
 use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::{
-    Fetch, FlexibleParams, GemmParams, Matrices, RESULT_BOX_ROWS, RealignParams, Realignment,
-    SplitKParams, WarpSpecializedParams,
+    Fetch, FlexibleParams, GemmParams, Guard, Matrices, RESULT_BOX_ROWS, RealignParams,
+    Realignment, SplitKParams, WarpSpecializedParams,
 };
-use ferrokern_kernels::index::{Axes, Items, Strides, Tiles, WideDivisor};
+use ferrokern_kernels::index::{Axes, Items, Strides, Tiles, Triangle, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
@@ -35,10 +37,25 @@ pub(crate) struct Product {
     pub alpha: Raw,
     pub beta: Raw,
     pub conjugates: [bool; 2],
-    /// The contiguous axis of a complex B, if this is the real product that it stands in, and a kernel is to expand it.
-    pub complex_b: Option<Major>,
+    pub form: Form,
+    /// Whether it is computed, which only a [`Form::Guarded`] or [`Form::Thirds`] may leave to the device.
+    pub guard: Guard,
     /// Whether k may be split and operands repacked, which needs a single item with no table.
     pub may_use_scratch: bool,
+}
+
+/// What a product asks of its kernel. All but the first need a warp-specialised one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    Plain,
+    /// It is the real product that stands for a complex one, and B, which has this contiguous axis, is not expanded yet.
+    ComplexB(Major),
+    /// A and B are the thirds of `f32` operands.
+    Thirds,
+    /// It is plain, but for its guard.
+    Guarded,
+    /// C is square, and only its tiles on and below the diagonal are wanted.
+    Lower,
 }
 
 impl Product {
@@ -92,13 +109,19 @@ impl Product {
             .ok_or_else(|| Error::unsupported(OPERATION, format_args!("{a} × {b} into {c}")))
     }
 
-    /// It without what a plan may not depend on: α, β, conjugation, and of an address all but its alignment.
+    /// It without what a plan may not depend on: α, β, conjugation, its guard, and of an address all but its alignment.
     pub(super) fn outline(mut self) -> Self {
         for Matrices { items, .. } in [&mut self.a, &mut self.b_transposed, &mut self.c] {
             (items.address, items.table) =
                 (items.address % VECTOR_BYTES as u64, items.table.min(1));
         }
-        Self { alpha: Raw::ZERO, beta: Raw::ZERO, conjugates: [false; 2], ..self }
+        Self {
+            alpha: Raw::ZERO,
+            beta: Raw::ZERO,
+            conjugates: [false; 2],
+            guard: Guard::default(),
+            ..self
+        }
     }
 
     /// Cᵀ = Bᵀ·Aᵀ.
@@ -112,13 +135,34 @@ impl Product {
         self
     }
 
+    /// The product for a `range` of C's rows, columns or matrices, for an `axis` of 0, 1 or 2. The last needs a batch of one axis.
+    pub(super) fn part(mut self, axis: usize, range: Range<u64>) -> Self {
+        let (c, len) = (self.c.strides, range.end - range.start);
+        let strides = [
+            [self.a.strides.row, 0, c.row],
+            [0, self.b_transposed.strides.row, c.column],
+            self.batch.strides[0],
+        ][axis];
+        for (side, operand) in
+            [&mut self.a, &mut self.b_transposed, &mut self.c].into_iter().enumerate()
+        {
+            let bytes = range.start as i64 * strides[side] * self.dtypes[side].size() as i64;
+            operand.items.address = operand.items.address.wrapping_add_signed(bytes);
+        }
+        match axis {
+            2 => self.batch.extents[0] = WideDivisor::new(len),
+            _ => self.sizes[axis] = len,
+        }
+        self
+    }
+
     /// A, Bᵀ or C, for a `side` of 0, 1 or 2.
     pub(super) fn operand(&self, side: usize) -> Stack<'_> {
         let [m, n, k] = self.sizes;
-        let of_b = match self.complex_b {
-            None => [n, k],
-            Some(Major::K) => [n / 2, k],
-            Some(Major::Mn) => [n, k / 2],
+        let of_b = match self.form {
+            Form::ComplexB(Major::K) => [n / 2, k],
+            Form::ComplexB(Major::Mn) => [n, k / 2],
+            _ => [n, k],
         };
         let (matrices, extents) =
             [(self.a, [m, k]), (self.b_transposed, of_b), (self.c, [m, n])][side];
@@ -172,6 +216,7 @@ impl Product {
             c_axes: self.c_axes(),
             alpha: self.alpha,
             beta: self.beta,
+            guard: self.guard,
         };
         let grid = Grid::full(reduction, params.sums.strips(), ColumnSums::shared_bytes(sum));
         // SAFETY: the caller's contract, and the partial products fill their buffer exactly.
@@ -186,6 +231,7 @@ impl Product {
     unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
         let GemmPlan { tiles, splits, split_depth, jobs, .. } = *plan;
+        let triangle = (self.form == Form::Lower).then_some(Triangle { order: tiles[0] as u32 });
         let params = GemmParams {
             a,
             b_transposed,
@@ -193,7 +239,7 @@ impl Product {
             m,
             n,
             k,
-            tiles: Tiles::new(tiles),
+            tiles: Tiles::new(triangle.map_or(tiles, Triangle::folded)),
             jobs,
             matrices_per_item: WideDivisor::new(batch.count()),
             batch,
@@ -232,7 +278,7 @@ impl Product {
                 unsafe { device.launch(variant, grid, &params) }
             }
             Kernel::WarpSpecialized(variant) => {
-                let params = self.warp_specialized_params(device, variant, params)?;
+                let params = self.warp_specialized_params(device, variant, params, triangle)?;
                 let grid = Grid::full(
                     variant,
                     (params.clusters * variant.cluster).into(),
@@ -249,6 +295,7 @@ impl Product {
         device: &Device,
         variant: &'static Variant<WarpSpecializedParams>,
         product: GemmParams,
+        triangle: Option<Triangle>,
     ) -> Result<WarpSpecializedParams> {
         let by_words = [0, 1].map(|side| Kernel::WarpSpecialized(variant).copies_words(self, side));
         let map = |side: usize| {
@@ -276,6 +323,8 @@ impl Product {
             operands: [map(0)?, map(1)?],
             is_staged: result.is_some(),
             by_words,
+            triangle: triangle.unwrap_or_default(),
+            guard: self.guard,
             result: result.unwrap_or(Ok(TensorMap::default()))?,
             product,
             clusters: product.jobs.min((device.card().multiprocessors / variant.cluster).into())

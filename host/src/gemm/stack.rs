@@ -198,7 +198,7 @@ impl Stack<'_> {
     }
 
     /// The extent and the stride of the axis that `major` names, and of the other.
-    fn along_and_across(&self, major: Major) -> [(u64, i64); 2] {
+    pub fn along_and_across(&self, major: Major) -> [(u64, i64); 2] {
         let Strides { row, column } = self.matrices.strides;
         let (rows, columns) = ((self.extents[0], row), (self.extents[1], column));
         if major == Major::K { [columns, rows] } else { [rows, columns] }

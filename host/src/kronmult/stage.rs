@@ -13,7 +13,7 @@ use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Stage};
 use super::{OPERATION, cluster, fma, mma, short};
 use crate::device::Grid;
-use crate::gemm::Product;
+use crate::gemm::{Form, Product};
 use crate::{Device, Result};
 
 /// A vector for each item.
@@ -196,7 +196,8 @@ impl Launch<'_> {
             alpha: self.alpha,
             beta: self.beta,
             conjugates: [false; 2],
-            complex_b: None,
+            form: Form::Plain,
+            guard: Default::default(),
             may_use_scratch: false,
         }
     }

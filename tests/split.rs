@@ -1,0 +1,169 @@
+//! Products of f32 from six of bf16. Only a GPU's tensor cores truncate, so it is there that the errors count.
+
+use ferrokern::internals::{self, Overrides};
+use ferrokern::reference::{self, Checked};
+use ferrokern::{Array, Device, Gemm, Precision};
+use rand::RngExt;
+use rand::rngs::SmallRng;
+
+use crate::support::*;
+
+fn split() -> Gemm<f32> {
+    Gemm::new().precision(Precision::Split)
+}
+
+/// The device, with splitting wherever it is legal.
+fn forced(overrides: Overrides) -> Device {
+    let device = device();
+    let variant =
+        internals::variants(&device).into_iter().find(|&name| name == "gemm_split_Thirds");
+    internals::with_overrides(&device, Overrides { variant, ..overrides })
+}
+
+fn check(device: &Device, [batch, m, n, k]: [usize; 4], seed: u64) {
+    let (rng, beta) = (&mut rng(seed), [0.0, -3.0][seed as usize % 2]);
+    let mut any = |shape: &[usize]| {
+        let placing = Placing::any(rng);
+        Placed::<f32>::random(device, rng, shape, placing)
+    };
+    let (a, b, mut c) = (any(&[batch, m, k]), any(&[k, n]), any(&[batch, m, n]));
+    let (left, right, old) = (a.wide(), b.view().t().to_vec().unwrap(), c.wide());
+    if beta == 0.0 {
+        c.view_mut().fill(f32::NAN).unwrap();
+    }
+    split().alpha(2.0).beta(beta).run(a.view(), b.view(), c.view_mut()).unwrap();
+    let expected =
+        reference::gemm([batch * m, n, k], 2.0, &left, &reference::widen(&right), beta, &old);
+    assert_close(&c.read(), &expected, ([batch, m, n, k], seed));
+}
+
+pub fn check_variant(device: &Device) {
+    for (seed, sizes) in [[1, 261, 136, 131], [2, 9, 67, 128], [1, 17, 9, 2000], [3, 5, 3, 190]]
+        .into_iter()
+        .enumerate()
+    {
+        check(device, sizes, seed as u64);
+    }
+}
+
+#[test]
+fn any_layout_and_a_product_in_parts() {
+    let whole = forced(Overrides::default());
+    (0..12).for_each(|seed| {
+        check(&whole, [1 + seed % 2, 7 + seed, 70 - seed, 130 + 9 * seed], seed as u64)
+    });
+
+    let parted = forced(Overrides { scratch_bytes: Some(100_000), ..Overrides::default() });
+    for sizes in [[1, 700, 8, 128], [5, 130, 8, 128]] {
+        internals::take_launches(&parted);
+        check(&parted, sizes, 1);
+        assert!(internals::take_launches(&parted)["gemm_split_Thirds"] > 2);
+    }
+}
+
+/// The worst error of the plain product and of the split one, in units of u·|A|·|B|.
+fn errors(
+    device: &Device,
+    [n, k]: [usize; 2],
+    draw: impl Fn(&mut SmallRng, usize) -> f64,
+) -> [f64; 2] {
+    let rng = &mut rng(0);
+    let [a, b] = [0, n * k].map(|first| {
+        let values: Vec<_> = (first..first + n * k).map(|at| draw(rng, at) as f32).collect();
+        device.upload(&values, [n, k]).unwrap()
+    });
+    let [wide_a, wide_b] = [&a, &b].map(|operand| operand.cast::<f64>().unwrap());
+    let exact = wide_a.matmul(wide_b.t()).unwrap();
+    let unit = wide_a
+        .abs()
+        .unwrap()
+        .matmul(wide_b.abs().unwrap().t())
+        .unwrap()
+        .mul(f32::ROUNDOFF)
+        .unwrap();
+    [Gemm::new(), split()].map(|gemm| {
+        let mut c = device.full(f32::NAN, [n, n]).unwrap();
+        gemm.run(a.view(), b.t(), c.view_mut()).unwrap();
+        c.cast::<f64>()
+            .unwrap()
+            .sub(&exact)
+            .and_then(|error| error.abs()?.div(&unit)?.max())
+            .unwrap()
+    })
+}
+
+#[test]
+fn the_errors_are_those_of_f32_on_every_kind_of_data() {
+    let device = forced(Overrides::default());
+    let sizes @ [n, k] = if device.info().is_simulator { [16, 1024] } else { [1024, 4096] };
+    let normal = |rng: &mut SmallRng| rng.sample::<f64, _>(rand_distr::StandardNormal);
+    // The terms of each sum cancel in pairs, but for their last bits.
+    let paired = |rng: &mut SmallRng, at: usize| {
+        let sign = if at < n * k && at % 2 == 1 { -1.0 } else { 1.0 };
+        sign * (1.0 + (at / 2 % 97) as f64) * (1.0 + 1e-5 * normal(rng))
+    };
+    let kinds = [
+        ("normal", errors(&device, sizes, |rng, _| normal(rng))),
+        ("positive", errors(&device, sizes, |rng, _| rng.random())),
+        ("wide", errors(&device, sizes, |rng, _| normal(rng) * (4.0 * normal(rng)).exp())),
+        ("cancelling", errors(&device, sizes, paired)),
+    ];
+    for (name, [plain, split]) in kinds {
+        println!("{name}: plain {plain:.1}, split {split:.1}");
+        // The bound is k, and plain sums in f32 come to about half its root.
+        assert!(split != plain && split < 0.5 * (k as f64).sqrt(), "{name}: {split}");
+    }
+    let [_, longest] = errors(&device, [8, 16 * k], |rng, _| rng.random());
+    assert!(longest < 2.0 * (k as f64).sqrt(), "{longest}");
+}
+
+#[test]
+fn what_cannot_be_split_gives_the_plain_product() {
+    // Both products must take one kernel to give the same bits.
+    let variant = internals::variants(&device())
+        .into_iter()
+        .find(|&name| name == "gemm_f32_streamed_widened_NT");
+    let device =
+        internals::with_overrides(&device(), Overrides { variant, ..Overrides::default() });
+    let [n, k] = [128, 256];
+    let product = |gemm: Gemm<f32>, a: &Array<f32>| {
+        let mut c = device.full(0.25f32, [n, n]).unwrap();
+        gemm.beta(1.0).run(a.view(), a.t(), c.view_mut()).unwrap();
+        c.to_vec().unwrap()
+    };
+    for odd in [f32::INFINITY, f32::NAN, f32::MAX, 1e15, 1e-16, f32::from_bits(1)] {
+        let mut values: Vec<f32> = random(&mut rng(0), n * k);
+        values[n * k - 1] = odd;
+        let a = device.upload(&values, [n, k]).unwrap();
+        let plain = Vec::from_iter(
+            product(Gemm::new(), &a)
+                .into_iter()
+                .map(|value| reference::Expected::exactly(value.into())),
+        );
+        assert_close(&product(split(), &a), &plain, odd);
+    }
+    let splits = internals::take_launches(&device).contains_key("gemm_split_Thirds");
+    assert_eq!(splits, variant.is_some());
+}
+
+#[test]
+fn only_a_product_that_gains_is_split() {
+    let device = internals::posing_as(&crate::cards::H100);
+    let explain = |[m, n, k]: [usize; 3]| {
+        let mut text = String::new();
+        let describe = |dry: &Device| {
+            let [a, b, c] = [[m, k], [k, n], [m, n]].map(|shape| dry.zeros::<f32>(shape).unwrap());
+            split().explain(a.view(), b.view(), c.view()).map(|own| text = own)
+        };
+        device.preload(describe).map(|()| text).unwrap()
+    };
+    for (sizes, is_split) in [
+        ([4096; 3], true),
+        ([30_000; 3], true),
+        ([200; 3], false),
+        ([8192, 8192, 64], false),
+        ([4, 8192, 8192], false),
+    ] {
+        assert_eq!(explain(sizes).contains("thirds"), is_split, "{sizes:?}: {}", explain(sizes));
+    }
+}
