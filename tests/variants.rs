@@ -4,7 +4,8 @@ use ferrokern::{Device, internals};
 
 use crate::support::{device, for_each_variant};
 use crate::{
-    cholesky, complex, elementwise, gemm, kronmult, lu, newton, orthogonal, reduce, triangular,
+    cholesky, complex, elementwise, gemm, kronmult, lu, newton, orthogonal, polar, reduce, split,
+    triangular,
 };
 
 /// A row makes a test that forces each variant of its family, and fails unless the check launched it.
@@ -26,13 +27,14 @@ macro_rules! families {
 
 families! {
     cholesky => cholesky::check_variant,
-    gemm => gemm::check_variant,
+    gemm => |device, name| if name.contains("split") { split::check_variant(device) } else { gemm::check_variant(device, name) },
     kernel => |device, _| internals::launch_empty(device).unwrap(),
     kronmult => kronmult::check_variant,
     lu => lu::check_variant,
     map => elementwise::check_variant,
     newton => newton::check_variant,
     orthogonal => orthogonal::check_variant,
+    polar => polar::check_variant,
     reduce => reduce::check_variant,
     triangular => triangular::check_variant,
 }

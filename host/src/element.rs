@@ -56,6 +56,13 @@ impl<T: Number> Arithmetic for T {
     type Norm = T::Measure;
 }
 
+/// Any real float: a [`Float`], `f16` or `bf16`.
+pub trait AnyFloat: Number<Total = Self, Measure = Self> + Multiply<Self, Output = Self> {}
+
+impl<T: Float> AnyFloat for T {}
+impl AnyFloat for f16 {}
+impl AnyFloat for bf16 {}
+
 /// A real [`Field`]: `f32` or `f64`.
 pub trait Float:
     Number<Total = Self, Measure = Self> + Multiply<Self, Sum = Self, Output = Self>

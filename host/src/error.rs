@@ -22,8 +22,8 @@ pub enum ErrorKind {
     InvalidArgument,
     /// The operation has no kernel for this element type.
     Unsupported,
-    /// A matrix is singular, singular to working precision or not finite, and the call has no report
-    /// to say so in.
+    /// A matrix is singular, singular to working precision or not finite, or its iteration did not converge, and the
+    /// call has no report to say so in.
     Singular,
     /// The NVIDIA driver is not installed.
     NoDriver,

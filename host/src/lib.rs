@@ -16,10 +16,11 @@
 //! |---|---|---|
 //! | reduce | [`Reduce`], [`Dot`] | [`sum`](Strided::sum), [`argmax`](Strided::argmax), [`norm`](Strided::norm), [`dot`](Strided::dot), … |
 //! | elementwise | [`Binary`], [`Unary`], [`Axpby`] | [`add`](Strided::add), [`exp`](Strided::exp), [`cast`](Strided::cast), … |
-//! | GEMM | [`Gemm`] | [`matmul`](Strided::matmul) |
+//! | GEMM | [`Gemm`], [`Gram`] | [`matmul`](Strided::matmul), [`gram`](Strided::gram) |
 //! | inverse | [`Inverse`], [`Solve`], [`Lu`], [`Newton`] | [`inverse`](Strided::inverse), [`solve`](Strided::solve), [`lu`](Strided::lu) |
 //! | Cholesky | [`Cholesky`], [`TriangularSolve`] | [`cholesky`](Strided::cholesky), [`solve_lower`](Strided::solve_lower) |
 //! | decompositions | [`Qr`], [`Eigh`], [`Svd`], [`LeastSquares`] | [`qr`](Strided::qr), [`eigh`](Strided::eigh), [`svd`](Strided::svd), [`lstsq`](Strided::lstsq), … |
+//! | polar factors and roots | [`Orthogonalize`], [`NewtonSchulz`], [`InverseSqrt`] | [`orthogonalize`](Strided::orthogonalize), [`inverse_sqrt`](Strided::inverse_sqrt) |
 //! | kronmult | [`Kronmult`], [`KronmultPlan`], [`Kronsolve`] | [`kronmult`](Strided::kronmult), [`kronsolve`](Strided::kronsolve) |
 //! | your own kernels | [`Module`], [`FusedMap`], [`FusedReduce`] | |
 //!
@@ -28,7 +29,7 @@
 
 /// Has the tests compile and run the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/decompositions.md"), include_str!("../../docs/kronmult.md"), include_str!("../../docs/complex.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"), include_str!("../../docs/reduce.md"), include_str!("../../docs/elementwise.md"), include_str!("../../docs/gemm.md"), include_str!("../../docs/inverse.md"), include_str!("../../docs/cholesky.md"), include_str!("../../docs/decompositions.md"), include_str!("../../docs/kronmult.md"), include_str!("../../docs/complex.md"), include_str!("../../docs/polar.md"), include_str!("../../docs/streams.md"))]
 struct Manual;
 
 mod array;
@@ -54,16 +55,16 @@ pub mod reference;
 
 pub use array::{Array, Strided, View, ViewMut, storage};
 pub use device::{Device, DeviceChoice, DeviceInfo, Event, Graph, PageLocked};
-pub use element::{Arithmetic, Element, Field, Float, Number};
+pub use element::{AnyFloat, Arithmetic, Element, Field, Float, Number};
 pub use elementwise::{Axpby, Binary, Operand, Unary};
 pub use error::{Error, ErrorKind, Result};
-pub use gemm::{Gemm, Multiplicand, Multiply, Stores};
+pub use gemm::{Gemm, Multiplicand, Multiply, Precision, Stores};
 pub use half::{bf16, f16};
 pub use kronmult::{Kronmult, KronmultPlan};
 pub use linalg::{
-    Cholesky, Condition, ConditionReport, Convergence, Eigenpairs, Eigh, Inverse, Kronsolve,
-    LeastSquares, LogDeterminant, Lu, Newton, NewtonOutcome, NewtonReport, Qr, Regularity,
-    SingularTriplets, Solve, Svd, TriangularSolve,
+    Cholesky, Condition, ConditionReport, Convergence, Eigenpairs, Eigh, Gram, Inverse,
+    InverseSqrt, Kronsolve, LeastSquares, LogDeterminant, Lu, Newton, NewtonOutcome, NewtonReport,
+    NewtonSchulz, Orthogonalize, Qr, Regularity, SingularTriplets, Solve, Svd, TriangularSolve,
 };
 pub use module::{FusedMap, FusedReduce, Module};
 pub use num_complex::Complex;

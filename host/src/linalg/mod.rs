@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod factorization;
+mod gram;
 mod kronsolve;
 mod launch;
 mod lu;
@@ -12,9 +13,12 @@ mod status;
 mod triangular;
 
 pub use cholesky::Cholesky;
+pub use gram::Gram;
 pub use kronsolve::Kronsolve;
 pub use lu::{Inverse, LogDeterminant, Lu, Solve};
-pub use newton::{Convergence, Newton, NewtonOutcome, NewtonReport};
+pub use newton::{
+    Convergence, InverseSqrt, Newton, NewtonOutcome, NewtonReport, NewtonSchulz, Orthogonalize,
+};
 pub use orthogonal::{Eigenpairs, Eigh, LeastSquares, Qr, SingularTriplets, Svd};
 pub(crate) use shapes::{
     image_shape, joined, least_squares_shape, rectangular, solution_shape, square,

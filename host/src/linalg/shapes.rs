@@ -4,7 +4,7 @@ use ferrokern_kernels::linalg::orthogonal::MOST_LINES;
 
 use crate::array::layout::{Shape, common_shape};
 use crate::error::require;
-use crate::{Error, Field, Result, View, ViewMut};
+use crate::{Element, Error, Field, Result, View, ViewMut};
 
 /// The batch axes of square matrices, and their order.
 pub fn square<'a>(operation: &str, shape: &'a [usize]) -> Result<(&'a [usize], usize)> {
@@ -38,11 +38,11 @@ pub fn check_inverse<T: Field>(operation: &str, a: View<'_, T>, x: &ViewMut<'_, 
 }
 
 /// Fails unless the output `x` for the result of this `name` has this `shape`, and the device of `a`.
-pub fn check_output<T: Field>(
+pub fn check_output<T: Element>(
     operation: &str,
     name: &str,
     a: View<'_, T>,
-    x: &ViewMut<'_, impl Field>,
+    x: &ViewMut<'_, impl Element>,
     shape: &[usize],
 ) -> Result<()> {
     x.device().check_same(operation, [a.device()])?;

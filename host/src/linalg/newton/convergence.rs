@@ -7,9 +7,9 @@ use ferrokern_kernels::linalg::newton::{Progress, Verdict};
 use crate::device::Buffer;
 use crate::error::host_vec;
 use crate::linalg::status::MOST_UNSCREENED;
-use crate::{Condition, ConditionReport, Device, Error, Regularity, Result, View};
+use crate::{Condition, ConditionReport, Device, Error, ErrorKind, Regularity, Result, View};
 
-/// The outcome of [`Newton::run`](crate::Newton::run). It stays on the device until it is asked for.
+/// The outcome of [`Newton`](crate::Newton), [`Orthogonalize`](crate::Orthogonalize) or [`InverseSqrt`](crate::InverseSqrt). It stays on the device until it is asked for.
 #[derive(Debug)]
 #[must_use = "a member may have failed to converge"]
 pub struct NewtonReport {
@@ -28,7 +28,7 @@ pub struct NewtonOutcome {
     pub convergence: Convergence,
     /// The steps that it took.
     pub steps: u32,
-    /// ‖I − A·X‖ of the result, in the Frobenius norm.
+    /// The Frobenius norm of the result's residual, which for an inverse is I − A·X.
     pub residual: f64,
     /// If the result is the direct inverse's, what that found.
     pub fallback: Option<Condition>,
@@ -109,6 +109,18 @@ impl NewtonReport {
         // Of these small numbers, only ones multiply to one.
         const { assert!(Verdict::Converged as u32 == 1) }
         Ok(verdicts.product()? == 1)
+    }
+
+    /// Waits for the iteration, and fails unless every member has converged.
+    pub(super) fn require_converged(&self, operation: &str) -> Result<()> {
+        let failures = self.failures()?;
+        let Some(first) = failures.first() else { return Ok(()) };
+        let message = format!(
+            "{operation}: member {first} did not converge ({} of {} failed)",
+            failures.len(),
+            self.len
+        );
+        Err(Error::new(ErrorKind::Singular, message))
     }
 
     /// Room for the records of `len` members, which a kernel must fill.

@@ -1,11 +1,18 @@
 //! The Newton–Schulz iteration.
 
+mod aligned;
 mod convergence;
+mod judging;
+mod polar;
 mod products;
+mod root;
 
-use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams, Stopping};
+use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams};
 
 pub use convergence::{Convergence, NewtonOutcome, NewtonReport};
+use judging::{DEFAULT_MOST_STEPS, stopping};
+pub use polar::{NewtonSchulz, Orthogonalize};
+pub use root::InverseSqrt;
 
 use super::Inverse;
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
@@ -15,9 +22,6 @@ use crate::error::require;
 use crate::{Array, Field, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
-
-/// From the cold start a matrix with condition number κ needs about 2·log₂ κ steps, and a few more.
-const DEFAULT_MOST_STEPS: u32 = 128;
 
 /// Inverts a batch of matrices by repeating X ← 2X − X·A·X.
 ///
@@ -96,6 +100,7 @@ impl<'a, T: Field> Newton<'a, T> {
     /// Queues the inversion of each matrix of `a` into `x`, which has the same shape.
     pub fn run(&self, a: View<'_, T>, mut x: ViewMut<'_, T>) -> Result<NewtonReport> {
         self.check(a, &x)?;
+        let stopping = stopping(OPERATION, self.tolerance, self.steps, self.stops_early)?;
         let (device, (batch, [n, _], _)) = (a.device(), a.layout().matrices());
         if a.is_empty() {
             return NewtonReport::of_empty_matrices(device, batch.len());
@@ -106,14 +111,14 @@ impl<'a, T: Field> Newton<'a, T> {
             let params = NewtonParams {
                 matrices: batches([a, start.unwrap_or(a), x.view()]),
                 is_cold: start.is_none(),
-                stopping: self.stopping(),
+                stopping,
                 reports: report.address(),
             };
             // SAFETY: all are live batches of this shape, X is borrowed exclusively, and the report
             // has a record for each member.
             unsafe { launch_teams(device, variant, params.matrices.len, &params) }?;
         } else {
-            products::iterate(a, start, x.view_mut(), self.stopping(), &report)?;
+            products::iterate(a, start, x.view_mut(), stopping, &report)?;
         }
         if self.falls_back {
             invert_failures(a, x, &mut report)?;
@@ -135,21 +140,7 @@ impl<'a, T: Field> Newton<'a, T> {
                 start.shape()
             );
         }
-        let tolerance = self.tolerance.unwrap_or(0.0);
-        require!(
-            tolerance >= 0.0 && tolerance.is_finite(),
-            OPERATION,
-            "the tolerance {tolerance} is negative or not finite"
-        );
         Ok(())
-    }
-
-    fn stopping(&self) -> Stopping {
-        Stopping {
-            tolerance: self.tolerance.unwrap_or(-1.0),
-            steps: self.steps,
-            early: self.stops_early,
-        }
     }
 }
 

@@ -1,18 +1,14 @@
 //! Newton's iteration on matrices that do not fit on chip, with GEMM for its products.
 
-use ferrokern_kernels::index::Strides;
 use ferrokern_kernels::linalg::newton::{
-    ColdStartParams, ConfirmParams, Iterates, JudgeParams, RemeasureParams, Stopping,
+    ColdStartParams, ConfirmParams, RemeasureParams, Stopping,
 };
-use ferrokern_kernels::scalar::VECTOR_BYTES;
 
-use super::{NewtonReport, OPERATION};
+use super::NewtonReport;
+use super::aligned::{Aligned, is_aligned};
+use super::judging::Judge;
 use crate::linalg::launch::{batches, launch_blocks, launch_threads};
-use crate::linalg::shapes::joined;
-use crate::{Array, Binary, Field, Gemm, Operand, Result, View, ViewMut};
-
-/// How often the host asks whether every member has stopped.
-const STEPS_BETWEEN_CHECKS: u32 = 4;
+use crate::{Binary, Field, Gemm, Operand, Result, View, ViewMut};
 
 /// From this many steps on, aligned rows repay the copies that make them.
 const LEAST_STEPS_ALIGNED: u32 = 2;
@@ -29,38 +25,9 @@ pub fn iterate<T: Field>(
         return iterate_in_place(a, start, x, stopping, report);
     }
     let (mut own_a, mut own_x) = (Aligned::like(a)?, Aligned::like(a)?);
-    own_a.matrices()?.copy_from(a)?;
-    iterate_in_place(own_a.matrices()?.view(), start, own_x.matrices()?, stopping, report)?;
-    x.copy_from(own_x.matrices()?.view())
-}
-
-/// Square matrices whose rows start on vectors, which GEMM's fastest kernels need.
-struct Aligned<T: Field>(Array<T>);
-
-impl<T: Field> Aligned<T> {
-    /// Room for a batch of the shape of `a`, with zeros after each row.
-    fn like(a: View<'_, T>) -> Result<Self> {
-        let (batch, [n, _], _) = a.layout().matrices();
-        let shape = joined(batch.shape(), [n, n.next_multiple_of(VECTOR_BYTES / size_of::<T>())]);
-        let mut padded = Array::unwritten(a.device(), OPERATION, &shape)?;
-        padded.view_mut().slice(shape.len() - 1, n..)?.fill(T::default())?;
-        Ok(Self(padded))
-    }
-
-    fn matrices(&mut self) -> Result<ViewMut<'_, T>> {
-        let (batch, [n, _], _) = self.0.layout().matrices();
-        self.0.view_mut().slice(batch.shape().len() + 1, ..n)
-    }
-}
-
-/// Whether the rows or the columns of all `matrices` are contiguous, and start on vectors.
-fn is_aligned<T: Field>(matrices: View<'_, T>) -> bool {
-    let lanes = (VECTOR_BYTES / size_of::<T>()) as isize;
-    let (batch, _, Strides { row, column }) = matrices.layout().matrices();
-    let pitch = (row * column) as isize;
-    matrices.address().is_multiple_of(VECTOR_BYTES as u64)
-        && (row == 1 || column == 1)
-        && batch.strides().iter().chain([&pitch]).all(|stride| stride % lanes == 0)
+    own_a.view_mut()?.copy_from(a)?;
+    iterate_in_place(own_a.view()?, start, own_x.view_mut()?, stopping, report)?;
+    x.copy_from(own_x.view()?)
 }
 
 fn iterate_in_place<T: Field>(
@@ -72,7 +39,7 @@ fn iterate_in_place<T: Field>(
 ) -> Result<()> {
     let (device, matrices) = (a.device(), batches([a, x.view()]));
     let (mut residuals, mut previous) = (Aligned::like(a)?, Aligned::like(a)?);
-    let mut previous = previous.matrices()?;
+    let mut previous = previous.view_mut()?;
     // Of a fixed number of steps, only the last two residuals bear on the report.
     let unjudged = if stopping.early { 0 } else { stopping.steps.saturating_sub(1) };
     let mut turns = [x.view_mut(), previous.view_mut()];
@@ -84,23 +51,12 @@ fn iterate_in_place<T: Field>(
         turns.reverse();
     }
 
-    let mut residuals = residuals.matrices()?;
-    let iterates = Iterates {
-        matrices,
-        residuals: residuals.address(),
-        pitch: residuals.layout().matrices().2.row as u64,
-        reports: report.address(),
-        stopping,
-    };
+    let judge = Judge::new((device, report), Some(matrices), &residuals, stopping)?;
+    let (mut residuals, iterates) = (residuals.view_mut()?, judge.iterates);
     for step in unjudged..=stopping.steps {
         Gemm::new().run(a, x.view(), residuals.view_mut())?;
-        let judge = JudgeParams { iterates, step, is_first: step == unjudged };
-        // SAFETY: the residuals are of this order and pitch, with a record for each.
-        unsafe { launch_blocks::<_, T>(device, matrices.len, &judge) }?;
-        // A graph cannot ask. It takes all steps, which leave a member that has stopped as it is.
-        let asks =
-            stopping.early && step.is_multiple_of(STEPS_BETWEEN_CHECKS) && !device.is_captured();
-        if step == stopping.steps || (asks && !report.has_running_members()?) {
+        // SAFETY: all of it outlives the judge.
+        if unsafe { judge.ends_at::<T>(step, step == unjudged) }? {
             break;
         }
         previous.copy_from(&x)?;
@@ -134,7 +90,7 @@ fn step_unjudged<T: Field>(
     scratch: &mut Aligned<T>,
     next: ViewMut<'_, T>,
 ) -> Result<()> {
-    Gemm::new().alpha(T::MINUS_ONE).run(a, x, scratch.matrices()?)?;
-    Binary::Add.run_in_place(scratch.matrices()?.diagonal()?, Operand::Scalar(T::TWO))?;
-    Gemm::new().run(x, scratch.matrices()?.view(), next)
+    Gemm::new().alpha(T::MINUS_ONE).run(a, x, scratch.view_mut()?)?;
+    Binary::Add.run_in_place(scratch.view_mut()?.diagonal()?, Operand::Scalar(T::TWO))?;
+    Gemm::new().run(x, scratch.view()?, next)
 }

@@ -1,0 +1,84 @@
+//! When the members of an iteration stop.
+
+use ferrokern_kernels::linalg::Batches;
+use ferrokern_kernels::linalg::newton::{Iterates, JudgeParams, Stopping};
+
+use super::NewtonReport;
+use super::aligned::Aligned;
+use crate::error::require;
+use crate::linalg::launch::{batches, launch_blocks};
+use crate::{Device, Field, Result};
+
+/// From the cold start a matrix with condition number κ needs about 2·log₂ κ steps, and a few more.
+pub const DEFAULT_MOST_STEPS: u32 = 128;
+
+/// How often the host asks whether every member has stopped.
+const STEPS_BETWEEN_CHECKS: u32 = 4;
+
+/// With no `tolerance`, the goal is the rounding floor.
+pub fn stopping(
+    operation: &str,
+    tolerance: Option<f64>,
+    steps: u32,
+    early: bool,
+) -> Result<Stopping> {
+    let given = tolerance.unwrap_or(0.0);
+    require!(
+        given >= 0.0 && given.is_finite(),
+        operation,
+        "the tolerance {given} is negative or not finite"
+    );
+    Ok(Stopping { tolerance: tolerance.unwrap_or(-1.0), steps, early })
+}
+
+/// The judge of an iteration in global memory.
+pub struct Judge<'a> {
+    pub iterates: Iterates,
+    device: &'a Device,
+    report: &'a NewtonReport,
+}
+
+impl<'a> Judge<'a> {
+    /// For `residuals` whose rounding errors go with the norms of these `factors`. With none it doubts no verdict.
+    pub fn new<T: Field>(
+        (device, report): (&'a Device, &'a NewtonReport),
+        factors: Option<Batches<2>>,
+        residuals: &Aligned<T>,
+        stopping: Stopping,
+    ) -> Result<Self> {
+        let own = residuals.view()?;
+        let (matrices, pitch) =
+            (factors.unwrap_or_else(|| batches([own; 2])), own.layout().matrices().2.row as u64);
+        let iterates = Iterates {
+            matrices,
+            residuals: own.address(),
+            pitch,
+            reports: report.address(),
+            stopping,
+        };
+        Ok(Self { iterates, device, report })
+    }
+
+    /// Turns a product that should be the identity into its residual, which is zero for a member that stops. Tells
+    /// whether the iteration is over.
+    ///
+    /// # Safety
+    /// The residuals and the factors must be live and of `T`, with a record for each. A `step` that is not the first
+    /// must follow one that was judged.
+    pub unsafe fn ends_at<T: Field>(&self, step: u32, is_first: bool) -> Result<bool> {
+        let Self { iterates, device, report } = *self;
+        // SAFETY: the caller's contract.
+        unsafe {
+            launch_blocks::<_, T>(
+                device,
+                iterates.matrices.len,
+                &JudgeParams { iterates, step, is_first },
+            )
+        }?;
+        // A graph cannot ask. It takes all steps, which leave a member that has stopped as it is.
+        let asks = iterates.stopping.early
+            && step.is_multiple_of(STEPS_BETWEEN_CHECKS)
+            && !device.is_captured();
+        Ok(step == iterates.stopping.steps || (asks && !report.has_running_members()?))
+    }
+}
