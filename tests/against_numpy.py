@@ -165,6 +165,19 @@ def decompositions():
     yield ["kronsolve", x, *["-f", symmetric] * 2, "--shift", "-0.5"], np.linalg.solve(shifted, x)
 
 
+def newton_schulz():
+    for dtype in ["f8", "f4"]:
+        x = random((3, 5, 40), dtype)
+        u, s, vt = np.linalg.svd(x, full_matrices=False)
+        yield ["gram", x], x @ x.mT
+        yield ["orthogonalize", x.mT], (u @ vt).mT
+        yield ["inverse-sqrt", np.tril(x @ x.mT)], u / s[:, None] @ u.mT
+        x /= np.linalg.matrix_norm(x, keepdims=True)
+        cubic = ["--steps", "1", "--coefficients", "1.5,-0.5,0"]
+        yield ["orthogonalize", x, *cubic], 1.5 * x - 0.5 * x @ x.mT @ x
+    yield ["gemm", x, x.mT, "--precision", "split"], x @ x.mT
+
+
 def complex_numbers():
     for dtype in ["c8", ">c16"]:
         x, y = ((random((6, 6)) + 1j * random((6, 6))).astype(dtype) for _ in range(2))
@@ -219,7 +232,7 @@ def check(binary, arguments, expected):
 
 def main(binary):
     families = [reductions, maps, products, inverses, kronecker_products, decompositions]
-    families.append(complex_numbers)
+    families += [newton_schulz, complex_numbers]
     with np.errstate(all="ignore"):
         cases = [case for family in families for case in family()]
     with ThreadPoolExecutor(4) as pool:

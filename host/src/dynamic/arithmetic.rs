@@ -10,7 +10,7 @@ use crate::array::Untyped;
 use crate::elementwise::{self, Source};
 use crate::error::require;
 use crate::gemm::{self, Product};
-use crate::{Error, Result, reduce};
+use crate::{Error, Precision, Result, reduce};
 
 impl Operation for UnaryOp {
     type Report = ();
@@ -212,6 +212,8 @@ pub struct Gemm {
     pub scales: [Value; 2],
     /// Whether A and B are conjugated.
     pub conjugates: [bool; 2],
+    /// How a product of `f32` is computed.
+    pub precision: Precision,
 }
 
 impl Gemm {
@@ -219,13 +221,14 @@ impl Gemm {
 
     /// With this α and β, and no conjugation.
     pub fn new(scales: [Value; 2]) -> Self {
-        Self { scales, conjugates: [false; 2] }
+        Self { scales, conjugates: [false; 2], precision: Precision::Plain }
     }
 
     /// See [`crate::Gemm::explain`].
     pub fn explain(&self, inputs: &[Input], out: &DynArray) -> Result<String> {
         let [_, dtype] = Self::types(inputs, out.dtype())?;
-        gemm::explain(self.describe(inputs, Untyped { dtype, ..out.untyped() })?, out.device())
+        self.precision
+            .explain(self.describe(inputs, Untyped { dtype, ..out.untyped() })?, out.device())
     }
 
     /// The type of the sums, and that of the C which a kernel writes for an output of `held`.
@@ -256,7 +259,8 @@ impl Operation for Gemm {
         let [_, dtype] = Self::types(inputs, out.dtype())?;
         Output::new(Self::NAME, inputs, out).read_if(!self.scales[1].is_zero()).write(dtype, |c| {
             // SAFETY: A and B are live, and `write` vouches for C.
-            self.describe(inputs, c)?.map_or(Ok(()), |product| unsafe { product.launch(c.device) })
+            self.describe(inputs, c)?
+                .map_or(Ok(()), |product| unsafe { self.precision.launch(product, c.device) })
         })
     }
 }

@@ -59,6 +59,12 @@ enum Command {
     Lstsq(commands::Lstsq),
     /// Find pseudo-inverses
     Pinv(commands::Pinv),
+    /// Multiply matrices by their transposes: C = A A'
+    Gram(commands::Gram),
+    /// Find the nearest matrices with orthonormal columns or rows
+    Orthogonalize(commands::Orthogonalize),
+    /// Find the inverse square roots of positive definite matrices, from their lower triangles
+    InverseSqrt(commands::InverseSqrt),
     /// Multiply vectors by a Kronecker product of factors
     Kronmult(commands::Kronmult),
     /// Solve with a Kronecker product or sum of factors
@@ -94,6 +100,9 @@ fn run(Arguments { device, verify, command }: Arguments) -> Result<()> {
         Command::Svd(command) => command.run(device),
         Command::Lstsq(command) => command.run(device),
         Command::Pinv(command) => command.run(device),
+        Command::Gram(command) => command.run(device),
+        Command::Orthogonalize(command) => command.run(device),
+        Command::InverseSqrt(command) => command.run(device),
         Command::Kronmult(command) => command.run(device),
         Command::Kronsolve(command) => command.run(device),
     }

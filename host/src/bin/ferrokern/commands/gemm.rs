@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ferrokern::Device;
 use ferrokern::dynamic::{self, Assign, DynArray, Input, NumpyType, Operation, Rule, Value};
+use ferrokern::{Device, Precision};
 
 use super::{carried, open_if_given, types_of};
 use crate::{Failure, Result, note, npy};
@@ -40,9 +40,20 @@ pub struct Gemm {
     c: Option<PathBuf>,
     #[command(flatten)]
     precision: super::Precision,
+    /// How a product of float32 is computed
+    #[arg(long = "precision", value_name = "HOW", default_value = "plain")]
+    method: Method,
     /// Say on standard error which kernel computes the product
     #[arg(long)]
     explain: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// With products in float32, or wider
+    Plain,
+    /// From six products of bfloat16 where that is faster, with the same bound on the error
+    Split,
 }
 
 impl Gemm {
@@ -74,6 +85,10 @@ impl Gemm {
         let gemm = dynamic::Gemm {
             scales: scales.map(|scale| carried(scale, &types)),
             conjugates: [self.conjugate_a, self.conjugate_b],
+            precision: match self.method {
+                Method::Plain => Precision::Plain,
+                Method::Split => Precision::Split,
+            },
         };
         let c = DynArray::new(device, types.written, &gemm.shape(&inputs)?)?;
         if let Some(c0) = c0 {

@@ -10,6 +10,7 @@ mod kronsolve;
 mod map;
 mod members;
 mod orthogonal;
+mod polar;
 mod reduce;
 mod solve;
 
@@ -26,6 +27,7 @@ pub use kronmult::Kronmult;
 pub use kronsolve::Kronsolve;
 pub use map::Map;
 pub use orthogonal::{Eigh, Lstsq, Pinv, Qr, Svd};
+pub use polar::{Gram, InverseSqrt, Orthogonalize};
 pub use reduce::Reduce;
 pub use solve::Solve;
 

@@ -1,4 +1,4 @@
-//! QR, eigh, the SVD, least squares and a Kronecker solve, by their scaled residuals.
+//! QR, eigh, the SVD, least squares, polar factors, inverse roots and a Kronecker solve, by their scaled residuals.
 
 use ferrokern::reference::{self, Checked, widen};
 use ferrokern::{Array, Float, Kronsolve, View};
@@ -55,6 +55,16 @@ fn check_type<T: Float + Checked>(checker: &mut Checker, dtype: &str) -> Result<
         &|| a.lstsq(b).map(drop),
         each([a, b, a.lstsq(b)?.view()], of_fit)?,
     )?;
+
+    // The polar factor is U·Vᵀ, and the inverse root of Aᵀ·A takes A to it.
+    let (nearest, gram) = (svd.u.matmul(&svd.vt)?, a.t().gram()?);
+    let identity = a.device().eye::<T>([BATCH, N, N])?;
+    let of_polar = |found: Array<T>| {
+        each([nearest.view(), found.view(), ones.view(), identity.view()], |all| product(ROWS, all))
+    };
+    record("polar factor", 80, &|| a.orthogonalize().map(drop), of_polar(a.orthogonalize()?)?)?;
+    let residuals = of_polar(a.matmul(&gram.inverse_sqrt()?)?)?;
+    record("inverse root of a Gram matrix", 90, &|| gram.inverse_sqrt().map(drop), residuals)?;
 
     // The Kronecker sum of A with itself takes a matrix Y to A·Y + Y·A.
     let (x, shift) = (square.to_array()?.reshape([BATCH, N * N])?, 4.0 * N as f64);
