@@ -33,6 +33,7 @@ from ._linalg import (
 )
 from ._native import Device, gpu_count
 from ._orthogonal import QR, eigh, eigvalsh, lstsq, pinv, qr, svd, svdvals
+from ._polar import gram, inverse_sqrt, orthogonalize
 from ._reduce import argmax, argmin, max, mean, min, norm, prod, sum, vdot, vecdot
 
 __version__ = _native.VERSION
@@ -62,8 +63,10 @@ __all__ = [
     "floor_divide",
     "full",
     "gpu_count",
+    "gram",
     "imag",
     "inv",
+    "inverse_sqrt",
     "kronmult",
     "kronsolve",
     "lstsq",
@@ -73,6 +76,7 @@ __all__ = [
     "min",
     "newton_inverse",
     "norm",
+    "orthogonalize",
     "pinv",
     "prod",
     "qr",

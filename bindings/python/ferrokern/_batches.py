@@ -101,6 +101,13 @@ def transposition(trans: int | str) -> int:
     return _TRANSPOSITIONS[trans]
 
 
+def matrices(a: Array) -> Array:
+    a = as_array(a)
+    if len(a.shape) < 2:
+        raise LinAlgError(f"shape {tuple(a.shape)} is not a matrix or a batch of them")
+    return a
+
+
 def square(a: Array) -> Array:
     a = as_array(a)
     if len(shape := a.shape) < 2 or shape[-1] != shape[-2]:

@@ -33,11 +33,16 @@ def matmul(
     beta: complex = 0,
     conjugate_a: bool = False,
     conjugate_b: bool = False,
+    precision: str = "plain",
 ) -> Array:
     """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats.
 
     To conjugate an operand takes no copy, nor does one that PyTorch has conjugated lazily.
+    With `precision="split"` a large product of float32 is made of six of bfloat16, with the same
+    bound on its error.
     """
+    if precision != "plain" and precision != "split":
+        raise ValueError(f"`precision` is 'plain' or 'split', not {precision!r}")
     require_output_for(beta, out)
     if is_conjugated_lazily(a):
         a, conjugate_a = a.conj(), not conjugate_a
@@ -53,7 +58,7 @@ def matmul(
     if beta and out is not None and (types := rule(a.dtype, b.dtype)).result != types.written:
         # In the narrow type of such a product, what `out` holds would wrap.
         rule = always(rule_of("result_type")(types.written, out.dtype))
-    options = alpha, beta, bool(conjugate_a), bool(conjugate_b)
+    options = alpha, beta, bool(conjugate_a), bool(conjugate_b), precision == "split"
     return call(_native.matmul, rule, (a, b), out, *options)[0]
 
 

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from . import _native
-from ._batches import SOLVE, SPECTRUM, Factorization, checked, square, transposition
+from ._batches import SOLVE, SPECTRUM, Factorization, checked, matrices, square, transposition
 from ._call import call
 from ._dtypes import always
 from ._libraries import require_no_capture
@@ -44,7 +43,7 @@ class QR(Factorization):
     """
 
     def __init__(self, a: Array, *, check: bool = True) -> None:
-        super().__init__(a := _matrices(a), check=check)
+        super().__init__(a := matrices(a), check=check)
         self._factors: _native.QrFactors = call(_native.QrFactors, SOLVE, (a,), None)[1]
         if check:
             checked("QR", self, self._factors.failures())
@@ -96,14 +95,14 @@ def svd(
 ) -> Any:
     """The singular value decomposition of each matrix, as NumPy's. `check` is as for `eigh`."""
     options = check, bool(compute_uv), bool(full_matrices)
-    (values, *vectors), failures = _decompose(_native.svd, _matrices(a), None, *options)
+    (values, *vectors), failures = _decompose(_native.svd, matrices(a), None, *options)
     result = SVDResult(vectors[0], values, vectors[1]) if vectors else values
     return checked("svd", result, failures) if check else result
 
 
 def svdvals(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
     """The singular values of `svd` alone."""
-    (values,), failures = _decompose(_native.svd, _matrices(a), out, check, False, False)
+    (values,), failures = _decompose(_native.svd, matrices(a), out, check, False, False)
     return checked("svdvals", values, failures) if check else values
 
 
@@ -122,7 +121,7 @@ def lstsq(
     type's epsilon if not given. With `return_rank` the call waits, and also returns each system's
     rank, on the host. `check` is as for `eigh`.
     """
-    operands, options = (_matrices(a), b := as_array(b)), (check, rcond, bool(return_rank))
+    operands, options = (matrices(a), b := as_array(b)), (check, rcond, bool(return_rank))
     x, (failures, ranks) = call(_native.least_squares, SOLVE, operands, out, *options)
     x = checked("lstsq", x, failures) if check else x
     if not return_rank:
@@ -134,7 +133,7 @@ def pinv(
     a: Array, rcond: float | None = None, *, out: Array | None = None, check: bool = True
 ) -> Array:
     """The pseudo-inverse of each matrix. `rcond` and `check` are as for `lstsq`."""
-    x, (failures, _) = call(_native.least_squares, SOLVE, (_matrices(a),), out, check, rcond, False)
+    x, (failures, _) = call(_native.least_squares, SOLVE, (matrices(a),), out, check, rcond, False)
     return checked("pinv", x, failures) if check else x
 
 
@@ -145,13 +144,6 @@ def _decompose(
     values, (failures, kept) = call(function, SPECTRUM, (a,), out, *options)
     rule = always(SOLVE(a.dtype))
     return [values, *(call(one.write, rule, (), None, like=values)[0] for one in kept)], failures
-
-
-def _matrices(a: Array) -> Array:
-    a = as_array(a)
-    if len(a.shape) < 2:
-        raise LinAlgError(f"shape {tuple(a.shape)} is not a matrix or a batch of them")
-    return a
 
 
 def _is_upper(triangle: str) -> bool:

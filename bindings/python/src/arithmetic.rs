@@ -1,5 +1,6 @@
 //! Reductions, elementwise operations and matrix products.
 
+use ferrokern::Precision;
 use ferrokern::dynamic::{Assign, Axpby, BinaryOp, Gemm, Part, Reduce, ReduceAxes, UnaryOp};
 use pyo3::prelude::*;
 
@@ -47,7 +48,7 @@ pub fn copy(request: Request) -> PyResult<()> {
     write(request, Assign, Ok)
 }
 
-/// The flags tell whether each operand is conjugated.
+/// The flags tell whether each operand is conjugated, and whether the precision is split.
 #[pyfunction]
 pub fn matmul(
     request: Request,
@@ -55,6 +56,8 @@ pub fn matmul(
     beta: Scalar,
     of_a: bool,
     of_b: bool,
+    splits: bool,
 ) -> PyResult<()> {
-    write(request, Gemm { scales: [alpha.0, beta.0], conjugates: [of_a, of_b] }, Ok)
+    let precision = if splits { Precision::Split } else { Precision::Plain };
+    write(request, Gemm { scales: [alpha.0, beta.0], conjugates: [of_a, of_b], precision }, Ok)
 }

@@ -27,6 +27,14 @@ pub fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
     Ok(if checks { report.bad()?.into_iter().map(failure).collect() } else { Vec::new() })
 }
 
+/// The failures of an iteration, and perhaps each member's steps and residual.
+pub type Iterated = (Failures, Vec<(u32, f64)>);
+
+pub fn conclude(report: &impl Report, checks: bool, reports: bool) -> Result<Iterated> {
+    let members = reports.then(|| report.each()).transpose()?.into_iter().flatten();
+    Ok((failures(report, checks)?, members.map(|one| (one.steps, one.residual)).collect()))
+}
+
 /// That of SciPy's `trans`.
 pub fn transposition(trans: u8) -> Transposition {
     match trans {
@@ -65,7 +73,6 @@ pub fn cholesky(request: Request, checks: bool, is_upper: bool) -> PyResult<Fail
     write(request, Cholesky { is_upper }, |report| failures(&report, checks))
 }
 
-/// Returns the failures, and each member's steps and residual if it `reports`.
 #[pyfunction]
 pub fn newton(
     request: Request,
@@ -75,13 +82,10 @@ pub fn newton(
     tolerance: Option<Number>,
     fall_back: bool,
     reports: bool,
-) -> PyResult<(Failures, Vec<(u32, f64)>)> {
+) -> PyResult<Iterated> {
     let tolerance = tolerance.map(|Number(value)| value.to_f64());
     let newton = Newton { steps, max_steps, tolerance, fall_back };
-    write(request, newton, |report| {
-        let members = reports.then(|| report.each()).transpose()?.into_iter().flatten();
-        Ok((failures(&report, checks)?, members.map(|one| (one.steps, one.residual)).collect()))
-    })
+    write(request, newton, |report| conclude(&report, checks, reports))
 }
 
 /// The LU factors of a batch.

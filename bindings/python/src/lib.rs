@@ -11,6 +11,7 @@ mod inverse;
 mod kronmult;
 mod orthogonal;
 mod pending;
+mod polar;
 mod types;
 mod xla;
 
@@ -36,6 +37,8 @@ mod native {
     use crate::orthogonal::{KronFactors, QrFactors, eigh, least_squares, svd};
     #[pymodule_export]
     use crate::pending::{release_all, release_finished, set_holding};
+    #[pymodule_export]
+    use crate::polar::{gram, iterate, newton_schulz};
     #[pymodule_export]
     use crate::types::{cast, types};
     #[pymodule_export]

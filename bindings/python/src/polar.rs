@@ -1,0 +1,36 @@
+//! Gram matrices, polar factors and inverse roots.
+
+use ferrokern::dynamic::{Gram, Iteration, NewtonSchulz};
+use pyo3::prelude::*;
+
+use crate::call::{Number, Request, write};
+use crate::inverse::{Iterated, conclude};
+
+#[pyfunction]
+pub fn gram(request: Request, alpha: Number, beta: Number) -> PyResult<()> {
+    write(request, Gram([alpha.0.to_f64(), beta.0.to_f64()]), Ok)
+}
+
+#[pyfunction]
+pub fn newton_schulz(
+    request: Request,
+    steps: u32,
+    coefficients: Option<Vec<[f64; 3]>>,
+) -> PyResult<()> {
+    write(request, NewtonSchulz { steps, coefficients }, Ok)
+}
+
+#[pyfunction]
+pub fn iterate(
+    request: Request,
+    is_root: bool,
+    checks: bool,
+    max_steps: Option<u32>,
+    tolerance: Option<Number>,
+    reports: bool,
+) -> PyResult<Iterated> {
+    let tolerance = tolerance.map(|Number(value)| value.to_f64());
+    write(request, Iteration { is_root, tolerance, max_steps }, |report| {
+        conclude(&report, checks, reports)
+    })
+}
