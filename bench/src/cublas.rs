@@ -117,7 +117,7 @@ impl<S: Element> Product<S> {
     }
 
     /// Has cuBLASLt leave C alone and write to `result`, which has the same strides.
-    pub fn writing(self, result: View<'_, S>) -> Self {
+    pub fn writing<C: Element>(self, result: View<'_, C>) -> Self {
         Self { result: result.address() as _, ..self }
     }
 }

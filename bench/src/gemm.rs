@@ -3,18 +3,22 @@
 use anyhow::{Result, bail};
 use ferrokern::internals::{self, Overrides};
 use ferrokern::reference::{self, Checked, Expected};
-use ferrokern::{Gemm, Multiply, Number, View, ViewMut};
+use ferrokern::{Gemm, Multiply, Number, Precision, View, ViewMut};
 
 use crate::cublas::Product;
 use crate::data::{Random, check, samples};
 use crate::timer::Call;
 use crate::{Bench, Row, Work, numbers};
 
-/// `MxNxK/LAYOUT` or `MxNxK/bBATCH/LAYOUT`.
+/// `MxNxK/LAYOUT` or `MxNxK/bBATCH/LAYOUT`, perhaps with `/split`.
 pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + Number>(
     bench: &Bench,
     case: &[&str],
 ) -> Result<Row> {
+    let (case, gemm) = match case {
+        [case @ .., "split"] => (case, Gemm::new().precision(Precision::Split)),
+        _ => (case, Gemm::new()),
+    };
     let ([m, n, k, batch], layout) = match (&numbers(&case.join("/"))[..], case.last()) {
         (&[m, n, k], Some(layout)) => ([m, n, k, 1], layout),
         (&[m, n, k, batch], Some(layout)) => ([m, n, k, batch], layout),
@@ -32,9 +36,9 @@ pub fn measure<T: Checked + Multiply<T, Sum = S, Output: Checked>, S: Checked + 
 
     let products = [&of_cublas, &of_lt].map(|c| Product::<S>::new(1.0, a, b, 0.0, c.view()));
     if bench.explains {
-        println!("{}", Gemm::new().explain(a, b, c.view())?);
+        println!("{}", gemm.explain(a, b, c.view())?);
     }
-    let mut ours = || Ok(Gemm::new().run(a, b, c.view_mut())?);
+    let mut ours = || Ok(gemm.run(a, b, c.view_mut())?);
     // cuBLAS refuses bytes whose rows are not whole words.
     let mut cublas = (bench.cublas.as_ref().map(|cublas| || cublas.gemm(&products[0])))
         .filter(|call| size_of::<T>() > 1 || call().is_ok());

@@ -14,6 +14,7 @@ mod linalg;
 mod memory_bound;
 mod newton;
 mod orthogonal;
+mod polar;
 mod results;
 mod summary;
 mod timer;
@@ -270,6 +271,10 @@ impl Bench {
             }
             ["elementwise", operation, "f64", ref rest @ ..] => {
                 memory_bound::map::<f64>(self, operation, rest)
+            }
+            ["gemm", "bf16", sizes, "gram"] => polar::measure_gram(self, sizes),
+            ["inverse", "orthogonalize5", "bf16", sizes, batch] => {
+                polar::measure_steps(self, sizes, batch)
             }
             ["gemm", "f64", ref rest @ ..] => gemm::measure::<f64, f64>(self, rest),
             ["gemm", "f32", ref rest @ ..] => gemm::measure::<f32, f32>(self, rest),
