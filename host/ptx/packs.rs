@@ -8,6 +8,7 @@
     ("map", include_bytes!("map.bin")),
     ("newton", include_bytes!("newton.bin")),
     ("orthogonal", include_bytes!("orthogonal.bin")),
+    ("polar", include_bytes!("polar.bin")),
     ("reduce", include_bytes!("reduce.bin")),
     ("triangular", include_bytes!("triangular.bin")),
 ]
