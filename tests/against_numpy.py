@@ -172,7 +172,7 @@ def newton_schulz():
         yield ["gram", x], x @ x.mT
         yield ["orthogonalize", x.mT], (u @ vt).mT
         yield ["inverse-sqrt", np.tril(x @ x.mT)], u / s[:, None] @ u.mT
-        x /= np.linalg.matrix_norm(x, keepdims=True)
+        x = x / np.linalg.matrix_norm(x, keepdims=True)
         cubic = ["--steps", "1", "--coefficients", "1.5,-0.5,0"]
         yield ["orthogonalize", x, *cubic], 1.5 * x - 0.5 * x @ x.mT @ x
     yield ["gemm", x, x.mT, "--precision", "split"], x @ x.mT
@@ -190,7 +190,8 @@ def complex_numbers():
         yield ["reduce", "norm", x, "--axis", "0"], np.linalg.norm(x, axis=0)
         yield ["gemm", x, y, "--c", x, "--alpha", "2j", "--beta", "1-1j"], 2j * x @ y + (1 - 1j) * x
         yield ["gemm", x, y, "--transpose-a", "--conjugate-a"], x.conj().T @ y
-        yield ["kronmult", x[0], y[:2, :2], y[:4, :3]], np.kron(y[:2, :2], y[:4, :3]) @ x[0]
+        factors = y[:2, :2], y[:4, :3]
+        yield ["kronmult", x[0], "-f", factors[0], "-f", factors[1]], np.kron(*factors) @ x[0]
         a = x + 4 * np.eye(6, dtype=dtype)
         yield ["inverse", a], np.linalg.inv(a)
         yield (

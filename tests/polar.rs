@@ -22,7 +22,9 @@ fn times_transposed(a: &[f64], b: &[f64], k: usize) -> Vec<f64> {
 }
 
 fn distance(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(x, y)| (x - y).powi(2)).sum::<f64>().sqrt()
+    // One long sum would lose more digits than the kernels may.
+    let squares = Vec::from_iter(a.iter().zip(b).map(|(x, y)| (x - y).powi(2)));
+    squares.chunks(128).map(|part| part.iter().sum::<f64>()).sum::<f64>().sqrt()
 }
 
 /// Random matrices and a poisoned output for them, in any layouts.
