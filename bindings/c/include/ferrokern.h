@@ -139,6 +139,9 @@ typedef int ferrokern_reduction;
 // An operation on one number.
 typedef int ferrokern_unary_operation;
 
+// How a product of `FERROKERN_F32` is computed. It has no bearing on other types.
+typedef int ferrokern_precision;
+
 // What became of a member of a batch.
 typedef int ferrokern_verdict;
 
@@ -149,7 +152,7 @@ typedef struct {
   // Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails. For least
   // squares, the rank.
   uint32_t steps;
-  // The Frobenius norm of I - A * X, after Newton's iteration.
+  // The Frobenius norm of the residual, such as I - A * X, after an iteration.
   double residual;
   // The reciprocal of its condition number in the infinity norm, after an elimination. After Cholesky's, an upper bound on it.
   double reciprocal_condition;
@@ -247,6 +250,12 @@ typedef int ferrokern_kronecker_system;
 
 // `double _Complex`, aligned to 16 bytes.
 #define FERROKERN_C128 9
+
+// With products in `float`, or wider.
+#define FERROKERN_PLAIN 0
+
+// From six products of bfloat16 where that is faster, with the same bound on the error of each element.
+#define FERROKERN_SPLIT 1
 
 // Its array holds matrices.
 #define FERROKERN_FACTOR_DENSE 0
@@ -463,6 +472,16 @@ ferrokern_status ferrokern_gemm(const ferrokern_device *device,
                                 const ferrokern_array *b,
                                 double beta,
                                 const ferrokern_array *c);
+
+// Like `ferrokern_gemm`.
+ferrokern_status ferrokern_gemm_with_precision(const ferrokern_device *device,
+                                               ferrokern_stream stream,
+                                               ferrokern_precision precision,
+                                               double alpha,
+                                               const ferrokern_array *a,
+                                               const ferrokern_array *b,
+                                               double beta,
+                                               const ferrokern_array *c);
 
 // Writes the L of A = L * transpose(L), with zeros above its diagonal, from the lower triangle of each matrix.
 // `members` is as for `ferrokern_inverse`.
@@ -759,6 +778,43 @@ ferrokern_status ferrokern_pseudo_inverse(const ferrokern_device *device,
                                           const ferrokern_array *a,
                                           const ferrokern_array *x,
                                           ferrokern_member *members);
+
+// C = alpha * A * transpose(A) + beta * C, in any real float type. It computes the lower triangle, and writes both.
+ferrokern_status ferrokern_gram(const ferrokern_device *device,
+                                ferrokern_stream stream,
+                                double alpha,
+                                const ferrokern_array *a,
+                                double beta,
+                                const ferrokern_array *c);
+
+// The polar factor of each matrix, in `double` or `float`. A `tolerance` of 0 goes to the rounding floor, and 0
+// `max_steps` means 128. `members` is as for `ferrokern_inverse`.
+ferrokern_status ferrokern_orthogonalize(const ferrokern_device *device,
+                                         ferrokern_stream stream,
+                                         double tolerance,
+                                         uint32_t max_steps,
+                                         const ferrokern_array *x,
+                                         const ferrokern_array *out,
+                                         ferrokern_member *members);
+
+// The same for the inverse square root of each positive definite matrix, from its lower triangle.
+ferrokern_status ferrokern_inverse_sqrt(const ferrokern_device *device,
+                                        ferrokern_stream stream,
+                                        double tolerance,
+                                        uint32_t max_steps,
+                                        const ferrokern_array *a,
+                                        const ferrokern_array *z,
+                                        ferrokern_member *members);
+
+// Exactly so many steps toward the polar factor, in any real float type. `coefficients` holds the a, b and c of each of
+// the first `count`, and the last are repeated. With a `count` of 0 they are Muon's.
+ferrokern_status ferrokern_newton_schulz(const ferrokern_device *device,
+                                         ferrokern_stream stream,
+                                         uint32_t steps,
+                                         size_t count,
+                                         const double *coefficients,
+                                         const ferrokern_array *x,
+                                         const ferrokern_array *out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use ferrokern::Precision;
 use ferrokern::dynamic::{
     Assign, Axpby, BinaryOp, Gemm, Input, Operation, Reduce, ReduceOp, UnaryOp, Value,
 };
@@ -189,5 +190,36 @@ pub unsafe extern "C" fn ferrokern_gemm(
             [("a", a), ("b", b)],
             ("c", c),
         )
+    })
+}
+
+/// How a product of `FERROKERN_F32` is computed. It has no bearing on other types.
+pub type ferrokern_precision = c_int;
+
+/// With products in `float`, or wider.
+pub const FERROKERN_PLAIN: ferrokern_precision = 0;
+/// From six products of bfloat16 where that is faster, with the same bound on the error of each element.
+pub const FERROKERN_SPLIT: ferrokern_precision = 1;
+
+/// Like `ferrokern_gemm`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrokern_gemm_with_precision(
+    device: *const ferrokern_device,
+    stream: ferrokern_stream,
+    precision: ferrokern_precision,
+    alpha: f64,
+    a: *const ferrokern_array,
+    b: *const ferrokern_array,
+    beta: f64,
+    c: *const ferrokern_array,
+) -> ferrokern_status {
+    status_of(|| {
+        let precision = match precision {
+            FERROKERN_PLAIN => Precision::Plain,
+            FERROKERN_SPLIT => Precision::Split,
+            other => return Err(Failure::invalid(format_args!("{other} is no precision"))),
+        };
+        let gemm = Gemm { precision, ..Gemm::new([alpha, beta].map(Value::Float)) };
+        unsafe { run((device, stream), gemm, [("a", a), ("b", b)], ("c", c)) }
     })
 }

@@ -94,7 +94,11 @@ pub unsafe extern "C" fn ferrokern_gemm_complex(
 ) -> ferrokern_status {
     status_of(|| unsafe {
         let scales = [scalar("alpha", alpha)?, scalar("beta", beta)?];
-        let gemm = Gemm { scales, conjugates: [conjugates_a, conjugates_b] };
+        let gemm = Gemm {
+            scales,
+            conjugates: [conjugates_a, conjugates_b],
+            precision: Default::default(),
+        };
         run((device, stream), gemm, [("a", a), ("b", b)], ("c", c))
     })
 }

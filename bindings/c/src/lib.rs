@@ -25,10 +25,11 @@ mod kronmult;
 mod kronsolve;
 mod members;
 mod orthogonal;
+mod polar;
 
 mod host_arrays;
 
 pub use {
     arguments::*, arithmetic::*, cholesky::*, complex::*, device::*, inverse::*, kronmult::*,
-    kronsolve::*, members::*, orthogonal::*, status::*,
+    kronsolve::*, members::*, orthogonal::*, polar::*, status::*,
 };

@@ -37,7 +37,7 @@ pub struct ferrokern_member {
     /// Newton's steps. For Cholesky's factor or a triangle, the order of the first leading minor that fails. For least
     /// squares, the rank.
     pub steps: u32,
-    /// The Frobenius norm of I - A * X, after Newton's iteration.
+    /// The Frobenius norm of the residual, such as I - A * X, after an iteration.
     pub residual: f64,
     /// The reciprocal of its condition number in the infinity norm, after an elimination. After Cholesky's, an upper bound on it.
     pub reciprocal_condition: f64,

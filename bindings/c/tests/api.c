@@ -283,6 +283,23 @@ static void complex_numbers(void) {
     FAILS(INVALID_ARGUMENT, "`value` is null", fill_complex, NULL, &out);
 }
 
+static void polar_factors_and_roots(void) {
+    ferrokern_array a = array(SHAPE(2, 2), VALUES(0, 3, 4, 0)), out = array(SHAPE(2, 2), VALUES(1, 9, 1, 1));
+    ferrokern_member member;
+    OK(gram, 1, &a, 2, &out);
+    EXPECT(holds(out.data, VALUES(11, 2, 2, 18)));
+    OK(gemm_with_precision, FERROKERN_SPLIT, 3, &a, &a, 0, &out);
+    OK(inverse_sqrt, 0, 0, &out, &out, &member);
+    EXPECT(holds(out.data, VALUES(1. / 6, 0, 0, 1. / 6)) && member.residual < 1e-14);
+    OK(orthogonalize, 0, 0, &a, &out, &member);
+    EXPECT(holds(out.data, VALUES(0, 1, 1, 0)) && member.steps > 1);
+    OK(newton_schulz, 1, 1, (double[]){1, 1, 0}, &a, &out);
+    EXPECT(holds(out.data, VALUES(0, 0.816, 1.312, 0)));
+    FAILS(FAILED_MEMBER, "member 0", inverse_sqrt, 0, 0, &a, &out, FERROKERN_CHECK_ONLY);
+    FAILS(INVALID_ARGUMENT, "no precision", gemm_with_precision, 7, 1, &a, &a, 0, &out);
+    FAILS(INVALID_ARGUMENT, "`coefficients` is null", newton_schulz, 1, 1, NULL, &a, &out);
+}
+
 int main(void) {
     EXPECT(ferrokern_open(NULL, &device) == FERROKERN_OK);
     arithmetic();
@@ -291,6 +308,7 @@ int main(void) {
     decompositions();
     kronecker_products();
     complex_numbers();
+    polar_factors_and_roots();
     refusals();
     EXPECT(ferrokern_synchronize(device, NULL) == FERROKERN_OK);
     ferrokern_close(device);
