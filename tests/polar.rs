@@ -30,7 +30,9 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 /// Random matrices and a poisoned output for them, in any layouts.
 fn operands<T: Checked>(device: &Device, shapes: [[usize; 3]; 2], seed: u64) -> [Placed<T>; 2] {
     let rng = &mut rng(seed);
-    let placings = [Placing::any(rng), Placing::any(rng)];
+    // The seeds of each variant's first shape give rows that move by vectors.
+    let placings =
+        [(); 2].map(|()| if matches!(seed, 0 | 3) { Placing::Padded } else { Placing::any(rng) });
     [
         Placed::random(device, rng, &shapes[0], placings[0]),
         Placed::poisoned(device, &shapes[1], placings[1]),

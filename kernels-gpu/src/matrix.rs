@@ -83,12 +83,13 @@ impl<T: Scalar> Matrix<T> {
     /// rows so short that a team's elements would fill no sector.
     pub(crate) fn moves_by_vectors(self, size: u32, n: u32) -> bool {
         let is_short = size.is_multiple_of(T::LANES as u32) && size as usize <= 2 * T::LANES;
+        is_short && n == size && self.has_rows_of_vectors()
+    }
+
+    /// Whether its rows are contiguous, and start on vectors.
+    pub(crate) fn has_rows_of_vectors(self) -> bool {
         let Strides { row, column } = self.strides;
-        is_short
-            && n == size
-            && column == 1
-            && row % T::LANES as i64 == 0
-            && self.corner.is_aligned_for::<Vector<T>>()
+        column == 1 && row % T::LANES as i64 == 0 && self.corner.is_aligned_for::<Vector<T>>()
     }
 
     /// A vector of a row, in a matrix that [moves by vectors](Self::moves_by_vectors).

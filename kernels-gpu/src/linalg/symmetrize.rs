@@ -10,7 +10,10 @@ use super::Batches;
 use crate::arch::{Shared, sync_block, thread_index};
 use crate::index::{Triangle, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Number, Raw, Scalar, Widen};
+use crate::matrix::Matrix;
+use crate::scalar::{Dtype, Number, Raw, Run, Scalar, Single, Vector, Widen};
+
+const SIDE: u32 = SymmetrizeParams::SIDE;
 
 /// Launch with a full block for each tile of the triangle of each member, and [`Self::shared_bytes`].
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -53,51 +56,80 @@ pub struct Symmetrize<T>(PhantomData<T>);
 impl<T: Widen> Kernel for Symmetrize<T> {
     type Params = SymmetrizeParams;
     const SPEC: Dtype = T::DTYPE;
-    const THREADS: u32 = 512;
-    const BLOCKS_PER_SM: u32 = if size_of::<T>() > 4 { 2 } else { 3 };
+    const THREADS: u32 = 256;
+    const BLOCKS_PER_SM: u32 = if size_of::<T>() > 4 { 3 } else { 5 };
 
     unsafe fn run(params: &SymmetrizeParams, block: u64) {
-        const SIDE: u32 = SymmetrizeParams::SIDE;
-        const TURNS: usize = 8;
         let (rest, down) = params.folded[0].div_rem(block);
         let (member, across) = params.folded[1].div_rem(rest);
         let (down, across) = params.triangle.unfold((down, across));
-        let (top, left, n) =
-            (down as u32 * SIDE, across as u32 * SIDE, params.matrices.rows as u32);
-        let [c, d] = params.matrices.member::<T>(member);
+        let corner @ [top, left] = [down as u32 * SIDE, across as u32 * SIDE];
+        let matrices @ [c, d] = params.matrices.member::<T>(member);
+        let is_whole = left < top && top + SIDE <= params.matrices.rows as u32;
+        if is_whole && c.has_rows_of_vectors() && d.has_rows_of_vectors() {
+            Self::turn::<Vector<T>, 2>(params, matrices, corner);
+        } else {
+            Self::turn::<Single<T>, 4>(params, matrices, corner);
+        }
+    }
+}
+
+impl<T: Widen> Symmetrize<T> {
+    /// Does a tile in runs `R`, with a `BURST` of them in flight.
+    ///
+    /// # Safety
+    /// The whole block must reach this same call. No run may cross the diagonal or the edge.
+    unsafe fn turn<R: Run<T>, const BURST: usize>(
+        params: &SymmetrizeParams,
+        [c, d]: [Matrix<T>; 2],
+        [top, left]: [u32; 2],
+    ) {
+        let (n, runs) = (params.matrices.rows as u32, SIDE / R::LEN as u32);
+        let (first, place, pitch) =
+            (thread_index() / runs, thread_index() % runs * R::LEN as u32, Self::THREADS / runs);
         let staged = |row: u32, column: u32| {
             Shared::<u8>::START.cast::<T>().offset(row * SymmetrizeParams::pitch(T::DTYPE) + column)
         };
-        let (line, place) = (
-            |turn| thread_index() / SIDE + turn as u32 * (Self::THREADS / SIDE),
-            thread_index() % SIDE,
-        );
+        let (beta, gamma) =
+            (T::Sum::from_raw(params.scales[0]), T::Sum::from_raw(params.scales[1]));
 
-        let is_lower = |turn| top + line(turn) < n && left + place <= top + line(turn);
-        let (own, of_d) = (c.skip(top, left + place), d.skip(top, left + place));
-        let mut values: [T; TURNS] =
-            array_of(|turn| if is_lower(turn) { own.at(line(turn), 0u32).load() } else { T::ZERO });
-        if params.adds {
-            let (beta, gamma) =
-                (T::Sum::from_raw(params.scales[0]), T::Sum::from_raw(params.scales[1]));
-            values = array_of(|turn| {
-                let addend =
-                    if is_lower(turn) { of_d.at(line(turn), 0u32).load() } else { T::ZERO };
-                let shift = if left + place == top + line(turn) { gamma } else { T::Sum::ZERO };
-                T::narrow(addend.widen().mul_add(beta, values[turn].widen()).plus(shift))
-            });
-        }
-        for turn in 0..TURNS {
-            staged(line(turn), place).store(values[turn]);
-            if params.adds && is_lower(turn) {
-                own.at(line(turn), 0u32).store(values[turn]);
+        for burst in 0..SIDE / pitch / BURST as u32 {
+            let line = |at: usize| first + (burst * BURST as u32 + at as u32) * pitch;
+            let is_lower = |at| top + line(at) < n && left + place <= top + line(at);
+            let run = |of: Matrix<T>, at| of.at(top + line(at), left + place).cast::<R>();
+            let load = |of| -> [R; BURST] {
+                array_of(|at| if is_lower(at) { run(of, at).load() } else { R::zero() })
+            };
+            let mut values = load(c);
+            if params.adds {
+                let addends = load(d);
+                for at in 0..BURST {
+                    let shift = if left + place == top + line(at) { gamma } else { T::Sum::ZERO };
+                    values[at] = R::from_fn(|lane| {
+                        T::narrow(
+                            addends[at][lane]
+                                .widen()
+                                .mul_add(beta, values[at][lane].widen())
+                                .plus(shift),
+                        )
+                    });
+                    if is_lower(at) {
+                        run(c, at).store(values[at]);
+                    }
+                }
+            }
+            for at in 0..BURST {
+                for lane in 0..R::LEN {
+                    staged(line(at), place + lane as u32).store(values[at][lane]);
+                }
             }
         }
         sync_block();
-        let image = c.skip(left, top + place);
-        for turn in 0..TURNS {
-            if top + place < n && left + line(turn) < top + place {
-                image.at(line(turn), 0u32).store(staged(place, line(turn)).load());
+        for turn in 0..SIDE / pitch {
+            let line = first + turn * pitch;
+            if top + place < n && left + line < top + place {
+                let image = R::from_fn(|lane| staged(place + lane as u32, line).load());
+                c.at(left + line, top + place).cast().store(image);
             }
         }
     }

@@ -250,8 +250,7 @@ crate::operations! {
     PolarParams {
         polar_16<T in f16, bf16> = polar_mma!(Half<T>, down 1, across 2);
         polar_32<T in f16, bf16> = polar_mma!(Half<T>, down 2, across 4);
-        polar_64<T in f16, bf16> = polar_mma!(Half<T>, down 4, across 4);
-        polar_64_narrow<T in bf16> = polar_mma!(Half<T>, down 4, across 2);
+        polar_64<T in f16, bf16> = polar_mma!(Half<T>, down 4, across 2);
         polar_128<T in f16, bf16> = polar_mma!(Half<T>, down 8, across 2);
         polar_32<T in f32> = polar_fma!(T, down 2);
         polar_64<T in f32> = polar_fma!(T, down 4);
@@ -558,7 +557,6 @@ crate::operations! {
         kronmult_10_lines<T in f32, f64> = pass!(T, size 10, planes 0, lines 3, threads 512);
         kronmult_16_lines<T in f32, f64, c64> = pass!(T, size 16, planes 0, lines 2, threads 512);
         kronmult_2_wide<T in c64> = pass!(T, size 2, planes 8, lines 16, threads 512);
-        kronmult_2_many<T in c64> = pass!(T, size 2, planes 4, lines 8, threads 1024);
         kronmult_2_paired<T in c128> = pass!(T, size 2, planes 2, lines 4, threads 512);
         kronmult_3_paired<T in c128> = pass!(T, size 3, planes 1, lines 3, threads 512);
         kronmult_4_paired<T in c128> = pass!(T, size 4, planes 1, lines 4, threads 512);

@@ -16,14 +16,15 @@ use crate::block::Team;
 use crate::index::{Divisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::linalg::Batches;
+use crate::matrix::Matrix;
 use crate::operator::{Add, Max};
-use crate::scalar::{Dtype, Real, Run, Widen};
+use crate::scalar::{Dtype, Real, Run, Single, Vector, Widen};
 use crate::warp::{Major, Panel, Tile};
 
 /// Steps that can have their own coefficients. Later ones repeat the last.
 pub const MOST_POLYNOMIALS: usize = 16;
 
-/// Elements that a thread has in flight.
+/// Elements or vectors that a thread has in flight.
 const BURST: usize = 8;
 
 /// Launch with a team for each member, and the spec's shared memory.
@@ -108,7 +109,16 @@ impl<T: Widen<Sum = S>, S: Real, W: Tile<A = T, B = T, Sum = S>> Kernel for Pola
         let (team, stopping, [m, n]) = (Self::SPEC.team, &params.stopping, params.matrices.shape());
         let Some((member, _)) = team.member(block, params.matrices.len) else { return };
         let workspace = Workspace::<W>::new(params.columns.get());
-        workspace.normalize(Self::fetch(params, member, &workspace));
+        let [x, result] = params.matrices.member::<T>(member);
+        let by_vectors =
+            |of: Matrix<T>| n.is_multiple_of(T::LANES as u32) && of.has_rows_of_vectors();
+        let greatest = if by_vectors(x) {
+            Self::fetch::<Vector<T>>(params, x, &workspace)
+        } else {
+            Self::fetch::<Single<T>>(params, x, &workspace)
+        };
+        team.sync();
+        workspace.normalize(team.reduce::<_, Max>(greatest));
 
         let is_judged = size_of::<T>() == size_of::<S>() && stopping.early;
         let (mut progress, mut step) = (Progress::START, 0);
@@ -133,16 +143,11 @@ impl<T: Widen<Sum = S>, S: Real, W: Tile<A = T, B = T, Sum = S>> Kernel for Pola
             step += 1;
         }
 
-        let result = params.matrices.member::<T>(member)[1];
-        Self::for_each_burst(params, 1, |places| {
-            let values: [T; BURST] =
-                array_of(|at| workspace.x.at(places[at].0, places[at].1).load());
-            for at in 0..BURST {
-                if places[at].0 < m && places[at].1 < n {
-                    result.at(places[at].0, places[at].1).store(values[at]);
-                }
-            }
-        });
+        if by_vectors(result) {
+            Self::store::<Vector<T>>(params, result, &workspace);
+        } else {
+            Self::store::<Single<T>>(params, result, &workspace);
+        }
         if is_judged && team.rank() == 0 {
             Global::new(params.reports).offset(member as i64).store(progress);
         }
@@ -150,41 +155,64 @@ impl<T: Widen<Sum = S>, S: Real, W: Tile<A = T, B = T, Sum = S>> Kernel for Pola
 }
 
 impl<T: Widen<Sum = S>, S: Real, W: Tile<A = T, B = T, Sum = S>> Polar<W> {
-    /// Brings X into shared memory, and gives its greatest magnitude.
+    /// Brings this thread's runs of X into shared memory, and gives their greatest magnitude.
     ///
     /// # Safety
-    /// The whole team must reach this same call.
-    unsafe fn fetch(params: &PolarParams, member: u64, workspace: &Workspace<W>) -> S {
-        let (x, [m, n]) = (params.matrices.member::<T>(member)[0], params.matrices.shape());
-        let mut greatest = S::ZERO;
-        Self::for_each_burst(params, 0, |places| {
+    /// The rows of X must be whole, aligned runs.
+    unsafe fn fetch<R: Run<T>>(params: &PolarParams, x: Matrix<T>, workspace: &Workspace<W>) -> S {
+        let ([m, n], mut greatest) = (params.matrices.shape(), S::ZERO);
+        Self::for_each_burst::<R>(params, 0, |places| {
             let load = |(row, column): (u32, u32)| {
-                if row < m && column < n { x.at(row, column).load() } else { T::ZERO }
+                if row < m && column < n { x.at(row, column).cast().load() } else { R::zero() }
             };
-            let values: [T; BURST] = array_of(|at| load(places[at]));
+            let runs: [R; BURST] = array_of(|at| load(places[at]));
             for at in 0..BURST {
-                workspace.x.at(places[at].0, places[at].1).store(values[at]);
-                greatest = greatest.greatest(values[at].widen().absolute());
+                if R::LEN == 1 || places[at].0 < W::ROWS {
+                    workspace.x.at(places[at].0, places[at].1).cast().store(runs[at]);
+                }
+                for lane in 0..R::LEN {
+                    greatest = greatest.greatest(runs[at][lane].widen().absolute());
+                }
             }
         });
-        Self::SPEC.team.sync();
-        Self::SPEC.team.reduce::<_, Max>(greatest)
+        greatest
     }
 
-    /// Visits this thread's places in the padded X, with the team side by side in the memory of one of the matrices.
-    fn for_each_burst(
+    /// # Safety
+    /// The same for the `result`, with a barrier since X was written.
+    unsafe fn store<R: Run<T>>(params: &PolarParams, result: Matrix<T>, workspace: &Workspace<W>) {
+        let [m, n] = params.matrices.shape();
+        Self::for_each_burst::<R>(params, 1, |places| {
+            for at in 0..BURST {
+                let (row, column) = places[at];
+                if row < m && column < n {
+                    result
+                        .at(row, column)
+                        .cast::<R>()
+                        .store(workspace.x.at(row, column).cast().load());
+                }
+            }
+        });
+    }
+
+    /// Visits this thread's runs in the padded X, with the team side by side in the memory of one of the matrices.
+    /// The last vectors may lie below X.
+    fn for_each_burst<R: Run<T>>(
         params: &PolarParams,
         matrix: usize,
         mut visit: impl FnMut([(u32, u32); BURST]),
     ) {
         const { assert!((W::COLUMNS * W::COLUMNS).is_multiple_of(BURST as u32 * WARP_SIZE)) }
-        let (threads, mut first) = (Self::SPEC.team.size(), Self::SPEC.team.rank());
+        let (team, len) = (Self::SPEC.team, R::LEN as u32);
+        let (step, mut first) = (team.size() * len, team.rank() * len);
         while first < W::ROWS * params.columns.get() {
-            visit(array_of(|at| match first + at as u32 * threads {
-                index if params.by_columns[matrix] => (index % W::ROWS, index / W::ROWS),
+            visit(array_of(|at| match first + at as u32 * step {
+                index if len == 1 && params.by_columns[matrix] => {
+                    (index % W::ROWS, index / W::ROWS)
+                }
                 index => params.columns.div_rem(index),
             }));
-            first += BURST as u32 * threads;
+            first += BURST as u32 * step;
         }
     }
 }
