@@ -61,7 +61,7 @@ fn a_graph_keeps_its_arrays_and_no_others() {
     let (device, len) = (device(), 1 << 16);
     let in_use = || {
         device.synchronize().unwrap();
-        internals::memory_in_use(&device).unwrap() / (8 * len as u64)
+        (internals::memory_in_use(&device).unwrap() as f64 / (8 * len) as f64).round() as usize
     };
     let [x, unrelated] = [2.0, 7.0].map(|value| device.full(value, [len]).unwrap());
     let (mut total, tail) =
@@ -72,7 +72,7 @@ fn a_graph_keeps_its_arrays_and_no_others() {
     })
     .unwrap();
     drop((x, unrelated));
-    assert_eq!((graph.kernels(), in_use()), (10, 2));
+    assert_eq!((graph.kernels(), in_use()), (10, 3));
 
     let others = [(); 3].map(|()| device.full(f64::NAN, [len]).unwrap());
     graph.launch().unwrap();

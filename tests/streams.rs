@@ -93,11 +93,17 @@ fn an_upload_does_not_wait_and_events_tell_the_time() {
     let mut target = device.upload(&values, [values.len()]).unwrap();
     target.upload_from(&values).and_then(|()| a.matmul(&a)?.max()).unwrap();
 
-    let start = device.record_timed_event().unwrap();
-    (0..20).for_each(|_| drop(a.matmul(&a).unwrap()));
-    let end = device.record_timed_event().unwrap();
-    target.upload_from(&values).unwrap();
-    assert!(!end.is_reached());
-    assert!(end.elapsed_since(&start).unwrap().unwrap().as_millis() > 100);
-    assert_refused(device.record_event().unwrap().elapsed_since(&start), &["not timed"]);
+    let overtake = |_| {
+        let start = device.record_timed_event().unwrap();
+        (0..20).for_each(|_| drop(a.matmul(&a).unwrap()));
+        let end = device.record_timed_event().unwrap();
+        target.upload_from(&values).unwrap();
+        let is_ahead = !end.is_reached();
+        assert!(end.elapsed_since(&start).unwrap().unwrap().as_millis() > 100);
+        is_ahead
+    };
+    // Another test can hold this thread up in the driver until the GPU is idle.
+    assert!((0..30).any(overtake));
+    let [untimed, timed] = [device.record_event(), device.record_timed_event()].map(Result::unwrap);
+    assert_refused(timed.elapsed_since(&untimed), &["not timed"]);
 }

@@ -14,7 +14,7 @@ use crate::error::require;
 /// ```
 /// # let device = ferrokern::Device::simulator();
 /// let other = device.new_stream()?;
-/// let ones = other.full(1.0, [1000])?;
+/// let ones = other.full(1f64, [1000])?;
 /// other.record_event()?.wait()?;
 /// assert_eq!(ones.into_stream(&device)?.sum()?, 1000.0);
 /// # Ok::<(), ferrokern::Error>(())
