@@ -33,13 +33,10 @@ fn equalize(
     variance: f32,
 ) -> Result<Array<Sample>> {
     let (device, h) = (channels.device(), channels.view());
-    let diagonal =
-        |at: usize| Sample::from(if at.is_multiple_of(USERS + 1) { variance } else { 0.0 });
-    let noise = device.upload(&Vec::from_iter((0..USERS * USERS).map(diagonal)), [USERS, USERS])?;
-    let mut gram = noise.view().broadcast([CHANNELS, USERS, USERS])?.to_array()?;
+    let mut gram = device.eye([CHANNELS, USERS, USERS])?;
     let mut matched = device.zeros([CHANNELS, USERS, SYMBOLS])?;
     let adjoint_times = Gemm::new().conjugate_a(true);
-    adjoint_times.beta(Sample::ONE).run(h.t(), h, gram.view_mut())?;
+    adjoint_times.beta(Sample::from(variance)).run(h.t(), h, gram.view_mut())?;
     adjoint_times.run(h.t(), received.view(), matched.view_mut())?;
 
     let mut estimates = device.zeros(matched.shape())?;

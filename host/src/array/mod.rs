@@ -77,10 +77,15 @@ impl Device {
 
     /// A new array of identity matrices: ones on the diagonal of its last two axes, which may differ, and zeros elsewhere.
     pub fn eye<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Array<T>> {
-        Array::written_by(self, "eye", shape.as_ref(), |mut array| {
-            array.fill(T::default())?;
-            array.diagonal()?.fill(T::UNITY)
-        })
+        Array::written_by(self, "eye", shape.as_ref(), |array| array.fill_identity())
+    }
+}
+
+impl<T: Element> ViewMut<'_, T> {
+    /// Sets each matrix to the identity.
+    pub(crate) fn fill_identity(mut self) -> Result<()> {
+        self.fill(T::default())?;
+        self.diagonal()?.fill(T::UNITY)
     }
 }
 

@@ -84,8 +84,7 @@ fn iterate<T: Float>(
     let new = || Aligned::like(a);
     let (mut y, mut z, mut residuals, mut next) = (new()?, new()?, new()?, new()?);
     y.view_mut()?.copy_from(a)?;
-    z.view_mut()?.fill(T::default())?;
-    z.view_mut()?.diagonal()?.fill(T::UNITY)?;
+    z.view_mut()?.fill_identity()?;
     let judge = Judge::new((a.device(), report), None, &residuals, stopping)?;
     for step in 0.. {
         Gemm::new().run(z.view()?, y.view()?, residuals.view_mut()?)?;

@@ -71,7 +71,7 @@ impl<T: Field> Panels<'_, T> {
         let (_, [m, width], _) = x.layout().matrices();
         match b {
             Some(b) => x.cast_from(b)?,
-            None => x.copy_from(&self.packed.device().eye([m, width])?)?,
+            None => x.view_mut().fill_identity()?,
         }
         let mut ranges: Vec<_> = self.ranges().collect();
         if !is_adjoint {

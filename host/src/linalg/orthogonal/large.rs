@@ -62,8 +62,7 @@ pub fn svd<T: Field>(
     let both = part(bases.view(), &(0..2 * n), &(n..2 * n))?.step_by(rows + 1, -1)?;
     let [of_v, of_u] = separate(both.step_by(rows, 2)?, both.slice(rows, 1..)?.step_by(rows, 2)?)?;
     right.multiply(report, of_v.view(), v)?;
-    let mut padded =
-        device.eye::<T::Real>([m, u.shape()[rows + 1]])?.view().broadcast(u.shape())?.to_array()?;
+    let mut padded = device.eye::<T::Real>(u.shape())?;
     padded.view_mut().slice(rows, ..n)?.slice(rows + 1, ..n)?.copy_from(&of_u)?;
     left.multiply(report, padded.view(), u)
 }
@@ -75,19 +74,13 @@ pub fn svd<T: Field>(
 fn separate<T: Float>(v: View<'_, T>, u: View<'_, T>) -> Result<[Array<T>; 2]> {
     let (of_v, of_u) = (Qr::new(v)?, Qr::new(u)?);
     // QR may turn either part round. Rounded to a grid and then moved off it, no product is zero.
-    let products = diagonal(of_v.packed().t())?.mul(diagonal(of_u.packed().t())?)?.cast::<f64>()?;
+    let (batch, [n, _], _) = v.layout().matrices();
+    let products = of_v.packed().diagonal()?.mul(of_u.packed().diagonal()?)?;
+    let products = products.reshape(joined(batch.shape(), [1, n]))?.cast::<f64>()?;
     let products = products.add(2.0)?.sub(2.0)?.add(f64::EPSILON / 4.0)?;
     let mut v = of_v.q()?;
     Binary::Mul.run_in_place(v.view_mut(), &products.div(&products.abs()?)?.cast::<T>()?)?;
     Ok([v, of_u.q()?])
-}
-
-/// That of each dense square matrix, as one row.
-fn diagonal<T: Field>(matrices: View<'_, T>) -> Result<View<'_, T>> {
-    let (batch, [n, _], _) = matrices.layout().matrices();
-    matrices
-        .reshape(joined(batch.shape(), [1, n * n]))?
-        .step_by(batch.shape().len() + 1, n as isize + 1)
 }
 
 /// Copies the `spectra`, which are columns, and writes the `report` from them.
