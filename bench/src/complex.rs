@@ -8,7 +8,7 @@ use ferrokern::{Array, Device, Gemm, Inverse, Kronmult, View};
 
 use crate::cublas::Product;
 use crate::data::{Random, samples};
-use crate::lapack::Batched;
+use crate::lapack::{Batched, time_beside};
 use crate::timer::Call;
 use crate::{Bench, Row, Work, numbers};
 
@@ -77,11 +77,9 @@ fn inverse<T: CheckedComplex>(bench: &Bench, n: usize, batch: usize) -> Result<R
     let sides = a.view().slice(2, ..1)?;
     let peer =
         bench.cublas.as_ref().map(|cublas| Batched::new(cublas, a.view(), sides)).transpose()?;
-    let mut theirs = peer.as_ref().map(|peer| || peer.factor().and_then(|()| peer.invert()));
-    let mut calls: Vec<Call> = vec![&mut ours];
-    calls.extend(theirs.as_mut().map(|call| call as Call));
-    let times =
-        bench.timer.medians_after(|| peer.iter().try_for_each(Batched::restore), &mut calls)?;
+    let times = time_beside(&bench.timer, &mut ours, peer.as_ref(), |peer| {
+        peer.factor().and_then(|()| peer.invert())
+    })?;
 
     let of_peer = peer.as_ref().map(Batched::inverses).transpose()?;
     for (who, x) in ["Ferrokern", "cuBLAS"].into_iter().zip([&x].into_iter().chain(&of_peer)) {

@@ -5,8 +5,7 @@ use ferrokern::reference::{self, Checked, SCALED_RESIDUAL, widen};
 use ferrokern::{Float, Inverse, Lu, Solve, View};
 
 use crate::data::{Random, samples};
-use crate::lapack::Batched;
-use crate::timer::Call;
+use crate::lapack::{Batched, time_beside};
 use crate::{Bench, Row, Work, number};
 
 /// `direct`, `lu` or `solve`, with `nORDER` and `bBATCH`. Like their peers, the last two leave the condition
@@ -46,17 +45,11 @@ pub fn measure<T: Float + Checked>(
         .filter(|_| batch > 1)
         .map(|cublas| Batched::new(cublas, a, b))
         .transpose()?;
-    let mut theirs = peer.as_ref().map(|peer| {
-        move || match job {
-            "direct" => peer.factor().and_then(|()| peer.invert()),
-            "solve" => peer.factor().and_then(|()| peer.solve()),
-            _ => peer.factor(),
-        }
-    });
-    let mut calls: Vec<Call> = vec![&mut ours];
-    calls.extend(theirs.as_mut().map(|call| call as Call));
-    let times =
-        bench.timer.medians_after(|| peer.iter().try_for_each(Batched::restore), &mut calls)?;
+    let times = time_beside(&bench.timer, &mut ours, peer.as_ref(), |peer| match job {
+        "direct" => peer.factor().and_then(|()| peer.invert()),
+        "solve" => peer.factor().and_then(|()| peer.solve()),
+        _ => peer.factor(),
+    })?;
 
     let check = |who, factors: Option<(View<T>, View<i32>)>, x: View<T>| {
         samples(batch).into_iter().try_for_each(|index| {

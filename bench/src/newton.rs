@@ -6,7 +6,7 @@ use ferrokern::{Array, Float, Newton};
 
 use crate::cublas::Product;
 use crate::data::{Random, check, samples};
-use crate::lapack::Batched;
+use crate::lapack::{Batched, time_beside};
 use crate::timer::Call;
 use crate::{Bench, Row, Work, number};
 
@@ -97,11 +97,9 @@ pub fn measure_early<T: Float + Checked>(bench: &Bench, order: &str, batch: &str
     let sides = a.view().slice(2, ..1)?;
     let peer =
         bench.cublas.as_ref().map(|cublas| Batched::new(cublas, a.view(), sides)).transpose()?;
-    let mut theirs = peer.as_ref().map(|peer| || peer.factor().and_then(|()| peer.invert()));
-    let mut calls: Vec<Call> = vec![&mut ours];
-    calls.extend(theirs.as_mut().map(|call| call as Call));
-    let times =
-        bench.timer.medians_after(|| peer.iter().try_for_each(Batched::restore), &mut calls)?;
+    let times = time_beside(&bench.timer, &mut ours, peer.as_ref(), |peer| {
+        peer.factor().and_then(|()| peer.invert())
+    })?;
 
     check_inverses("Ferrokern", &a, &x)?;
     peer.iter().try_for_each(|peer| check_inverses("cuBLAS", &a, &peer.inverses()?))?;

@@ -12,6 +12,7 @@ use ferrokern::reference::Checked;
 use ferrokern::{Array, Device, Field, Float, View};
 
 use crate::cublas::Cublas;
+use crate::timer::{Call, Timer};
 
 /// A handle on Ferrokern's stream. It lives until the process ends.
 pub struct Cusolver(solver::cusolverDnHandle_t);
@@ -151,6 +152,19 @@ impl<'a, T: Field> Batched<'a, T> {
             [self.a.table.address(), self.pivots.address(), self.statuses.address()],
         )
     }
+}
+
+/// The median times of `ours`, and of a `job` of the peer if there is one. Its operands are restored outside its time.
+pub fn time_beside<T: Field>(
+    timer: &Timer,
+    ours: Call,
+    peer: Option<&Batched<'_, T>>,
+    job: impl Fn(&Batched<'_, T>) -> Result<()>,
+) -> Result<Vec<f64>> {
+    let mut theirs = peer.map(|peer| || job(peer));
+    let mut calls: Vec<Call> = vec![ours];
+    calls.extend(theirs.as_mut().map(|call| call as Call));
+    timer.medians_after(|| peer.into_iter().try_for_each(Batched::restore), &mut calls)
 }
 
 impl<T: Float + Checked> Batched<'_, T> {
