@@ -34,7 +34,10 @@ pub fn draw(results: &Results) -> Result<String> {
         let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         page.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&page)
-            .caption(format!("Speed-up over cuBLAS on an {}", results.device), ("sans-serif", 20))
+            .caption(
+                format!("Speed-up over cuBLAS or cuSOLVER on an {}", results.device),
+                ("sans-serif", 20),
+            )
             .margin(12)
             .x_label_area_size(44)
             .y_label_area_size(150)
@@ -51,7 +54,7 @@ pub fn draw(results: &Results) -> Result<String> {
             .disable_y_axis()
             .label_style(font.clone())
             .x_label_formatter(&|speed_up| format!("{speed_up}×"))
-            .x_desc("One dot for each case. Left of the line, cuBLAS is faster.")
+            .x_desc("One dot for each case. Left of the line, the peer is faster.")
             .draw()?;
         chart.draw_series([PathElement::new([(1.0, bottom), (1.0, top)], BLACK)])?;
         for (line, kind) in kinds.iter().enumerate() {
