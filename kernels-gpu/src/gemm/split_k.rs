@@ -7,7 +7,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::Guard;
 use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
-use crate::index::Axes;
+use crate::index::{Axes, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Number, Raw, Scalar, Widen};
 
@@ -45,30 +45,50 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for SplitKReduction<T, DEPEN
     type Params = SplitKParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
-    const BLOCKS_PER_SM: u32 = 4;
+    const BLOCKS_PER_SM: u32 =
+        if T::DTYPE.is_complex() || matches!(T::DTYPE, Dtype::I64) { 2 } else { 4 };
     const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90 } else { Target::Sm80 };
     const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     unsafe fn run(params: &SplitKParams, block: u64) {
-        let partials = Global::<T::Sum>::new(params.partials);
-        let element = params.sums.own_column(block);
-        let offset = element.map_or(0, |element| params.c_axes.offsets(element)[0]);
-        let c = Global::<T>::new(params.c).offset(offset);
+        match params.sums.is_wide {
+            true => Self::reduce::<{ ColumnSums::WIDE }>(params, block),
+            false => Self::reduce::<1>(params, block),
+        }
+    }
+}
+
+impl<T: Widen, const DEPENDENT_LAUNCH: bool> SplitKReduction<T, DEPENDENT_LAUNCH> {
+    /// # Safety
+    /// As for [`Kernel::run`], with `N` elements for each thread.
+    unsafe fn reduce<const N: usize>(params: &SplitKParams, block: u64) {
+        let elements = params.sums.own_columns::<N>(block);
+        let offsets: [i64; N] =
+            array_of(|index| elements[index].map_or(0, |own| params.c_axes.offsets(own)[0]));
+        let c = |index: usize| Global::<T>::new(params.c).offset(offsets[index]);
         if DEPENDENT_LAUNCH {
             grid_dependency_wait();
         }
         if T::DTYPE == Dtype::F32 && params.guard.skips() {
             return;
         }
-        let sum = params.sums.sum(partials, params.splits as u32, block);
-        if element.is_some() {
-            let (scaled, beta) =
-                (sum.times_scale(T::Sum::from_raw(params.alpha)), T::Sum::from_raw(params.beta));
-            c.store(T::narrow(if beta == T::Sum::ZERO {
-                scaled
-            } else {
-                c.load().widen().mul_add(beta, scaled)
-            }));
+        let (alpha, beta) = (T::Sum::from_raw(params.alpha), T::Sum::from_raw(params.beta));
+        let reads = beta != T::Sum::ZERO;
+        let old: [T; N] =
+            array_of(
+                |index| if reads && elements[index].is_some() { c(index).load() } else { T::ZERO },
+            );
+        let sums: [T::Sum; N] =
+            params.sums.sum(Global::new(params.partials), params.splits as u32, block);
+        for index in 0..N {
+            let scaled = sums[index].times_scale(alpha);
+            if elements[index].is_some() {
+                c(index).store(T::narrow(if reads {
+                    old[index].widen().mul_add(beta, scaled)
+                } else {
+                    scaled
+                }));
+            }
         }
     }
 }

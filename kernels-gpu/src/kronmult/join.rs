@@ -10,7 +10,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 use super::{Groups, Vectors};
 use crate::arch::{Global, Target, grid_dependency_wait};
 use crate::block::ColumnSums;
-use crate::index::div_rem;
+use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Number, Raw};
 
@@ -40,11 +40,22 @@ impl<T: Number, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNC
     type Params = JoinParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = ColumnSums::THREADS;
-    const BLOCKS_PER_SM: u32 = 4;
+    const BLOCKS_PER_SM: u32 = if size_of::<T>() > 8 { 2 } else { 4 };
     const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90 } else { Target::Sm80 };
     const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
-    unsafe fn run(JoinParams { y, groups, beta, sums }: &JoinParams, block: u64) {
+    unsafe fn run(params: &JoinParams, block: u64) {
+        match params.sums.is_wide {
+            true => Self::join::<{ ColumnSums::WIDE }>(params, block),
+            false => Self::join::<1>(params, block),
+        }
+    }
+}
+
+impl<T: Number, const DEPENDENT_LAUNCH: bool> Join<T, DEPENDENT_LAUNCH> {
+    /// # Safety
+    /// As for [`Kernel::run`], with `N` elements for each thread.
+    unsafe fn join<const N: usize>(JoinParams { y, groups, beta, sums }: &JoinParams, block: u64) {
         // A block that leaves at once must wait too, or this kernel could end before the pass.
         if DEPENDENT_LAUNCH && y.items.table != 0 {
             grid_dependency_wait();
@@ -61,16 +72,22 @@ impl<T: Number, const DEPENDENT_LAUNCH: bool> Kernel for Join<T, DEPENDENT_LAUNC
         }
         let partials =
             Global::<T>::new(groups.partials).offset((partial * groups.partial_pitch) as i64);
-        let (element, beta) = (sums.own_column(strip), T::from_raw(*beta));
-        let target = y.items.at_row::<T>(row).offset(element.unwrap_or(0) as i64 * y.strides[2]);
+        let (elements, beta) = (sums.own_columns::<N>(strip), T::from_raw(*beta));
+        let output = y.items.at_row::<T>(row);
+        let target =
+            |index: usize| elements[index].map(|own| output.offset(own as i64 * y.strides[2]));
         if DEPENDENT_LAUNCH {
             grid_dependency_wait();
         }
         // The output is read first, so that the wait for it overlaps that for the partial sums.
-        let old = if element.is_some() && beta != T::ZERO { target.load() } else { T::ZERO };
-        let sum = sums.sum(partials, count as u32, strip);
-        if element.is_some() {
-            target.store(old.mul_add(beta, sum));
+        let old: [T; N] = array_of(|index| {
+            target(index).filter(|_| beta != T::ZERO).map_or(T::ZERO, |at| at.load())
+        });
+        let totals: [T; N] = sums.sum(partials, count as u32, strip);
+        for index in 0..N {
+            if let Some(target) = target(index) {
+                target.store(old[index].mul_add(beta, totals[index]));
+            }
         }
     }
 }
