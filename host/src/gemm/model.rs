@@ -147,9 +147,9 @@ model! {
     /// Those for each stage.
     per_stage = 492.0;
     /// Those for each task.
-    per_task = 241.0;
+    per_task = 180.0;
     /// Those for each accumulator.
-    per_sum = 12.9;
+    per_sum = 8.5;
     /// Those for each vector that a thread fetches.
     per_fetch = 10.6;
     /// Those for each that it stores.

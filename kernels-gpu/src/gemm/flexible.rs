@@ -13,7 +13,8 @@ use super::GemmParams;
 use super::job::Job;
 use super::task::{Part, Task};
 use crate::arch::{
-    Shared, Target, block_size, commit_copies, opaque, sync_block, thread_index, wait_for_copies,
+    Global, Shared, Target, block_size, commit_copies, opaque, sync_block, thread_index,
+    wait_for_copies,
 };
 use crate::block::BoxCopy;
 use crate::index::Divisor;
@@ -84,6 +85,7 @@ impl Params for FlexibleParams {
 pub struct Flexible<T, const REGISTERS: u32>(PhantomData<T>);
 
 type Sum<T> = <<T as Task>::Element as Widen>::Sum;
+type Narrow<T> = <<T as Task>::Element as Widen>::Narrow;
 type Wide<T> = <<T as Task>::Accumulator as Accumulator>::Sum;
 
 impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
@@ -113,6 +115,11 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
         let members = (params.matrices - job.matrix as u32 * group).min(group);
         let (a, b, depth) =
             (job.a::<T::Element>(), job.b_transposed::<T::Element>(), job.depth as u32);
+        let narrows = job.narrows::<T::Element>();
+        let c: Global<u8> = match narrows {
+            true => job.c::<Narrow<T>>().corner.cast(),
+            false => job.c::<Sum<T>>().corner.cast(),
+        };
         let memory = Shared::<u8>::START.in_register();
         let result = memory.offset(geometry.result);
         let next =
@@ -171,18 +178,13 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
             if geometry.result == 0 {
                 sync_block();
             }
+            let task = (member, corner);
             match exists {
-                true if job.narrows::<T::Element>() => {
-                    Self::gather::<<T::Element as Widen>::Narrow>(
-                        params,
-                        (&job, result),
-                        accumulators,
-                        member,
-                        corner,
-                    );
+                true if narrows => {
+                    Self::gather::<Narrow<T>>(params, (&job, c.cast(), result), accumulators, task)
                 }
                 true => {
-                    Self::gather::<Sum<T>>(params, (&job, result), accumulators, member, corner)
+                    Self::gather::<Sum<T>>(params, (&job, c.cast(), result), accumulators, task)
                 }
                 false => {}
             }
@@ -190,10 +192,9 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
         sync_block();
         let copy = &geometry.boxes[2];
         let extents = Self::oriented(geometry, 2, [job.rows, job.columns, members]);
-        if job.narrows::<T::Element>() {
-            copy.store(job.c::<<T::Element as Widen>::Narrow>().corner, extents, result);
-        } else {
-            copy.store(job.c::<Sum<T>>().corner, extents, result);
+        match narrows {
+            true => copy.store::<Narrow<T>>(c.cast(), extents, result),
+            false => copy.store::<Sum<T>>(c.cast(), extents, result),
         }
     }
 }
@@ -273,47 +274,52 @@ impl<T: Task, const REGISTERS: u32> Flexible<T, REGISTERS> {
         }
     }
 
-    /// Puts α·`accumulators` + β·C in the box of C.
+    /// Puts α·`accumulators` + β·C in the box of the job's tile `c`, for the task at a corner of a member.
     ///
     /// # Safety
     /// The task must exist, and nothing may be using the box.
     unsafe fn gather<C: Widen<Sum = Sum<T>>>(
         params: &FlexibleParams,
-        (job, result): (&Job, Shared<u8>),
+        (job, c, result): (&Job, Global<C>, Shared<u8>),
         mut accumulators: T::Accumulator,
-        member: u32,
-        [top, left]: [u32; 2],
+        (member, [top, left]): (u32, [u32; 2]),
     ) {
-        let (geometry, c) = (&params.geometry, job.c::<C>());
-        let [line, matrix] = geometry.boxes[2].pitches;
-        let [down, across, _] = Self::oriented(geometry, 2, [size_of::<C>() as u32, line, 0]);
+        let (geometry, size) = (&params.geometry, size_of::<C>() as u32);
+        let [pitch, matrix] = geometry.boxes[2].pitches;
+        let [down, across, _] = Self::oriented(geometry, 2, [size, pitch, 0]);
         let buffer = result.offset(member * matrix);
-        let origin =
-            BoxCopy::origin(c.corner, buffer).cast::<u8>().offset(top * down + left * across);
+        let origin = BoxCopy::origin(c, buffer).cast::<u8>().offset(top * down + left * across);
         let (rows, columns) = (job.rows - top, job.columns - left);
         let (alpha, beta) = (params.product.alpha, params.product.beta);
         let (alpha, beta) = (Sum::<T>::from_raw(alpha), Sum::<T>::from_raw(beta));
-        // An index past the edge has an offset that shows in the sum, so each element takes one test.
-        const PAST: u32 = 1 << 24;
-        let offset =
-            |index: u32, len: u32, pitch: u32| if index < len { index * pitch } else { PAST };
-        let put = |row: u32, column: u32, sum: Sum<T>| {
-            let at = offset(row, rows, down) + offset(column, columns, across);
-            if at < PAST {
-                origin.offset(at).cast().store(C::narrow(sum));
+        // A line past the edge has no length, so each element takes one test and a constant offset.
+        let put = |[line, lines]: [u32; 2], [along, len]: [u32; 2], sum| {
+            let value = C::narrow(T::rounded(sum).times(alpha));
+            let first = origin.offset(line * pitch + along % 8 * size).computed_here();
+            if along < len * u32::from(line < lines) {
+                first.cast().offset(along / 8 * 8).store(value);
             }
         };
-        if beta == Scalar::ZERO {
-            return accumulators
-                .for_each_sum(|row, column, sum| put(row, column, T::rounded(*sum).times(alpha)));
+        match (beta == Scalar::ZERO, geometry.lies_by_rows[2]) {
+            (true, true) => accumulators
+                .for_each_sum(|row, column, sum| put([row, rows], [column, columns], *sum)),
+            (true, false) => accumulators
+                .for_each_sum(|row, column, sum| put([column, columns], [row, rows], *sum)),
+            (false, _) => {
+                let skipped = u64::from(member) * u64::from(geometry.boxes[2].strides[1]);
+                let corner = c.cast::<u8>().offset(skipped as i64).cast::<C>();
+                // Hidden, or this rarer path's addresses would be worked out for all.
+                let old =
+                    Matrix { corner, strides: params.product.c.strides }.hidden().skip(top, left);
+                let last = [opaque(rows) - 1, opaque(columns) - 1];
+                accumulators.for_each_sum(|row, column, sum| {
+                    let old = old.at(row.min(last[0]), column.min(last[1])).load().widen();
+                    let value = C::narrow(old.mul_add(beta, T::rounded(*sum).times(alpha)));
+                    if row <= last[0] && column <= last[1] {
+                        origin.offset(row * down + column * across).cast().store(value);
+                    }
+                });
+            }
         }
-        let skipped = u64::from(member) * u64::from(geometry.boxes[2].strides[1]);
-        let old = Matrix { corner: c.corner.cast::<u8>().offset(skipped as i64).cast::<C>(), ..c };
-        // Hidden, or this rarer path's addresses would be worked out for both.
-        let (old, last) = (old.hidden().skip(top, left), [opaque(rows) - 1, opaque(columns) - 1]);
-        accumulators.for_each_sum(|row, column, sum| {
-            let old = old.at(row.min(last[0]), column.min(last[1])).load().widen();
-            put(row, column, old.mul_add(beta, T::rounded(*sum).times(alpha)));
-        });
     }
 }
