@@ -1,13 +1,13 @@
-//! Matrix instructions (`mma.sync`).
+//! Matrix instructions (`mma.sync` and `ldmatrix`).
 
 #[cfg(target_os = "cuda")]
 use core::arch::asm;
 use core::marker::PhantomData;
 
-use super::Target;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated;
-use crate::scalar::{Dtype, Number, Raw, Scalar, Widen};
+use super::{Shared, Target};
+use crate::scalar::{Dtype, Number, Raw, Scalar, Vector, Widen};
 
 /// A warp's product of a 16 × 4 matrix of words with a 4 × 8 one. A word is one element, or several
 /// narrow ones that follow each other along k.
@@ -180,6 +180,67 @@ impl<T: Widen<Sum = f32>> Mma for Half<T> {
             },
             simulator: simulate(a, b, accumulators, Self::step),
         }
+    }
+}
+
+impl<T: Widen<Sum = f32>> Half<T> {
+    /// Two steps as one `m16n8k16`.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    pub unsafe fn multiply_add_twice(
+        a: [[i32; 2]; 2],
+        b: [i32; 2],
+        accumulators: &mut [[f32; 2]; 2],
+    ) {
+        #[cfg(target_os = "cuda")]
+        macro_rules! mma_k16 {
+            ($types:literal) => {
+                asm!(concat!("mma.sync.aligned.m16n8k16.row.col.", $types,
+                        " {{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};"),
+                    inout(reg32) accumulators[0][0], inout(reg32) accumulators[0][1],
+                    inout(reg32) accumulators[1][0], inout(reg32) accumulators[1][1],
+                    in(reg32) a[0][0], in(reg32) a[0][1], in(reg32) a[1][0], in(reg32) a[1][1],
+                    in(reg32) b[0], in(reg32) b[1], options(nomem, nostack))
+            };
+        }
+        backend! {
+            gpu: match T::DTYPE {
+                Dtype::F16 => mma_k16!("f32.f16.f16.f32"),
+                _ => mma_k16!("f32.bf16.bf16.f32"),
+            },
+            simulator: (0..2).for_each(|step| Self::multiply_add(a[step], b[step], accumulators)),
+        }
+    }
+}
+
+/// `ldmatrix`: reads four 8 × 8 matrices of 16-bit elements, where lane 8j + r points at `row` r of number j.
+/// Lane 4g + t gets word t of row g of each, or if it `transposes`, of column g.
+///
+/// # Safety
+/// Every lane of the warp must reach this same call, with a row that it may load.
+pub unsafe fn ldmatrix(row: Shared<Vector<i32>>, transposes: bool) -> [i32; 4] {
+    backend! {
+        gpu: {
+            let mut words = [0; 4];
+            macro_rules! ldmatrix {
+                ($modifier:literal) => {
+                    asm!(concat!("ldmatrix.sync.aligned.m8n8.x4", $modifier, ".shared.b16 {{{}, {}, {}, {}}}, [{}];"),
+                        out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3],
+                        in(reg32) row.address(), options(nostack))
+                };
+            }
+            if transposes { ldmatrix!(".trans") } else { ldmatrix!("") }
+            words
+        },
+        simulator: simulated::exchange(row.load(), |rows, lane| {
+            let (g, t) = (lane / 4, lane % 4);
+            let of_column = |row: usize| rows[row][g / 2] >> (g % 2 * 16) & 0xffff;
+            [0, 8, 16, 24].map(|first| match transposes {
+                true => of_column(first + 2 * t) | of_column(first + 2 * t + 1) << 16,
+                false => rows[first + g][t],
+            })
+        }),
     }
 }
 

@@ -52,7 +52,7 @@ pub use math::{
     FloatInstructions, HalfInstructions, funnel_shift, narrow_upper_product, sqrt, upper_product,
 };
 pub use memory::{Global, Shared};
-pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma};
+pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma, ldmatrix};
 pub use thread::*;
 pub use tma::*;
 pub use wgmma::*;

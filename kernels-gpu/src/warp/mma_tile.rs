@@ -7,7 +7,7 @@ use crate::scalar::{Number, Pair, Run, Scalar};
 
 /// `DOWN` × `ACROSS` matrix instructions of 16 × 8 each.
 pub struct MmaTile<M: Mma, const DOWN: usize, const ACROSS: usize> {
-    accumulators: [[[[M::Sum; 2]; 2]; ACROSS]; DOWN],
+    pub(super) accumulators: [[[[M::Sum; 2]; 2]; ACROSS]; DOWN],
 }
 
 impl<M: Mma, const DOWN: usize, const ACROSS: usize> Copy for MmaTile<M, DOWN, ACROSS> {}

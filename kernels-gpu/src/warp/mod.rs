@@ -1,11 +1,13 @@
 //! What one warp does together.
 
 mod fma_tile;
+mod half_tile;
 mod mma_tile;
 mod tile;
 mod widened_tile;
 
 pub use fma_tile::FmaTile;
+pub use half_tile::HalfTile;
 pub use mma_tile::MmaTile;
 pub use tile::{Accumulator, Major, Panel, Tile};
 pub use widened_tile::WidenedTile;

@@ -102,7 +102,10 @@ impl<T: Widen<Sum = S>, S: Real, W: Tile<A = T, B = T, Sum = S>> Kernel for Pola
         keeps_transpose: W::PANEL_MAJOR.is_some(),
     };
     const THREADS: u32 = Self::SPEC.team.block_threads();
-    const BLOCKS_PER_SM: u32 = Self::SPEC.team.blocks_per_sm(80 + 3 * size_of::<W>() as u32 / 8);
+    const BLOCKS_PER_SM: u32 = Self::SPEC.team.blocks_per_sm(match size_of::<T>() {
+        2 => 128,
+        _ => 80 + 3 * size_of::<W>() as u32 / 8,
+    });
     const TARGET: Target = W::TARGET;
 
     unsafe fn run(params: &PolarParams, block: u64) {
