@@ -1,19 +1,26 @@
 //! Mirrors the lower triangle of each matrix, and may first add to it: C ← C + β·D + γ·I.
 //!
-//! A block takes one tile on or below the diagonal, and turns it in shared memory.
+//! A block takes one tile on or below the diagonal. If rows are whole vectors, each thread turns squares of a few vectors
+//! in its registers. Otherwise the tile is turned in shared memory.
 
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Batches;
-use crate::arch::{Shared, sync_block, thread_index};
+use crate::arch::{Shared, opaque, sync_block, thread_index};
 use crate::index::{Triangle, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
-use crate::scalar::{Dtype, Number, Raw, Run, Scalar, Single, Vector, Widen};
+use crate::scalar::{Dtype, Number, Raw, Run, Scalar, Vector, Widen};
 
 const SIDE: u32 = SymmetrizeParams::SIDE;
+
+/// Elements that a thread has in flight, if it moves them one by one.
+const BURST: usize = 8;
+
+/// The most elements in a vector.
+const MOST_LANES: usize = 8;
 
 /// Launch with a full block for each tile of the triangle of each member, and [`Self::shared_bytes`].
 #[derive(Clone, Copy, Debug, DeviceCopy)]
@@ -56,81 +63,116 @@ pub struct Symmetrize<T>(PhantomData<T>);
 impl<T: Widen> Kernel for Symmetrize<T> {
     type Params = SymmetrizeParams;
     const SPEC: Dtype = T::DTYPE;
-    const THREADS: u32 = 256;
-    const BLOCKS_PER_SM: u32 = if size_of::<T>() > 4 { 3 } else { 5 };
+    const THREADS: u32 = if T::LANES == MOST_LANES { 64 } else { 256 };
+    const BLOCKS_PER_SM: u32 = if T::LANES == MOST_LANES { 8 } else { 3 };
 
     unsafe fn run(params: &SymmetrizeParams, block: u64) {
         let (rest, down) = params.folded[0].div_rem(block);
         let (member, across) = params.folded[1].div_rem(rest);
         let (down, across) = params.triangle.unfold((down, across));
-        let corner @ [top, left] = [down as u32 * SIDE, across as u32 * SIDE];
+        let [top, left] = [down as u32 * SIDE, across as u32 * SIDE];
         let matrices @ [c, d] = params.matrices.member::<T>(member);
-        let is_whole = left < top && top + SIDE <= params.matrices.rows as u32;
-        if is_whole && c.has_rows_of_vectors() && d.has_rows_of_vectors() {
-            Self::turn::<Vector<T>, 2>(params, matrices, corner);
-        } else {
-            Self::turn::<Single<T>, 4>(params, matrices, corner);
+        let (n, lanes) = (params.matrices.rows as u32, T::LANES as u32);
+        if !(n.is_multiple_of(lanes) && c.has_rows_of_vectors() && d.has_rows_of_vectors()) {
+            return Self::turn_tile(params, matrices, [top, left]);
+        }
+        // A warp takes eight squares across and four down, so that it reads and writes whole sectors.
+        let squares = SIDE / lanes;
+        for turn in 0..squares * squares / Self::THREADS {
+            let index = turn * Self::THREADS + thread_index();
+            let (down, across) = (index / 8 % squares, index / 8 / squares * 8 + index % 8);
+            let (top, left) = (top + down * lanes, left + across * lanes);
+            if left <= top && top < n {
+                Self::turn_square(params, matrices, [top, left]);
+            }
         }
     }
 }
 
 impl<T: Widen> Symmetrize<T> {
-    /// Does a tile in runs `R`, with a `BURST` of them in flight.
-    ///
+    /// An element of C + β·D + γ·I.
+    fn sum(params: &SymmetrizeParams, [of_c, of_d]: [T; 2], is_diagonal: bool) -> T {
+        let (beta, gamma) =
+            (T::Sum::from_raw(params.scales[0]), T::Sum::from_raw(params.scales[1]));
+        let sum = of_d.widen().mul_add(beta, of_c.widen());
+        T::narrow(if is_diagonal { sum.plus(gamma) } else { sum })
+    }
+
     /// # Safety
-    /// The whole block must reach this same call. No run may cross the diagonal or the edge.
-    unsafe fn turn<R: Run<T>, const BURST: usize>(
+    /// The square must exist, on or below the diagonal, and its rows must be vectors.
+    unsafe fn turn_square(
         params: &SymmetrizeParams,
         [c, d]: [Matrix<T>; 2],
         [top, left]: [u32; 2],
     ) {
-        let (n, runs) = (params.matrices.rows as u32, SIDE / R::LEN as u32);
-        let (first, place, pitch) =
-            (thread_index() / runs, thread_index() % runs * R::LEN as u32, Self::THREADS / runs);
+        let vector = |of: Matrix<T>, row: usize| of.at(row as u32, 0u32).cast::<Vector<T>>();
+        let load = |of: Matrix<T>| -> [Vector<T>; MOST_LANES] {
+            let of = of.skip(top, left);
+            array_of(|row| if row < T::LANES { vector(of, row).load() } else { Run::zero() })
+        };
+        let mut rows = load(c);
+        if params.adds {
+            let addends = load(d);
+            for row in 0..T::LANES {
+                rows[row] = Run::from_fn(|lane| {
+                    Self::sum(
+                        params,
+                        [rows[row][lane], addends[row][lane]],
+                        lane == row && left == top,
+                    )
+                });
+                if left < top {
+                    vector(c.skip(top, left), row).store(rows[row]);
+                }
+            }
+        }
+        for row in 0..T::LANES {
+            let image = Run::from_fn(|lane| match lane < row && left == top {
+                true => rows[row][lane],
+                false => rows[lane][row],
+            });
+            vector(c.skip(left, top), row).store(image);
+        }
+    }
+
+    /// # Safety
+    /// The whole block must reach this same call.
+    unsafe fn turn_tile(params: &SymmetrizeParams, [c, d]: [Matrix<T>; 2], [top, left]: [u32; 2]) {
+        let (n, pitch) = (params.matrices.rows as u32, Self::THREADS / SIDE);
+        let (first, place) = (thread_index() / SIDE, thread_index() % SIDE);
         let staged = |row: u32, column: u32| {
             Shared::<u8>::START.cast::<T>().offset(row * SymmetrizeParams::pitch(T::DTYPE) + column)
         };
-        let (beta, gamma) =
-            (T::Sum::from_raw(params.scales[0]), T::Sum::from_raw(params.scales[1]));
-
-        for burst in 0..SIDE / pitch / BURST as u32 {
-            let line = |at: usize| first + (burst * BURST as u32 + at as u32) * pitch;
+        let mut start = first;
+        while start < SIDE && top + start < n {
+            let line = |at: usize| start + at as u32 * pitch;
             let is_lower = |at| top + line(at) < n && left + place <= top + line(at);
-            let run = |of: Matrix<T>, at| of.at(top + line(at), left + place).cast::<R>();
-            let load = |of| -> [R; BURST] {
-                array_of(|at| if is_lower(at) { run(of, at).load() } else { R::zero() })
+            let element = |of: Matrix<T>, at| of.at(top + line(at), left + place);
+            let load = |of| -> [T; BURST] {
+                array_of(|at| if is_lower(at) { element(of, at).load() } else { T::ZERO })
             };
             let mut values = load(c);
             if params.adds {
                 let addends = load(d);
                 for at in 0..BURST {
-                    let shift = if left + place == top + line(at) { gamma } else { T::Sum::ZERO };
-                    values[at] = R::from_fn(|lane| {
-                        T::narrow(
-                            addends[at][lane]
-                                .widen()
-                                .mul_add(beta, values[at][lane].widen())
-                                .plus(shift),
-                        )
-                    });
+                    values[at] = Self::sum(
+                        params,
+                        [values[at], addends[at]],
+                        left + place == top + line(at),
+                    );
                     if is_lower(at) {
-                        run(c, at).store(values[at]);
+                        element(c, at).store(values[at]);
                     }
                 }
             }
-            for at in 0..BURST {
-                for lane in 0..R::LEN {
-                    staged(line(at), place + lane as u32).store(values[at][lane]);
-                }
-            }
+            (0..BURST).for_each(|at| staged(line(at), place).store(values[at]));
+            start = opaque(line(BURST));
         }
         sync_block();
-        for turn in 0..SIDE / pitch {
-            let line = first + turn * pitch;
-            if top + place < n && left + line < top + place {
-                let image = R::from_fn(|lane| staged(place + lane as u32, line).load());
-                c.at(left + line, top + place).cast().store(image);
-            }
+        let mut line = first;
+        while line < SIDE && top + place < n && left + line < top + place {
+            c.at(left + line, top + place).store(staged(place, line).load());
+            line += pitch;
         }
     }
 }
