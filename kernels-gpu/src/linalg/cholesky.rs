@@ -14,10 +14,11 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::diagonal::Finding;
+use super::roots::root_and_reciprocal;
 use super::status::has_result;
 use super::triangular::{Packed, Triangle};
 use super::{Batches, TeamSpec, complex_extra};
-use crate::arch::{FloatInstructions, Global, opaque};
+use crate::arch::{Global, opaque};
 use crate::index::array_of;
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Field, Number};
@@ -129,9 +130,12 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Cholesky<T, SIZE, WIDTH> {
         columns: u32,
     ) -> [T; WIDTH] {
         for k in 0..WIDTH {
-            // A missing column would send the root and the division down their slow paths.
-            let root = if (k as u32) < columns { block[k][k].real() } else { T::Real::ONE }.sqrt();
-            let scale = T::Real::ONE / root;
+            // A missing column would take the root's slow path.
+            let (root, scale) = root_and_reciprocal(if (k as u32) < columns {
+                block[k][k].real()
+            } else {
+                T::Real::ONE
+            });
             let (column, multiplier): ([T; WIDTH], T) =
                 (array_of(|row| block[k][row].scaled(scale)), own[k].scaled(scale));
             for later in 0..WIDTH {

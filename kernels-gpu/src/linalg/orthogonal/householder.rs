@@ -7,7 +7,7 @@
 use super::group::{Group, Share, Vector, Work};
 use super::home::Home;
 use super::workspace::{Address, Columns, Line};
-use super::{reciprocal_sqrt, underflow_guard};
+use crate::linalg::roots::{reciprocal_sqrt, underflow_guard};
 use crate::operator::Add;
 use crate::scalar::{Field, Number, Real};
 

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::group::{Group, Share, Vector, Work};
 use super::home::Home;
 use super::workspace::Address;
-use super::{reciprocal_sqrt, underflow_guard};
+use crate::linalg::roots::{reciprocal_sqrt, underflow_guard};
 use crate::scalar::{Field, Pair, Real, Run};
 
 /// The map (x, y) → (cosine·x + sine·y, cosine·y − sine·x).
@@ -28,6 +28,12 @@ impl<R: Real> Rotation<R> {
             }
             false => (Self::IDENTITY, x),
         }
+    }
+
+    /// This one, and then the `next`.
+    pub fn then(self, next: Self) -> Self {
+        let (sine, cosine) = next.apply(self.sine, self.cosine);
+        Self { cosine, sine }
     }
 
     pub fn apply<T: Field<Real = R>>(self, x: T, y: T) -> (T, T) {

@@ -12,7 +12,7 @@
 
 use super::{Triangle, substitute};
 use crate::arch::{
-    Global, Shared, commit_copies, computed_here, copy_async_or_zero, opaque, wait_for_copies,
+    Global, Shared, commit_copies, computed_here, copy_async_if, opaque, wait_for_copies,
 };
 use crate::block::Team;
 use crate::index::array_of;
@@ -25,6 +25,9 @@ const BANKS_BYTES: u32 = 128;
 
 /// Elements that a thread moves at a time.
 const TURNS: u32 = 4;
+
+/// Takes a row and a column, their element in global memory, and whether it exists.
+type Visit<'a, T> = &'a dyn Fn((u32, u32), Global<T>, bool);
 
 /// A team's triangle of an order up to `SIZE`, in panels of `WIDTH` columns.
 #[derive(Clone, Copy)]
@@ -74,10 +77,10 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// The whole team must reach this same call, with a matrix of order `n`.
     pub unsafe fn fetch(matrix: Matrix<T>, n: u32) -> Self {
         let packed = Self { memory: Self::TEAM.memory(Self::BYTES).in_register(), n };
-        Self::deal(matrix, packed.panels() * Self::PANEL, |row, column, source| {
-            if row >= column / Self::PANEL * Self::PANEL {
-                copy_async_or_zero(packed.at(row, column), source, (column..n).contains(&row));
-            }
+        Self::deal(matrix, packed.panels() * Self::PANEL, &|(row, column), source, exists| {
+            let is_held = exists & (row >= column / Self::PANEL * Self::PANEL);
+            let bytes = if (column <= row) & (row < n) { size_of::<T>() as u32 } else { 0 };
+            copy_async_if(is_held, packed.at(row, column), source, Some(bytes));
         });
         commit_copies();
         wait_for_copies(0);
@@ -93,12 +96,19 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
         // With no result, no row reaches down to the diagonal.
         let (other, below) = if has_result { (T::ZERO, 0) } else { (T::nan(), SIZE) };
         let (other, below) = (computed_here(other), opaque(below));
-        let value =
-            |row, column| if column + below <= row { self.at(row, column).load() } else { other };
+        let value = |row: u32, column| {
+            let entry = computed_here(self.at(row.max(column), column).load());
+            if column + below <= row { entry } else { other }
+        };
         if SIZE == Self::PANEL {
             return matrix.write(Self::TEAM, SIZE, self.n, value);
         }
-        Self::deal(matrix, self.n, |row, column, target| target.store(value(row, column)));
+        Self::deal(matrix, self.n, &|(row, column), target, exists| {
+            let value = value(row, column);
+            if exists {
+                target.store(value);
+            }
+        });
     }
 
     /// How many panels its order takes.
@@ -162,9 +172,10 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
         substitute::<T, 4>(Self::TEAM, self.n, triangle, (entry, |_| ()), value, unknowns)
     }
 
-    /// Deals a square out to the team, side by side along the axis of `matrix` with the shorter stride.
-    fn deal(matrix: Matrix<T>, order: u32, visit: impl Fn(u32, u32, Global<T>)) {
-        let along_rows = |matrix: Matrix<T>, visit: &dyn Fn(u32, u32, Global<T>)| {
+    /// Deals a square out to the team, side by side along the axis of `matrix` with the shorter stride. To spare a
+    /// branch, it visits the last line again in place of one beyond it, and says that this does not exist.
+    fn deal(matrix: Matrix<T>, order: u32, visit: Visit<T>) {
+        let along_rows = |matrix: Matrix<T>, visit: Visit<T>| {
             let (lanes, warps) = (Self::TEAM.lanes(), Self::TEAM.size() / Self::TEAM.lanes());
             let mut column = Self::TEAM.rank() % lanes;
             while column < order {
@@ -172,9 +183,8 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
                 let mut line = matrix.skip(row, column);
                 while row < order {
                     for turn in 0..TURNS {
-                        if turn == 0 || row + turn * warps < order {
-                            visit(row + turn * warps, column, line.corner);
-                        }
+                        let row = row + turn * warps;
+                        visit((row.min(order - 1), column), line.corner, turn == 0 || row < order);
                         line = line.skip(warps, 0u32);
                     }
                     row = opaque(row + TURNS * warps);
@@ -183,9 +193,11 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
             }
         };
         if matrix.strides.column.abs() <= matrix.strides.row.abs() {
-            along_rows(matrix, &visit);
+            along_rows(matrix, visit);
         } else {
-            along_rows(matrix.transposed(), &|column, row, at| visit(row, column, at));
+            along_rows(matrix.transposed(), &|(column, row), at, exists| {
+                visit((row, column), at, exists)
+            });
         }
     }
 }
