@@ -52,6 +52,8 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     cheapest::<P, T>(device, |&TeamSpec { size, team, .. }| {
         let penalty = match team.size() {
             _ if team.is_block() || members.saturating_mul((size * size).into()) >= busy => 0,
+            // A thread that is alone waits for no other, but its steps grow with the cube of the size.
+            1 => u32::from(size > 6),
             threads if size > 2 * threads => size,
             threads if size * size > 64 * threads => size / 4,
             _ => 0,

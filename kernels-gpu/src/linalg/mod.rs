@@ -8,9 +8,12 @@ pub mod diagonal;
 pub mod lu;
 pub mod newton;
 pub mod orthogonal;
+mod per_lane;
 mod reciprocal;
+mod roots;
 pub mod status;
 pub mod symmetrize;
+pub mod tiny_cholesky;
 pub mod triangular;
 
 pub use batches::Batches;

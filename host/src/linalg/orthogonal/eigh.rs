@@ -2,7 +2,7 @@
 
 use ferrokern_kernels::linalg::orthogonal;
 
-use super::plan::launch;
+use super::plan::launch_perhaps_tiny;
 use super::{as_column, large};
 use crate::linalg::launch::mixed_batches;
 use crate::linalg::shapes::{check_output, joined, rectangular, square};
@@ -103,7 +103,7 @@ fn decompose<T: Field>(
             has_vectors: vectors.is_some(),
         };
         // SAFETY: all are live and of these shapes, and the results are borrowed exclusively.
-        unsafe { launch::<T, _>(device, OPERATION, job) }?;
+        unsafe { launch_perhaps_tiny::<T, _>((device, OPERATION), job, n, |size| size == n) }?;
     }
     Ok(report)
 }

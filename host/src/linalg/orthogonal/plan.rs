@@ -2,11 +2,13 @@
 
 use ferrokern_kernels::arch::WARP_SIZE;
 use ferrokern_kernels::kernel::{Listed, Variant};
+use ferrokern_kernels::linalg::TeamSpec;
 use ferrokern_kernels::linalg::orthogonal::{
-    Job, JobParams, JobSpec, Needs, Phase, Scope, Workspace,
+    Job, JobParams, JobSpec, Needs, Phase, Scope, TinyParams, Workspace,
 };
 
 use crate::device::{Card, Grid};
+use crate::linalg::launch::{launch_teams, smallest_holding};
 use crate::{Array, Device, Error, Field, Result};
 
 /// The groups of a warp wait on their own arithmetic, so a multiprocessor should hold at least this many warps.
@@ -53,6 +55,31 @@ where
         // SAFETY: the caller's contract, and the workspace is made for this job and this grid.
         unsafe { device.launch(variant, grid, &JobParams { job, workspace }) }
     })
+}
+
+/// The same, with a thread for each member if the least kernel of that kind that holds `n` rows and columns `suits` it.
+///
+/// # Safety
+/// As for [`launch`].
+pub unsafe fn launch_perhaps_tiny<T: Field, J: Job>(
+    (device, operation): (&Device, &str),
+    job: J,
+    n: usize,
+    suits: impl Fn(usize) -> bool,
+) -> Result<()>
+where
+    JobParams<J>: Listed<Spec = JobSpec>,
+    TinyParams<J>: Listed<Spec = TeamSpec>,
+{
+    let tiny = smallest_holding::<TinyParams<J>, T>(device, n)
+        .filter(|tiny| suits(tiny.spec.size as usize) && !device.card().forces::<JobParams<J>>());
+    // SAFETY: the caller's contract.
+    unsafe {
+        match tiny {
+            Some(tiny) => launch_teams(device, tiny, job.members(), &TinyParams(job)),
+            None => launch::<T, _>(device, operation, job),
+        }
+    }
 }
 
 fn plan<J: Job>(

@@ -1,13 +1,12 @@
 //! QR factors as a value.
 
-use ferrokern_kernels::index::Divisor;
-use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ, JobParams, TinyQrParams};
+use ferrokern_kernels::linalg::orthogonal::{self, ApplyQ};
 
 use super::as_column;
 use super::blocked::{Panels, is_blocked};
-use super::plan::launch;
+use super::plan::{launch, launch_perhaps_tiny};
 use crate::array::layout::Shape;
-use crate::linalg::launch::{batches, launch_teams, smallest_holding};
+use crate::linalg::launch::batches;
 use crate::linalg::shapes::{as_matrices, check_output, image_shape, joined, rectangular};
 use crate::linalg::status::Method;
 use crate::linalg::triangular::clear;
@@ -62,18 +61,8 @@ impl<T: Field> Qr<T> {
         } else {
             let matrices = batches([a, qr.packed(), as_column(qr.taus())?]);
             let job = orthogonal::Qr { matrices, statuses: qr.report.address() };
-            let tiny = smallest_holding::<TinyQrParams, T>(device, m.max(n))
-                .filter(|_| !device.card().forces::<JobParams<orthogonal::Qr>>());
             // SAFETY: A is live, and the results have just been made for its shape.
-            unsafe {
-                match tiny {
-                    Some(tiny) => {
-                        let lens = [m * n, m.min(n)].map(|len| Divisor::new(len as u32));
-                        launch_teams(device, tiny, matrices.len, &TinyQrParams { job, lens })
-                    }
-                    None => launch::<T, _>(device, OPERATION, job),
-                }
-            }?;
+            unsafe { launch_perhaps_tiny::<T, _>((device, OPERATION), job, m.max(n), |_| true) }?;
         }
         Ok(qr)
     }

@@ -2,7 +2,7 @@
 
 use ferrokern_kernels::linalg::orthogonal;
 
-use super::plan::launch;
+use super::plan::launch_perhaps_tiny;
 use super::{as_column, large};
 use crate::linalg::launch::mixed_batches;
 use crate::linalg::shapes::{check_output, joined, rectangular};
@@ -113,7 +113,8 @@ fn decompose<T: Field>(
     let job =
         orthogonal::Svd { matrices, statuses: report.address(), has_vectors: vectors.is_some() };
     // SAFETY: all are live and of these shapes, and the results are borrowed exclusively.
-    unsafe { launch::<T, _>(device, OPERATION, job) }.map(|()| report)
+    unsafe { launch_perhaps_tiny::<T, _>((device, OPERATION), job, n, |size| [m, n] == [size; 2]) }
+        .map(|()| report)
 }
 
 impl<T: Field, S: Storage> Strided<T, S> {

@@ -14,11 +14,12 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+use super::measure::with_growth;
 use super::panel::{Panel, load_row, store_row};
 use super::rows::History;
 use super::swaps::{Swaps, Top};
 use super::update::{Strip, Update};
-use super::{Factors, InvertParams, PANEL_WIDTH, PanelSpec, with_growth};
+use super::{Factors, InvertParams, PANEL_WIDTH, PanelSpec};
 use crate::arch::{
     Global, Shared, Target, WARP_SIZE, block_size, lane_index, opaque, sync_block, sync_warp,
     thread_index, uniform_warp_index,

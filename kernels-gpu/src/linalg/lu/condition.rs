@@ -11,7 +11,8 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{Factors, with_growth};
+use super::Factors;
+use super::measure::with_growth;
 use crate::arch::{Global, WARP_SIZE};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};

@@ -1,7 +1,7 @@
 //! P·A = L·U with partial pivoting, and what follows from it.
 //!
-//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch. [`Blocked`] inverts or factors
-//! one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
+//! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch, and so does [`TinyLu`] for one that fits
+//! in a thread. [`Blocked`] inverts or factors one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
 //! [`SwapRows`], substitution and GEMM.
 //!
 //! A member's factors come with three records:
@@ -13,12 +13,14 @@
 mod blocked;
 mod condition;
 mod eliminate;
+mod measure;
 mod panel;
 mod permute;
 mod pivot;
 mod rows;
 mod swaps;
 mod tall_panel;
+mod tiny;
 mod update;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
@@ -30,13 +32,13 @@ pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, PanelSpec};
 pub use permute::{Permute, PermuteParams, Rearrangement};
 pub use swaps::{SwapRows, SwapRowsParams};
 pub use tall_panel::{TallPanel, TallPanelParams};
+pub use tiny::TinyLu;
 pub use update::{FmaUpdate, MmaUpdate};
 
-use super::status::has_result;
 use super::triangular::Triangle;
 use crate::arch::Global;
 use crate::matrix::Matrix;
-use crate::scalar::{Real, Scalar};
+use crate::scalar::Scalar;
 
 /// The addresses of a dense batch of factors and of its records.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
@@ -79,19 +81,3 @@ pub const TRIANGLES: [Triangle; 2] = [Triangle { is_lower: true, is_unit: true }
 /// system.
 pub const TRANSPOSED_TRIANGLES: [Triangle; 2] =
     [Triangle::LOWER, Triangle { is_lower: false, is_unit: true }];
-
-/// Pivots up to this many times ‖A‖∞ are ordinary: the error bounds of LAPACK allow for them.
-const ORDINARY_GROWTH: u32 = 16;
-
-/// Negates the `condition` of a member whose largest `pivot` has outgrown its `norm` so far that a third
-/// of the digits of `T` are lost, or all that the condition leaves.
-///
-/// Only pivots are watched. Growth elsewhere in U makes U⁻¹ as large, and so shows in the condition.
-fn with_growth<T: Real>(condition: f64, pivot: T, norm: T) -> f64 {
-    if pivot <= norm.times(T::nearest(ORDINARY_GROWTH.into())) || norm == T::ZERO {
-        return condition;
-    }
-    let (error, epsilon): (f64, f64) = ((pivot / norm).times(T::EPSILON).into(), T::EPSILON.into());
-    let is_spoilt = error > condition || error * error * error > epsilon * epsilon;
-    if is_spoilt && has_result(condition) { -condition } else { condition }
-}

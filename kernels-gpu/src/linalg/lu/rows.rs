@@ -8,19 +8,15 @@
 //!   above it as well uses lanes that would otherwise idle, and yields the inverse, and with it the
 //!   exact condition. Where only the factors are wanted, the registers that would hold the inverse rest.
 
+use super::measure::{condition, shrink};
 use super::pivot::{Board, Pivot};
-use super::{ORDINARY_GROWTH, with_growth};
-use crate::arch::{
-    FloatInstructions, Shared, WARP_SIZE, commit_copies, computed_here, in_register,
-    wait_for_copies,
-};
+use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, in_register, wait_for_copies};
 use crate::block::Team;
 use crate::index::array_of;
 use crate::linalg::TeamSpec;
 use crate::linalg::reciprocal::Reciprocal;
-use crate::linalg::status::regular;
 use crate::matrix::Matrix;
-use crate::operator::{Max, Min, Operator};
+use crate::operator::{Max, Operator};
 use crate::scalar::{Field, Number, Ordered, Real, Run, Scalar, Vector};
 
 /// One thread's share of a matrix of order up to `COLUMNS` × `SLABS`.
@@ -38,7 +34,7 @@ pub(super) struct Rows<
     /// In the end rows of the inverse, each times its pivot.
     values: [[T; COLUMNS]; ROWS],
     histories: [History<T>; ROWS],
-    /// ‖A‖∞, times [`Self::SHRINK`].
+    /// ‖A‖∞, times [`shrink`].
     norm: T::Real,
 }
 
@@ -73,9 +69,6 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
         team: Self::TEAM,
         shared_bytes: Self::TEAM.shared_bytes(Self::BYTES),
     };
-
-    /// Keeps a sum of magnitudes from overflowing.
-    const SHRINK: f64 = 1.0 / Self::SIZE.next_power_of_two() as f64;
 
     // A team's shared memory: two pivot rows, used in turn; a note for each slab of each row; the
     // matrix, whose odd pitch spreads both a row and a column over the banks; and a block's two boards.
@@ -267,42 +260,13 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
     /// # Safety
     /// The whole team must reach this same call, after the elimination.
     pub unsafe fn condition(&self, is_finite: bool) -> f64 {
-        // The least value wins: NaN, then singular, then overflowed, then any true ratio.
-        let (zero, singular, overflowed) = (T::Real::ZERO, T::Real::LOWEST, -T::Real::ONE);
-        let mut least = if is_finite { T::Real::HIGHEST } else { overflowed };
         // Each row of the inverse, times its pivot, has magnitudes that add up to 1 or more.
         let sums = if INVERTS { self.row_sums() } else { [Self::shrink(); ROWS] };
-        let mut largest = zero;
-        for row in 0..ROWS {
+        let rows: [_; ROWS] = array_of(|row| {
             let History { position, pivot, .. } = self.histories[row];
-            let pivot = pivot.rough_magnitude();
-            // The ratio of two scales of A comes first, so nothing overflows.
-            let ratio = pivot.roughly_over(self.norm).roughly_over(sums[row]);
-
-            let of_row = if !pivot.is_finite() || !self.norm.is_finite() {
-                T::Real::nan()
-            } else if pivot == zero {
-                singular
-            } else if ratio.is_nan() {
-                zero
-            } else {
-                ratio
-            };
-            if position < self.n {
-                (least, largest) = (Min::apply(least, of_row), Max::apply(largest, pivot));
-            }
-        }
-        let condition = match Self::TEAM.reduce::<_, Min>(least) {
-            least if least >= zero => regular(Self::SHRINK * Self::SHRINK * least.into()),
-            least if least == singular => 0.0,
-            _ => f64::NAN,
-        };
-        // A step doubles a real entry at most, and multiplies a complex one by 1 + √2.
-        if Self::SIZE - 1 + T::DTYPE.is_complex() as u32 <= ORDINARY_GROWTH.ilog2() {
-            return condition;
-        }
-        let largest = Self::TEAM.reduce::<_, Max>(largest).times(Self::shrink());
-        with_growth(condition, largest, self.norm)
+            (position < self.n, pivot, sums[row])
+        });
+        condition(Self::TEAM, Self::SIZE, (self.norm, is_finite), rows)
     }
 
     /// The pivot of a step, and these rows' entries in its column.
@@ -412,7 +376,7 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
         !INVERTS && may_rest && first.is_multiple_of(together) && first as u32 >= unfinished
     }
 
-    /// The sum of the magnitudes in each whole row, times [`Self::SHRINK`].
+    /// The sum of the magnitudes in each whole row, times [`shrink`].
     ///
     /// # Safety
     /// The whole team must reach this same call, with a barrier since the notes were read.
@@ -431,7 +395,7 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
     }
 
     fn shrink() -> T::Real {
-        T::Real::nearest(Self::SHRINK)
+        T::Real::nearest(shrink(Self::SIZE))
     }
 
     /// The index in A of one of this thread's rows.

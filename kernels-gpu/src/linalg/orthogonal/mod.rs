@@ -15,6 +15,7 @@ mod full_rank;
 mod group;
 mod home;
 mod householder;
+mod jacobi;
 mod least_squares;
 mod merge;
 mod qr;
@@ -34,16 +35,18 @@ pub use eigh::Eigh;
 pub use full_rank::FullRank;
 use group::Group;
 pub use home::{Home, InMemory, OnChip, Phase, RegisterColumns, Scope, Spread, WithinWarp};
+pub use jacobi::Jacobi;
 pub use least_squares::LeastSquares;
 pub use merge::Merge;
 pub use qr::{ApplyQ, Qr};
 pub use svd::Svd;
-pub use tiny_qr::{TinyQr, TinyQrParams};
+pub use tiny_qr::TinyQr;
 pub use workspace::{Needs, Workspace};
 
 use crate::arch::Target;
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Field, Real};
+use crate::linalg::TeamSpec;
+use crate::scalar::{Dtype, Field};
 
 /// What is done to each member of a batch. Its extents are from 1 to [`MOST_LINES`].
 pub trait Job: DeviceCopy + 'static {
@@ -101,6 +104,18 @@ impl<J: Job> Params for JobParams<J> {
     type Spec = JobSpec;
 }
 
+/// A job with a thread for each member. Launch as the [`TeamSpec`] says, whose size bounds both the rows and the columns.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct TinyParams<J>(pub J);
+
+// SAFETY: the field is.
+unsafe impl<J: DeviceCopy> DeviceCopy for TinyParams<J> {}
+
+impl<J: Job> Params for TinyParams<J> {
+    type Spec = TeamSpec;
+}
+
 /// The job `J` on matrices of `T`, by groups of the home `H`.
 pub struct Decompose<J, T, H>(PhantomData<(J, T, H)>);
 
@@ -118,18 +133,4 @@ impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
             job.run::<T, H>(group, member);
         });
     }
-}
-
-/// A sum of squares below this may have lost digits to underflow, and counts as zero.
-fn underflow_guard<R: Real>() -> R {
-    R::LEAST_NORMAL / R::EPSILON
-}
-
-/// 1/√`squares` to about an ulp, if that is normal. Every step waits on this, so it has no root and no division.
-fn reciprocal_sqrt<R: Real>(squares: R) -> R {
-    let (rough, half) = (squares.rough_reciprocal_sqrt(), R::nearest(0.5));
-    let error = (-squares.times(rough)).mul_add(rough, R::ONE);
-    // Newton's step doubles the bits, and Halley's triples them.
-    let series = if R::TRAILING_BITS == 0 { half } else { error.mul_add(R::nearest(0.375), half) };
-    rough.times(error).mul_add(series, rough)
 }

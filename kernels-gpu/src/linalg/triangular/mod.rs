@@ -47,3 +47,28 @@ fn quotient<T: Field>(entry: T, pivot: T) -> T {
     let quotient = computed_here(if is_zero { pivot } else { entry }) / pivot;
     if is_zero { entry } else { quotient }
 }
+
+/// TRSV in one thread's registers, of an order `n` up to `N`.
+pub(super) fn substitute_alone<T: Field, const N: usize>(
+    n: u32,
+    triangle: Triangle,
+    entry: impl Fn(usize, usize) -> T,
+    mut values: [T; N],
+) -> [T; N] {
+    let nth = |step: usize| if triangle.is_lower { step } else { N - 1 - step };
+    for step in 0..N {
+        let k = nth(step);
+        if (k as u32) < n {
+            if !triangle.is_unit {
+                values[k] = quotient(values[k], entry(k, k));
+            }
+            for later in 0..N {
+                if later > step {
+                    let row = nth(later);
+                    values[row] = (-entry(row, k)).mul_add(values[k], values[row]);
+                }
+            }
+        }
+    }
+    values
+}
