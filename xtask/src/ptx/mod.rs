@@ -28,6 +28,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_gathered_", 32),
     ("reduce_dot_", 8),
     ("newton_32_f32", 56),
+    ("newton_step_4", 40),
     ("lu_blocked_factor_", 32),
     ("lu_blocked_invert_", 64),
     ("lu_bare_", 32),

@@ -26,6 +26,12 @@ impl<T: Element> Aligned<T> {
         Self::new(matrices.device(), batch.shape(), extents)
     }
 
+    /// One that holds them.
+    pub fn copy_of(matrices: View<'_, T>) -> Result<Self> {
+        let mut copy = Self::like(matrices)?;
+        copy.view_mut()?.copy_from(matrices).map(|()| copy)
+    }
+
     pub fn view(&self) -> Result<View<'_, T>> {
         self.padded.view().slice(self.padded.shape().len() - 1, ..self.columns)
     }

@@ -1,12 +1,14 @@
 //! When the members of an iteration stop.
 
 use ferrokern_kernels::linalg::Batches;
-use ferrokern_kernels::linalg::newton::{Iterates, JudgeParams, Stopping};
+use ferrokern_kernels::linalg::newton::{
+    ConfirmParams, Iterates, JudgeParams, RemeasureParams, Stopping,
+};
 
 use super::NewtonReport;
 use super::aligned::Aligned;
 use crate::error::require;
-use crate::linalg::launch::{batches, launch_blocks};
+use crate::linalg::launch::{batches, launch_blocks, launch_threads};
 use crate::{Device, Field, Result};
 
 /// From the cold start a matrix with condition number κ needs about 2·log₂ κ steps, and a few more.
@@ -66,19 +68,31 @@ impl<'a> Judge<'a> {
     /// The residuals and the factors must be live and of `T`, with a record for each. A `step` that is not the first
     /// must follow one that was judged.
     pub unsafe fn ends_at<T: Field>(&self, step: u32, is_first: bool) -> Result<bool> {
-        let Self { iterates, device, report } = *self;
+        let Self { iterates, device, .. } = *self;
+        let params = JudgeParams { iterates, step, is_first };
+        // SAFETY: the caller's contract.
+        unsafe { launch_blocks::<_, T>(device, iterates.matrices.len, &params) }?;
+        self.is_over(step)
+    }
+
+    /// Whether the iteration is over, once this `step` has been judged.
+    pub fn is_over(&self, step: u32) -> Result<bool> {
+        let Stopping { steps, early, .. } = self.iterates.stopping;
+        // A graph cannot ask. It takes all steps, which leave a member that has stopped as it is.
+        let asks = early && step.is_multiple_of(STEPS_BETWEEN_CHECKS) && !self.device.is_captured();
+        Ok(step == steps || (asks && !self.report.has_running_members()?))
+    }
+
+    /// Measures the doubtful residuals of an inverse again, in the place of the residuals.
+    ///
+    /// # Safety
+    /// As for [`Self::ends_at`], once the iteration is over.
+    pub unsafe fn confirm<T: Field>(&self) -> Result<()> {
+        let (iterates, Batches { rows, len, .. }) = (self.iterates, self.iterates.matrices);
         // SAFETY: the caller's contract.
         unsafe {
-            launch_blocks::<_, T>(
-                device,
-                iterates.matrices.len,
-                &JudgeParams { iterates, step, is_first },
-            )
-        }?;
-        // A graph cannot ask. It takes all steps, which leave a member that has stopped as it is.
-        let asks = iterates.stopping.early
-            && step.is_multiple_of(STEPS_BETWEEN_CHECKS)
-            && !device.is_captured();
-        Ok(step == iterates.stopping.steps || (asks && !report.has_running_members()?))
+            launch_threads::<_, T>(self.device, len * rows * rows, &RemeasureParams(iterates))?;
+            launch_blocks::<_, T>(self.device, len, &ConfirmParams(iterates))
+        }
     }
 }

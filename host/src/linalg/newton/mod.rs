@@ -6,6 +6,7 @@ mod judging;
 mod polar;
 mod products;
 mod root;
+mod steps;
 
 use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams};
 
@@ -29,8 +30,8 @@ const OPERATION: &str = "newton";
 /// from Aᴴ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
 /// The output holds the last X of every member, converged or not: the report tells which did.
 ///
-/// For matrices that fit on chip, up to order 128 on an H100, all steps run in one launch. Larger ones
-/// go through [`Gemm`](crate::Gemm), and unless the steps are fixed the call then waits for the device every few.
+/// Matrices that fit on chip, up to order 128 on an H100, need no more than one launch. Larger ones take one or
+/// several for each step, and unless the steps are fixed the call then waits for the device every few.
 ///
 /// ```
 /// # let device = ferrokern::Device::simulator();
@@ -107,7 +108,11 @@ impl<'a, T: Field> Newton<'a, T> {
         }
         let start = self.start.map(|start| start.broadcast(a.shape())).transpose()?;
         let mut report = NewtonReport::unwritten(device, batch.len())?;
-        if let Some(variant) = smallest_holding::<NewtonParams, T>(device, n) {
+        let on_chip = smallest_holding::<NewtonParams, T>(device, n);
+        let sizes = (T::DTYPE, n, batch.len() as u64);
+        if let Some(variant) = steps::choose(device.card(), sizes, stopping, on_chip) {
+            steps::iterate(variant, (a, start), x.view_mut(), stopping, &report)?;
+        } else if let Some(variant) = on_chip {
             let params = NewtonParams {
                 matrices: batches([a, start.unwrap_or(a), x.view()]),
                 is_cold: start.is_none(),

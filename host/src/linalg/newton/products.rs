@@ -1,13 +1,11 @@
-//! Newton's iteration on matrices that do not fit on chip, with GEMM for its products.
+//! Newton's iteration on large or complex matrices, with GEMM for its products.
 
-use ferrokern_kernels::linalg::newton::{
-    ColdStartParams, ConfirmParams, RemeasureParams, Stopping,
-};
+use ferrokern_kernels::linalg::newton::{ColdStartParams, Stopping};
 
 use super::NewtonReport;
 use super::aligned::{Aligned, is_aligned};
 use super::judging::Judge;
-use crate::linalg::launch::{batches, launch_blocks, launch_threads};
+use crate::linalg::launch::{batches, launch_blocks};
 use crate::{Binary, Field, Gemm, Operand, Result, View, ViewMut};
 
 /// From this many steps on, aligned rows repay the copies that make them.
@@ -24,8 +22,7 @@ pub fn iterate<T: Field>(
     if stopping.steps < LEAST_STEPS_ALIGNED || (is_aligned(a) && is_aligned(x.view())) {
         return iterate_in_place(a, start, x, stopping, report);
     }
-    let (mut own_a, mut own_x) = (Aligned::like(a)?, Aligned::like(a)?);
-    own_a.view_mut()?.copy_from(a)?;
+    let (own_a, mut own_x) = (Aligned::copy_of(a)?, Aligned::like(a)?);
     iterate_in_place(own_a.view()?, start, own_x.view_mut()?, stopping, report)?;
     x.copy_from(own_x.view()?)
 }
@@ -40,8 +37,7 @@ fn iterate_in_place<T: Field>(
     let (device, matrices) = (a.device(), batches([a, x.view()]));
     let (mut residuals, mut previous) = (Aligned::like(a)?, Aligned::like(a)?);
     let mut previous = previous.view_mut()?;
-    // Of a fixed number of steps, only the last two residuals bear on the report.
-    let unjudged = if stopping.early { 0 } else { stopping.steps.saturating_sub(1) };
+    let unjudged = stopping.first_judged();
     let mut turns = [x.view_mut(), previous.view_mut()];
     turns.rotate_left(unjudged as usize % 2);
     begin(a, start, turns[0].view_mut())?;
@@ -52,7 +48,7 @@ fn iterate_in_place<T: Field>(
     }
 
     let judge = Judge::new((device, report), Some(matrices), &residuals, stopping)?;
-    let (mut residuals, iterates) = (residuals.view_mut()?, judge.iterates);
+    let mut residuals = residuals.view_mut()?;
     for step in unjudged..=stopping.steps {
         Gemm::new().run(a, x.view(), residuals.view_mut())?;
         // SAFETY: all of it outlives the judge.
@@ -63,13 +59,11 @@ fn iterate_in_place<T: Field>(
         Gemm::new().beta(T::UNITY).run(previous.view(), residuals.view(), x.view_mut())?;
     }
     // SAFETY: as above, and every record has been written.
-    unsafe {
-        launch_threads::<_, T>(device, a.len() as u64, &RemeasureParams(iterates))?;
-        launch_blocks::<_, T>(device, matrices.len, &ConfirmParams(iterates))
-    }
+    unsafe { judge.confirm::<T>() }
 }
 
-fn begin<T: Field>(
+/// Sets `x` to the `start`, or else to the cold one.
+pub fn begin<T: Field>(
     a: View<'_, T>,
     start: Option<View<'_, T>>,
     mut x: ViewMut<'_, T>,

@@ -1,8 +1,8 @@
 //! Newton–Schulz steps: R = I − A·X, then X ← X + X·R.
 //!
 //! [`Newton`] takes all steps on chip, with the multiply-adds of [`Patches`] or the tensor cores of
-//! [`Strips`]. For larger matrices the host multiplies with GEMM and calls [`Judge`] in between.
-//! Both follow the rules of [`Progress`], as do the iterations for a [`Polar`] factor and for an inverse root.
+//! [`Strips`]. [`Step`] takes one, with several blocks for a member. For the largest matrices the host multiplies with
+//! GEMM and calls [`Judge`] in between. All follow the rules of [`Progress`], as do the iterations for a [`Polar`] factor and for an inverse root.
 
 mod cold_start;
 pub mod confirm;
@@ -13,6 +13,7 @@ mod pick;
 mod polar;
 mod progress;
 mod root;
+mod step;
 mod strips;
 
 pub use cold_start::{ColdStart, ColdStartParams};
@@ -24,4 +25,5 @@ pub use pick::{Pick, PickParams};
 pub use polar::{MOST_POLYNOMIALS, Polar, PolarParams, PolarSpec};
 pub use progress::{Progress, Stopping, Verdict};
 pub use root::{ConfirmRoot, ConfirmRootParams};
+pub use step::{JudgeStep, JudgeStepParams, Squares, Step, StepParams, StepSpec};
 pub use strips::Strips;

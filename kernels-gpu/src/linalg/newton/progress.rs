@@ -25,6 +25,11 @@ pub struct Stopping {
 }
 
 impl Stopping {
+    /// The first step whose residual bears on the report. Of a fixed number of steps, only the last two do.
+    pub fn first_judged(&self) -> u32 {
+        if self.early { 0 } else { self.steps.saturating_sub(1) }
+    }
+
     /// The largest residual that counts as converged.
     pub(super) fn goal<T: Real>(&self) -> f64 {
         // A singular matrix leaves a residual of 1 or more, which its sum may round down a little.

@@ -24,7 +24,7 @@ pub struct Strips<T, M, const TILES: usize, const CHUNK: usize, const PARTS: u32
 }
 
 /// Rows of a matrix instruction's result.
-const STRIP: u32 = 16;
+pub(super) const STRIP: u32 = 16;
 
 /// How far an instruction goes along k.
 const STEP: u32 = 4;
@@ -78,7 +78,7 @@ where
             }
             for tile in 0..Self::DEPTH / 8 {
                 let strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile)
-                    .to_operand(self.hidden_zero() | (-0f64).to_bits());
+                    .to_operand(hidden_zero(self.n) | (-0f64).to_bits());
                 for half in 0..2 {
                     let k = 8 * tile + half * STEP;
                     if !self.is_padding(k) {
@@ -118,7 +118,7 @@ where
     unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
         // Only now does a warp need the strips that the others wrote in the last step.
         Self::TEAM.sync();
-        let residual = residual.to_operand(self.hidden_zero());
+        let residual = residual.to_operand(hidden_zero(self.n));
         let chunks = (TILES / CHUNK) as u32;
         for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
             let left = chunk * 8 * CHUNK as u32;
@@ -174,12 +174,6 @@ where
         tiles
     }
 
-    /// Zero, though no compiler can tell.
-    fn hidden_zero(&self) -> u64 {
-        let word = u64::from(opaque(self.n) >> u16::BITS);
-        u64::from(opaque(word as u32)) << u32::BITS | word
-    }
-
     /// Sizes go up by two steps or more, so the last may be all padding.
     fn is_padding(&self, k: u32) -> bool {
         PARTS == 1 && k + STEP == Self::SIZE && k >= self.n
@@ -215,4 +209,10 @@ where
 /// [`MmaTile::to_operand`] puts them back.
 fn interleaved(index: u32) -> u32 {
     index / 8 * 8 + index % 4 * 2 + index / 4 % 2
+}
+
+/// Zero, from an order `n`, though no compiler can tell. See [`MmaTile::to_operand`].
+pub(super) fn hidden_zero(n: u32) -> u64 {
+    let word = u64::from(opaque(n) >> u16::BITS);
+    u64::from(opaque(word as u32)) << u32::BITS | word
 }

@@ -1,0 +1,294 @@
+//! One Newton step in a launch, for members that do not fit on chip or are too few to fill the card.
+//!
+//! A strip of columns of X needs no other strip's residual: R = I − A·X, then X ← X + X·R. So a block keeps its strip
+//! of X, and then of R, in shared memory, and R never reaches global memory. A warp has 16 rows of the strip. No other
+//! warp needs its rows of A and of X, so those stream from L2 straight into its registers. The products are taken in f64.
+//!
+//! A step writes the next X before the last is judged. So a member that has stopped gets its last X back in the step after.
+
+use core::marker::PhantomData;
+
+use cust_derive::DeviceCopyCore as DeviceCopy;
+
+use super::strips::{STRIP, hidden_zero};
+use super::{Iterates, Progress, Verdict};
+use crate::arch::{
+    F64Sm90, Global, Shared, Target, WARP_SIZE, grid_dependency_wait, lane_index,
+    launch_dependents, opaque, sync_block, uniform_warp_index,
+};
+use crate::block::Team;
+use crate::index::{WideDivisor, array_of};
+use crate::kernel::{Kernel, Params};
+use crate::matrix::Matrix;
+use crate::operator::Add;
+use crate::scalar::{Dtype, Number, Pair, Real, Run};
+use crate::warp::{self, Accumulator, Major, MmaTile, Panel, Tile};
+
+const WARP: Team = Team::of(WARP_SIZE);
+
+/// How far a lane's pair of elements takes a product along k: two instructions.
+const CHUNK: u32 = 8;
+
+/// ‖R‖², ‖A‖² and ‖X‖² over a warp's tile.
+pub type Squares = [f64; 3];
+
+/// Launch with a block for each strip of each member, and the threads and the shared memory of the spec.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct StepParams {
+    /// A and X, with the next X in the place of the residuals. Their rows must be contiguous and start on pairs, and one
+    /// of odd length must be followed by a zero.
+    pub iterates: Iterates,
+    /// Strips in a member.
+    pub strips: WideDivisor,
+    /// Steps taken so far. After the last there is no next X.
+    pub step: u32,
+    /// Whether an earlier step has been judged. Otherwise the reports are not read.
+    pub has_reports: bool,
+    /// Room for each warp's [`Squares`], or zero if this step is not to be judged.
+    pub squares: u64,
+}
+
+/// What a planner knows of such a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct StepSpec {
+    /// The element type.
+    pub dtype: Dtype,
+    /// Columns in a strip.
+    pub width: u32,
+}
+
+impl StepSpec {
+    /// The warps of a block, for order `n`.
+    pub const fn warps(n: u32) -> u32 {
+        n.div_ceil(STRIP)
+    }
+
+    /// Its shared memory.
+    pub const fn shared_bytes(&self, n: u32) -> u32 {
+        Self::warps(n) * STRIP * Panel::<f64>::pitch_for(self.width) * size_of::<f64>() as u32
+    }
+}
+
+impl Params for StepParams {
+    type Spec = StepSpec;
+}
+
+/// The step with strips of 8 × `ACROSS` columns, and with `AHEAD` chunks on their way to a warp.
+pub struct Step<T, const ACROSS: usize, const AHEAD: usize>(PhantomData<T>);
+
+type Sums<const ACROSS: usize> = MmaTile<F64Sm90, 1, ACROSS>;
+
+impl<T: Real, const ACROSS: usize, const AHEAD: usize> Kernel for Step<T, ACROSS, AHEAD> {
+    type Params = StepParams;
+    const SPEC: StepSpec = StepSpec { dtype: T::DTYPE, width: Sums::<ACROSS>::COLUMNS };
+    const THREADS: u32 = 20 * WARP_SIZE;
+    const TARGET: Target = Target::Sm90;
+    const DEPENDENT_LAUNCH: bool = true;
+    const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
+
+    unsafe fn run(params: &StepParams, block: u64) {
+        let (iterates, warp) = (&params.iterates, uniform_warp_index());
+        let ((member, strip), n) = (params.strips.div_rem(block), iterates.matrices.rows as u32);
+        let [a, x] = iterates.matrices.member::<T>(member);
+        let next = Matrix { corner: iterates.residual(member, 0), ..x };
+        let own = Place { n, top: warp * STRIP, left: strip as u32 * Self::SPEC.width };
+        grid_dependency_wait();
+        launch_dependents();
+        if params.has_reports {
+            let Progress { verdict, steps, .. } = iterates.report(member).load();
+            if verdict != Verdict::Running {
+                if steps + 1 == params.step {
+                    own.store::<T, ACROSS>(x, own.load(next));
+                }
+                return;
+            }
+        }
+        let measure = |which: i64, mut tile: Sums<ACROSS>| {
+            let mut share = 0.0;
+            tile.for_each_sum(|_, _, entry| share = Number::mul_add(*entry, *entry, share));
+            let index = block * u64::from(StepSpec::warps(n)) + u64::from(warp);
+            let squares = Global::<Squares>::new(params.squares).offset(index as i64);
+            let sum = warp::reduce::<_, Add>(share, WARP_SIZE);
+            if lane_index() == 0 {
+                squares.cast().offset(which).store(sum);
+            }
+        };
+        if params.squares != 0 {
+            measure(1, own.load(a));
+            measure(2, own.load(x));
+        }
+
+        let mut identity = Sums::<ACROSS>::zero();
+        identity.for_each_sum(|row, column, entry| {
+            *entry =
+                if own.top + row == own.left + column && own.top + row < n { 1.0 } else { 0.0 };
+        });
+        let residual = Self::multiply(own, (a, (-0f64).to_bits()), own.load(x), identity);
+        if params.squares != 0 {
+            measure(0, residual);
+        }
+        if params.step < iterates.stopping.steps {
+            sync_block();
+            let mut sums = Self::multiply(own, (x, 0), residual, Sums::zero());
+            sums.add(&own.load(x));
+            own.store(next, sums);
+        }
+    }
+}
+
+impl<T: Real, const ACROSS: usize, const AHEAD: usize> Step<T, ACROSS, AHEAD> {
+    /// Adds to this warp's `sums` the product of a `matrix`, whose bits are flipped by `flips`, with a strip of which it
+    /// brings its own `tile`.
+    ///
+    /// # Safety
+    /// The whole block must reach this same call, with a barrier since the last.
+    unsafe fn multiply(
+        own: Place,
+        (matrix, flips): (Matrix<T>, u64),
+        mut tile: Sums<ACROSS>,
+        mut sums: Sums<ACROSS>,
+    ) -> Sums<ACROSS> {
+        let (n, place, flips) = (own.n, lane_index() % 4 * 2, flips | hidden_zero(own.n));
+        let row = |half: usize| opaque(own.top) + lane_index() / 4 + 8 * half as u32;
+        let mut rows: [Global<T>; 2] = array_of(|half| matrix.at(row(half), place));
+        let lens: [u32; 2] =
+            array_of(|half| opaque(if row(half) < n { n.saturating_sub(place) } else { 0 }));
+        let load = |rows: [Global<T>; 2], first: u32, further: u32| -> [Pair<T>; 2] {
+            array_of(|half| match first + further < lens[half] {
+                true => rows[half].offset(further.into()).cast().load(),
+                false => Run::zero(),
+            })
+        };
+        let mut ahead: [_; AHEAD] = array_of(|chunk| load(rows, 0, chunk as u32 * CHUNK));
+
+        let pitch = Panel::<f64>::pitch_for(Self::SPEC.width);
+        let strip = Panel { origin: Shared::START, major: Major::Mn, pitch };
+        // A lane's pair holds an even k and an odd one, so the rows of a chunk lie in that order.
+        tile.for_each_run(|row, column, run| {
+            strip.at(column, own.top + row / 8 * 8 + row % 2 * 4 + row % 8 / 2).cast().store(*run)
+        });
+        sync_block();
+
+        let (mut first, round) = (0, AHEAD as u32 * CHUNK);
+        while first < n {
+            for chunk in 0..AHEAD {
+                let k = chunk as u32 * CHUNK;
+                if chunk > 0 && first + k >= n {
+                    break;
+                }
+                let moved = |entry: T| f64::from_bits(entry.into().to_bits() ^ flips);
+                let left: [_; 2] =
+                    array_of(|parity| array_of(|half| moved(ahead[chunk][half][parity])));
+                ahead[chunk] = load(rows, first, round + k);
+                for parity in 0..2 {
+                    let right = Sums::load_b(strip.skip(0, first).skip(0, k + 4 * parity as u32));
+                    sums.multiply_add(&([left[parity]], right));
+                }
+            }
+            (first, rows) =
+                (opaque(first + round), array_of(|half| rows[half].offset(round.into())));
+        }
+        sums
+    }
+}
+
+/// Where a warp's tile lies in matrices of order `n`.
+#[derive(Clone, Copy)]
+struct Place {
+    n: u32,
+    top: u32,
+    left: u32,
+}
+
+impl Place {
+    /// Visits the pairs of a `tile` that exist, with their places in a `matrix` and their first columns.
+    fn for_each_pair<T: Real, const ACROSS: usize>(
+        self,
+        (matrix, tile): (Matrix<T>, &mut Sums<ACROSS>),
+        visit: impl Fn(Global<Pair<T>>, u32, &mut Pair<f64>),
+    ) {
+        // Hidden, or the addresses and tests of one visit would be kept for the next.
+        let (top, left) =
+            (opaque(self.top) + lane_index() / 4, opaque(self.left) + lane_index() % 4 * 2);
+        tile.for_each_run(|row, column, run| {
+            let (row, further) = (top + row / 8 * 8, column / 8 * 8);
+            if row < self.n && left + further < self.n {
+                visit(matrix.at(row, left).offset(further.into()).cast(), left + further, run);
+            }
+        });
+    }
+
+    /// # Safety
+    /// The matrix must lie as [`StepParams`] says.
+    unsafe fn load<T: Real, const ACROSS: usize>(self, matrix: Matrix<T>) -> Sums<ACROSS> {
+        let mut tile = Sums::zero();
+        self.for_each_pair((matrix, &mut tile), |at, _, run| {
+            let pair = at.load();
+            *run = Run::from_fn(|lane| pair[lane].into());
+        });
+        tile
+    }
+
+    /// # Safety
+    /// The same, and no other warp may be using the tile.
+    unsafe fn store<T: Real, const ACROSS: usize>(self, matrix: Matrix<T>, mut tile: Sums<ACROSS>) {
+        self.for_each_pair((matrix, &mut tile), |at, column, run| {
+            // An infinity in a row would turn the zero after it into NaN.
+            let entry =
+                |lane: usize| if lane == 0 || column + 1 < self.n { run[lane] } else { 0.0 };
+            at.store(Run::from_fn(|lane| T::nearest(entry(lane))));
+        });
+    }
+}
+
+/// Launch after a [`Step`] that had these parameters, with a warp for each member.
+#[derive(Clone, Copy, Debug, DeviceCopy)]
+#[repr(C)]
+pub struct JudgeStepParams(pub StepParams);
+
+impl Params for JudgeStepParams {
+    type Spec = Dtype;
+}
+
+/// Judges each member of `T` by its warps' [`Squares`].
+pub struct JudgeStep<T>(PhantomData<T>);
+
+impl<T: Real> Kernel for JudgeStep<T> {
+    type Params = JudgeStepParams;
+    const SPEC: Dtype = T::DTYPE;
+    const THREADS: u32 = WARP.block_threads();
+    const BLOCKS_PER_SM: u32 = 8;
+    const TARGET: Target = Target::Sm90;
+    const DEPENDENT_LAUNCH: bool = true;
+
+    unsafe fn run(JudgeStepParams(params): &JudgeStepParams, block: u64) {
+        let Iterates { ref matrices, ref stopping, .. } = params.iterates;
+        grid_dependency_wait();
+        launch_dependents();
+        let Some((member, _)) = WARP.member(block, matrices.len) else { return };
+        let report = params.iterates.report(member);
+        let last = if params.has_reports { report.load() } else { Progress::START };
+        if last.verdict != Verdict::Running {
+            return;
+        }
+        let tiles = params.strips.get() * u64::from(StepSpec::warps(matrices.rows as u32));
+        let (mut sums, mut tile) = ([0.0; 3], u64::from(lane_index()));
+        while tile < tiles {
+            let squares = Global::<Squares>::new(params.squares)
+                .offset((member * tiles + tile) as i64)
+                .load();
+            (sums, tile) =
+                (array_of(|which| sums[which] + squares[which]), tile + u64::from(WARP_SIZE));
+        }
+        let [of_r, of_a, of_x] = array_of(|which| WARP.reduce::<_, Add>(sums[which]));
+        let mut progress =
+            Progress::judge(stopping, matrices.rows, params.step, last.residual, T::nearest(of_r));
+        if progress.is_doubtful::<T, _>(stopping, matrices.rows, [of_a, of_x]) {
+            progress.verdict = Verdict::Unconfirmed;
+        }
+        if lane_index() == 0 {
+            report.store(progress);
+        }
+    }
+}
