@@ -119,11 +119,11 @@ pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Prod
 
 impl Form {
     fn suits(self, spec: &WarpSpecializedSpec) -> bool {
-        let is_plain = !spec.expands_b && !spec.takes_thirds;
+        let is_plain = !spec.expands_b && spec.limbs == 1;
         match self {
             Self::Plain | Self::Guarded => is_plain,
             Self::ComplexB(major) => spec.expands_b && spec.boxes[1].major == major,
-            Self::Thirds => spec.takes_thirds,
+            Self::Limbs(limbs) => spec.limbs == limbs,
             Self::Lower => is_plain && spec.common.tile[0] == spec.common.tile[1],
         }
     }
@@ -158,7 +158,7 @@ fn with_fixed_tile(
     };
     let (unsplit, grain) = (
         product.matrices() * wanted,
-        spec.tile[2] * if product.form == Form::Thirds { 3 } else { 1 },
+        spec.tile[2] * if product.form == Form::Limbs(3) { 3 } else { 1 },
     );
     if uses_tma && unsplit > FEW_JOBS {
         return;

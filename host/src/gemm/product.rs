@@ -38,7 +38,7 @@ pub(crate) struct Product {
     pub beta: Raw,
     pub conjugates: [bool; 2],
     pub form: Form,
-    /// Whether it is computed, which only a [`Form::Guarded`] or [`Form::Thirds`] may leave to the device.
+    /// Whether it is computed, which only a [`Form::Guarded`] or [`Form::Limbs`] may leave to the device.
     pub guard: Guard,
     /// Whether k may be split and operands repacked, which needs a single item with no table.
     pub may_use_scratch: bool,
@@ -50,8 +50,8 @@ pub(crate) enum Form {
     Plain,
     /// It is the real product that stands for a complex one, and B, which has this contiguous axis, is not expanded yet.
     ComplexB(Major),
-    /// A and B are the thirds of `f32` operands.
-    Thirds,
+    /// A and B are `f32` operands, each element as this many limbs.
+    Limbs(u32),
     /// It is plain, but for its guard.
     Guarded,
     /// C is square, and only its tiles on and below the diagonal are wanted.
@@ -352,6 +352,11 @@ impl Product {
     fn c_axes(&self) -> Axes<1> {
         let Strides { row, column } = self.c.strides;
         let batch = self.batch.iter().map(|(extent, [.., stride])| (extent, [stride]));
-        Axes::new([(self.sizes[1], [column]), (self.sizes[0], [row])].into_iter().chain(batch))
+        let [m, n, _] = self.sizes;
+        // Rows that follow each other are one axis, which spares a division for each element.
+        let (along, down) = if row == n as i64 * column { (m * n, 1) } else { (n, m) };
+        let rows = (down > 1).then_some((down, [row]));
+        let all = [(along, [column])].into_iter().chain(rows);
+        Axes::new(all.chain(batch.filter(|&(extent, _)| extent > 1)))
     }
 }

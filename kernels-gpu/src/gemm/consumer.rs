@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{GemmParams, Layout};
+use super::{GemmParams, Guard, Layout};
 use crate::arch::{
     Descriptor, Mma, SWIZZLE_BYTES, Shared, Transposes, WARPGROUP_ROWS, WARPGROUP_STEP_BYTES,
     computed_here, opaque, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
@@ -78,8 +78,8 @@ pub trait Consumer {
     const WIDENS_TO_F64: bool = false;
     /// See [`WarpSpecializedSpec::expands_b`](super::WarpSpecializedSpec::expands_b).
     const EXPANDS_B: bool = false;
-    /// Whether the operands are [thirds](super::Thirds), and so go to [`Self::multiply_thirds`].
-    const TAKES_THIRDS: bool = false;
+    /// The [limbs](super::limbs) of an element of the operands, or one if they are plain. Three go to [`Self::multiply_three`].
+    const LIMBS: u32 = 1;
 
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
@@ -99,7 +99,7 @@ pub trait Consumer {
     ///
     /// # Safety
     /// As for [`Self::multiply`].
-    unsafe fn multiply_thirds(
+    unsafe fn multiply_three(
         _accumulators: &mut Self::Accumulator,
         _warp: u32,
         _stages: [[Shared<u8>; 2]; 3],
@@ -107,11 +107,11 @@ pub trait Consumer {
     ) {
     }
 
-    /// Waits until `accumulators` are complete.
+    /// Waits until `accumulators` are complete, in a launch with this guard.
     ///
     /// # Safety
     /// All its warps must reach this same call.
-    unsafe fn finish(_sums: &mut Self::Accumulator) {}
+    unsafe fn finish(_sums: &mut Self::Accumulator, _guard: &Guard) {}
 }
 
 const fn major(of_layout: Option<Major>) -> Major {
@@ -256,7 +256,7 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
         wgmma_wait::<1>();
     }
 
-    unsafe fn finish(accumulators: &mut Self::Accumulator) {
+    unsafe fn finish(accumulators: &mut Self::Accumulator, _: &Guard) {
         wgmma_wait::<0>();
         accumulators.for_each_sum(|_, _, sum| *sum = computed_here(*sum));
     }

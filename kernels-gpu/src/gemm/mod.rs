@@ -22,12 +22,13 @@ mod flexible;
 mod gathered;
 mod gemv;
 mod job;
+mod limb_products;
+pub mod limbs;
 mod pipeline;
 mod realign;
 mod split_k;
 mod staging;
 mod task;
-mod thirds;
 mod tiny;
 pub mod tuning;
 mod warp_specialized;
@@ -43,12 +44,12 @@ pub use flexible::{Flexible, FlexibleParams, FlexibleSpec, Geometry};
 pub use gathered::Gathered;
 pub use gemv::Gemv;
 pub use job::FEW_JOBS;
+pub use limb_products::{SixProducts, ThreeProducts};
 pub use pipeline::Gemm;
 pub use realign::{Realign, RealignParams, Realignment};
 pub use split_k::{SplitKParams, SplitKReduction};
 pub use staging::RESULT_BOX_ROWS;
 pub use task::{Part, Task, ThreadTask, WarpTask};
-pub use thirds::{SixProducts, THIRDS_DEPTH, Thirds, ThirdsParams};
 pub use tiny::Tiny;
 pub use warp_specialized::{
     MOST_PLAIN_WIDTH, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,

@@ -39,7 +39,7 @@ pub const MOST_PLAIN_WIDTH: u32 = 128;
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct WarpSpecializedParams {
-    /// A and Bᵀ, with the spec's boxes and the batch as the third axis, unless they come `by_words`.
+    /// A and Bᵀ, with the spec's boxes and the batch as the limb axis, unless they come `by_words`.
     pub operands: [TensorMap; 2],
     /// C, if it `is_staged`.
     pub result: TensorMap,
@@ -53,7 +53,7 @@ pub struct WarpSpecializedParams {
     pub by_words: [bool; 2],
     /// Unless its order is zero, the product's tiles are this triangle, folded. The spec's tile must then be square.
     pub triangle: Triangle,
-    /// Whether it runs, if A is `f32` or its thirds.
+    /// Whether it runs, if A is `f32` or its limbs.
     pub guard: Guard,
 }
 
@@ -68,8 +68,8 @@ pub struct WarpSpecializedSpec {
     pub copies_words: bool,
     /// Whether B is complex, and is [expanded](super::Expanding) on chip. It then has half as many lines.
     pub expands_b: bool,
-    /// Whether A and B are [thirds](super::Thirds). Each split of k must then have whole groups of three stages.
-    pub takes_thirds: bool,
+    /// See [`Consumer::LIMBS`]. With three, each split of k must have whole groups of three stages.
+    pub limbs: u32,
 }
 
 impl Params for WarpSpecializedParams {
@@ -97,7 +97,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         },
         boxes: C::BOXES,
         copies_words: C::BOXES[0].is_swizzled && C::CLUSTER == 1,
-        takes_thirds: C::TAKES_THIRDS,
+        limbs: C::LIMBS,
         expands_b: C::EXPANDS_B,
     };
     const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
@@ -125,7 +125,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         }
         sync_cluster();
         grid_dependency_wait();
-        if (C::TAKES_THIRDS || C::A::DTYPE == Dtype::F32) && params.guard.skips() {
+        if (C::LIMBS > 1 || C::A::DTYPE == Dtype::F32) && params.guard.skips() {
             return;
         }
         params.product.launch_reduction();
@@ -310,19 +310,17 @@ impl<C: Consumer> WarpSpecialized<C> {
             let (mut accumulators, mut last) = (C::Accumulator::zero(), stage);
             // Counting up, ptxas would work the bound out anew between any two stages.
             let (mut left, mut is_first) = (stages, true);
-            while C::TAKES_THIRDS && left > 0 {
+            while C::LIMBS == 3 && left > 0 {
                 let three = [stage, stage.next(), stage.next().next()];
-                let operands = array_of(|third| {
-                    three[third].full().wait(three[third].parity);
-                    let plain = PipelineState { ring: Shared::START, ..three[third] };
+                let operands = array_of(|limb| {
+                    three[limb].full().wait(three[limb].parity);
+                    let plain = PipelineState { ring: Shared::START, ..three[limb] };
                     [plain.operand(0), plain.operand(1)]
                 });
-                C::multiply_thirds(&mut accumulators, warp, operands, |third| {
-                    three[third].release()
-                });
+                C::multiply_three(&mut accumulators, warp, operands, |limb| three[limb].release());
                 (stage, left) = (three[2].next(), opaque(left - 3));
             }
-            while !C::TAKES_THIRDS && left > 0 {
+            while C::LIMBS < 3 && left > 0 {
                 stage.full().wait(stage.parity);
                 if Self::copies_words(params) {
                     fence_proxy_async();
@@ -339,8 +337,8 @@ impl<C: Consumer> WarpSpecialized<C> {
                 (last, stage) = (stage, stage.next());
                 (left, is_first) = (opaque(left - 1), false);
             }
-            C::finish(&mut accumulators);
-            if C::IS_ASYNCHRONOUS && !C::TAKES_THIRDS {
+            C::finish(&mut accumulators, &params.guard);
+            if C::IS_ASYNCHRONOUS && C::LIMBS < 3 {
                 last.release();
             }
 

@@ -25,7 +25,10 @@ macro_rules! variants {
 
         /// The name and the target of every variant.
         pub fn all() -> impl Iterator<Item = (&'static str, crate::arch::Target)> {
-            core::iter::empty()$(.chain(<$params>::variants().iter().map(|v| (v.name, v.target))))+
+            // A chain of so many iterators would pass the compiler's limit on the depth of a type.
+            const GROUPS: &[fn(usize) -> Option<(&'static str, crate::arch::Target)>] =
+                &[$(|index| <$params>::variants().get(index).map(|v| (v.name, v.target))),+];
+            GROUPS.iter().flat_map(|nth| (0..).map_while(nth))
         }
     };
 }

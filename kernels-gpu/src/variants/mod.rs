@@ -18,6 +18,7 @@ use crate::elementwise::functions::*;
 use crate::elementwise::{CopyTiles, CopyTilesParams, Map, MapParams, Transpose, TransposeParams};
 use crate::empty::{Empty, EmptyParams};
 use crate::gemm::layouts::{NN, NT, Strided, TN, TT};
+use crate::gemm::limbs::{Choose, Split, SplitParams, Survey};
 use crate::gemm::tuning::*;
 use crate::gemm::*;
 use crate::kernel::{Listed, Variant};
@@ -36,11 +37,12 @@ use crate::linalg::lu::*;
 use crate::linalg::newton::*;
 use crate::linalg::orthogonal::*;
 use crate::linalg::symmetrize::{Symmetrize, SymmetrizeParams};
+use crate::linalg::tiny_cholesky::TinyCholesky;
 use crate::linalg::triangular::*;
 use crate::operations::tags;
 use crate::operator::{Add, Max, Min, Mul};
 use crate::reduce::*;
-use crate::warp::{FmaTile, MmaTile};
+use crate::warp::{FmaTile, HalfTile, MmaTile};
 
 /// Matrix instructions by their operands' types, as those should read in a variant's name.
 #[expect(non_camel_case_types)]
@@ -149,7 +151,8 @@ crate::operations! {
         gemm_expanding_nt<T in c128> = WarpSpecialized<Expanding<F64Consumer<NT>>>;
         gemm_expanding_nn<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NN>>>;
         gemm_expanding_nt<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NT>>>;
-        gemm_streamed_split<L in NN, NT, TN, TT> = WarpSpecialized<SixProducts<L>>;
+        gemm_streamed_split_f16<L in NN, NT, TN, TT> = WarpSpecialized<ThreeProducts<L>>;
+        gemm_streamed_split_bf16<L in NN, NT, TN, TT> = WarpSpecialized<SixProducts<L>>;
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
         gemm_f16_streamed_192<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 24, cluster 1);
         gemm_f16_streamed_128<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 16, cluster 1);
@@ -180,8 +183,8 @@ crate::operations! {
         gemm_flexible_16x16<T in i8, u8> = warp_task!(T, Int8<T, T>, down 1, across 2, registers 80);
         gemm_flexible_32x32<T in i8, u8> = warp_task!(T, Int8<T, T>, down 2, across 4, registers 128);
     }
-    ThirdsParams {
-        gemm_split<K in Thirds> = K;
+    SplitParams {
+        gemm_split<K in Survey, Choose, Split> = K;
     }
     RealignParams {
         gemm_realign<T in u8> = realign!(launches_dependents false);
@@ -232,6 +235,16 @@ crate::operations! {
         newton_32<T in c64, c128> = patches!(T, down 8, rows 4, columns 4);
         newton_64<T in c64, c128> = patches!(T, down 16, rows 4, columns 4);
     }
+    StepParams {
+        newton_step_16<T in f32, f64> = step!(T, across 2, ahead 5);
+        newton_step_24<T in f32, f64> = step!(T, across 3, ahead 3);
+        newton_step_32<T in f32, f64> = step!(T, across 4, ahead 2);
+        newton_step_40<T in f32, f64> = step!(T, across 5, ahead 1);
+        newton_step_48<T in f32, f64> = step!(T, across 6, ahead 1);
+    }
+    JudgeStepParams {
+        newton_judge_step<T in f32, f64> = JudgeStep<T>;
+    }
     PickParams {
         newton_pick<T in f32, f64, c64, c128> = Pick<T>;
     }
@@ -248,10 +261,10 @@ crate::operations! {
         newton_cold_start<T in f32, f64, c64, c128> = ColdStart<T>;
     }
     PolarParams {
-        polar_16<T in f16, bf16> = polar_mma!(Half<T>, down 1, across 2);
-        polar_32<T in f16, bf16> = polar_mma!(Half<T>, down 2, across 4);
-        polar_64<T in f16, bf16> = polar_mma!(Half<T>, down 4, across 2);
-        polar_128<T in f16, bf16> = polar_mma!(Half<T>, down 8, across 2);
+        polar_16<T in f16, bf16> = polar_half!(T, down 1, across 2);
+        polar_32<T in f16, bf16> = polar_half!(T, down 2, across 4);
+        polar_64<T in f16, bf16> = polar_half!(T, down 4, across 4);
+        polar_128<T in f16, bf16> = polar_half!(T, down 8, across 2);
         polar_32<T in f32> = polar_fma!(T, down 2);
         polar_64<T in f32> = polar_fma!(T, down 4);
         polar_16<T in f64> = polar_mma!(F64Sm80, down 1, across 2);
@@ -265,10 +278,11 @@ crate::operations! {
         polar_confirm_root<T in f32, f64> = ConfirmRoot<T>;
     }
     InvertParams {
-        lu_invert_2<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 2, slabs 1);
-        lu_invert_4<T in f32> = eliminate!(InvertParams, T, rows 4, columns 4, slabs 1);
-        lu_invert_4<T in f64> = eliminate!(InvertParams, T, rows 2, columns 4, slabs 1);
-        lu_invert_6<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 6, slabs 1);
+        lu_invert_thread_2<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 2);
+        lu_invert_thread_3<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 3);
+        lu_invert_thread_4<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 4);
+        lu_invert_thread_6<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 6);
+        lu_invert_thread_8<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 8);
         lu_invert_8<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
         lu_invert_10<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 10, slabs 1);
         lu_invert_12<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 12, slabs 1);
@@ -312,9 +326,11 @@ crate::operations! {
         lu_invert_96<T in c128> = eliminate!(InvertParams, T, rows 3, columns 12, slabs 8);
     }
     FactorParams {
-        lu_factor_2<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 2, slabs 1);
-        lu_factor_4<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 4, slabs 1);
-        lu_factor_6<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 6, slabs 1);
+        lu_factor_thread_2<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 2);
+        lu_factor_thread_3<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 3);
+        lu_factor_thread_4<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 4);
+        lu_factor_thread_6<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 6);
+        lu_factor_thread_8<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 8);
         lu_factor_8<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 8, slabs 1);
         lu_factor_10<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 10, slabs 1);
         lu_factor_12<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 12, slabs 1);
@@ -356,9 +372,11 @@ crate::operations! {
         lu_factor_96<T in c128> = eliminate!(FactorParams, T, rows 3, columns 12, slabs 8);
     }
     BareFactorParams {
-        lu_bare_2<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 2, slabs 1);
-        lu_bare_4<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 4, slabs 1);
-        lu_bare_6<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 6, slabs 1);
+        lu_bare_thread_2<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 2);
+        lu_bare_thread_3<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 3);
+        lu_bare_thread_4<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 4);
+        lu_bare_thread_6<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 6);
+        lu_bare_thread_8<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 8);
         lu_bare_8<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 8, slabs 1);
         lu_bare_10<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 10, slabs 1);
         lu_bare_12<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 12, slabs 1);
@@ -431,8 +449,13 @@ crate::operations! {
         lu_determinant<T in f32, f64, c64, c128> = Determinant<T>;
     }
     CholeskyParams {
-        cholesky_4<T in f32, f64, c64, c128> = by_panels!(Cholesky, T, size 4, width 4);
-        cholesky_8<T in f32, f64, c64> = by_panels!(Cholesky, T, size 8, width 8);
+        cholesky_thread_2<T in f32, f64> = in_thread!(TinyCholesky, T, size 2);
+        cholesky_thread_3<T in f32, f64> = in_thread!(TinyCholesky, T, size 3);
+        cholesky_thread_4<T in f32, f64> = in_thread!(TinyCholesky, T, size 4);
+        cholesky_thread_6<T in f32, f64> = in_thread!(TinyCholesky, T, size 6);
+        cholesky_thread_8<T in f32, f64> = in_thread!(TinyCholesky, T, size 8);
+        cholesky_4<T in c64, c128> = by_panels!(Cholesky, T, size 4, width 4);
+        cholesky_8<T in c64> = by_panels!(Cholesky, T, size 8, width 8);
         cholesky_16<T in f32, f64, c64> = by_panels!(Cholesky, T, size 16, width 8);
         cholesky_32<T in f32, f64, c64> = by_panels!(Cholesky, T, size 32, width 8);
         cholesky_48<T in f32, f64> = by_panels!(Cholesky, T, size 48, width 8);
@@ -467,10 +490,20 @@ crate::operations! {
     ClearParams {
         triangular_clear<T in f32, f64, c64, c128> = Clear<T>;
     }
-    TinyQrParams {
-        orthogonal_qr_thread_2<T in f32, f64, c64, c128> = tiny_qr!(T, size 2);
-        orthogonal_qr_thread_4<T in f32, f64, c64, c128> = tiny_qr!(T, size 4);
-        orthogonal_qr_thread_6<T in f32> = tiny_qr!(T, size 6);
+    TinyParams<Qr> {
+        orthogonal_qr_thread_2<T in f32, f64, c64, c128> = in_thread!(TinyQr, T, size 2);
+        orthogonal_qr_thread_4<T in f32, f64, c64, c128> = in_thread!(TinyQr, T, size 4);
+        orthogonal_qr_thread_6<T in f32, f64> = in_thread!(TinyQr, T, size 6);
+    }
+    TinyParams<Eigh> {
+        orthogonal_eigh_thread_2<T in f32, f64> = in_thread!(Jacobi, Eigh, T, size 2);
+        orthogonal_eigh_thread_3<T in f32, f64> = in_thread!(Jacobi, Eigh, T, size 3);
+        orthogonal_eigh_thread_4<T in f32, f64> = in_thread!(Jacobi, Eigh, T, size 4);
+    }
+    TinyParams<Svd> {
+        orthogonal_svd_thread_2<T in f32, f64> = in_thread!(Jacobi, Svd, T, size 2);
+        orthogonal_svd_thread_3<T in f32, f64> = in_thread!(Jacobi, Svd, T, size 3);
+        orthogonal_svd_thread_4<T in f32, f64> = in_thread!(Jacobi, Svd, T, size 4);
     }
     JobParams<Qr> {
         orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, rows 8, block false);

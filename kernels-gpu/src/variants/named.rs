@@ -40,8 +40,16 @@ macro_rules! strips {
     ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, parts $parts:literal) => { Newton<Strips<$t, $m, $tiles, $chunk, $parts>> };
 }
 
+macro_rules! step {
+    ($t:ty, across $across:literal, ahead $ahead:literal) => { Step<$t, $across, $ahead> };
+}
+
 macro_rules! polar_mma {
     ($m:ty, down $down:literal, across $across:literal) => { Polar<MmaTile<$m, $down, $across>> };
+}
+
+macro_rules! polar_half {
+    ($t:ty, down $down:literal, across $across:literal) => { Polar<HalfTile<$t, $down, $across>> };
 }
 
 macro_rules! polar_fma {
@@ -64,8 +72,9 @@ macro_rules! by_panels {
     ($kernel:ident, $t:ty, size $size:literal, width $width:literal) => { $kernel<$t, $size, $width> };
 }
 
-macro_rules! tiny_qr {
-    ($t:ty, size $size:literal) => { TinyQr<$t, $size> };
+macro_rules! in_thread {
+    ($kernel:ident, $t:ty, size $size:literal) => { $kernel<$t, $size> };
+    ($kernel:ident, $job:ty, $t:ty, size $size:literal) => { $kernel<$job, $t, $size> };
 }
 
 macro_rules! in_registers {
