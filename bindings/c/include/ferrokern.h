@@ -807,14 +807,17 @@ ferrokern_status ferrokern_inverse_sqrt(const ferrokern_device *device,
                                         ferrokern_member *members);
 
 // Exactly so many steps toward the polar factor, in any real float type. `coefficients` holds the a, b and c of each of
-// the first `count`, and the last are repeated. With a `count` of 0 they are Muon's.
+// the first `count`, and the last are repeated. With a `count` of 0 they are Muon's. Unless `members` is null, the result is
+// measured and reported on, as by `ferrokern_orthogonalize`.
 ferrokern_status ferrokern_newton_schulz(const ferrokern_device *device,
                                          ferrokern_stream stream,
                                          uint32_t steps,
                                          size_t count,
                                          const double *coefficients,
+                                         double tolerance,
                                          const ferrokern_array *x,
-                                         const ferrokern_array *out);
+                                         const ferrokern_array *out,
+                                         ferrokern_member *members);
 
 #ifdef __cplusplus
 }  // extern "C"

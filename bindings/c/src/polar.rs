@@ -56,7 +56,8 @@ pub unsafe extern "C" fn ferrokern_inverse_sqrt(
 }
 
 /// Exactly so many steps toward the polar factor, in any real float type. `coefficients` holds the a, b and c of each of
-/// the first `count`, and the last are repeated. With a `count` of 0 they are Muon's.
+/// the first `count`, and the last are repeated. With a `count` of 0 they are Muon's. Unless `members` is null, the result is
+/// measured and reported on, as by `ferrokern_orthogonalize`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrokern_newton_schulz(
     device: *const ferrokern_device,
@@ -64,13 +65,21 @@ pub unsafe extern "C" fn ferrokern_newton_schulz(
     steps: u32,
     count: usize,
     coefficients: *const f64,
+    tolerance: f64,
     x: *const ferrokern_array,
     out: *const ferrokern_array,
+    members: *mut ferrokern_member,
 ) -> ferrokern_status {
     status_of(|| unsafe {
         let given: &[[f64; 3]] = slice("coefficients", coefficients.cast(), count)?;
-        let steps = NewtonSchulz { steps, coefficients: (count > 0).then(|| given.to_vec()) };
-        run((device, stream), steps, [("x", x)], ("out", out))
+        let steps = NewtonSchulz {
+            steps,
+            coefficients: (count > 0).then(|| given.to_vec()),
+            reports: !members.is_null(),
+            tolerance: Some(tolerance).filter(|&tolerance| tolerance != 0.0),
+        };
+        run((device, stream), steps, [("x", x)], ("out", out))?
+            .map_or(Ok(()), |report| deliver(&report, members))
     })
 }
 

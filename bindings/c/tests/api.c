@@ -293,11 +293,12 @@ static void polar_factors_and_roots(void) {
     EXPECT(holds(out.data, VALUES(1. / 6, 0, 0, 1. / 6)) && member.residual < 1e-14);
     OK(orthogonalize, 0, 0, &a, &out, &member);
     EXPECT(holds(out.data, VALUES(0, 1, 1, 0)) && member.steps > 1);
-    OK(newton_schulz, 1, 1, (double[]){1, 1, 0}, &a, &out);
+    OK(newton_schulz, 1, 1, (double[]){1, 1, 0}, 0, &a, &out, NULL);
     EXPECT(holds(out.data, VALUES(0, 0.816, 1.312, 0)));
     FAILS(FAILED_MEMBER, "member 0", inverse_sqrt, 0, 0, &a, &out, FERROKERN_CHECK_ONLY);
     FAILS(INVALID_ARGUMENT, "no precision", gemm_with_precision, 7, 1, &a, &a, 0, &out);
-    FAILS(INVALID_ARGUMENT, "`coefficients` is null", newton_schulz, 1, 1, NULL, &a, &out);
+    FAILS(INVALID_ARGUMENT, "`coefficients` is null", newton_schulz, 1, 1, NULL, 0, &a, &out, NULL);
+    FAILS(FAILED_MEMBER, "did not converge", newton_schulz, 1, 0, NULL, 1e-9, &a, &out, FERROKERN_CHECK_ONLY);
 }
 
 int main(void) {

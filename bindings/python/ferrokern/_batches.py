@@ -124,18 +124,25 @@ def _overflows_half(result: Array) -> bool:
     return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
 
 
-def checked(name: str, result: Array, failures: list[tuple[int, str, bool]]) -> Array:
+def checked(name: str, result: Array, failures: list[tuple[int, str, bool]], stacklevel: int = 3) -> Array:
     if not failures:
         if _overflows_half(result):
             message = f"{name}: the result is not finite in {name_of(result.dtype)}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
         return result
     fatal = [failure for failure in failures if failure[2]]
     index, cause, _ = (fatal or failures)[0]
     message = f"{name}: member {index} {cause} ({len(fatal or failures)} in all)"
     if not fatal:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
         return result
     error = BatchError(message)
     error.members, error.result = [index for index, *_ in fatal], result
     raise error
+
+
+def concluded(name: str, result: Array, outcome: Any, check: bool, return_report: bool) -> Any:
+    """What an iteration returns."""
+    failures, members = outcome
+    result = checked(name, result, failures, stacklevel=4) if check else result
+    return (result, IterationReport.of(members, result)) if return_report else result

@@ -8,9 +8,9 @@ from . import _native
 from ._batches import (
     SOLVE,
     Factorization,
-    IterationReport,
     SlogdetResult,
     checked,
+    concluded,
     square,
     transposition,
 )
@@ -38,8 +38,8 @@ def matmul(
     """alpha * a @ b + beta * out. int8 and uint8 give int32, and a fraction gives floats.
 
     To conjugate an operand takes no copy, nor does one that PyTorch has conjugated lazily.
-    With `precision="split"` a large product of float32 is made of six of bfloat16, with the same
-    bound on its error.
+    With `precision="split"` a large product of float32 is made of a few of 16-bit floats, with the
+    same bound on its error.
     """
     if precision != "plain" and precision != "split":
         raise ValueError(f"`precision` is 'plain' or 'split', not {precision!r}")
@@ -148,9 +148,8 @@ def newton_inverse(
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
     operands = (square(a),) if start is None else (square(a), as_array(start))
     options = check, steps, max_steps, tolerance, fall_back, bool(return_report)
-    x, (failures, members) = call(_native.newton, SOLVE, operands, out, *options)
-    x = checked("newton_inverse", x, failures) if check else x
-    return (x, IterationReport.of(members, x)) if return_report else x
+    found = call(_native.newton, SOLVE, operands, out, *options)
+    return concluded("newton_inverse", *found, check, return_report)
 
 
 class LU(Factorization):

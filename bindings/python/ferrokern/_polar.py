@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._batches import SOLVE, IterationReport, checked, matrices, square
+from ._batches import SOLVE, concluded, matrices, square
 from ._call import call
 from ._dtypes import rule_of
 from ._linalg import require_output_for
@@ -38,7 +38,7 @@ def orthogonalize(
     Each member stops by itself, and the options after `coefficients` are as for `newton_inverse`.
 
     With `steps`, x is divided by its norm and then takes exactly so many of x = a*x + (b*G +
-    c*G@G) @ x, where G = x @ x.mT. They work in x's own type, and nothing is checked.
+    c*G@G) @ x, where G = x @ x.mT. They work in x's own type, and only a `tolerance` is checked.
     `coefficients` is (a, b, c), or a list of them whose last is repeated. By default it is Muon's.
     """
     if steps is None:
@@ -46,15 +46,16 @@ def orthogonalize(
             raise ValueError("orthogonalize: `coefficients` need `steps`")
         options = check, max_steps, tolerance, bool(return_report)
         found = call(_native.iterate, SOLVE, (matrices(x),), out, False, *options)
-        return _conclude("orthogonalize", *found, check, return_report)
-    if return_report or not (max_steps is tolerance is None):
-        raise ValueError(
-            "orthogonalize: `steps` are not judged, so they have no report or tolerance"
-        )
+        return concluded("orthogonalize", *found, check, return_report)
+    if max_steps is not None:
+        raise ValueError("orthogonalize: give `steps` or `max_steps`, not both")
     table = None if coefficients is None else np.atleast_2d(coefficients).tolist()
     if table is not None and np.shape(table)[1:] != (3,):
         raise ValueError("orthogonalize: a step has three coefficients")
-    return call(_native.newton_schulz, _OWN_TYPE, (matrices(x),), out, steps, table)[0]
+    check = check and tolerance is not None
+    fixed = steps, table, check, tolerance, bool(return_report)
+    found = call(_native.newton_schulz, _OWN_TYPE, (matrices(x),), out, *fixed)
+    return concluded("orthogonalize", *found, check, return_report)
 
 
 def inverse_sqrt(
@@ -72,10 +73,4 @@ def inverse_sqrt(
     """
     options = check, max_steps, tolerance, bool(return_report)
     found = call(_native.iterate, SOLVE, (square(a),), out, True, *options)
-    return _conclude("inverse_sqrt", *found, check, return_report)
-
-
-def _conclude(name: str, result: Array, outcome: Any, check: bool, return_report: bool) -> Any:
-    failures, members = outcome
-    result = checked(name, result, failures) if check else result
-    return (result, IterationReport.of(members, result)) if return_report else result
+    return concluded("inverse_sqrt", *found, check, return_report)

@@ -16,8 +16,18 @@ pub fn newton_schulz(
     request: Request,
     steps: u32,
     coefficients: Option<Vec<[f64; 3]>>,
-) -> PyResult<()> {
-    write(request, NewtonSchulz { steps, coefficients }, Ok)
+    checks: bool,
+    tolerance: Option<Number>,
+    reports: bool,
+) -> PyResult<Iterated> {
+    let tolerance = tolerance.map(|Number(value)| value.to_f64());
+    write(
+        request,
+        NewtonSchulz { steps, coefficients, reports: checks || reports, tolerance },
+        |report| {
+            report.map_or(Ok(Iterated::default()), |report| conclude(&report, checks, reports))
+        },
+    )
 }
 
 #[pyfunction]

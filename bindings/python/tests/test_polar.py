@@ -35,6 +35,18 @@ def test_orthogonalize(arrays, shape):
     np.testing.assert_allclose(arrays.read(found), u * s[..., None, :] @ vh, atol=1e-13)
 
 
+def test_fixed_steps_are_measured_if_asked(arrays):
+    x = RNG.standard_normal((2, 7, 3)).astype("float16")
+    x[1, 0, 0] = np.inf
+    found, report = fk.orthogonalize(arrays.make(x), steps=5, return_report=True)
+    first = arrays.read(found)[0].astype(float)
+    expected = [np.linalg.norm(np.eye(3) - first.T @ first), np.nan]
+    np.testing.assert_allclose(report.residuals, expected, rtol=1e-5)
+    assert list(report.steps) == [5, 5]
+    with pytest.raises(fk.BatchError, match="member 0 did not converge.*2 in all"):
+        fk.orthogonalize(arrays.make(x), steps=5, tolerance=1e-3)
+
+
 def test_inverse_sqrt(arrays):
     values, vectors = np.linalg.eigh(a := fk.gram(RNG.standard_normal((3, 4, 9))))
     expected = vectors / np.sqrt(values[:, None]) @ vectors.mT
@@ -56,7 +68,7 @@ def test_failures_and_refusals():
     for error, words, call in [
         (ValueError, "need `steps`", lambda: fk.orthogonalize(x, coefficients=(1, 2, 3))),
         (ValueError, "three coeff", lambda: fk.orthogonalize(x, steps=1, coefficients=(1, 2))),
-        (ValueError, "not judged", lambda: fk.orthogonalize(x, steps=1, tolerance=0.1)),
+        (ValueError, "not both", lambda: fk.orthogonalize(x, steps=1, max_steps=2)),
         (ValueError, "'tf32'", lambda: fk.matmul(x, x, precision="tf32")),
         (TypeError, "no kernel for complex128", lambda: fk.gram(1j * x)),
     ]:

@@ -45,21 +45,28 @@ pub struct NewtonSchulz {
     pub steps: u32,
     /// Those of the first steps, or else Muon's.
     pub coefficients: Option<Vec<[f64; 3]>>,
+    /// Whether there is a report.
+    pub reports: bool,
+    /// The report's.
+    pub tolerance: Option<f64>,
 }
 
 impl Operation for NewtonSchulz {
-    type Report = ();
+    type Report = Option<NewtonReport>;
 
     fn shape(&self, inputs: &[Input]) -> Result<Shape> {
         exactly("orthogonalize", inputs).map(|[x]| shape_of(x))
     }
 
-    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<()> {
+    fn run(&self, inputs: &[Input], out: &DynArray) -> Result<Option<NewtonReport>> {
         let ([x], plain) =
             (exactly("orthogonalize", inputs)?, crate::NewtonSchulz::new(self.steps));
         let steps = self.coefficients.as_deref().map_or(plain, |given| plain.coefficients(given));
         with_any_float!("orthogonalize", x.dtype(), T => {
-            write::<T, _>("orthogonalize", (inputs, out), |x, out| steps.run(x[0], out))
+            write::<T, _>("orthogonalize", (inputs, out), |x, mut out| {
+                steps.run(x[0], out.view_mut())?;
+                self.reports.then(|| steps.report(out.view(), self.tolerance)).transpose()
+            })
         })
     }
 }

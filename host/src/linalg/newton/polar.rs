@@ -2,6 +2,7 @@
 
 use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::linalg::newton::{MOST_POLYNOMIALS, PolarParams, PolarSpec, Stopping};
+use ferrokern_kernels::scalar::Dtype;
 
 use super::NewtonReport;
 use super::aligned::Aligned;
@@ -44,7 +45,7 @@ pub struct Orthogonalize {
 
 /// A fixed number of steps X ← a·X + (b·G + c·G²)·X with G = X·Xᵀ, from X over its Frobenius norm, as the Muon optimiser takes them.
 ///
-/// Nothing is measured, so there is no report. Sums of `f16` and `bf16` are taken in `f32`. A member of zeros stays so, and one
+/// [`run`](Self::run) measures nothing, and [`report`](Self::report) tells how near its result is. Sums of `f16` and `bf16` are taken in `f32`. A member of zeros stays so, and one
 /// that is not finite becomes NaN, as does a large one whose norm overflows its type.
 ///
 /// ```
@@ -146,6 +147,43 @@ impl<'a> NewtonSchulz<'a> {
             if steps == 0 { out.copy_from(large.turns[0].view()?) } else { Ok(()) }
         })
     }
+
+    /// Queues a report on the `result` of these steps, which costs one more Gram product. Its residual is that of
+    /// [`Orthogonalize`]. A member counts as converged if that is within the `tolerance`, or with none, near the rounding floor of
+    /// `f32` or `f64`. Muon's coefficients do not aim that near.
+    pub fn report<T: AnyFloat>(
+        &self,
+        result: View<'_, T>,
+        tolerance: Option<f64>,
+    ) -> Result<NewtonReport> {
+        let ((_, [m, n]), stopping) = (
+            rectangular(OPERATION, result.shape())?,
+            stopping(OPERATION, tolerance, self.steps, false)?,
+        );
+        let wide = if m > n { result.t() } else { result };
+        match T::DTYPE {
+            Dtype::F64 => judge(&wide.cast::<f64>()?, stopping),
+            _ => judge(&wide.cast::<f32>()?, stopping),
+        }
+    }
+}
+
+/// The report on a wide `x` after its last step.
+fn judge<T: Float>(x: &Array<T>, stopping: Stopping) -> Result<NewtonReport> {
+    let (device, (batch, [m, _], _)) = (x.device(), x.layout().matrices());
+    if x.is_empty() {
+        return NewtonReport::of_empty_matrices(device, batch.len());
+    }
+    let (report, mut gram) = (
+        NewtonReport::unwritten(device, batch.len())?,
+        Aligned::new(device, batch.shape(), [m, m])?,
+    );
+    Gram::new().run(x.view(), gram.view_mut()?)?;
+    // SAFETY: the Gram matrices outlive the judge.
+    unsafe {
+        Judge::new((device, &report), None, &gram, stopping)?.ends_at::<T>(stopping.steps, true)
+    }?;
+    Ok(report)
 }
 
 fn of_step(coefficients: &[[f64; 3]], step: usize) -> [f64; 3] {

@@ -78,8 +78,12 @@ impl Orthogonalize {
         let (given, []) = self.coefficients.as_chunks() else {
             return Err(Failure::input("--coefficients takes three numbers for each step"));
         };
-        let operation =
-            NewtonSchulz { steps, coefficients: (!given.is_empty()).then(|| given.to_vec()) };
+        let operation = NewtonSchulz {
+            steps,
+            coefficients: (!given.is_empty()).then(|| given.to_vec()),
+            reports: false,
+            tolerance: None,
+        };
         let precision = Precision { bfloat16: self.bfloat16 };
         in_own_type(device, &operation, precision, [&self.common.a, &self.common.output])
     }
