@@ -166,3 +166,15 @@ proptest! {
         prop_assert!(outcome.status == 0 || is_refused, "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_long_file_passes_through_in_pieces() {
+    let (folder, len) = (Folder::new(), 300_003);
+    let values = Vec::from_iter((0..len).map(f64::from));
+    folder.save("a.npy", &format!("({len}, 1, 1)"), &values);
+    folder.succeed("map add a.npy a.npy -o twice.npy");
+    assert!(folder.load("twice.npy").1.into_iter().eq(values.iter().map(|value| 2.0 * value)));
+    folder.fail("inverse a.npy -o a.npy", 1, "member 0 is singular");
+    let inverses = folder.load("a.npy").1;
+    assert!(inverses[0].is_nan() && (1..len as usize).all(|at| inverses[at] == 1.0 / values[at]));
+}

@@ -113,6 +113,15 @@ impl DynArray {
         Ok(Self::owning(dtype, (Buffer::holding(device, bytes)?, layout)))
     }
 
+    /// Waits for its stream, and replaces the elements of a dense array by `bytes`.
+    pub fn upload_from(&self, bytes: &[u8]) -> Result<()> {
+        self.check_len(bytes.len())?;
+        let is_dense = bytes.is_empty() || self.layout.flat_stride() == Some(1);
+        require!(is_dense, OPERATION, "only a dense array can be uploaded into");
+        // SAFETY: the elements are dense, and have as many bytes.
+        unsafe { self.device.write(self.address, bytes) }
+    }
+
     /// An array in memory that something else owns.
     ///
     /// # Safety
@@ -173,6 +182,17 @@ impl DynArray {
             "a view reaches outside its array"
         );
         Ok(Self { description, ..self.clone() })
+    }
+
+    /// Its elements in row-major order, as one axis. They are copied unless they are evenly spaced.
+    pub fn flat(&self) -> Result<Self> {
+        self.merged(&(0..self.shape().len()).collect::<Shape>())
+    }
+
+    /// A `range` of a vector.
+    pub fn part(&self, range: Range<usize>) -> Result<Self> {
+        let stride = self.strides().first().map_or(0, |&stride| stride as i64);
+        self.view(range.start as i64 * stride, &[range.len() as i64], &[stride])
     }
 
     /// Its elements with these `axes` merged into a last one. They are copied unless they are evenly spaced along that.

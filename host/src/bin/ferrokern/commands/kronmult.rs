@@ -113,14 +113,15 @@ fn require_exact_sums(
     };
     let terms = if adds_items { (0..).map_while(extent).product() } else { 1.0 };
     let growths = factors.iter().map(|&(factor, rank)| {
-        factor.largest() * factor.shape.last().filter(|_| rank == 2).map_or(1.0, |&len| len as f64)
+        let terms = factor.shape.last().filter(|_| rank == 2).map_or(1.0, |&len| len as f64);
+        factor.largest().map(|largest| largest * terms)
     });
     let growth: f64 = if structure.is_sum {
-        growths.sum::<f64>() + structure.kinds.len() as f64
+        growths.sum::<Result<f64>>()? + structure.kinds.len() as f64
     } else {
-        growths.product()
+        growths.product::<Result<f64>>()?
     };
-    if terms * x.largest() * growth < 2f64.powi(53) {
+    if terms * x.largest()? * growth < 2f64.powi(53) {
         return Ok(());
     }
     Err(Failure::input(format_args!(
@@ -136,9 +137,15 @@ fn rows(index: &Npy) -> Result<Vec<usize>> {
             index.shape
         )));
     }
-    let row = |(item, value): (usize, Value)| match value {
-        Value::Integer(row @ 0..) => Ok(row as usize),
-        _ => Err(index.refusal(format_args!("item {item} has the negative row {value}"))),
-    };
-    index.values().enumerate().map(row).collect()
+    let mut rows = Vec::new();
+    index.try_for_each(|value| {
+        let Value::Integer(row @ 0..) = value else {
+            return Err(
+                index.refusal(format_args!("item {} has the negative row {value}", rows.len()))
+            );
+        };
+        rows.push(row as usize);
+        Ok(())
+    })?;
+    Ok(rows)
 }

@@ -1,5 +1,6 @@
 //! `ferrokern map`.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use clap::builder::TypedValueParser;
@@ -68,6 +69,29 @@ impl Map {
         let number: Option<Value> = self.b.as_ref().and_then(|b| b.to_str()?.parse().ok());
         let b = self.b.as_ref().filter(|_| number.is_none());
         let b = b.map(|path| self.precision.open(path)).transpose()?;
+        let streams = |of: &Npy| of.shape == a.shape && of.streams_to(&self.output);
+        if !(streams(&a) && b.iter().all(streams)) {
+            let (result, dtype) = self.compute(device, &a, b, number)?;
+            return npy::save(&self.output, &result, dtype);
+        }
+        // With nothing to broadcast, not even the device needs more than a piece.
+        let compute = |range: Range<usize>| {
+            let b = b.as_ref().map(|b| b.part(range.clone())).transpose()?;
+            self.compute(device, &a.part(range)?, b, number)
+        };
+        let (_, dtype) = compute(0..0)?;
+        let pieces = npy::pieces(a.len()).map(|range| Ok(compute(range)?.0.download()?));
+        npy::save_pieces(&self.output, (dtype, &a.shape), pieces)
+    }
+
+    /// The result, and NumPy's type of it.
+    fn compute(
+        &self,
+        device: &Device,
+        a: &Npy,
+        b: Option<Npy>,
+        number: Option<Value>,
+    ) -> Result<(DynArray, NumpyType)> {
         let rule = match self.operation {
             Function::Unary(op) => Rule::Unary(op),
             Function::Binary(op) => Rule::Binary(op),
@@ -75,10 +99,10 @@ impl Map {
             Function::FloorDiv => Rule::FloorDivide,
             Function::Axpby | Function::Copy => Rule::Common,
             Function::Cast => Rule::Cast(self.to.unwrap_or(a.dtype())),
-            Function::Fill => return self.fill(device, &a, b, number),
+            Function::Fill => return Self::fill(device, a, b, number),
         };
         let numbers: Vec<_> = [number, self.alpha, self.beta].into_iter().flatten().collect();
-        let arrays = || [&a].into_iter().chain(&b);
+        let arrays = || [a].into_iter().chain(&b);
         let types = types_of(rule, arrays(), &numbers)?;
         let mut inputs = upload(device, arrays(), &types)?;
         let carried = |number: Option<Value>| carried(number.unwrap_or(Value::Integer(1)), &types);
@@ -104,7 +128,7 @@ impl Map {
             }
             _ => Assign.compute(device, &inputs, written),
         }?;
-        npy::save(&self.output, &result, types.result)
+        Ok((result, types.result))
     }
 
     fn check_usage(&self) -> Result<()> {
@@ -125,7 +149,12 @@ impl Map {
     }
 
     /// An array of the shape and the type of `a`, from `b` or else the `number`.
-    fn fill(&self, device: &Device, a: &Npy, b: Option<Npy>, number: Option<Value>) -> Result<()> {
+    fn fill(
+        device: &Device,
+        a: &Npy,
+        b: Option<Npy>,
+        number: Option<Value>,
+    ) -> Result<(DynArray, NumpyType)> {
         let types = types_of(Rule::Common, [a], &[])?;
         let source = match (b, number.unwrap_or(Value::Integer(0))) {
             (Some(b), _) if a.dtype() == NumpyType::BOOL => {
@@ -139,6 +168,6 @@ impl Map {
         };
         let result = DynArray::new(device, types.written, &a.shape)?;
         Assign.run(&[source], &result)?;
-        npy::save(&self.output, &result, types.result)
+        Ok((result, types.result))
     }
 }

@@ -1,8 +1,9 @@
 //! Saves the results of a batch, some of whose members may have failed.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use ferrokern::dynamic::{DynArray, Elements, Report, Value, Verdict};
+use ferrokern::dynamic::{DynArray, NumpyType, Report, Value, Verdict};
 use ferrokern::{Complex, Regularity};
 
 use crate::{Failure, Result, note, npy};
@@ -15,44 +16,53 @@ pub fn save(
     core_rank: usize,
     reported_as: impl Fn(usize) -> usize,
 ) -> Result<()> {
-    let mut elements = x.download()?;
+    let of = NumpyType::from(x.dtype());
     // A file of a few bytes can hold any number of empty members, so those are not listed.
     if x.bytes() == 0 {
-        return npy::save_elements(path, &elements, x.shape());
+        return npy::save(path, &x, of);
     }
-    let (of, reports): (_, Vec<_>) = (elements.of, report.each()?.collect());
-    let nan = Value::Complex(Complex::new(f64::NAN, f64::NAN)).to_bits(of).to_le_bytes();
-    let member_bytes = of.bytes * x.shape().iter().rev().take(core_rank).product::<usize>();
-    let mut failures = 0;
-    for (index, bytes) in elements.bytes.to_mut().chunks_exact_mut(member_bytes).enumerate() {
-        let member = reports[reported_as(index)];
-        let result = Elements { of, bytes: (&*bytes).into() };
-        match member.verdict {
-            Verdict::Good
-            | Verdict::Irregular(Regularity::NearlySingular | Regularity::Unstable) => {
-                if !result.values().all(Value::is_finite) {
-                    let fault = format_args!("has a result that is not finite in {of}");
-                    note(format_args!("member {index} {fault} (written as computed)"));
-                } else if member.verdict != Verdict::Good {
-                    note(format_args!("member {index} {member} (written as computed)"));
-                } else {
-                    continue;
-                }
-            }
-            _ => {
+    let (len, bad): (usize, HashMap<_, _>) =
+        (x.shape().iter().rev().take(core_rank).product(), report.bad()?.into_iter().collect());
+    let mut is_finite = vec![true; x.bytes() / of.bytes / len];
+    for piece in npy::download(&x)? {
+        let (first, elements) = piece?;
+        for (index, _) in (first..).zip(elements.values()).filter(|(_, value)| !value.is_finite()) {
+            is_finite[index / len] = false;
+        }
+    }
+
+    let (mut failures, mut is_void) = (0, vec![false; is_finite.len()]);
+    for (index, is_finite) in is_finite.into_iter().enumerate() {
+        match bad.get(&reported_as(index)) {
+            Some(member) if !has_result(member.verdict) => {
                 note(format_args!("member {index} {member} (written as NaN)"));
-                bytes
-                    .chunks_exact_mut(of.bytes)
-                    .for_each(|to| to.copy_from_slice(&nan[..of.bytes]));
+                is_void[index] = true;
             }
+            _ if !is_finite => note(format_args!(
+                "member {index} has a result that is not finite in {of} (written as computed)"
+            )),
+            Some(member) => note(format_args!("member {index} {member} (written as computed)")),
+            None => continue,
         }
         failures += 1;
     }
-    npy::save_elements(path, &elements, x.shape())?;
-    match (failures, x.bytes() / member_bytes) {
+    let nan = Value::Complex(Complex::new(f64::NAN, f64::NAN)).to_bits(of).to_le_bytes();
+    let pieces = npy::download(&x)?.map(|piece| {
+        let (first, mut elements) = piece?;
+        let all = (first..).zip(elements.bytes.to_mut().chunks_exact_mut(of.bytes));
+        all.filter(|(index, _)| is_void[index / len])
+            .for_each(|(_, to)| to.copy_from_slice(&nan[..of.bytes]));
+        Ok(elements)
+    });
+    npy::save_pieces(path, (of, x.shape()), pieces)?;
+    match (failures, is_void.len()) {
         (0, _) => Ok(()),
         (_, members) => Err(Failure::Numerical(format!("{failures} of {members} members failed"))),
     }
+}
+
+fn has_result(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Irregular(Regularity::NearlySingular | Regularity::Unstable))
 }
 
 /// The row-major index in `own` of the member that is broadcast to this `index` in `batch`.

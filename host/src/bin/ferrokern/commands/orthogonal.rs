@@ -148,7 +148,7 @@ fn decompose(
 
 fn save(path: &Path, device: &Device, result: impl Operation, dtype: Dtype) -> Result<()> {
     let (array, _) = result.compute(device, &[], dtype)?;
-    npy::save_elements(path, &array.download()?, array.shape())
+    npy::save(path, &array, array.dtype().into())
 }
 
 /// A result must not replace another.

@@ -7,32 +7,53 @@ use ferrokern::dynamic::{DynArray, Elements, Kind, NumpyType};
 use npyz::{DType, WriterBuilder};
 
 use super::destination::write_to;
+use super::pieces;
 use crate::{Failure, Result};
 
 /// Saves `array` as `dtype`, in row-major order and little-endian.
 pub fn save(path: &Path, array: &DynArray, dtype: NumpyType) -> Result<()> {
-    save_elements(path, &array.download()?.cast(dtype)?, array.shape())
+    save_pieces(path, (dtype, array.shape()), download(array)?.map(|piece| Ok(piece?.1)))
 }
 
-/// The same, for elements on the host. The format lacks bfloat16, which is saved as float32.
-pub fn save_elements(path: &Path, elements: &Elements, shape: &[usize]) -> Result<()> {
-    let letter = match elements.of.kind {
-        Kind::Bool => 'b',
-        Kind::Unsigned => 'u',
-        Kind::Signed => 'i',
-        Kind::Float => 'f',
-        Kind::Complex => 'c',
-        Kind::Bfloat => return save_elements(path, &elements.cast(NumpyType::F32)?, shape),
+/// The elements of an `array` in pieces, each with the index of its first.
+pub fn download(
+    array: &DynArray,
+) -> Result<impl Iterator<Item = Result<(usize, Elements<'static>)>> + use<>> {
+    let flat = array.flat()?;
+    Ok(pieces(flat.shape()[0]).map(move |range| Ok((range.start, flat.part(range)?.download()?))))
+}
+
+/// Saves elements that come in `pieces`. The format lacks bfloat16, which is saved as float32.
+pub fn save_pieces(
+    path: &Path,
+    (dtype, shape): (NumpyType, &[usize]),
+    mut pieces: impl Iterator<Item = Result<Elements<'static>>>,
+) -> Result<()> {
+    let (letter, saved) = match dtype.kind {
+        Kind::Bool => ('b', dtype),
+        Kind::Unsigned => ('u', dtype),
+        Kind::Signed => ('i', dtype),
+        Kind::Float => ('f', dtype),
+        Kind::Complex => ('c', dtype),
+        Kind::Bfloat => ('f', NumpyType::F32),
     };
-    let order = if elements.of.bytes == 1 { '|' } else { '<' };
+    let order = if saved.bytes == 1 { '|' } else { '<' };
+    let convert = |piece: Result<Elements>| Ok(piece?.cast(dtype)?.cast(saved)?.bytes.into_owned());
+    // Nearly any failure shows in the first piece, before a pipe has had anything.
+    let first: Option<Vec<u8>> = pieces.next().map(convert).transpose()?;
     let write = |file: &mut dyn Write| {
         let mut file = BufWriter::new(file);
-        write_header(&mut file, &format!("{order}{letter}{}", elements.of.bytes), shape)?;
-        file.write_all(&elements.bytes)?;
+        write_header(&mut file, &format!("{order}{letter}{}", saved.bytes), shape)?;
+        for bytes in first.map(Ok).into_iter().chain(pieces.map(convert)) {
+            file.write_all(&bytes.map_err(io::Error::other::<Failure>)?)?;
+        }
         file.flush()
     };
-    write_to(path, write)
-        .map_err(|error| Failure::input(format_args!("cannot write {}: {error}", path.display())))
+    write_to(path, write).map_err(|error| {
+        error.downcast().unwrap_or_else(|error| {
+            Failure::input(format_args!("cannot write {}: {error}", path.display()))
+        })
+    })
 }
 
 fn write_header(file: impl Write, descr: &str, shape: &[usize]) -> io::Result<()> {
