@@ -65,7 +65,8 @@ fn every_card_computes_the_same() {
     let on_h100 = results(&H100);
     for card in [&A100, &RTX_4090, &H20, &B200, &RTX_5090] {
         for ((job, found), (_, wanted)) in results(card).iter().zip(&on_h100) {
-            let allowed = 1e-12 * wanted.iter().fold(0.0, |most, value| value.abs().max(most));
+            let share = if *job == "split product" { 1e-6 } else { 1e-12 };
+            let allowed = share * wanted.iter().fold(0.0, |most, value| value.abs().max(most));
             let wanted: Vec<_> = wanted.iter().map(|&value| Expected { value, allowed }).collect();
             assert_close(found, &wanted, (card.name, job));
         }

@@ -3,6 +3,8 @@
 use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
 use ferrokern::{Cholesky, Device, Float, Regularity, Solve, internals};
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::matrices::{Kind, identity, masked, transposed};
 use crate::support::*;
@@ -71,6 +73,12 @@ fn check_orders<T: Float + Checked>(device: &Device, orders: impl IntoIterator<I
     for n in orders {
         check::<T>(device, n, [1, 2, 5, 17][n % 4], &Kind::ALL, n as u64);
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let ([n, batch], columns) = (order_and_batch(rng, 200), extent(rng, 40));
+    let kinds = Vec::from_iter((0..batch).map(|_| one_of(rng, &Kind::ALL)));
+    one_of(rng, &[check::<f32>, check::<f64>])(device, n, columns, &kinds, rng.random());
 }
 
 #[test]

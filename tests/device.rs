@@ -23,6 +23,45 @@ fn running_out_of_memory_names_the_size_and_spoils_nothing() {
 }
 
 #[test]
+fn memory_may_run_out_at_any_point_of_any_operation() {
+    // The memory in use is the whole process's.
+    in_own_process(&[], || {
+        let device = device();
+        let in_use =
+            || device.synchronize().and_then(|()| internals::memory_in_use(&device)).unwrap();
+        for n in if device.info().is_simulator { &[3][..] } else { &[3, 40, 150, 530] } {
+            let work = Workload::new(&device, 0, 2, *n);
+            let bits = work.bits();
+            for (name, job) in JOBS {
+                let (before, first) = (in_use(), internals::allocations(&device).0);
+                drop(job(&work).unwrap());
+                let count = internals::allocations(&device).0 - first;
+                for further in (0..count).step_by(1 + count as usize / 25) {
+                    internals::limit_allocations(&device, Some(further));
+                    let error = job(&work).unwrap_err();
+                    internals::limit_allocations(&device, None);
+                    assert_eq!(
+                        (error.kind(), in_use()),
+                        (ErrorKind::OutOfMemory, before),
+                        "{name}: {error}"
+                    );
+                }
+            }
+            assert!(work.bits() == bits);
+        }
+    });
+}
+
+#[test]
+fn every_operation_takes_an_empty_batch() {
+    let work = Workload::new(&device(), 0, 0, 3);
+    for (name, job) in JOBS {
+        let result = job(&work).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(result.to_vec().unwrap().iter().all(|&sum| sum == 0.0), "{name}");
+    }
+}
+
+#[test]
 fn arrays_of_two_devices_do_not_mix() {
     let [a, b] = [device(), Device::simulator()].map(|device| device.full(1.0, [2, 2]).unwrap());
     assert_refused(a.add(&b), &["different devices"]);

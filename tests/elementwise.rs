@@ -3,6 +3,8 @@
 use ferrokern::reference::{Checked, Expected};
 use ferrokern::{Axpby, Binary, Device, ErrorKind, Number, Unary, bf16, f16};
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::support::*;
 
@@ -148,6 +150,20 @@ pub fn check_variant(device: &Device, name: &str) {
             _ => panic!("{name} has no test"),
         }
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let shape = [extent(rng, 3), extent(rng, 300), extent(rng, 300)];
+    let case = (&shape[..], [(); 3].map(|()| Placing::Seeded(rng.random())));
+    let [from, to] = [(); 2].map(|()| one_of(rng, &["f64", "f32", "f16", "bf16", "i32", "i64"]));
+    with_number!(from, T => {
+        check_binary::<T>(device, one_of(rng, &["add", "sub", "mul", "div", "min", "max"]), case);
+        check_axpby::<T>(device, case);
+        check_copy::<T>(device, case);
+        with_number!(to, U => check_cast::<T, U>(device, case));
+    });
+    let name = one_of(rng, &["neg", "abs", "sqrt", "exp", "log", "tanh", "sin", "cos"]);
+    one_of(rng, &[check_unary::<f64>, check_unary::<f32>, check_unary::<f16>])(device, name, case);
 }
 
 proptest! {

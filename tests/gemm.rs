@@ -5,6 +5,7 @@ use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
 use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::support::Placing::{Dense, Misaligned, Padded, Scattered, Transposed};
 use crate::support::*;
@@ -160,6 +161,18 @@ pub fn check_variant(device: &Device, name: &str) {
     for (batch, sizes, placings, scales) in cases {
         check_named(device, name, Case { batch, sizes, placings, scales });
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let [m, n] = [(); 2].map(|()| extent(rng, 1000));
+    let k = extent(rng, (20_000_000 / (m * n)).min(10_000));
+    let batch = extent(rng, (20_000_000 / ((m + 8) * (n + 8) * (k + 8))).min(3000));
+    let placings = [(); 3].map(|()| match rng.random_range(0..4) {
+        0 => Placing::Seeded(rng.random()),
+        _ => Placing::any(rng),
+    });
+    let scales = one_of(rng, &[[1.0, 0.0], [2.0, 0.0], [-1.0, 3.0]]);
+    check_named(device, one_of(rng, &TYPES), Case { batch, sizes: [m, n, k], placings, scales });
 }
 
 #[test]
@@ -430,4 +443,31 @@ fn broadcast_bytes_are_repacked_once() {
     let c = a.view().broadcast([50, 1, 33]).unwrap().matmul(&b).unwrap();
     assert_eq!(c.to_vec().unwrap(), [198; 50]);
     assert!(internals::allocations(&device).1 - before < 50 * 33);
+}
+
+/// So many elements that a thread of the reduction takes several.
+#[test]
+fn a_large_result_is_added_up_from_its_splits() {
+    let device = internals::posing_as(&crate::cards::H100);
+    for (placing, beta) in [(Dense, 0.0), (Misaligned, 3.0)] {
+        let case = Case {
+            batch: 1,
+            sizes: [363, 362, 130],
+            placings: [Padded, Padded, placing],
+            scales: [2.0, beta],
+        };
+        let overrides = |plan_rank| Overrides {
+            variant: Some("gemm_f64_large_NT"),
+            plan_rank,
+            ..Overrides::default()
+        };
+        let mut ranked = (0..9).map(|rank| internals::with_overrides(&device, overrides(rank)));
+        let splits = |device: &Device| {
+            let [a, b, c] = [[363, 130], [362, 130], [363, 362]]
+                .map(|shape| device.zeros::<f64>(shape).unwrap());
+            Gemm::new().explain(a.view(), b.t(), c.view()).unwrap().contains("split")
+        };
+        check::<f64, f64, f64>(&ranked.find(splits).unwrap(), case);
+        assert!(internals::take_launches(&device).contains_key("gemm_join_early_f64"));
+    }
 }

@@ -32,7 +32,7 @@ fn a_launch_gives_the_bits_of_the_call_on_the_new_values() {
             assert_eq!(bits(&result), bits(&job(&second).unwrap()), "{name}");
             captured += 1;
         }
-        assert_eq!(captured, 10);
+        assert_eq!(captured, 13);
     }
 }
 

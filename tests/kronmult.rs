@@ -8,7 +8,9 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use crate::cards::H100;
-use crate::support::{self, Placed, Placing, assert_close, assert_refused, device, gpu, seeded};
+use crate::support::{
+    self, Placed, Placing, assert_close, assert_refused, device, extent, gpu, one_of, seeded,
+};
 
 /// How items reach an operand.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -317,6 +319,19 @@ fn cases(
             Case { factors, x, scales, seed, ..Case::new(&[], if is_batch { batch } else { 1 }, y) }
         },
     )
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let (count, batch) = (extent(rng, 6), extent(rng, 200));
+    let most = ((400_000 / batch) as f64).powf(1.0 / count as f64).min(100.0) as usize;
+    let (n, is_square) = (extent(rng, most), rng.random());
+    let shapes = Vec::from_iter(
+        (0..count).map(|_| [(); 2].map(|()| if is_square { n } else { extent(rng, most) })),
+    );
+    let mut case = Case::new(&shapes, batch, one_of(rng, &[Common, Own, Table(3)]));
+    case.factors.iter_mut().for_each(|factor| factor.1 = one_of(rng, &[Common, Own, Table(4)]));
+    case.seed = rng.random_range(0..3);
+    one_of(rng, &[check::<f32>, check::<f64>])(device, &case);
 }
 
 proptest! {

@@ -2,6 +2,7 @@
 
 use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
 use ferrokern::{ErrorKind, Float, Kronsolve, Regularity, View};
+use rand::rngs::SmallRng;
 
 use crate::matrices::transposed;
 use crate::support::*;
@@ -85,6 +86,13 @@ fn check<T: Float + Checked>(system: System, orders: &[usize], shift: f64) {
             case,
         );
     }
+}
+
+pub fn check_at_random(_: &ferrokern::Device, rng: &mut SmallRng) {
+    let orders = Vec::from_iter((0..extent(rng, 3)).map(|_| extent(rng, 7)));
+    let (system, shift) =
+        one_of(rng, &[(System::General, 0.0), (System::Symmetric, 0.25), (System::Sum, 30.0)]);
+    one_of(rng, &[check::<f32>, check::<f64>])(system, &orders, shift);
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod polar;
 mod python_functions;
 mod reduce;
 mod scale;
+mod soak;
 mod spectra;
 mod split;
 mod streams;

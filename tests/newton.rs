@@ -2,6 +2,8 @@
 
 use ferrokern::reference::{self, Checked, widen};
 use ferrokern::{Convergence, Device, Float, Newton, Regularity, internals};
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::matrices::identity;
 use crate::support::*;
@@ -48,6 +50,10 @@ pub fn check_variant(device: &Device, name: &str) {
         let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
         return check(device, 131);
     }
+    if name.contains("step") {
+        let check = if name.contains("f32") { check_steps::<f32> } else { check_steps::<f64> };
+        return check(device);
+    }
     if let Some(size) = size {
         let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
         check(device, (size - 1).max(2));
@@ -56,6 +62,27 @@ pub fn check_variant(device: &Device, name: &str) {
         let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
         check(device, n, name.contains("cold") || n == 3);
     }
+}
+
+/// A launch for each step, with one strip and with several, and with members that stop at different steps.
+fn check_steps<T: Float + Checked>(device: &Device) {
+    for n in [1, 18, 59] {
+        check::<T>(device, n, n == 18);
+    }
+    check_doubts::<T>(device, 23);
+    let n = 21;
+    let members = [near_identity::<T>(1, n), identity(n), vec![T::narrow(f64::INFINITY); n * n]];
+    let a = device.upload(&members.concat(), [3, n, n]).unwrap();
+    let start = device.upload(&identity::<T>(n), [n, n]).unwrap();
+    let mut x = Placed::poisoned(device, a.shape(), Placing::Transposed);
+    let newton = Newton::new().start(start.view()).tolerance(0.01);
+    let outcomes = newton.run(a.view(), x.view_mut()).unwrap().members().unwrap();
+    let x = x.read();
+    assert!(outcomes[0].steps > 1 && (1e-5..=0.01).contains(&outcomes[0].residual), "{outcomes:?}");
+    let residual = reference::residual::<T>(n, &widen(&members[0]), &widen(&x[..n * n]));
+    assert_close(&[outcomes[0].residual], &[residual], n);
+    assert_eq!((outcomes[1].steps, outcomes[2].convergence), (0, Convergence::Diverged));
+    assert_eq!(x[n * n..], [identity::<T>(n), identity(n)].concat());
 }
 
 /// The identity, with `corner` as its last two rows and columns.
@@ -96,6 +123,10 @@ fn check_singular_matrices<T: Float + Checked>(device: &Device, n: usize, rows: 
         let failures = newton.run(a.view(), x.view_mut()).unwrap().failures().unwrap();
         assert_eq!(failures.len(), rows.len(), "n = {n}: {newton:?}");
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    one_of(rng, &[check::<f32>, check::<f64>])(device, extent(rng, 340), rng.random());
 }
 
 #[test]

@@ -6,6 +6,8 @@ use ferrokern::{
     ConditionReport, Device, Eigh, ErrorKind, Float, LeastSquares, Regularity, Svd, internals,
 };
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::cards::H100;
 use crate::matrices::{identity, masked, transposed};
@@ -222,6 +224,14 @@ fn check_families(name: &str) {
     for shape in squares.into_iter().chain(others) {
         checks(name).iter().for_each(|check| check(&device, &Family::ALL, shape));
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let [n, batch] = order_and_batch(rng, 130);
+    let shape = if rng.random() { [n, n] } else { [extent(rng, 2 * n), n] };
+    let families = Vec::from_iter((0..batch.min(100)).map(|_| one_of(rng, &Family::ALL)));
+    let checks = checks(one_of(rng, &["qr", "eigh", "svd", "lstsq"]));
+    one_of(rng, &checks)(device, &families, shape);
 }
 
 #[test]

@@ -7,6 +7,8 @@ use ferrokern::{
     Orthogonalize, bf16, f16,
 };
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::support::*;
 
@@ -158,6 +160,20 @@ pub fn check_variant(device: &Device, name: &str) {
             }
         }
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let ([m, batch], seed) = (order_and_batch(rng, 200), rng.random_range(0..1000));
+    let (dtype, n) = (one_of(rng, &["f64", "f32", "f16", "bf16"]), extent(rng, 3 * m));
+    with_number!(dtype, T => {
+        check_gram::<T>(device, [batch, m, n], seed);
+        check_steps::<T>(device, [batch, m, n], seed);
+    }, among f64, f32, f16, bf16);
+    // A matrix that is far from square is well conditioned.
+    let (short, long) = (m.div_ceil(2), m + 8);
+    let shape = one_of(rng, &[[batch, short, long], [batch, long, short]]);
+    one_of(rng, &[check_polar::<f32>, check_polar::<f64>])(device, shape, seed);
+    one_of(rng, &[check_root::<f32>, check_root::<f64>])(device, [batch, short], seed);
 }
 
 proptest! {

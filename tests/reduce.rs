@@ -3,6 +3,8 @@
 use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Dot, Number, Reduce, View, bf16, f16};
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::support::*;
 
@@ -152,6 +154,15 @@ fn assert_pairwise(device: &Device, shape: &[usize], axis: Option<usize>, placin
     let expected: Vec<_> =
         lines(&x.values, shape, axis).iter().map(|line| f64::from(pairwise(line))).collect();
     assert_eq!(run("sum", axis, [x.view(); 2]), expected, "{shape:?} {axis:?} {placing:?}");
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let shape = [extent(rng, 3), extent(rng, 3000), extent(rng, 100)];
+    let (axis, placing) =
+        (one_of(rng, &[None, Some(0), Some(1), Some(2)]), Placing::Seeded(rng.random()));
+    let operation = one_of(rng, &["sum", "min", "max", "argmin", "argmax", "mean", "dot", "norm"]);
+    let dtype = one_of(rng, &["f64", "f32", "f16", "bf16", "i32", "i64"]);
+    with_number!(dtype, T => check::<T>(device, operation, (&shape, axis, placing)));
 }
 
 #[test]

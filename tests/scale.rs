@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use ferrokern::{
-    Array, Binary, Device, Gemm, Inverse, Kronmult, Newton, Solve, View, ViewMut, bf16, internals,
+    Array, Binary, Device, Gemm, Gram, Inverse, InverseSqrt, Kronmult, LeastSquares, Newton,
+    Orthogonalize, Solve, View, ViewMut, bf16, internals,
 };
 
 use crate::support::{device, gpu, in_own_process};
@@ -135,6 +136,32 @@ fn every_family_reaches_past_two_to_the_31() {
     check([8.0, 0.0, 0.0, 64.0, 2.5, 0.75, 0.25, 0.125], &|a, out| {
         let (x, y) = (a.reshape([members, 4]).unwrap(), out.reshape([members, 4]).unwrap());
         Kronmult::new().run(&[a, a], x, y).unwrap();
+    });
+    check([4.0, 0.0, 0.0, 16.0, 2.0, 0.5, 0.5, 0.25], &|a, out| Gram::new().run(a, out).unwrap());
+    let (cosine, sine) = (1.5 / 3.25f32.sqrt(), 1.0 / 3.25f32.sqrt());
+    check([1.0, 0.0, 0.0, 1.0, cosine, sine, -sine, cosine], &|a, out| {
+        drop(Orthogonalize::new().run(a, out).unwrap())
+    });
+    let (root, half_root) = (2f32.sqrt(), 0.5f32.sqrt());
+    check([root, 0.0, 0.0, 2.0, 1.0, 0.0, 0.0, half_root], &|a, mut out| {
+        out.copy_from(a.cholesky().unwrap().factor()).unwrap()
+    });
+    check([half_root, 0.0, 0.0, 0.5, 1.0, 0.0, 0.0, root], &|a, out| {
+        drop(InverseSqrt::new().run(a, out).unwrap())
+    });
+    check([2.0, 0.0, 0.0, 4.0, 1.0, 1.0, 0.0, 0.5], &|a, mut out| {
+        out.copy_from(&a.qr().unwrap().r().unwrap().abs().unwrap()).unwrap()
+    });
+    let identities = [1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0];
+    check(identities, &|a, mut out| out.copy_from(&a.solve_upper(a).unwrap()).unwrap());
+    check(identities, &|a, out| drop(LeastSquares::new().run(a, a, out).unwrap()));
+    let twice = |values: Array<f32>, mut out: ViewMut<f32>| {
+        out.copy_from(values.view().reshape([members, 1, 2]).unwrap()).unwrap()
+    };
+    check([2.0, 4.0, 2.0, 4.0, 0.5, 1.0, 0.5, 1.0], &|a, out| twice(a.eigh().unwrap().values, out));
+    let [first, second] = [1.0, -1.0].map(|sign| (3.25f32.sqrt() + sign * 1.25f32.sqrt()) / 2.0);
+    check([4.0, 2.0, 4.0, 2.0, first, second, first, second], &|a, out| {
+        twice(a.svdvals().unwrap(), out)
     });
 }
 

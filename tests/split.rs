@@ -1,4 +1,4 @@
-//! Products of f32 from six of bf16. Only a GPU's tensor cores truncate, so it is there that the errors count.
+//! Products of f32 from those of 16-bit limbs. Only a GPU's tensor cores truncate, so it is there that the errors count.
 
 use ferrokern::internals::{self, Overrides};
 use ferrokern::reference::{self, Checked};
@@ -15,8 +15,7 @@ fn split() -> Gemm<f32> {
 /// The device, with splitting wherever it is legal.
 fn forced(overrides: Overrides) -> Device {
     let device = device();
-    let variant =
-        internals::variants(&device).into_iter().find(|&name| name == "gemm_split_Thirds");
+    let variant = internals::variants(&device).into_iter().find(|&name| name == "gemm_split_Split");
     internals::with_overrides(&device, Overrides { variant, ..overrides })
 }
 
@@ -26,7 +25,11 @@ fn check(device: &Device, [batch, m, n, k]: [usize; 4], seed: u64) {
         let placing = Placing::any(rng);
         Placed::<f32>::random(device, rng, shape, placing)
     };
-    let (a, b, mut c) = (any(&[batch, m, k]), any(&[k, n]), any(&[batch, m, n]));
+    let (a, mut b, mut c) = (any(&[batch, m, k]), any(&[k, n]), any(&[batch, m, n]));
+    if seed / 2 % 2 == 1 {
+        // This range takes three limbs.
+        b.view_mut().select(0, k - 1).unwrap().fill(1e-13).unwrap();
+    }
     let (left, right, old) = (a.wide(), b.view().t().to_vec().unwrap(), c.wide());
     if beta == 0.0 {
         c.view_mut().fill(f32::NAN).unwrap();
@@ -43,7 +46,15 @@ pub fn check_variant(device: &Device) {
         .enumerate()
     {
         check(device, sizes, seed as u64);
+        check(device, sizes, seed as u64 + 2);
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let [m, n, k] = [500, 500, 1500].map(|most| extent(rng, most));
+    let variant = internals::variants(device).into_iter().find(|&name| name == "gemm_split_Split");
+    let forced = internals::with_overrides(device, Overrides { variant, ..Overrides::default() });
+    check(&forced, [extent(rng, 3), m, n, k + 127], rng.random());
 }
 
 #[test]
@@ -57,7 +68,7 @@ fn any_layout_and_a_product_in_parts() {
     for sizes in [[1, 700, 8, 128], [5, 130, 8, 128]] {
         internals::take_launches(&parted);
         check(&parted, sizes, 1);
-        assert!(internals::take_launches(&parted)["gemm_split_Thirds"] > 2);
+        assert!(internals::take_launches(&parted)["gemm_split_Split"] > 1);
     }
 }
 
@@ -117,6 +128,28 @@ fn the_errors_are_those_of_f32_on_every_kind_of_data() {
     assert!(longest < 2.0 * (k as f64).sqrt(), "{longest}");
 }
 
+/// Only three limbs hold all 24 bits of an element.
+#[test]
+fn the_range_decides_between_two_limbs_and_three() {
+    let (device, k, odd) = (forced(Overrides::default()), 128, f32::from_bits(0x3f80_0801));
+    let splits = internals::variants(&device).contains(&"gemm_streamed_split_f16_NT");
+    for (scale, least, is_exact) in
+        [(1.0, 0.0, false), (1e12, 1e-8, false), (1e-6, 1e-8, false), (1.0, 1e-9, true)]
+    {
+        let scale = f32::powi(2.0, f32::log2(scale) as i32);
+        let mut a = vec![0.0; 2 * k];
+        (a[0], a[k]) = (odd * scale, odd * least * scale);
+        let (b, mut c) =
+            (device.full(1.0, [k, 8]).unwrap(), device.full(f32::NAN, [2, 8]).unwrap());
+        split().run(device.upload(&a, [2, k]).unwrap().view(), b.view(), c.view_mut()).unwrap();
+        let c = c.to_vec().unwrap();
+        assert_eq!(c[0] == a[0], is_exact || !splits, "{scale} and {least}");
+        let is_close =
+            |found: f32, wanted: f32| (found - wanted).abs() <= 4.0 * f32::EPSILON * wanted;
+        assert!(is_close(c[0], a[0]) && is_close(c[8], a[k]), "{scale} and {least}: {c:?}");
+    }
+}
+
 #[test]
 fn what_cannot_be_split_gives_the_plain_product() {
     // Both products must take one kernel to give the same bits.
@@ -142,7 +175,7 @@ fn what_cannot_be_split_gives_the_plain_product() {
         );
         assert_close(&product(split(), &a), &plain, odd);
     }
-    let splits = internals::take_launches(&device).contains_key("gemm_split_Thirds");
+    let splits = internals::take_launches(&device).contains_key("gemm_split_Split");
     assert_eq!(splits, variant.is_some());
 }
 
@@ -164,6 +197,6 @@ fn only_a_product_that_gains_is_split() {
         ([8192, 8192, 64], false),
         ([4, 8192, 8192], false),
     ] {
-        assert_eq!(explain(sizes).contains("thirds"), is_split, "{sizes:?}: {}", explain(sizes));
+        assert_eq!(explain(sizes).contains("limbs"), is_split, "{sizes:?}: {}", explain(sizes));
     }
 }

@@ -62,6 +62,22 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
+/// A number from 1 to `most`, whose logarithm is uniform.
+pub fn extent(rng: &mut SmallRng, most: usize) -> usize {
+    (most.max(1) as f64 + 0.99).powf(rng.random()) as usize
+}
+
+/// One of some `choices`.
+pub fn one_of<T: Copy>(rng: &mut SmallRng, choices: &[T]) -> T {
+    choices[rng.random_range(0..choices.len())]
+}
+
+/// An order up to `most`, and a batch for which a reference takes no longer than for one member of that.
+pub fn order_and_batch(rng: &mut SmallRng, most: usize) -> [usize; 2] {
+    let n = extent(rng, most);
+    [n, extent(rng, (most.pow(3) / (n + 8).pow(3)).min(2000))]
+}
+
 /// Up to 8 axes and a few thousand elements, now and then none.
 pub fn shapes() -> impl Strategy<Value = Vec<usize>> {
     let extent =

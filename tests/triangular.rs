@@ -3,6 +3,8 @@
 use ferrokern::reference::{self, Checked, SCALED_RESIDUAL, widen};
 use ferrokern::{Device, ErrorKind, Float, Regularity, TriangularSolve};
 use proptest::prelude::*;
+use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::matrices::{identity, masked};
 use crate::support::*;
@@ -55,6 +57,16 @@ fn check<T: Float + Checked>(
             (shape, form),
         );
     }
+}
+
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    let ([n, batch], columns) = (order_and_batch(rng, 200), extent(rng, 150));
+    one_of(rng, &[check::<f32>, check::<f64>])(
+        device,
+        [batch, n, columns],
+        rng.random(),
+        rng.random(),
+    );
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! One call of each kind, on a batch of any size: what the tests of faults and scale repeat.
 
-use ferrokern::{Array, Device, Kronmult, Newton, Reduce, Result, Unary};
+use ferrokern::{
+    Array, Complex, Device, Gemm, Kronmult, Newton, NewtonSchulz, Precision, Reduce, Result, Unary,
+};
 
 use crate::support::{random, rng};
 
@@ -16,7 +18,7 @@ pub struct Workload {
 pub type Job = fn(&Workload) -> Result<Array<f64>>;
 
 /// Among them is every kind of sum that several blocks share, whose order could vary.
-pub const JOBS: [(&str, Job); 16] = [
+pub const JOBS: [(&str, Job); 23] = [
     ("sum", |work| Reduce::sum().compute(work.x.view())),
     ("norms of columns", |work| Reduce::norm().axis(0).compute(work.x.view())),
     ("tanh", |work| Unary::Tanh.compute(work.x.view())),
@@ -39,6 +41,23 @@ pub const JOBS: [(&str, Job); 16] = [
         _ = Newton::new().run(work.a.view(), x.view_mut())?;
         Ok(x)
     }),
+    ("gram", |work| work.a.gram()),
+    ("orthogonalize", |work| work.a.orthogonalize()),
+    ("newton-schulz", |work| {
+        let mut x = work.a.device().zeros(work.a.shape())?;
+        NewtonSchulz::new(2).run(work.a.view(), x.view_mut()).map(|()| x)
+    }),
+    ("inverse root", |work| work.a.inverse_sqrt()),
+    ("split product", |work| {
+        let (a, mut c) = (work.a.cast::<f32>()?, work.a.device().zeros::<f32>(work.a.shape())?);
+        Gemm::new().precision(Precision::Split).run(a.view(), a.view(), c.view_mut())?;
+        c.cast()
+    }),
+    ("complex solve", |work| {
+        let a = work.a.cast::<Complex<f64>>()?.mul(Complex::new(0.6, 0.8))?;
+        a.solve(&a.matmul(&a)?)?.view().imag().to_array()
+    }),
+    ("kronsolve", |work| work.x.kronsolve(&[work.a.view(), work.a.view()])),
     ("summed kronmult", |work| work.kronmult(Kronmult::new(), &work.x.shape()[1..])),
     ("indexed kronmult", |work| {
         work.kronmult(Kronmult::new().output_index(&work.rows), work.x.shape())

@@ -64,6 +64,11 @@ pub fn allocations(device: &Device) -> (u64, u64) {
     device.allocations()
 }
 
+/// Has the device run out of memory after this many `further` buffers, or with `None`, no longer.
+pub fn limit_allocations(device: &Device, further: Option<u64>) {
+    device.limit_allocations(further);
+}
+
 /// The bytes that the device's pool has lent out.
 pub fn memory_in_use(device: &Device) -> Result<u64> {
     device.memory_in_use()

@@ -276,6 +276,30 @@ fn check_product<T: Tested>(device: &Device, [batch, m, n, k]: [usize; 4], seed:
     c.judge(expected, &format!("seed {seed}"));
 }
 
+pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
+    fn check<T: Tested>(device: &Device, rng: &mut SmallRng) {
+        let [m, n, k] = [(); 3].map(|()| extent(rng, 150));
+        check_product::<T>(device, [extent(rng, 3), m, n, k], rng.random());
+        check_reduction::<T>(
+            device,
+            one_of(rng, &["sum", "mean", "dot", "vdot", "norm"]),
+            [m, n],
+            rng,
+        );
+        // These take their order from a variant's name.
+        let size = Some(1 + extent(rng, 70));
+        let family = one_of(rng, &["lu", "cholesky", "triangular", "newton"]);
+        elimination::check_variant::<T>(device, &[family, ""], size);
+        orthogonal::check_variant::<T>(
+            device,
+            &["", one_of(rng, &["qr", "eigh", "svd", "lstsq"])],
+            size,
+        );
+        kronmult::check_variant::<T>(device, "", Some(1 + extent(rng, 12)));
+    }
+    one_of(rng, &[check::<Complex<f32>>, check::<Wide>])(device, rng);
+}
+
 proptest! {
     #![proptest_config(seeded(120))]
 

@@ -5,7 +5,7 @@ use super::backend::Stream;
 use super::capture::Route;
 use super::lock;
 use super::retention::GraphId;
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// Few enough to stay in the host's cache.
 const PIECE_LEN: usize = 1 << 15;
@@ -137,6 +137,10 @@ impl Device {
             self.submit_deferred().and_then(|()| self.backend().allocate(stream, bytes))
         })?;
         let mut usage = lock(&self.state.usage);
+        if usage.most_buffers == Some(usage.buffers) {
+            self.backend().free(stream, address);
+            return Err(Error::new(ErrorKind::OutOfMemory, "a test has limited the allocations"));
+        }
         (usage.buffers, usage.bytes) = (usage.buffers + 1, usage.bytes + bytes as u64);
         Ok(address)
     }

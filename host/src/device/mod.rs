@@ -106,6 +106,8 @@ struct Usage {
     launches: BTreeMap<&'static str, u64>,
     buffers: u64,
     bytes: u64,
+    /// A test's limit on `buffers`, as if memory ran out there.
+    most_buffers: Option<u64>,
 }
 
 impl Device {
@@ -312,6 +314,11 @@ impl Device {
 
     pub(crate) fn take_launches(&self) -> BTreeMap<&'static str, u64> {
         std::mem::take(&mut lock(&self.state.usage).launches)
+    }
+
+    pub(crate) fn limit_allocations(&self, further: Option<u64>) {
+        let mut usage = lock(&self.state.usage);
+        usage.most_buffers = further.map(|further| usage.buffers + further);
     }
 
     pub(crate) fn allocations(&self) -> (u64, u64) {
