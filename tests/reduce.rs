@@ -157,7 +157,8 @@ fn assert_pairwise(device: &Device, shape: &[usize], axis: Option<usize>, placin
 }
 
 pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
-    let shape = [extent(rng, 3), extent(rng, 3000), extent(rng, 100)];
+    let rows = extent(rng, 30_000);
+    let shape = [extent(rng, 3), rows, extent(rng, 100_000 / rows)];
     let (axis, placing) =
         (one_of(rng, &[None, Some(0), Some(1), Some(2)]), Placing::Seeded(rng.random()));
     let operation = one_of(rng, &["sum", "min", "max", "argmin", "argmax", "mean", "dot", "norm"]);
@@ -314,4 +315,18 @@ fn more_than_two_to_the_32_elements() {
     let [columns, rows] = [0, 1].map(|axis| Reduce::sum().axis(axis).compute(x.view()).unwrap());
     assert_eq!(columns.to_vec().unwrap()[63], 6 - len as i64 / 64);
     assert_eq!((rows.argmax().unwrap(), rows.max().unwrap()), (len as i64 / 64 - 1, -46));
+}
+
+/// Each such line takes far more of a box than its elements do.
+#[test]
+fn short_lines_with_gaps() {
+    let device = ferrokern::internals::simulator(86, 1).unwrap();
+    for shape in [[2, 13_000], [13_000, 2], [13_000, 5]] {
+        for placing in [Placing::Padded, Placing::Misaligned, Placing::Transposed] {
+            for axis in [None, Some(0), Some(1)] {
+                check::<f16>(&device, "argmax", (&shape, axis, placing));
+            }
+            assert_pairwise(&device, &shape, None, placing);
+        }
+    }
 }

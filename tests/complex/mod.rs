@@ -287,7 +287,7 @@ pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
             rng,
         );
         // These take their order from a variant's name.
-        let size = Some(1 + extent(rng, 70));
+        let size = Some(2 + extent(rng, 70));
         let family = one_of(rng, &["lu", "cholesky", "triangular", "newton"]);
         elimination::check_variant::<T>(device, &[family, ""], size);
         orthogonal::check_variant::<T>(

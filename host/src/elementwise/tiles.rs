@@ -51,6 +51,14 @@ pub unsafe fn launch(device: &Device, copy: &Map) -> Option<Result<()>> {
 
 /// The copy by boxes, and their number, if it transposes an input that has a contiguous axis.
 fn plan_boxes(copy: &Map) -> Option<(TransposeParams, u64)> {
+    let sizes = (0..=BoxCopy::MOST_HALVINGS).map(|halvings| BOX_BYTES >> halvings);
+    sizes
+        .map_while(|bytes| plan_boxes_of(copy, bytes))
+        .find(|(params, _)| params.copy.bytes <= BoxCopy::MOST_BYTES)
+}
+
+/// The same, with about so many `bytes` of elements in a box.
+fn plan_boxes_of(copy: &Map, bytes: u64) -> Option<(TransposeParams, u64)> {
     let (axes, size) = (&copy.axes, copy.spec.dtypes[0].size() as u64);
     let is_backwards = axes.iter().any(|(_, [from, ..])| from < 0);
     let along = (1..axes.rank as usize).find(|&axis| axes.strides[axis][0] == 1)?;
@@ -61,7 +69,7 @@ fn plan_boxes(copy: &Map) -> Option<(TransposeParams, u64)> {
     let extents = order.map(|axis| axes.extents[axis].get());
     let strides = [2, 0].map(|array| order.map(|axis| axes.strides[axis][array]));
 
-    let (len, edge) = (BOX_BYTES / size, BOX_EDGE.max(BOX_EDGE_BYTES / size));
+    let (len, edge) = (bytes / size, BOX_EDGE.max(BOX_EDGE_BYTES / size));
     let first = even_share(extents[0], edge.max(len / extents[1]));
     let second = even_share(extents[1], len / first);
     let tile = [first, second, (len / first / second).clamp(1, extents[2])];

@@ -35,6 +35,12 @@ pub fn pay(whole: &ReduceParams, size: usize) -> bool {
 
 /// The plan for the reduction that `whole` describes, if that is of a matrix with a contiguous axis.
 pub fn plan(spec: &ReduceSpec, whole: &ReduceParams) -> Option<BoxPlan> {
+    let mut plans =
+        (0..=BoxCopy::MOST_HALVINGS).map_while(|halvings| plan_halved(spec, whole, halvings));
+    plans.find(|plan| plan.shared_bytes <= BoxCopy::MOST_BYTES)
+}
+
+fn plan_halved(spec: &ReduceSpec, whole: &ReduceParams, halvings: u32) -> Option<BoxPlan> {
     let (size, count, len) = (spec.dtypes[0].size() as u64, whole.line_count, whole.len);
     let between = u64::try_from(whole.lines.strides[0][0]).ok()?;
     let within = u64::try_from(whole.elements.strides[0][0]).ok()?;
@@ -44,7 +50,7 @@ pub fn plan(spec: &ReduceSpec, whole: &ReduceParams) -> Option<BoxPlan> {
         return None;
     }
 
-    let box_bytes = BOX_BYTES[usize::from(are_columns)];
+    let box_bytes = BOX_BYTES[usize::from(are_columns)] >> halvings;
     let least_lines = if are_columns { even_share(count, ACROSS_BYTES / size) } else { 1 };
     // A box grows by half to keep its lines whole.
     let (lines, tile_len) = match box_bytes * 3 / 2 / size / least_lines {

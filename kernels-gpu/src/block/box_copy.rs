@@ -61,6 +61,12 @@ pub struct BoxCopy {
 }
 
 impl BoxCopy {
+    /// The shared memory that a block with one box should keep to. Every card has it.
+    pub const MOST_BYTES: u32 = 80 << 10;
+
+    /// A line of one byte may take two vectors, so a planner may have to halve a box this often to keep to that.
+    pub const MOST_HALVINGS: u32 = 5;
+
     /// Lays out the boxes of `source`, with this spacing of their lines and of their matrices. `None` if a
     /// stride within a box has more than 32 bits.
     pub fn new(source: BoxSource, spacings: [Spacing; 2]) -> Option<Self> {
