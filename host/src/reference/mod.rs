@@ -63,7 +63,9 @@ macro_rules! checked_halves {
             }
 
             fn narrow(value: f64) -> Self {
-                Self::from_f64(value)
+                // `from_f64` drops the low half of the bits, which would turn some values into ties.
+                let (bits, low) = (value.to_bits(), u64::from(u32::MAX));
+                Self::from_f64(f64::from_bits(bits & !low | u64::from(bits & low != 0) << 32))
             }
         }
     )*};
