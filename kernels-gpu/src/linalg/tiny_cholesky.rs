@@ -21,7 +21,7 @@ impl<T: Field, const N: usize> Kernel for TinyCholesky<T, N> {
     type Params = CholeskyParams;
     const SPEC: TeamSpec = Lane::spec::<T>(N);
     const THREADS: u32 = THREAD.block_threads();
-    const BLOCKS_PER_SM: u32 = THREAD.blocks_per_sm(48 + size_of::<[[T; N]; N]>() as u32 / 4);
+    const BLOCKS_PER_SM: u32 = THREAD.blocks_per_sm(56 + size_of::<[[T; N]; N]>() as u32 / 4);
 
     unsafe fn run(CholeskyParams { matrices, columns, statuses }: &CholeskyParams, block: u64) {
         let Some(lane) = Lane::new(Self::SPEC, block, matrices.len) else { return };

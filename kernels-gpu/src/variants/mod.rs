@@ -236,11 +236,11 @@ crate::operations! {
         newton_64<T in c64, c128> = patches!(T, down 16, rows 4, columns 4);
     }
     StepParams {
-        newton_step_16<T in f32, f64> = step!(T, across 2, ahead 5);
-        newton_step_24<T in f32, f64> = step!(T, across 3, ahead 3);
-        newton_step_32<T in f32, f64> = step!(T, across 4, ahead 2);
-        newton_step_40<T in f32, f64> = step!(T, across 5, ahead 1);
-        newton_step_48<T in f32, f64> = step!(T, across 6, ahead 1);
+        newton_step_16<T in f32, f64> = step!(T, across 2, ahead 5, warps 20);
+        newton_step_24<T in f32, f64> = step!(T, across 3, ahead 2, warps 24);
+        newton_step_32<T in f32, f64> = step!(T, across 4, ahead 1, warps 24);
+        newton_step_40<T in f32, f64> = step!(T, across 5, ahead 1, warps 20);
+        newton_step_48<T in f32, f64> = step!(T, across 6, ahead 1, warps 20);
     }
     JudgeStepParams {
         newton_judge_step<T in f32, f64> = JudgeStep<T>;
@@ -281,6 +281,7 @@ crate::operations! {
         lu_invert_thread_2<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 2);
         lu_invert_thread_3<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 3);
         lu_invert_thread_4<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 4);
+        lu_invert_thread_5<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 5);
         lu_invert_thread_6<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 6);
         lu_invert_thread_8<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 8);
         lu_invert_8<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
@@ -329,6 +330,7 @@ crate::operations! {
         lu_factor_thread_2<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 2);
         lu_factor_thread_3<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 3);
         lu_factor_thread_4<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 4);
+        lu_factor_thread_5<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 5);
         lu_factor_thread_6<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 6);
         lu_factor_thread_8<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 8);
         lu_factor_8<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 8, slabs 1);
@@ -375,6 +377,7 @@ crate::operations! {
         lu_bare_thread_2<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 2);
         lu_bare_thread_3<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 3);
         lu_bare_thread_4<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 4);
+        lu_bare_thread_5<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 5);
         lu_bare_thread_6<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 6);
         lu_bare_thread_8<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 8);
         lu_bare_8<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 8, slabs 1);
@@ -452,6 +455,7 @@ crate::operations! {
         cholesky_thread_2<T in f32, f64> = in_thread!(TinyCholesky, T, size 2);
         cholesky_thread_3<T in f32, f64> = in_thread!(TinyCholesky, T, size 3);
         cholesky_thread_4<T in f32, f64> = in_thread!(TinyCholesky, T, size 4);
+        cholesky_thread_5<T in f32, f64> = in_thread!(TinyCholesky, T, size 5);
         cholesky_thread_6<T in f32, f64> = in_thread!(TinyCholesky, T, size 6);
         cholesky_thread_8<T in f32, f64> = in_thread!(TinyCholesky, T, size 8);
         cholesky_4<T in c64, c128> = by_panels!(Cholesky, T, size 4, width 4);

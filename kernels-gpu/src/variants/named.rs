@@ -41,7 +41,7 @@ macro_rules! strips {
 }
 
 macro_rules! step {
-    ($t:ty, across $across:literal, ahead $ahead:literal) => { Step<$t, $across, $ahead> };
+    ($t:ty, across $across:literal, ahead $ahead:literal, warps $warps:literal) => { Step<$t, $across, $ahead, $warps> };
 }
 
 macro_rules! polar_mma {

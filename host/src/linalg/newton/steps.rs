@@ -12,27 +12,28 @@ use super::NewtonReport;
 use super::aligned::{Aligned, is_aligned};
 use super::judging::Judge;
 use super::products::begin;
-use crate::cost::overlapped;
 use crate::device::{Buffer, Card, Grid};
 use crate::linalg::launch::{batches, launch_threads};
 use crate::{Field, Result, View, ViewMut};
 
-/// The cycles of a launch in which nothing is multiplied.
-const LAUNCH_CYCLES: f64 = 3000.0;
+// These figures are fitted to orders from 80 to 320 on an H200.
 
-/// Those of a block, which another on its multiprocessor can hide.
-const BLOCK_CYCLES: f64 = 3500.0;
+/// The cycles of a block in which nothing is multiplied. Another on its multiprocessor can hide them.
+const BLOCK_CYCLES: f64 = 8000.0;
+
+/// What a block takes for each byte that its warps stream.
+const BYTE_CYCLES: f64 = 0.003;
 
 /// The launches before and after the steps.
-const OTHER_LAUNCHES: f64 = 14.0;
+const OTHER_CYCLES: f64 = 30_000.0;
 
-/// The bytes that a multiprocessor gets from L2 in a cycle, while all do.
-const L2_BYTES: f64 = 26.0;
-
-/// The share of their peak that the tensor cores reach.
+/// The share of their peak that the tensor cores reach here and on chip.
 const EFFICIENCY: f64 = 0.85;
 
-/// The kernel for `members` of order `n`, if it is faster than the one that would keep them `on_chip`.
+/// The same in a step by GEMM, the side of its tiles, and the cycles of its launches.
+const BY_GEMM: (f64, u32, f64) = (0.66, 64, 22_000.0);
+
+/// The kernel for `members` of order `n`, if it is faster than GEMM and than the one that would keep them `on_chip`.
 pub fn choose(
     card: &Card,
     (dtype, n, members): (Dtype, usize, u64),
@@ -51,15 +52,22 @@ pub fn choose(
         Some((step_cycles(card, variant, n, members)?, variant))
     };
     let (cycles, variant) = card.search(|card| card.cheapest(of_type))?;
-    let Some(on_chip) = on_chip.filter(|_| !is_forced) else { return Some(variant) };
-    let rounds = members.div_ceil(card.multiprocessors.into()) as f64;
-    let (size, steps) = (f64::from(on_chip.spec.size), f64::from(stopping.steps));
-    let saved = rounds * multiplying(card, 2.0 * size.powi(3)) - cycles;
-    (steps * saved > OTHER_LAUNCHES * LAUNCH_CYCLES).then_some(variant)
-}
-
-fn multiplying(card: &Card, multiply_adds: f64) -> f64 {
-    multiply_adds / f64::from(card.rates.f64) / EFFICIENCY
+    let (multiprocessors, rate) = (card.multiprocessors, f64::from(card.rates.f64));
+    let other = match on_chip {
+        Some(on_chip) => {
+            let rounds = members.div_ceil(multiprocessors.into()) as f64;
+            let step = 2.0 * f64::from(on_chip.spec.size).powi(3) / rate / EFFICIENCY;
+            rounds * step - OTHER_CYCLES / f64::from(stopping.steps)
+        }
+        // A judged step by GEMM passes over memory twice more.
+        None if stopping.early => f64::INFINITY,
+        None => {
+            let (efficiency, side, launches) = BY_GEMM;
+            let step = 2.0 * f64::from(n.next_multiple_of(side).pow(2) * n) / rate / efficiency;
+            launches + members as f64 / f64::from(multiprocessors) * step
+        }
+    };
+    (is_forced || cycles < other).then_some(variant)
 }
 
 /// `None` if the variant does not take order `n`.
@@ -72,10 +80,10 @@ fn step_cycles(card: &Card, variant: &Variant<StepParams>, n: u32, members: u64)
     let resident = Some(blocks.min(resident.into()) as u32).filter(|&blocks| blocks > 0)?;
     // The busiest of the four schedulers sets the pace.
     let rows = f64::from(16 * (warps * resident).next_multiple_of(4)) / f64::from(resident);
-    let arithmetic = multiplying(card, 2.0 * rows * f64::from(n * spec.width));
-    let fetching = f64::from(2 * n * n) * spec.dtype.size() as f64 / L2_BYTES;
-    let block = overlapped([arithmetic, fetching]) + BLOCK_CYCLES / f64::from(resident);
-    Some(LAUNCH_CYCLES + blocks as f64 * block)
+    let arithmetic =
+        2.0 * rows * f64::from(n * spec.width) / f64::from(card.rates.f64) / EFFICIENCY;
+    let streaming = f64::from(2 * n * n) * spec.dtype.size() as f64 * BYTE_CYCLES;
+    Some(blocks as f64 * (arithmetic + streaming + BLOCK_CYCLES / f64::from(resident)))
 }
 
 /// Queues the iteration into `x`, and fills the `report`. All batches have one shape, and are not empty.

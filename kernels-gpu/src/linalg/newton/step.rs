@@ -74,15 +74,17 @@ impl Params for StepParams {
     type Spec = StepSpec;
 }
 
-/// The step with strips of 8 × `ACROSS` columns, and with `AHEAD` chunks on their way to a warp.
-pub struct Step<T, const ACROSS: usize, const AHEAD: usize>(PhantomData<T>);
+/// The step with strips of 8 × `ACROSS` columns, `AHEAD` chunks on their way to a warp, and registers for `WARPS` on a multiprocessor.
+pub struct Step<T, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>(PhantomData<T>);
 
 type Sums<const ACROSS: usize> = MmaTile<F64Sm90, 1, ACROSS>;
 
-impl<T: Real, const ACROSS: usize, const AHEAD: usize> Kernel for Step<T, ACROSS, AHEAD> {
+impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32> Kernel
+    for Step<T, ACROSS, AHEAD, WARPS>
+{
     type Params = StepParams;
     const SPEC: StepSpec = StepSpec { dtype: T::DTYPE, width: Sums::<ACROSS>::COLUMNS };
-    const THREADS: u32 = 20 * WARP_SIZE;
+    const THREADS: u32 = WARPS * WARP_SIZE;
     const TARGET: Target = Target::Sm90;
     const DEPENDENT_LAUNCH: bool = true;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
@@ -137,7 +139,9 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize> Kernel for Step<T, ACROSS
     }
 }
 
-impl<T: Real, const ACROSS: usize, const AHEAD: usize> Step<T, ACROSS, AHEAD> {
+impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>
+    Step<T, ACROSS, AHEAD, WARPS>
+{
     /// Adds to this warp's `sums` the product of a `matrix`, whose bits are flipped by `flips`, with a strip of which it
     /// brings its own `tile`.
     ///
