@@ -234,7 +234,10 @@ impl Model {
             if by_words[side] {
                 self.word_stage + line_bytes * lines * self.word_byte
             } else {
-                let missing = (tile[side] - lines) * self.missing_byte;
+                let (whole, tiles) = (u64::from(plan.tile[side]), plan.tiles[side]);
+                let last = (product.sizes[side] - (tiles - 1) * whole) as u32;
+                let zeros = variant.spec.boxes[side].fetched(last).saturating_sub(last);
+                let missing = f64::from(zeros) / tiles as f64 * self.missing_byte;
                 line_bytes * (lines * straddling[side] * self.tma_byte + missing)
             }
         };

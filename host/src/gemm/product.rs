@@ -298,19 +298,24 @@ impl Product {
         triangle: Option<Triangle>,
     ) -> Result<WarpSpecializedParams> {
         let by_words = [0, 1].map(|side| Kernel::WarpSpecialized(variant).copies_words(self, side));
-        let map = |side: usize| {
+        let maps = |side: usize| {
             if by_words[side] {
-                return Ok(TensorMap::default());
+                return Ok([TensorMap::default(); 2]);
             }
-            let shape = variant.spec.boxes[side];
+            let (shape, extent) = (variant.spec.boxes[side], self.sizes[side]);
             let tensor = (self.operand(side).tensor(shape.major))
                 .ok_or_else(|| Error::invalid(OPERATION, "an operand is too large for TMA"))?;
-            device.tensor_map(&TensorLayout {
-                box_extents: shape.extents,
-                is_swizzled: shape.is_swizzled,
-                ..tensor
+            let map = |lines| {
+                let (box_extents, is_swizzled) = ([shape.extents[0], lines], shape.is_swizzled);
+                device.tensor_map(&TensorLayout { box_extents, is_swizzled, ..tensor })
+            };
+            // A map takes the driver a while, so one serves as both where it can.
+            Ok::<_, Error>(match shape.edge_lines(extent) {
+                Some(lines) if u64::from(lines) < extent => [map(shape.extents[1])?, map(lines)?],
+                edge => [map(edge.unwrap_or(shape.extents[1]))?; 2],
             })
         };
+        let ([a, edge_of_a], [b, edge_of_b]) = (maps(0)?, maps(1)?);
         let may_stage = self.may_stage_result()
             && variant.spec.common.stages_result
             && self.beta == Raw::ZERO
@@ -320,7 +325,8 @@ impl Product {
             device.tensor_map(&TensorLayout { box_extents, is_swizzled: true, ..tensor })
         });
         Ok(WarpSpecializedParams {
-            operands: [map(0)?, map(1)?],
+            operands: [a, b],
+            edges: [edge_of_a, edge_of_b],
             is_staged: result.is_some(),
             by_words,
             triangle: triangle.unwrap_or_default(),

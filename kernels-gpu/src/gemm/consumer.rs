@@ -45,6 +45,26 @@ impl BoxShape {
         }
     }
 
+    /// The lines of the box that the end of an outer `extent` cuts short, if that gets a tensor map of its own. TMA takes
+    /// longer over a line of zeros than over one that exists.
+    pub const fn edge_lines(&self, extent: u64) -> Option<u32> {
+        let lines = (extent % self.outer as u64) as u32;
+        if self.is_swizzled && matches!(self.major, Major::K) && lines > 0 {
+            Some(lines)
+        } else {
+            None
+        }
+    }
+
+    /// How much of the outer axis is fetched, of a tile in which this much `exists`.
+    pub const fn fetched(&self, exists: u32) -> u32 {
+        match (self.is_swizzled, self.major) {
+            (false, _) => self.count * self.outer,
+            (true, Major::K) => exists,
+            (true, Major::Mn) => exists.next_multiple_of(self.outer),
+        }
+    }
+
     pub(super) const fn total_bytes(&self) -> u32 {
         self.count * self.bytes
     }

@@ -41,6 +41,8 @@ pub const MOST_PLAIN_WIDTH: u32 = 128;
 pub struct WarpSpecializedParams {
     /// A and Bᵀ, with the spec's boxes and the batch as the limb axis, unless they come `by_words`.
     pub operands: [TensorMap; 2],
+    /// The same, but with boxes of only the [edge's lines](BoxShape::edge_lines) if there are such.
+    pub edges: [TensorMap; 2],
     /// C, if it `is_staged`.
     pub result: TensorMap,
     /// The product. It has one item, one batch axis, a k that is not zero and at most [`FEW_JOBS`](super::FEW_JOBS).
@@ -118,7 +120,10 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             stage.full().init(1 + copiers);
             stage.empty().init(C::WARPS * C::CLUSTER);
             if warp < 2 && !Self::by_words(params, warp as usize) {
-                Self::operand(params, warp as usize).prefetch();
+                Self::operand(params, warp as usize, false).prefetch();
+                if C::BOXES[0].is_swizzled {
+                    Self::operand(params, warp as usize, true).prefetch();
+                }
             } else if warp == 2 && params.is_staged {
                 Self::result(params).prefetch();
             }
@@ -159,11 +164,12 @@ impl<C: Consumer> WarpSpecialized<C> {
 
     /// # Safety
     /// These must be the kernel's own parameters.
-    unsafe fn operand(params: &WarpSpecializedParams, side: usize) -> Tma {
-        Tma::in_params(
-            params,
-            offset_of!(WarpSpecializedParams, operands) + side * size_of::<TensorMap>(),
-        )
+    unsafe fn operand(params: &WarpSpecializedParams, side: usize, is_edge: bool) -> Tma {
+        let maps = match is_edge {
+            true => offset_of!(WarpSpecializedParams, edges),
+            false => offset_of!(WarpSpecializedParams, operands),
+        };
+        Tma::in_params(params, maps + side * size_of::<TensorMap>())
     }
 
     /// # Safety
@@ -217,13 +223,23 @@ impl<C: Consumer> WarpSpecialized<C> {
         Self::for_each_job(params, block, |_, job, stages| {
             let [row, column, first_k] =
                 [job.corner[0] as u32, job.corner[1] as u32, job.corner[2] as u32];
-            let load_box = |stage: PipelineState<C>,
-                            side: usize,
-                            outer: u32,
-                            index: u32,
-                            k: u32| {
-                let BoxShape { major, bytes, .. } = C::BOXES[side];
-                let outer = outer + index * C::BOXES[side].outer;
+            // What lies beyond the edge only reaches accumulators that are dropped, so it may be anything.
+            let above = rank * C::TILE[0];
+            let existing = [job.rows.saturating_sub(above).min(C::TILE[0]), job.columns];
+            let bytes = |side: usize| {
+                let shape = C::BOXES[side];
+                let bytes = shape.fetched(existing[side]) * shape.bytes / shape.outer;
+                if Self::by_words(params, side) { 0 } else { bytes }
+            };
+            let bytes = bytes(0) + bytes(1);
+            let load_box = |stage: PipelineState<C>, side: usize, index: u32, k: u32| {
+                let BoxShape { major, bytes, outer: len, is_swizzled, .. } = C::BOXES[side];
+                if is_swizzled && index * len >= existing[side] {
+                    return;
+                }
+                let is_edge =
+                    is_swizzled && major == Major::K && (index + 1) * len > existing[side];
+                let outer = [row + above, column][side] + index * len;
                 // An operand that is broadcast has a single matrix.
                 let matrix =
                     if params.product.batch.strides[0][side] == 0 { 0 } else { job.matrix as u32 };
@@ -232,7 +248,7 @@ impl<C: Consumer> WarpSpecialized<C> {
 
                 let (target, to_pair) =
                     (stage.operand(side).offset(index * bytes), side == 1 && C::CLUSTER > 1);
-                Self::operand(params, side).load(corner, target, stage.full(), to_pair);
+                Self::operand(params, side, is_edge).load(corner, target, stage.full(), to_pair);
             };
             for k in (0..stages).map(|index| first_k + index * C::TILE[2]) {
                 stage.empty().wait(stage.parity ^ 1);
@@ -240,18 +256,13 @@ impl<C: Consumer> WarpSpecialized<C> {
                 sync_warp();
                 if warp == 0 && elect_one() {
                     let shares = [C::BOXES[0].count, C::BOXES[1].count / C::CLUSTER];
-                    let by_tma = [0, 1].map(|side| !Self::by_words(params, side));
-                    let bytes =
-                        |side: usize| u32::from(by_tma[side]) * C::BOXES[side].total_bytes();
-                    stage.full().arrive_expecting(bytes(0) + bytes(1));
-                    if by_tma[0] {
-                        let row = row + rank * C::TILE[0];
-                        (0..shares[0]).for_each(|index| load_box(stage, 0, row, index, k));
+                    stage.full().arrive_expecting(bytes);
+                    if !Self::by_words(params, 0) {
+                        (0..shares[0]).for_each(|index| load_box(stage, 0, index, k));
                     }
-                    if by_tma[1] {
+                    if !Self::by_words(params, 1) {
                         let first = rank * shares[1];
-                        (0..shares[1])
-                            .for_each(|index| load_box(stage, 1, column, first + index, k));
+                        (0..shares[1]).for_each(|index| load_box(stage, 1, first + index, k));
                     }
                 }
                 if Self::copies_words(params) {
