@@ -197,12 +197,12 @@ impl Tiles {
 /// fills what the left part leaves free above the diagonal.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
-pub struct Triangle {
+pub struct LowerTiles {
     /// Tiles along a side.
     pub order: u32,
 }
 
-impl Triangle {
+impl LowerTiles {
     /// The tiles down and across the rectangle.
     pub const fn folded(self) -> [u64; 2] {
         [self.order as u64 | 1, self.order.div_ceil(2) as u64]
@@ -313,7 +313,7 @@ mod tests {
     #[test]
     fn a_folded_triangle_has_each_tile_once() {
         for order in 1..12 {
-            let (triangle, mut seen) = (Triangle { order }, [[0; 12]; 12]);
+            let (triangle, mut seen) = (LowerTiles { order }, [[0; 12]; 12]);
             let [down, across] = triangle.folded();
             for tile in 0..down * across {
                 let (row, column) = triangle.unfold((tile % down, tile / down));

@@ -41,9 +41,9 @@ pub struct Route {
 }
 
 /// Ends the scope, even by a panic.
-struct Guard;
+struct EndScope;
 
-impl Drop for Guard {
+impl Drop for EndScope {
     fn drop(&mut self) {
         drop(SCOPE.take());
     }
@@ -72,7 +72,7 @@ impl Device {
     ) -> Result<(R, Scope)> {
         let refusal = || Error::invalid("capture", "this thread is capturing a graph already");
         with_scope(|_| Some(refusal())).map_or(Ok(()), Err)?;
-        let _guard = Guard;
+        let _guard = EndScope;
         SCOPE.set(Some(Scope {
             device: self.clone(),
             graph,

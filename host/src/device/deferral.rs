@@ -30,9 +30,9 @@ enum Command {
 }
 
 /// Ends the deferral, even by a panic.
-struct Guard;
+struct EndDeferral;
 
-impl Drop for Guard {
+impl Drop for EndDeferral {
     fn drop(&mut self) {
         DEFERRED.set(None);
     }
@@ -49,7 +49,7 @@ impl Device {
         if self.gpu().is_none() || DEFERRED.try_with(|outer| outer.borrow().is_none()) != Ok(true) {
             return operation();
         }
-        let _guard = Guard;
+        let _guard = EndDeferral;
         DEFERRED.set(Some(Deferred::default()));
         let outcome = operation();
         self.submit_deferred().and(outcome)

@@ -28,9 +28,9 @@ thread_local! {
 }
 
 /// Puts the outer state back, even after a panic.
-struct Guard(State, bool);
+struct RestoreState(State, bool);
 
-impl Drop for Guard {
+impl Drop for RestoreState {
     fn drop(&mut self) {
         STATE.set(self.0);
         IS_NESTED.set(self.1);
@@ -41,7 +41,7 @@ impl Drop for Guard {
 /// still runs.
 pub fn interruptible<R>(is_interrupted: fn() -> bool, work: impl FnOnce() -> R) -> R {
     let outer = STATE.replace(State::Watched { is_interrupted, due: None });
-    let _guard = Guard(outer, IS_NESTED.replace(matches!(outer, State::Asking)));
+    let _guard = RestoreState(outer, IS_NESTED.replace(matches!(outer, State::Asking)));
     work()
 }
 

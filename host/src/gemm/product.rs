@@ -8,7 +8,7 @@ use ferrokern_kernels::gemm::{
     Fetch, FlexibleParams, GemmParams, Guard, Matrices, RESULT_BOX_ROWS, RealignParams,
     Realignment, SplitKParams, WarpSpecializedParams,
 };
-use ferrokern_kernels::index::{Axes, Items, Strides, Tiles, Triangle, WideDivisor};
+use ferrokern_kernels::index::{Axes, Items, LowerTiles, Strides, Tiles, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
@@ -231,7 +231,7 @@ impl Product {
     unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
         let GemmPlan { tiles, splits, split_depth, jobs, .. } = *plan;
-        let triangle = (self.form == Form::Lower).then_some(Triangle { order: tiles[0] as u32 });
+        let triangle = (self.form == Form::Lower).then_some(LowerTiles { order: tiles[0] as u32 });
         let params = GemmParams {
             a,
             b_transposed,
@@ -239,7 +239,7 @@ impl Product {
             m,
             n,
             k,
-            tiles: Tiles::new(triangle.map_or(tiles, Triangle::folded)),
+            tiles: Tiles::new(triangle.map_or(tiles, LowerTiles::folded)),
             jobs,
             matrices_per_item: WideDivisor::new(batch.count()),
             batch,
@@ -295,7 +295,7 @@ impl Product {
         device: &Device,
         variant: &'static Variant<WarpSpecializedParams>,
         product: GemmParams,
-        triangle: Option<Triangle>,
+        triangle: Option<LowerTiles>,
     ) -> Result<WarpSpecializedParams> {
         let by_words = [0, 1].map(|side| Kernel::WarpSpecialized(variant).copies_words(self, side));
         let maps = |side: usize| {

@@ -1,6 +1,6 @@
 //! The product of a matrix with its own transpose.
 
-use ferrokern_kernels::index::{Triangle, WideDivisor};
+use ferrokern_kernels::index::{LowerTiles, WideDivisor};
 use ferrokern_kernels::linalg::symmetrize::SymmetrizeParams;
 use ferrokern_kernels::scalar::{Dtype, Raw, Scalar};
 
@@ -95,7 +95,8 @@ unsafe fn symmetrize(c: Untyped, addend: Option<(Untyped, [f64; 2])>) -> Result<
     let (d, scales) = addend.unwrap_or((c, [0.0; 2]));
     let (matrices, variant) =
         (mixed_batches([c, d]), c.device.card().variant(OPERATION, c.dtype, c.dtype)?);
-    let triangle = Triangle { order: matrices.rows.div_ceil(SymmetrizeParams::SIDE.into()) as u32 };
+    let triangle =
+        LowerTiles { order: matrices.rows.div_ceil(SymmetrizeParams::SIDE.into()) as u32 };
     let (folded @ [down, across], scales) =
         (triangle.folded(), scales.map(|scale| as_sum(c.dtype, scale)));
     let params = SymmetrizeParams {

@@ -2,7 +2,7 @@
 
 use super::epilogue::Destination;
 use super::{GemmParams, Matrices};
-use crate::index::{Triangle, WideDivisor};
+use crate::index::{LowerTiles, WideDivisor};
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
 use crate::warp::Accumulator;
@@ -44,7 +44,7 @@ impl<'a> Job<'a> {
         params: &'a GemmParams,
         index: u32,
         tile: (u32, u32),
-        triangle: Option<Triangle>,
+        triangle: Option<LowerTiles>,
     ) -> Self {
         Self::found_by(params, index.into(), tile, triangle, |index, count| {
             let (quotient, rest) = count.narrow_div_rem(index as u32);
@@ -56,7 +56,7 @@ impl<'a> Job<'a> {
         params: &'a GemmParams,
         index: u64,
         (height, width): (u32, u32),
-        triangle: Option<Triangle>,
+        triangle: Option<LowerTiles>,
         divide: impl Fn(u64, WideDivisor) -> (u64, u64),
     ) -> Self {
         let (rest, tile) = divide(index, params.tiles.count);

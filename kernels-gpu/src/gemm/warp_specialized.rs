@@ -21,7 +21,7 @@ use crate::arch::{
     fence_proxy_async, grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc,
     shuffle, sync_cluster, sync_warp, wait_for_copies, wait_for_stores, warp_index,
 };
-use crate::index::{Triangle, array_of};
+use crate::index::{LowerTiles, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
 use crate::scalar::{Dtype, Scalar, Widen};
@@ -54,7 +54,7 @@ pub struct WarpSpecializedParams {
     /// Whether threads copy A and B, if the spec allows it. Their lines must be whole [words](super::WORD_BYTES).
     pub by_words: [bool; 2],
     /// Unless its order is zero, the product's tiles are this triangle, folded. The spec's tile must then be square.
-    pub triangle: Triangle,
+    pub triangle: LowerTiles,
     /// Whether it runs, if A is `f32` or its limbs.
     pub guard: Guard,
 }

@@ -9,7 +9,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Batches;
 use crate::arch::{Shared, opaque, sync_block, thread_index};
-use crate::index::{Triangle, WideDivisor, array_of};
+use crate::index::{LowerTiles, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
 use crate::scalar::{Dtype, Number, Raw, Run, Scalar, Vector, Widen};
@@ -29,7 +29,7 @@ pub struct SymmetrizeParams {
     /// C and D.
     pub matrices: Batches<2>,
     /// The tiles.
-    pub triangle: Triangle,
+    pub triangle: LowerTiles,
     /// The tiles down and across it once it is folded.
     pub folded: [WideDivisor; 2],
     /// Whether anything is added. Otherwise D is not read.
