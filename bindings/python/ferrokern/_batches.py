@@ -124,7 +124,9 @@ def _overflows_half(result: Array) -> bool:
     return bool(np.isnan(to_numpy(astype(sum(binary("multiply", result, 0, None)), "float32"))))
 
 
-def checked(name: str, result: Array, failures: list[tuple[int, str, bool]], stacklevel: int = 3) -> Array:
+def checked(
+    name: str, result: Array, failures: list[tuple[int, str, bool]], stacklevel: int = 3
+) -> Array:
     if not failures:
         if _overflows_half(result):
             message = f"{name}: the result is not finite in {name_of(result.dtype)}"
