@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use ferrokern::internals::Overrides;
+use ferrokern::internals::{Datasheet, Overrides};
 use ferrokern::reference::{self, Checked, Expected, widen};
 use ferrokern::{Device, Gemm, Multiply, Stores, bf16, f16, internals};
 use proptest::prelude::*;
@@ -469,5 +469,22 @@ fn a_large_result_is_added_up_from_its_splits() {
         };
         check::<f64, f64, f64>(&ranked.find(splits).unwrap(), case);
         assert!(internals::take_launches(&device).contains_key("gemm_join_early_f64"));
+    }
+}
+
+#[test]
+fn a_last_wave_that_is_nearly_empty_goes_apart() {
+    let device = internals::posing_as(&Datasheet { multiprocessors: 4, ..crate::cards::H100 });
+    for (batch, sizes) in [(1, [520, 64, 1000]), (1, [60, 259, 1000]), (9, [60, 64, 1000])] {
+        let [m, n, k] = sizes;
+        let [a, b, c] = [[m, k], [n, k], [m, n]]
+            .map(|[rows, columns]| device.zeros::<f64>([batch, rows, columns]).unwrap());
+        let plan = Gemm::new().explain(a.view(), b.view().t(), c.view()).unwrap();
+        assert!(plan.contains("; then"), "{sizes:?}: {plan}");
+        for (placing, beta) in [(Dense, 0.0), (Transposed, -2.0)] {
+            let case =
+                Case { batch, sizes, placings: [Dense, Padded, placing], scales: [0.5, beta] };
+            check::<f64, f64, f64>(&device, case);
+        }
     }
 }

@@ -11,6 +11,7 @@ mod plan;
 mod product;
 mod split;
 mod stack;
+mod waves;
 
 use ferrokern_kernels::scalar::Dtype;
 use half::{bf16, f16};
@@ -129,7 +130,7 @@ impl Precision {
         // SAFETY: the caller's contract.
         unsafe {
             match self {
-                Self::Plain => product.launch(device),
+                Self::Plain => waves::launch(&product, device),
                 Self::Split => split::launch(&product, device),
             }
         }
@@ -138,7 +139,7 @@ impl Precision {
     pub(crate) fn explain(self, product: Option<Product>, device: &Device) -> Result<String> {
         let split =
             product.filter(|_| self == Self::Split).and_then(|own| split::explain(&own, device));
-        split.map_or_else(|| operands::explain(product, device), Ok)
+        split.map_or_else(|| waves::explain(product, device), Ok)
     }
 }
 
