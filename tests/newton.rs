@@ -19,6 +19,11 @@ fn near_identity<T: Checked>(batch: usize, n: usize) -> Vec<T> {
 
 /// Inverts two matrices, and checks the results and the residuals that are reported.
 fn check<T: Float + Checked>(device: &Device, n: usize, is_cold: bool) {
+    check_within::<T>(device, n, is_cold, 0.0);
+}
+
+/// The same, if a result may also be off by this many `residuals` times the norm of its row.
+fn check_within<T: Float + Checked>(device: &Device, n: usize, is_cold: bool, residuals: f64) {
     let rng = &mut rng(n as u64);
     let a = Placed::<T>::new(device, near_identity(2, n), &[2, n, n], Placing::any(rng));
     let start = Placed::<T>::new(device, identity(n), &[n, n], Placing::any(rng));
@@ -30,7 +35,12 @@ fn check<T: Float + Checked>(device: &Device, n: usize, is_cold: bool) {
     for ((a, x), member) in a.wide().chunks(n * n).zip(x.read().chunks(n * n)).zip(members) {
         assert_eq!(member.convergence, Convergence::Converged, "n = {n}: {member:?}");
         assert!(if is_cold { member.steps < 20 } else { member.steps == 7 }, "{member:?}");
-        assert_close(x, &reference::inverse::<T>(n, a), n);
+        let mut inverse = reference::inverse::<T>(n, a);
+        for row in inverse.chunks_mut(n) {
+            let norm = row.iter().map(|entry| entry.value.powi(2)).sum::<f64>().sqrt();
+            row.iter_mut().for_each(|entry| entry.allowed += residuals * member.residual * norm);
+        }
+        assert_close(x, &inverse, n);
         assert_close(&[member.residual], &[reference::residual::<T>(n, a, &widen(x))], n);
     }
     assert_eq!(a.read(), a.values);
@@ -126,7 +136,10 @@ fn check_singular_matrices<T: Float + Checked>(device: &Device, n: usize, rows: 
 }
 
 pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
-    one_of(rng, &[check::<f32>, check::<f64>])(device, extent(rng, 340), rng.random());
+    let check = one_of(rng, &[check_within::<f32>, check_within::<f64>]);
+    let (n, is_cold) = (extent(rng, 340), rng.random());
+    // A member may stop a step short of the rounding floor, and X is then A⁻¹·(I − R).
+    check(device, n, is_cold, f64::from(is_cold));
 }
 
 #[test]
