@@ -126,6 +126,8 @@ pub fn for_each_variant(prefixes: &[&str], test: impl Fn(&Device, &str)) {
             &device,
             Overrides { variant: Some(name), ..Overrides::default() },
         );
+        // A sanitizer's report, or a hang, can then be put down to its variant.
+        println!("{name}");
         internals::take_launches(&forced);
         test(&forced, name);
         assert!(internals::take_launches(&forced).contains_key(name), "{name} never ran");
