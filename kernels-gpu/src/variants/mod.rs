@@ -458,6 +458,7 @@ crate::operations! {
         cholesky_thread_5<T in f32, f64> = in_thread!(TinyCholesky, T, size 5);
         cholesky_thread_6<T in f32, f64> = in_thread!(TinyCholesky, T, size 6);
         cholesky_thread_8<T in f32, f64> = in_thread!(TinyCholesky, T, size 8);
+        cholesky_thread_10<T in f32, f64> = in_thread!(TinyCholesky, T, size 10);
         cholesky_4<T in c64, c128> = by_panels!(Cholesky, T, size 4, width 4);
         cholesky_8<T in c64> = by_panels!(Cholesky, T, size 8, width 8);
         cholesky_16<T in f32, f64, c64> = by_panels!(Cholesky, T, size 16, width 8);
@@ -607,7 +608,7 @@ crate::operations! {
         kronmult_mma_32<T in f32, f64> = mma_pass!(T, down 2, across 4, registers 128);
         kronmult_mma_40<T in f32, f64> = mma_pass!(T, down 2, across 5, registers 168);
         kronmult_mma_48<T in f32, f64> = mma_pass!(T, down 2, across 6, registers 168);
-        kronmult_mma_64<T in f32, f64> = mma_pass!(T, down 2, across 8, registers 255);
+        kronmult_mma_64<T in f64> = mma_pass!(T, down 2, across 8, registers 255);
         kronmult_mma_16_low<T in f32, f64> = mma_pass!(T, down 1, across 2, registers 72);
         kronmult_mma_24_low<T in f32, f64> = mma_pass!(T, down 1, across 3, registers 80);
         kronmult_mma_32_low<T in f32, f64> = mma_pass!(T, down 1, across 4, registers 80);
