@@ -527,3 +527,25 @@ fn wrong_shapes_are_refused() {
         &["cutoff"],
     );
 }
+
+#[test]
+fn a_value_that_overflows_spoils_no_other_and_no_vector() {
+    let device = device();
+    for n in [2, 3, 4, 5, 8] {
+        let a = device.full(2e38f32, [n, n]).unwrap();
+        let [mut eigenvalues, mut singular] = [(); 2].map(|()| device.zeros([n]).unwrap());
+        let [mut z, mut u, mut vt] = [(); 3].map(|()| device.zeros([n, n]).unwrap());
+        let reports = [
+            Eigh::new().run(a.view(), eigenvalues.view_mut(), z.view_mut()),
+            Svd::new().run(a.view(), u.view_mut(), singular.view_mut(), vt.view_mut()),
+        ];
+        for (report, values) in reports.into_iter().zip([eigenvalues, singular]) {
+            assert_eq!(report.unwrap().members().unwrap()[0].regularity, Regularity::NotFinite);
+            let finite = values.to_vec().unwrap().into_iter().filter(|value| value.is_finite());
+            assert_eq!((finite.count(), values.max().unwrap()), (n - 1, f32::INFINITY), "{n}");
+        }
+        for vectors in [z, u, vt] {
+            assert!((vectors.norm().unwrap().powi(2) - n as f32).abs() < 1e-4, "{n}");
+        }
+    }
+}

@@ -166,6 +166,8 @@ struct Spectrum<T, const N: usize> {
     values: [T; N],
     places: [u32; N],
     status: f64,
+    /// It has one even if a value overflows.
+    has_result: bool,
 }
 
 impl<T: Real, const N: usize> Spectrum<T, N> {
@@ -176,7 +178,8 @@ impl<T: Real, const N: usize> Spectrum<T, N> {
         let is_before =
             |j: usize, k: usize| if j < k { keys[j] <= keys[k] } else { keys[j] < keys[k] };
         let places = array_of(|k| (0..N).fold(0, |place, j| place + u32::from(is_before(j, k))));
-        Self { values, places, status: decomposed(is_finite, has_converged) }
+        let has_result = greatest.is_finite() && has_converged;
+        Self { values, places, status: decomposed(is_finite, has_converged), has_result }
     }
 
     /// # Safety
@@ -197,7 +200,7 @@ impl<T: Real, const N: usize> Spectrum<T, N> {
         vectors: [[T; ROWS]; N],
     ) {
         let frame = lane.frame::<T, ROWS, N>();
-        if self.status > 0.0 {
+        if self.has_result {
             for index in 0..N * ROWS {
                 let (k, row) = (index / ROWS, index % ROWS);
                 frame.at(row as u32, self.places[k]).store(vectors[k][row]);
