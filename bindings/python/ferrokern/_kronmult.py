@@ -68,7 +68,9 @@ def kronmult(
         require_output_for(beta, out)
         indices = factor_index, input_index, output_index
         routing = _routing((*kinds, kronecker_sum), sum, indices, out)
-    rule = _complex_rule if is_complex(alpha) or is_complex(beta) else _RULE
+    rule = _RULE
+    if type(alpha) is not int or type(beta) is not int:
+        rule = _complex_rule if is_complex(alpha) or is_complex(beta) else rule
     return call(_native.kronmult, rule, _operands(arrays, x), out, routing, alpha, beta)[0]
 
 

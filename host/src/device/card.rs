@@ -182,12 +182,19 @@ impl Card {
         &self,
         key: impl Fn(&P::Spec) -> Option<u32>,
     ) -> Option<&'static Variant<P>> {
-        let rank = |variant: &'static Variant<P>| {
+        // `min_by_key` would copy its state through memory for each variant, which takes a tenth of a small call.
+        let mut best = None;
+        for variant in P::variants() {
             // The key rules out nearly all, so it goes first.
-            let key = key(&variant.spec).filter(|_| self.is_candidate(variant))?;
-            Some(((key, Reverse((variant.target as u32, variant.widens_to_f64))), variant))
-        };
-        P::variants().iter().filter_map(rank).min_by_key(|of| of.0).map(|(_, variant)| variant)
+            let Some(key) = key(&variant.spec).filter(|_| self.is_candidate(variant)) else {
+                continue;
+            };
+            let rank = (key, Reverse((variant.target as u32, u32::from(variant.widens_to_f64))));
+            if best.is_none_or(|(least, _)| rank < least) {
+                best = Some((rank, variant));
+            }
+        }
+        best.map(|(_, variant)| variant)
     }
 }
 

@@ -78,7 +78,7 @@ fn cheapest<P: Listed<Spec = TeamSpec>, T: Field>(
 ) -> Option<&'static Variant<P>> {
     let card = device.card();
     card.find_least(|spec: &TeamSpec| {
-        cost(spec).filter(|_| spec.dtype == T::DTYPE && spec.shared_bytes <= card.shared_bytes)
+        (spec.dtype == T::DTYPE && spec.shared_bytes <= card.shared_bytes).then(|| cost(spec))?
     })
 }
 
