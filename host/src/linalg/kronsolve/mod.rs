@@ -62,9 +62,11 @@ impl<T: Float> Kronsolve<T> {
     /// Queues the elimination of any `factors`, for their product. It takes no shift but zero.
     pub fn new(factors: &[View<'_, T>]) -> Result<Self> {
         let (batch, order) = extents(factors)?;
-        let all: Vec<_> = factors.iter().copied().map(Lu::new).collect::<Result<_>>()?;
-        let bases = balance(all.iter().map(Lu::inverse).collect::<Result<_>>()?)?;
-        Ok(Self { batch, order, bases, form: Form::Eliminated(all) })
+        factors[0].device().compiling_together(|| {
+            let all: Vec<_> = factors.iter().copied().map(Lu::new).collect::<Result<_>>()?;
+            let bases = balance(all.iter().map(Lu::inverse).collect::<Result<_>>()?)?;
+            Ok(Self { batch, order, bases, form: Form::Eliminated(all) })
+        })
     }
 
     /// Queues the eigendecomposition of symmetric `factors`, for their product. Both triangles are read, and a member
@@ -91,17 +93,26 @@ impl<T: Float> Kronsolve<T> {
         &self,
         x: View<'_, T>,
         shift: T,
-        mut y: ViewMut<'_, T>,
+        y: ViewMut<'_, T>,
     ) -> Result<ConditionReport> {
         self.device().check_same(OPERATION, [x.device()])?;
         let shape = self.solution_shape(x.shape())?;
         check_output(OPERATION, "the solution", x, &y, &shape)?;
+        self.device().compiling_together(|| self.queue_solution(x.broadcast(&shape)?, shift, y))
+    }
+
+    /// The same, for an `x` of the shape of `y`.
+    fn queue_solution(
+        &self,
+        x: View<'_, T>,
+        shift: T,
+        mut y: ViewMut<'_, T>,
+    ) -> Result<ConditionReport> {
         let report = self.report(shift)?;
         if y.is_empty() {
             return Ok(report);
         }
         let bases: Vec<_> = self.bases.iter().map(Array::view).collect();
-        let x = x.broadcast(&shape)?;
         match &self.form {
             Form::Eliminated(_) => Kronmult::new().run(&bases, x, y.view_mut())?,
             Form::Spectrum(spectrum) => {
@@ -110,7 +121,7 @@ impl<T: Float> Kronsolve<T> {
                 Kronmult::new().run(&bases, parts.view(), y.view_mut())?;
             }
         }
-        clear(y.insert_axis(shape.len() - 1)?, (&report, &self.batch), false)?;
+        clear(y.insert_axis(x.shape().len() - 1)?, (&report, &self.batch), false)?;
         Ok(report)
     }
 
@@ -197,7 +208,15 @@ impl<T: Float> Kronsolve<T> {
     }
 
     fn diagonalize(factors: &[View<'_, T>], join: Binary) -> Result<Self> {
-        let (batch, order) = extents(factors)?;
+        let extents = extents(factors)?;
+        factors[0].device().compiling_together(|| Self::queue_spectrum(factors, extents, join))
+    }
+
+    fn queue_spectrum(
+        factors: &[View<'_, T>],
+        (batch, order): (Shape, usize),
+        join: Binary,
+    ) -> Result<Self> {
         let pairs = factors.iter().copied().map(eigenpairs);
         let (spectra, bases): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
         let (spectra, neutral) =
