@@ -52,7 +52,8 @@ impl Kind {
                 _ => (0..n).map(|k| entry(at / n, k) * entry(at % n, k)).sum(),
             })
             .collect();
-        let shift = 64.0 * T::ROUNDOFF * gram.iter().step_by(n + 1).sum::<f64>();
+        // A tiny trace would let the inverse overflow.
+        let shift = 64.0 * T::ROUNDOFF * gram.iter().step_by(n + 1).sum::<f64>().max(1.0);
         let shifted = |at: usize| gram[at] + if at.is_multiple_of(n + 1) { shift } else { 0.0 };
         (0..n * n).map(|at| T::narrow(shifted(at) * scale)).collect()
     }

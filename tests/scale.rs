@@ -146,8 +146,11 @@ fn every_family_reaches_past_two_to_the_31() {
     check([root, 0.0, 0.0, 2.0, 1.0, 0.0, 0.0, half_root], &|a, mut out| {
         out.copy_from(a.cholesky().unwrap().factor()).unwrap()
     });
-    check([half_root, 0.0, 0.0, 0.5, 1.0, 0.0, 0.0, root], &|a, out| {
-        drop(InverseSqrt::new().run(a, out).unwrap())
+    check([half_root, 0.0, 0.0, 0.5, 1.0, 0.0, 0.0, root], &|a, mut out| {
+        // Its five padded copies of all members would not fit in 80 GiB, so it takes the two ends.
+        out.fill(0.0).unwrap();
+        let apart = members as isize - 1;
+        drop(InverseSqrt::new().run(ends(a), out.step_by(0, apart).unwrap()).unwrap())
     });
     check([2.0, 0.0, 0.0, 4.0, 1.0, 1.0, 0.0, 0.5], &|a, mut out| {
         out.copy_from(&a.qr().unwrap().r().unwrap().abs().unwrap()).unwrap()
