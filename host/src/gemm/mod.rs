@@ -116,7 +116,7 @@ pub enum Precision {
     /// With products in `f32`, or wider.
     #[default]
     Plain,
-    /// From six products of bf16, wherever that is faster, which for large matrices on Hopper is about twice. It keeps
+    /// From three products of f16 or six of bf16, wherever that is faster, as for large matrices on Hopper. It keeps
     /// plain `f32`'s bound on the error of each element, with other bits.
     ///
     /// If an element is neither zero nor between 2⁻⁵¹ and 2⁴⁸ in magnitude, the device computes the plain product instead.

@@ -14,7 +14,7 @@ use ferrokern_kernels::warp::Major;
 
 use super::model::H100;
 use super::plan::cycles;
-use super::{Form, OPERATION, Product};
+use super::{Form, OPERATION, Product, waves};
 use crate::device::{Buffer, Card, Grid};
 use crate::{Device, Result};
 
@@ -63,14 +63,14 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     // SAFETY: the caller's contract, and the parts divide C.
     unsafe {
         if !pays(device.card(), product) {
-            return product.launch(device);
+            return waves::launch(product, device);
         }
         if fits(device.card(), product) {
             return device.compiling_together(|| launch_whole(product, device));
         }
         match halves(product) {
             Some(halves) => halves.iter().try_for_each(|half| launch(half, device)),
-            None => product.launch(device),
+            None => waves::launch(product, device),
         }
     }
 }
