@@ -65,8 +65,7 @@ impl InverseSqrt {
         if a.is_empty() {
             return NewtonReport::of_empty_matrices(device, len);
         }
-        let (report, mut scaled) = (NewtonReport::unwritten(device, len)?, Aligned::like(a)?);
-        scaled.view_mut()?.copy_from(a)?;
+        let (report, mut scaled) = (NewtonReport::unwritten(device, len)?, Aligned::copy_of(a)?);
         mirror(scaled.view_mut()?)?;
         let divisors = divisors(scaled.view()?)?;
         Binary::Div.run_in_place(scaled.view_mut()?, &divisors)?;
@@ -82,8 +81,7 @@ fn iterate<T: Float>(
     report: &NewtonReport,
 ) -> Result<Aligned<T>> {
     let new = || Aligned::like(a);
-    let (mut y, mut z, mut residuals, mut next) = (new()?, new()?, new()?, new()?);
-    y.view_mut()?.copy_from(a)?;
+    let (mut y, mut z, mut residuals, mut next) = (Aligned::copy_of(a)?, new()?, new()?, new()?);
     z.view_mut()?.fill_identity()?;
     let judge = Judge::new((a.device(), report), None, &residuals, stopping)?;
     for step in 0.. {
