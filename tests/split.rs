@@ -150,6 +150,23 @@ fn the_range_decides_between_two_limbs_and_three() {
     }
 }
 
+/// Both limbs of such an element are of a size, and their products have one sign.
+#[test]
+fn tiny_elements_that_meet_in_a_long_sum_keep_the_bound() {
+    let (device, k) = (forced(Overrides::default()), 1 << 14);
+    // Once scaled, they lie halfway between two subnormal f16: below the least for two limbs, and just above it.
+    for subnormals in [8.5, 46.5] {
+        let tiny = subnormals * f32::powi(2.0, -24 - 14);
+        let mut x = vec![tiny; 2 * k];
+        x[0] = 1.0;
+        let (x, mut c) =
+            (device.upload(&x, [2, k]).unwrap(), device.full(f32::NAN, [2, 2]).unwrap());
+        split().run(x.view(), x.t(), c.view_mut()).unwrap();
+        let error = f64::from(c.to_vec().unwrap()[3]) / (k as f64 * f64::from(tiny).powi(2)) - 1.0;
+        assert!(error.abs() < k as f64 * f32::ROUNDOFF / 4.0, "{subnormals}: {error}");
+    }
+}
+
 #[test]
 fn what_cannot_be_split_gives_the_plain_product() {
     // Both products must take one kernel to give the same bits.

@@ -36,6 +36,10 @@ const TOP: f32 = power_of_two(14) as f32;
 /// An element that is a subnormal f16 is off by up to 2⁻³⁴. If it is at least this over k, that is an eighth of the bound.
 const LEAST_TIMES_DEPTH: f32 = power_of_two(-7) as f32;
 
+/// Its lesser limb stands for up to 2⁻²⁵, and the product of two such is left out. If the element's square is at least this
+/// over k, that is another eighth.
+const LEAST_SQUARED_TIMES_DEPTH: f32 = power_of_two(-23) as f32;
+
 const LANES: usize = bf16::LANES;
 const BLOCK: Team = Team::of(256);
 
@@ -230,7 +234,8 @@ impl Kernel for Choose {
                     (f32::from_bits(found[0] as u32), f32::from_bits((i32::MAX - found[1]) as u32));
                 is_safe &= SAFE.contains(&greatest) && SAFE.contains(&least);
                 choice.scales[side] = inverse_power_of_two(greatest, 0) * TOP;
-                if least * choice.scales[side] * (params.depth as f32) < LEAST_TIMES_DEPTH {
+                let (least, k) = (least * choice.scales[side], params.depth as f32);
+                if least * k < LEAST_TIMES_DEPTH || least * least * k < LEAST_SQUARED_TIMES_DEPTH {
                     choice.limbs = 3;
                 }
             }
