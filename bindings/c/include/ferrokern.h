@@ -254,7 +254,7 @@ typedef int ferrokern_kronecker_system;
 // With products in `float`, or wider.
 #define FERROKERN_PLAIN 0
 
-// From six products of bfloat16 where that is faster, with the same bound on the error of each element.
+// From a few products of 16-bit floats where that is faster, with the same bound on the error of each element.
 #define FERROKERN_SPLIT 1
 
 // Its array holds matrices.

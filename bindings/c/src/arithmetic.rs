@@ -198,7 +198,7 @@ pub type ferrokern_precision = c_int;
 
 /// With products in `float`, or wider.
 pub const FERROKERN_PLAIN: ferrokern_precision = 0;
-/// From six products of bfloat16 where that is faster, with the same bound on the error of each element.
+/// From a few products of 16-bit floats where that is faster, with the same bound on the error of each element.
 pub const FERROKERN_SPLIT: ferrokern_precision = 1;
 
 /// Like `ferrokern_gemm`.

@@ -39,7 +39,7 @@ pub const MOST_PLAIN_WIDTH: u32 = 128;
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct WarpSpecializedParams {
-    /// A and Bᵀ, with the spec's boxes and the batch as the limb axis, unless they come `by_words`.
+    /// A and Bᵀ, with the spec's boxes and the batch as the third axis, unless they come `by_words`.
     pub operands: [TensorMap; 2],
     /// The same, but with boxes of only the [edge's lines](BoxShape::edge_lines) if there are such.
     pub edges: [TensorMap; 2],

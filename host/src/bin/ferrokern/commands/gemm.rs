@@ -52,7 +52,7 @@ pub struct Gemm {
 enum Method {
     /// With products in float32, or wider
     Plain,
-    /// From six products of bfloat16 where that is faster, with the same bound on the error
+    /// From a few products of 16-bit floats where that is faster, with the same bound on the error
     Split,
 }
 
