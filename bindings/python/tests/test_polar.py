@@ -47,6 +47,16 @@ def test_fixed_steps_are_measured_if_asked(arrays):
         fk.orthogonalize(arrays.make(x), steps=5, tolerance=1e-3)
 
 
+def test_fixed_steps_take_any_tolerance_but_a_bad_one_changes_nothing(arrays):
+    x = arrays.make(RNG.standard_normal((16, 64)))
+    _, report = fk.orthogonalize(x, steps=5, tolerance=10, return_report=True)
+    assert 1 < report.residuals < 10
+    out = fk.zeros((16, 64))
+    with pytest.raises(ValueError, match="tolerance -1"):
+        fk.orthogonalize(x, steps=5, tolerance=-1, out=out)
+    assert not np.asarray(out).any()
+
+
 def test_inverse_sqrt(arrays):
     values, vectors = np.linalg.eigh(a := fk.gram(RNG.standard_normal((3, 4, 9))))
     expected = vectors / np.sqrt(values[:, None]) @ vectors.mT

@@ -4,7 +4,7 @@ use super::linalg::{shape_of, with_field, write};
 use super::operation::exactly;
 use super::output::Output;
 use super::{Dtype, DynArray, Input, Operation, Shape};
-use crate::linalg::{joined, rectangular};
+use crate::linalg::{check_tolerance, joined, rectangular};
 use crate::{Error, InverseSqrt, NewtonReport, Orthogonalize, Result, bf16, f16};
 
 /// Evaluates `body` with a name for the [`AnyFloat`](crate::AnyFloat) of `dtype`.
@@ -62,6 +62,8 @@ impl Operation for NewtonSchulz {
         let ([x], plain) =
             (exactly("orthogonalize", inputs)?, crate::NewtonSchulz::new(self.steps));
         let steps = self.coefficients.as_deref().map_or(plain, |given| plain.coefficients(given));
+        // The report would refuse it only after the output has been written.
+        check_tolerance("orthogonalize", self.tolerance)?;
         with_any_float!("orthogonalize", x.dtype(), T => {
             write::<T, _>("orthogonalize", (inputs, out), |x, mut out| {
                 steps.run(x[0], out.view_mut())?;

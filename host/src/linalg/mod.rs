@@ -16,6 +16,7 @@ pub use cholesky::Cholesky;
 pub use gram::Gram;
 pub use kronsolve::Kronsolve;
 pub use lu::{Inverse, LogDeterminant, Lu, Solve};
+pub(crate) use newton::check_tolerance;
 pub use newton::{
     Convergence, InverseSqrt, Newton, NewtonOutcome, NewtonReport, NewtonSchulz, Orthogonalize,
 };

@@ -18,6 +18,8 @@ pub struct NewtonReport {
     len: usize,
     /// The index, the condition and the residual of each member that the direct inverse took over.
     fallbacks: Vec<(usize, Condition, f64)>,
+    /// A residual that counts as converged, even if the kernels have not called it so.
+    accepted: Option<f64>,
 }
 
 /// The outcome for one member.
@@ -38,7 +40,8 @@ pub struct NewtonOutcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Convergence {
-    /// The residual met the tolerance, and not by an accident of rounding. So the matrix is regular.
+    /// The residual met the tolerance, and not by an accident of rounding. So the matrix is regular, unless the report is on
+    /// [fixed steps](crate::NewtonSchulz::report) and has a tolerance near 1 or above.
     Converged,
     /// The steps ran out, or rounding errors stopped the residual from falling far enough.
     NotConverged,
@@ -67,6 +70,9 @@ impl NewtonReport {
         let report = |record: Record| NewtonOutcome {
             convergence: match record.verdict {
                 verdict if verdict == Verdict::Converged as u32 => Convergence::Converged,
+                _ if self.accepted.is_some_and(|most| record.residual <= most) => {
+                    Convergence::Converged
+                }
                 verdict if verdict == Verdict::Diverged as u32 => Convergence::Diverged,
                 _ => Convergence::NotConverged,
             },
@@ -128,11 +134,21 @@ impl NewtonReport {
         let bytes = len
             .checked_mul(size_of::<Record>())
             .ok_or_else(|| Error::invalid("newton", "the batch is too large"))?;
-        Ok(Self { records: Buffer::new(device, bytes)?, len, fallbacks: Vec::new() })
+        Ok(Self {
+            records: Buffer::new(device, bytes)?,
+            len,
+            fallbacks: Vec::new(),
+            accepted: None,
+        })
     }
 
     pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
-        Ok(Self { records: Buffer::new(device, 0)?, len, fallbacks: Vec::new() })
+        Ok(Self { records: Buffer::new(device, 0)?, len, fallbacks: Vec::new(), accepted: None })
+    }
+
+    /// The kernels hold a `tolerance` below 1, to prove a member regular. This lifts that.
+    pub(super) fn accepting(self, tolerance: Option<f64>) -> Self {
+        Self { accepted: tolerance, ..self }
     }
 
     /// Notes that the members at `indices` got direct inverses, whose residuals were `measured`.

@@ -24,13 +24,18 @@ pub fn stopping(
     steps: u32,
     early: bool,
 ) -> Result<Stopping> {
+    check_tolerance(operation, tolerance)?;
+    Ok(Stopping { tolerance: tolerance.unwrap_or(-1.0), steps, early })
+}
+
+pub fn check_tolerance(operation: &str, tolerance: Option<f64>) -> Result<()> {
     let given = tolerance.unwrap_or(0.0);
     require!(
         given >= 0.0 && given.is_finite(),
         operation,
         "the tolerance {given} is negative or not finite"
     );
-    Ok(Stopping { tolerance: tolerance.unwrap_or(-1.0), steps, early })
+    Ok(())
 }
 
 /// The judge of an iteration in global memory.

@@ -11,6 +11,7 @@ mod steps;
 use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams};
 
 pub use convergence::{Convergence, NewtonOutcome, NewtonReport};
+pub(crate) use judging::check_tolerance;
 use judging::{DEFAULT_MOST_STEPS, stopping};
 pub use polar::{NewtonSchulz, Orthogonalize};
 pub use root::InverseSqrt;

@@ -150,21 +150,20 @@ impl<'a> NewtonSchulz<'a> {
 
     /// Queues a report on the `result` of these steps, which costs one more Gram product. Its residual is that of
     /// [`Orthogonalize`]. A member counts as converged if that is within the `tolerance`, or with none, near the rounding floor of
-    /// `f32` or `f64`. Muon's coefficients do not aim that near.
+    /// `f32` or `f64`. Muon's coefficients do not aim that near, so the tolerance may be above 1.
     pub fn report<T: AnyFloat>(
         &self,
         result: View<'_, T>,
         tolerance: Option<f64>,
     ) -> Result<NewtonReport> {
-        let ((_, [m, n]), stopping) = (
-            rectangular(OPERATION, result.shape())?,
-            stopping(OPERATION, tolerance, self.steps, false)?,
-        );
+        let (_, [m, n]) = rectangular(OPERATION, result.shape())?;
+        let stopping = stopping(OPERATION, tolerance, self.steps, false)?;
         let wide = if m > n { result.t() } else { result };
-        match T::DTYPE {
+        let report = match T::DTYPE {
             Dtype::F64 => judge(&wide.cast::<f64>()?, stopping),
             _ => judge(&wide.cast::<f32>()?, stopping),
-        }
+        };
+        report.map(|report| report.accepting(tolerance))
     }
 }
 
