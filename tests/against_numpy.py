@@ -32,6 +32,18 @@ def reductions():
         yield ["reduce", "norm", x], np.linalg.norm(x)
         yield ["reduce", "dot", x, x], np.vdot(x, x)
         yield ["reduce", "dot", x[0, 0], x, "--axis", "-1"], np.vecdot(x[0, 0], x)
+    # Long files of narrow integers go in pieces: within a line, across lines, or of whole slabs.
+    for dtype, shape, axis in [
+        ("u1", (600_001,), 0),
+        ("i2", (2, 9, 40_001), 1),
+        ("?", (99, 3001), 1),
+    ]:
+        x, flags = random(shape, dtype), ["--axis", str(axis)] * (len(shape) > 1)
+        x.flat[-2] = 101
+        for name in ["sum", "min", "max", "argmin", "argmax", "mean"]:
+            yield ["reduce", name, x, *flags], getattr(x, name)(axis)
+        yield ["reduce", "product", x | True, *flags], (x | True).prod(axis)
+        yield ["reduce", "norm", x, *flags], np.linalg.norm(x, axis=axis)
     yield ["reduce", "sum", np.full(3, 1 + 2**-9), "--bfloat16"], np.float32(3)
     x = random((4, 6))
     yield ["reduce", "product", x, "--axis", "-1"], x.prod(axis=-1)

@@ -40,10 +40,12 @@ fn a_damaged_file_is_refused_before_memory_is_taken() {
 #[test]
 fn a_sound_file_that_does_not_fit_in_memory_is_an_error() {
     let folder = Folder::new();
-    for (descr, len, bytes) in [("<f8", 1 << 28, 8u64 << 28), ("|u1", 1 << 28, 1 << 28)] {
-        folder.write("long.npy", &npy_bytes(descr, &format!("({len},)"), &[]));
+    for (descr, bytes, reduction) in
+        [("<f8", 8u64 << 28, "sum long.npy"), ("|u1", 1 << 28, "dot long.npy long.npy")]
+    {
+        folder.write("long.npy", &npy_bytes(descr, &format!("({},)", 1 << 28), &[]));
         let setup = format!("truncate --size=+{bytes} long.npy; {MEMORY_CAP}");
-        folder.fail_after(&setup, "--device sim reduce sum long.npy", 3, "out of memory");
+        folder.fail_after(&setup, &format!("--device sim reduce {reduction}"), 3, "out of memory");
     }
 }
 
@@ -177,4 +179,13 @@ fn a_long_file_passes_through_in_pieces() {
     folder.fail("inverse a.npy -o a.npy", 1, "member 0 is singular");
     let inverses = folder.load("a.npy").1;
     assert!(inverses[0].is_nan() && (1..len as usize).all(|at| inverses[at] == 1.0 / values[at]));
+}
+
+#[test]
+fn bytes_are_reduced_in_less_memory_than_their_wider_type_would_take() {
+    let (folder, len) = (Folder::new(), 1 << 25);
+    folder.write("a.npy", &npy_bytes("|u1", &format!("({len},)"), &vec![3; len]));
+    let outcome =
+        folder.run_after(&format!("ulimit -v {}", 4 * len / 1024), "--device sim reduce sum a.npy");
+    assert_eq!(outcome.stdout, format!("{}\n", 3 * len), "{}", outcome.stderr);
 }

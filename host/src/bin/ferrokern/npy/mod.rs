@@ -14,9 +14,15 @@ pub use write::{download, save, save_pieces};
 const STANDARD_STREAM: &str = "-";
 
 /// Elements in a piece.
-const PIECE: usize = 1 << 18;
+pub const PIECE: usize = 1 << 18;
 
 /// The pieces of `len` elements. There is at least one.
 pub fn pieces(len: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len.max(1)).step_by(PIECE).map(move |first| first..len.min(first + PIECE))
+    pieces_of_rows(len, 1)
+}
+
+/// The same for `rows` of `width` elements, which are kept whole.
+pub fn pieces_of_rows(rows: usize, width: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = (PIECE / width.max(1)).max(1);
+    (0..rows.max(1)).step_by(step).map(move |first| first..rows.min(first + step))
 }

@@ -18,7 +18,7 @@ use crate::{Failure, Result};
 pub struct Npy {
     path: PathBuf,
     pub shape: Vec<usize>,
-    is_fortran: bool,
+    pub is_fortran: bool,
     is_big_endian: bool,
     /// The type in the file, and then those that it has been cast to.
     dtypes: Vec<NumpyType>,

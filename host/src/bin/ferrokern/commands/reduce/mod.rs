@@ -1,10 +1,13 @@
 //! `ferrokern reduce`.
 
+mod running;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use ferrokern::Device;
 use ferrokern::dynamic::{self, DynArray, NumpyType, Operation, ReduceOp, Rule, Section};
+use running::Running;
 
 use super::{Precision, one_of, types_of, upload};
 use crate::npy::{self, Npy};
@@ -64,8 +67,11 @@ impl Reduce {
         let axis =
             self.axis_of(y.as_ref().filter(|y| y.shape.len() > x.shape.len()).unwrap_or(&x))?;
         let reduce = dynamic::Reduce { op, axis, keeps_axes: false };
-        let (result, ()) =
-            reduce.compute(device, &upload(device, arrays(), &types)?, types.written)?;
+        let running = if y.is_none() { Running::new(device, &x, &types, reduce) } else { None };
+        let result = match running {
+            Some(running) => running.compute()?,
+            None => reduce.compute(device, &upload(device, arrays(), &types)?, types.written)?.0,
+        };
         match &self.output {
             Some(path) => npy::save(path, &result, types.result),
             None => print_rows(&result, types.result),
