@@ -1,5 +1,7 @@
 """`ferrokern.torch` beside `torch.linalg`. On the simulator the tensors lie on the CPU."""
 
+from functools import partial
+
 import ferrokern as fk
 import pytest
 
@@ -101,6 +103,22 @@ def test_vmap_over_each_operand(name):
         found = torch.vmap(ours, -1)(tensors[mapped])
         second = found[1] if torch.is_tensor(found) else tuple(result[1] for result in found)
         torch.testing.assert_close(second, ours(tensors[mapped][..., 1]))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["matmul", "inv", "solve", "slogdet", "cholesky", "solve_triangular", "qr", "eigh", "svd"],
+)
+def test_out_is_written_and_rules_out_gradients(name):
+    a, b = random((2, 3, 3), (3, 2), requires_grad=False)
+    operands = (definite(a), b) if "solve" in name or name == "matmul" else (definite(a),)
+    call = partial(getattr(ft, name), *operands, **{"upper": True} if "tri" in name else {})
+    expected = call()
+    out = a.new_empty(0) if torch.is_tensor(expected) else [a.new_empty(0) for _ in expected]
+    torch.testing.assert_close((call(out=out), out), (expected, expected))
+    operands[0].requires_grad_()
+    with pytest.raises(RuntimeError, match="no gradients"):
+        call(out=out)
 
 
 def test_opcheck():
