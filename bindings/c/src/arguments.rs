@@ -155,3 +155,8 @@ pub(crate) unsafe fn take_back<T>(handle: *mut T) {
         });
     }
 }
+
+/// An option for which 0 stands for the default.
+pub(crate) fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

@@ -3,7 +3,7 @@
 use ferrokern::Device;
 use ferrokern::dynamic::{Input, Inverse, LuFactors, Newton, Solve, Transposition};
 
-use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back};
+use crate::arguments::{borrow, ferrokern_array, given, hand_over, take_back, unless_zero};
 use crate::device::{ferrokern_device, ferrokern_stream, on_stream, run};
 use crate::members::{deliver, ferrokern_member};
 use crate::status::{ferrokern_status, status_of};
@@ -96,8 +96,8 @@ pub unsafe extern "C" fn ferrokern_newton(
         let start = given.map(|given| ("start", given.start)).filter(|(_, start)| !start.is_null());
         let newton = given.map_or(Newton::default(), |given| Newton {
             steps: given.fixed_steps.then_some(given.steps),
-            max_steps: Some(given.steps).filter(|&steps| steps > 0),
-            tolerance: Some(given.tolerance).filter(|&tolerance| tolerance != 0.0),
+            max_steps: unless_zero(given.steps),
+            tolerance: unless_zero(given.tolerance),
             fall_back: given.fall_back,
         });
         let inputs = [("a", a)].into_iter().chain(start);

@@ -2,7 +2,7 @@
 
 use ferrokern::dynamic::{Gram, Iteration, NewtonSchulz};
 
-use crate::arguments::{ferrokern_array, slice};
+use crate::arguments::{ferrokern_array, slice, unless_zero};
 use crate::device::{ferrokern_device, ferrokern_stream, run};
 use crate::members::{deliver, ferrokern_member};
 use crate::status::{ferrokern_status, status_of};
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn ferrokern_newton_schulz(
             steps,
             coefficients: (count > 0).then(|| given.to_vec()),
             reports: !members.is_null(),
-            tolerance: Some(tolerance).filter(|&tolerance| tolerance != 0.0),
+            tolerance: unless_zero(tolerance),
         };
         run((device, stream), steps, [("x", x)], ("out", out))?
             .map_or(Ok(()), |report| deliver(&report, members))
@@ -84,6 +84,5 @@ pub unsafe extern "C" fn ferrokern_newton_schulz(
 }
 
 fn iteration(is_root: bool, tolerance: f64, max_steps: u32) -> Iteration {
-    let tolerance = Some(tolerance).filter(|&tolerance| tolerance != 0.0);
-    Iteration { is_root, tolerance, max_steps: Some(max_steps).filter(|&steps| steps > 0) }
+    Iteration { is_root, tolerance: unless_zero(tolerance), max_steps: unless_zero(max_steps) }
 }
