@@ -3,6 +3,7 @@
 //! A capsule is never marked as used here. Its producer then frees the tensor when the capsule goes, so
 //! holding the capsule is what keeps an array alive.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
@@ -120,9 +121,13 @@ impl DlTensor {
             };
             // CuPy 14 divides a negative stride in bytes as if it were unsigned. This undoes that, and
             // changes no stride that fits the address space.
-            let size = dtype.size() as i64;
-            let strides: Option<Vec<i64>> = axes(self.strides).map(|strides| {
-                strides.iter().map(|stride| stride.wrapping_mul(size) / size).collect()
+            let shift = dtype.size().ilog2();
+            let mend = |stride: &i64| stride << shift >> shift;
+            let strides = axes(self.strides).map(|given| {
+                match given.iter().all(|stride| mend(stride) == *stride) {
+                    true => Cow::Borrowed(given),
+                    false => given.iter().map(mend).collect(),
+                }
             });
             let address = self.data as u64 + self.byte_offset;
             Description::new(

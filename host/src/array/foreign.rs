@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use ferrokern_kernels::scalar::Dtype;
 
-use super::layout::{Layout, MAX_LEN};
+use super::layout::{Layout, MAX_LEN, len_of};
 use super::storage::Shared;
 use super::{View, ViewMut};
 use crate::error::require;
@@ -57,7 +57,7 @@ pub fn check_placement(
     shape: &[usize],
     strides: &[isize],
 ) -> Result<(u64, Layout)> {
-    let is_empty = Layout::row_major(OPERATION, shape)?.len() == 0;
+    let is_empty = len_of(OPERATION, shape)? == 0;
     require!(
         strides.len() == shape.len(),
         OPERATION,

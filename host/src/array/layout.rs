@@ -33,6 +33,14 @@ pub fn checked_len(extents: impl IntoIterator<Item = usize>) -> Option<usize> {
     Some(if is_empty { 0 } else { len })
 }
 
+/// The elements of a `shape`, or an error of the `operation` if no array can have it.
+pub fn len_of(operation: &str, shape: &[usize]) -> Result<usize> {
+    require!(shape.len() <= MAX_RANK, operation, "shape {shape:?} has more than {MAX_RANK} axes");
+    checked_len(shape.iter().copied()).ok_or_else(|| {
+        Error::invalid(operation, format_args!("shape {shape:?} overflows the address space"))
+    })
+}
+
 /// The shape that NumPy broadcasts `a` and `b` to.
 pub fn common_shape(a: &[usize], b: &[usize]) -> Option<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
@@ -56,15 +64,7 @@ pub fn broadcast_together(operation: &str, a: &[usize], b: &[usize]) -> Result<S
 
 impl Layout {
     pub fn row_major(operation: &str, shape: &[usize]) -> Result<Self> {
-        require!(
-            shape.len() <= MAX_RANK,
-            operation,
-            "shape {shape:?} has more than {MAX_RANK} axes"
-        );
-        let too_large = || {
-            Error::invalid(operation, format_args!("shape {shape:?} overflows the address space"))
-        };
-        checked_len(shape.iter().copied()).ok_or_else(too_large)?;
+        len_of(operation, shape)?;
         let mut layout = Self::from_axes(shape.iter().map(|&extent| (extent, 0)));
         let mut stride = 1;
         for axis in (0..layout.rank).rev() {
@@ -157,10 +157,11 @@ impl Layout {
     }
 
     pub fn broadcast(&self, operation: &str, shape: &[usize]) -> Result<Self> {
-        let mut layout = Self::row_major(operation, shape)?;
-        let fits = common_shape(self.shape(), shape).is_some_and(|common| *common == *shape);
+        len_of(operation, shape)?;
+        let mut pairs = self.shape().iter().rev().zip(shape.iter().rev());
+        let fits = self.rank <= shape.len() && pairs.all(|(own, new)| own == new || *own == 1);
         require!(fits, operation, "shape {:?} does not broadcast to {shape:?}", self.shape());
-        layout.strides = [0; _];
+        let mut layout = Self::from_axes(shape.iter().map(|&extent| (extent, 0)));
         for (stride, (extent, own)) in
             layout.strides[..shape.len()].iter_mut().rev().zip(self.axes().rev())
         {

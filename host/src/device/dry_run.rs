@@ -35,7 +35,7 @@ impl Device {
     pub fn preload(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let dry = DryRun::default();
         let kernels = Arc::clone(&dry.kernels);
-        let outcome = work(&Self::new(Box::new(dry), 0, self.info().clone(), self.card));
+        let outcome = work(&Self::new(Box::new(dry), 0, self.info().clone(), *self.card()));
         if let Some(gpu) = self.gpu() {
             gpu.compile_all(std::mem::take(&mut *lock(&kernels)));
         }

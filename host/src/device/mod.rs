@@ -81,13 +81,15 @@ pub struct Device {
     _kept: Option<Arc<dyn Any + Send + Sync + RefUnwindSafe>>,
     state: Arc<State>,
     stream: Stream,
-    card: Card,
+    /// What a test or the bench has put in the place of the state's. Every array holds a device, so that stays small.
+    other_card: Option<Arc<Card>>,
 }
 
 struct State {
     backend: Box<dyn Backend>,
     first_stream: Stream,
     info: DeviceInfo,
+    card: Card,
     usage: Mutex<Usage>,
     retention: Retention,
 }
@@ -168,8 +170,8 @@ impl Device {
 
     fn new(backend: Box<dyn Backend>, stream: Stream, info: DeviceInfo, card: Card) -> Self {
         let (usage, retention) = Default::default();
-        let state = State { backend, first_stream: stream, info, usage, retention };
-        Self { _kept: None, state: Arc::new(state), stream, card }
+        let state = State { backend, first_stream: stream, info, card, usage, retention };
+        Self { _kept: None, state: Arc::new(state), stream, other_card: None }
     }
 
     fn backend(&self) -> &dyn Backend {
@@ -181,18 +183,18 @@ impl Device {
     }
 
     pub(crate) fn card(&self) -> &Card {
-        &self.card
+        self.other_card.as_deref().unwrap_or(&self.state.card)
     }
 
     pub(crate) fn with_card(&self, change: impl FnOnce(&mut Card)) -> Self {
-        let mut device = self.clone();
-        change(&mut device.card);
-        device
+        let mut card = *self.card();
+        change(&mut card);
+        Self { other_card: (card != self.state.card).then(|| card.into()), ..self.clone() }
     }
 
     /// Whether work is the same on either.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.shares_stream_with(other) && self.card == other.card
+        self.shares_stream_with(other) && self.other_card == other.other_card
     }
 
     /// Fails unless all of `others` are this device.
@@ -246,7 +248,7 @@ impl Device {
         params: &P,
     ) -> Result<()> {
         let limit =
-            u64::from((self.card.blocks_per_launch / variant.cluster).max(1) * variant.cluster);
+            u64::from((self.card().blocks_per_launch / variant.cluster).max(1) * variant.cluster);
         let launch = Launch::new(variant, grid, params);
         let mut parts = (0..grid.blocks).step_by(limit as usize);
         // SAFETY: the caller's contract.

@@ -8,7 +8,6 @@ use crate::{Device, Error, Result};
 
 /// An input of an operation.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "most are arrays, and a box would cost a call time")]
 pub enum Input {
     /// An array.
     Array(DynArray),
