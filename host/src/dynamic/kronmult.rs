@@ -82,9 +82,10 @@ pub struct Routing {
 }
 
 impl Routing {
-    /// Those of x, of y and of the factors.
-    fn rows(&self) -> impl Iterator<Item = Option<&Rows>> {
-        [&self.input, &self.output].into_iter().chain(&self.factors).map(Option::as_ref)
+    /// Those that it has, each with its position among x, y and the factors.
+    fn rows(&self) -> impl Iterator<Item = (usize, &Rows)> {
+        let all = [&self.input, &self.output].into_iter().chain(&self.factors).enumerate();
+        all.filter_map(|(position, rows)| Some((position, rows.as_ref()?)))
     }
 
     fn plan(
@@ -94,9 +95,9 @@ impl Routing {
         y: &[usize],
         reads_y: bool,
     ) -> Result<(UntypedPlan, Dtype)> {
-        let rows = self.rows().map(|rows| rows.map(|rows| rows.within_reach(device)).transpose());
+        let rows = self.rows().map(|(position, rows)| Ok((position, rows.within_reach(device)?)));
         let rows = rows.collect::<Result<Vec<_>>>()?;
-        let indices = indices(rows.iter().map(Option::as_deref))?;
+        let indices = indices(rows.iter().map(|(position, rows)| (*position, &**rows)))?;
         let (factors, x) = shapes(inputs)?;
         let dtype = common_type(NAME, inputs, Dtype::F64)?;
         Ok((
@@ -124,11 +125,11 @@ impl Routing {
     }
 }
 
-/// From rows in the order of [`Routing::rows`].
-fn indices<'a>(rows: impl Iterator<Item = Option<&'a Rows>>) -> Result<Indices<'a>> {
+/// From rows as [`Routing::rows`] gives them.
+fn indices<'a>(rows: impl Iterator<Item = (usize, &'a Rows)>) -> Result<Indices<'a>> {
     let mut indices = Indices::default();
-    for (position, rows) in rows.enumerate() {
-        let Some(index) = rows.map(Rows::index).transpose()? else { continue };
+    for (position, rows) in rows {
+        let index = rows.index()?;
         match position {
             0 => indices.input = Some(index),
             1 => indices.output = Some(index),

@@ -31,9 +31,18 @@ pub struct Work {
     /// For such a batch, room for each operand's offsets.
     offsets: Vec<Buffer>,
     /// Stages write to these in turn.
-    intermediates: [Buffer; 2],
-    partials: Buffer,
-    counters: Buffer,
+    intermediates: [Scratch; 2],
+    partials: Scratch,
+    counters: Scratch,
+}
+
+/// Memory that most small products do without.
+struct Scratch(Option<Buffer>);
+
+impl Scratch {
+    fn address(&self) -> u64 {
+        self.0.as_ref().map_or(0, Buffer::address)
+    }
 }
 
 impl Work {
@@ -88,10 +97,9 @@ impl Work {
         let terms = terms(indices.all().next().is_some(), items)?;
 
         let buffer = |bytes: &dyn Fn(&Schedule) -> usize| {
-            Buffer::new(
-                device,
-                terms.iter().chain(&terms_by_offsets).map(|of| bytes(of)).max().unwrap_or(0),
-            )
+            let most = terms.iter().chain(&terms_by_offsets).map(|of| bytes(of)).max();
+            let buffer = most.filter(|&most| most > 0).map(|most| Buffer::new(device, most));
+            buffer.transpose().map(Scratch)
         };
         let intermediate =
             |turn| buffer(&|schedule| schedule.intermediate_len(turn) * dtype.size());
@@ -115,11 +123,11 @@ impl Work {
     }
 
     /// # Safety
-    /// As for [`UntypedPlan::run`](super::UntypedPlan::run), with operands of the shapes in the `problem`.
+    /// As for [`UntypedPlan::run`](super::UntypedPlan::run), on the `device` of the plan and with operands of the shapes in its `problem`.
     /// Nothing else may be using the scratch memory.
     pub unsafe fn queue(
         &self,
-        problem: &Problem,
+        (device, problem): (&Device, &Problem),
         [alpha, mut beta]: [Raw; 2],
         operands: &[Untyped],
     ) -> Result<()> {
@@ -159,7 +167,9 @@ impl Work {
                         table.address().wrapping_sub((first * size_of::<u64>()) as u64);
                 }
                 // SAFETY: the caller's contract.
-                unsafe { self.queue_chunk(problem, (schedule, items), [alpha, beta], &reached) }?;
+                unsafe {
+                    self.queue_chunk((device, problem), (schedule, items), [alpha, beta], &reached)
+                }?;
             }
             beta = Raw::one(schedule.request.dtype);
         }
@@ -170,7 +180,7 @@ impl Work {
     /// As for [`Self::queue`]. A vector's stride is that of the columns of its `operands`.
     unsafe fn queue_chunk(
         &self,
-        problem: &Problem,
+        (device, problem): (&Device, &Problem),
         (schedule, items): (&Schedule, Range<usize>),
         [alpha, beta]: [Raw; 2],
         operands: &[Matrices],
@@ -190,7 +200,7 @@ impl Work {
             let stage = &schedule.stages[position];
             let between = |position| self.intermediate(schedule, position, items.start);
             let launch = Launch {
-                device: self.partials.device(),
+                device,
                 dtype,
                 stage,
                 items: items.clone(),
@@ -217,7 +227,9 @@ impl Work {
         // SAFETY: the caller's contract.
         unsafe {
             match &schedule.overlap {
-                Some(overlap) => mma::queue_both([launch(0), launch(1)], overlap, &self.counters),
+                Some(overlap) => {
+                    mma::queue_both([launch(0), launch(1)], overlap, self.counters.address())
+                }
                 None => (0..=last).try_for_each(|position| launch(position).queue()),
             }
         }

@@ -47,11 +47,6 @@ pub fn choose(
         return None;
     }
     let n = u32::try_from(n).ok()?;
-    let of_type = |variant: &'static Variant<StepParams>| {
-        (variant.spec.dtype == dtype).then_some(())?;
-        Some((step_cycles(card, variant, n, members)?, variant))
-    };
-    let (cycles, variant) = card.search(|card| card.cheapest(of_type))?;
     let (multiprocessors, rate) = (card.multiprocessors, f64::from(card.rates.f64));
     let other = match on_chip {
         Some(on_chip) => {
@@ -67,6 +62,13 @@ pub fn choose(
             launches + members as f64 / f64::from(multiprocessors) * step
         }
     };
+    // Small members need no search.
+    (is_forced || other > 0.0).then_some(())?;
+    let of_type = |variant: &'static Variant<StepParams>| {
+        (variant.spec.dtype == dtype).then_some(())?;
+        Some((step_cycles(card, variant, n, members)?, variant))
+    };
+    let (cycles, variant) = card.search(|card| card.cheapest(of_type))?;
     (is_forced || cycles < other).then_some(variant)
 }
 
