@@ -69,11 +69,6 @@ class Factorization:
         if library := library_of(a):
             self._like = library.deliver(a, library.empty(a, library.place(a), (0,), types.written))
 
-    def _solve(
-        self, function: Callable[..., Any], b: Array, out: Array | None, *options: Any
-    ) -> Array:
-        return call(function, self._rule, (as_array(b),), out, *options, like=self._like)[0]
-
     def _write(
         self, function: Callable[..., Any], out: Array | None = None, *options: Any
     ) -> tuple[Array, Any]:

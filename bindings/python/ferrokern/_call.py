@@ -9,7 +9,7 @@ import numpy as np
 from . import _array, _devices, _native
 from ._dtypes import BFLOAT16, CARRIED, Rule, Types, exactly, name_of
 from ._libraries import OWN, Library, export, fast_paths, library_of
-from ._native import Device, Request
+from ._native import Device, Request, call_by_fast_path
 from ._operands import NUMBERS, Array, require_no_mask, resolved
 
 
@@ -26,16 +26,8 @@ def call(
     An operand is an array or a Python number. The first array on a device, among `out`, the
     operands and `like`, says where the work goes and which library's the result is.
     """
-    if (
-        operands
-        and (path := fast_paths.get(type(operands[-1])) or fast_paths.get(type(operands[0])))
-        and (request := path.prepare(rule, operands, out))
-    ):
-        if out is not None:
-            path.library.note_write(out)
-        returned = function(request, *options)
-        return request.result if out is None else out, returned
-    return _call_by_capsules(function, rule, operands, out, options, like)
+    outcome = call_by_fast_path(fast_paths, function, rule, operands, out, options)
+    return outcome or _call_by_capsules(function, rule, operands, out, options, like)
 
 
 def _call_by_capsules(

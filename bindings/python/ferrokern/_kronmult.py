@@ -10,7 +10,7 @@ from . import _native
 from ._array import DeviceArray, Host, empty
 from ._call import call
 from ._dtypes import Types, exactly, name_of, rule_of
-from ._libraries import library_of, require_no_capture
+from ._libraries import fast_paths, library_of, require_no_capture
 from ._linalg import require_output_for
 from ._operands import Array, as_array, is_complex, require_no_mask
 
@@ -62,7 +62,7 @@ def kronmult(
     one, or None, for each factor. Items with the same `output_index` add up. An index may
     lie on the GPU.
     """
-    (arrays, kinds), routing = _split(factors), None
+    (operands, kinds), routing = _split(factors, x), None
     has_index = len(factor_index) or not (input_index is output_index is None)
     if sum or beta or kronecker_sum or has_index or out is not None or kinds is not _ALL_DENSE:
         require_output_for(beta, out)
@@ -71,7 +71,7 @@ def kronmult(
     rule = _RULE
     if type(alpha) is not int or type(beta) is not int:
         rule = _complex_rule if is_complex(alpha) or is_complex(beta) else rule
-    return call(_native.kronmult, rule, _operands(arrays, x), out, routing, alpha, beta)[0]
+    return call(_native.kronmult, rule, operands, out, routing, alpha, beta)[0]
 
 
 class KronmultPlan:
@@ -89,11 +89,11 @@ class KronmultPlan:
         output_index: Index | None = None,
         out: Array | None = None,
     ) -> None:
-        arrays, self._kinds = _split(factors)
+        operands, self._kinds = _split(factors, x)
         indices = factor_index, input_index, output_index
         routing = _routing((*self._kinds, kronecker_sum), sum, indices, out)
         shape = None if out is None else out.shape
-        _, plan = call(_native.KronmultPlan, _RULE, _operands(arrays, x), None, routing, shape)
+        _, plan = call(_native.KronmultPlan, _RULE, operands, None, routing, shape)
         self._plan: _native.KronmultPlan = plan
 
     def __call__(
@@ -107,10 +107,10 @@ class KronmultPlan:
     ) -> Array:
         """The product, for operands of the planned shapes and type."""
         require_output_for(beta, out)
-        arrays, kinds = _split(factors)
+        operands, kinds = _split(factors, x)
         if kinds != self._kinds:
             raise ValueError("kronmult: the plan is for other identities or diagonal factors")
-        return call(self._plan.run, _RULE, _operands(arrays, x), out, alpha, beta)[0]
+        return call(self._plan.run, _RULE, operands, out, alpha, beta)[0]
 
 
 def factor_rows(factor: Factor) -> int:
@@ -120,14 +120,19 @@ def factor_rows(factor: Factor) -> int:
 
 
 def operands_of(factors: Sequence[Factor], x: Array) -> tuple[Array, ...]:
-    return _operands(_split(factors)[0], x)
+    return _split(factors, x)[0]
 
 
-def _split(factors: Sequence[Factor]) -> tuple[Sequence[Array], _Kinds]:
-    """The operands of the factors, and which factors are not dense."""
-    factors = tuple(factors)
-    if _STRUCTURED.isdisjoint(map(type, factors)):
-        return factors, _ALL_DENSE
+def _split(factors: Sequence[Factor], x: Array) -> tuple[tuple[Array, ...], _Kinds]:
+    """The operands of the factors and then x, and which factors are not dense."""
+    given = *factors, x
+    for operand in given:
+        if type(operand) not in fast_paths:
+            return _split_any(given[:-1], x)
+    return given, _ALL_DENSE
+
+
+def _split_any(factors: Sequence[Factor], x: Array) -> tuple[tuple[Array, ...], _Kinds]:
     operands, identities, diagonals = [], [], []
     for position, factor in enumerate(factors):
         if type(factor) is Diagonal:
@@ -139,11 +144,8 @@ def _split(factors: Sequence[Factor]) -> tuple[Sequence[Array], _Kinds]:
             raise ValueError(f"kronmult: factor {position} is an identity of order {factor}")
         else:
             identities.append((position, int(factor)))
-    return operands, (tuple(identities), tuple(diagonals))
-
-
-def _operands(factors: Sequence[Array], x: Array) -> tuple[Array, ...]:
-    return *map(as_array, factors), as_array(x)
+    kinds = (tuple(identities), tuple(diagonals)) if identities or diagonals else _ALL_DENSE
+    return (*map(as_array, operands), as_array(x)), kinds
 
 
 def _routing(

@@ -90,7 +90,8 @@ class Torch(Library):
         with contextlib.suppress(AttributeError, BufferError):
             types = [torch.Tensor, torch.nn.Parameter]
             table = torch.Tensor.__dlpack_c_exchange_api__
-            path = FastPath.of_torch(self, types, table, torch.is_grad_enabled)
+            hooks = torch.is_grad_enabled, torch._C._increment_version
+            path = FastPath.of_torch(self, types, table, *hooks)
             fast_paths.update(dict.fromkeys(types, path))
 
     def dtype(self, name: str) -> Any:

@@ -16,8 +16,8 @@ from ._batches import (
 )
 from ._batches import BatchError as BatchError  # Older pickles name it here.
 from ._call import call
-from ._dtypes import CARRIED, Types, always, name_of, rule_of
-from ._libraries import require_no_capture
+from ._dtypes import CARRIED, Rule, Types, always, name_of, rule_of
+from ._libraries import fast_paths, require_no_capture
 from ._operands import Array, as_array, is_complex, is_conjugated_lazily
 
 _PRODUCT = rule_of("matmul")
@@ -43,23 +43,19 @@ def matmul(
     """
     if precision != "plain" and precision != "split":
         raise ValueError(f"`precision` is 'plain' or 'split', not {precision!r}")
-    require_output_for(beta, out)
+    a, b, rule = as_array(a), as_array(b), _PRODUCT
+    if type(alpha) is not int or type(beta) is not int or beta:
+        rule = _rule_of_scaled_product(a, b, out, alpha, beta)
+    of_a, of_b, splits = bool(conjugate_a), bool(conjugate_b), precision == "split"
+    # The fast path declines what is conjugated lazily, so most calls need not ask.
+    options = alpha, beta, of_a, of_b, splits
+    if outcome := _native.call_by_fast_path(fast_paths, _native.matmul, rule, (a, b), out, options):
+        return outcome[0]
     if is_conjugated_lazily(a):
-        a, conjugate_a = a.conj(), not conjugate_a
+        a, of_a = a.conj(), not of_a
     if is_conjugated_lazily(b):
-        b, conjugate_b = b.conj(), not conjugate_b
-    a, b = as_array(a), as_array(b)
-    rule = _PRODUCT
-    if type(alpha) is not int or type(beta) is not int:
-        rule = _fractional_product if _is_fraction(alpha) or _is_fraction(beta) else rule
-        rule = _complex_product if is_complex(alpha) or is_complex(beta) else rule
-    if beta and out is not None and "complex" in name_of(out.dtype):
-        rule = _complex_product
-    if beta and out is not None and (types := rule(a.dtype, b.dtype)).result != types.written:
-        # In the narrow type of such a product, what `out` holds would wrap.
-        rule = always(rule_of("result_type")(types.written, out.dtype))
-    options = alpha, beta, bool(conjugate_a), bool(conjugate_b), precision == "split"
-    return call(_native.matmul, rule, (a, b), out, *options)[0]
+        b, of_b = b.conj(), not of_b
+    return call(_native.matmul, rule, (a, b), out, alpha, beta, of_a, of_b, splits)[0]
 
 
 def inv(a: Array, *, out: Array | None = None, check: bool = True) -> Array:
@@ -147,9 +143,11 @@ def newton_inverse(
     if steps is not None and max_steps is not None:
         raise ValueError("newton_inverse: give `steps` or `max_steps`, not both")
     operands = (square(a),) if start is None else (square(a), as_array(start))
-    options = check, steps, max_steps, tolerance, fall_back, bool(return_report)
-    found = call(_native.newton, SOLVE, operands, out, *options)
-    return concluded("newton_inverse", *found, check, return_report)
+    reports = bool(return_report)
+    result, outcome = call(
+        _native.newton, SOLVE, operands, out, check, steps, max_steps, tolerance, fall_back, reports
+    )
+    return concluded("newton_inverse", result, outcome, check, reports)
 
 
 class LU(Factorization):
@@ -169,7 +167,8 @@ class LU(Factorization):
 
     def solve(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factors. `trans` is as for `solve_triangular`."""
-        return self._solve(self._factors.solve, b, out, transposition(trans) if trans else 0)
+        solve, trans = self._factors.solve, transposition(trans) if trans else 0
+        return call(solve, self._rule, (as_array(b),), out, trans, like=self._like)[0]
 
     def inv(self, *, out: Array | None = None) -> Array:
         """The inverse of each matrix."""
@@ -214,7 +213,7 @@ class Cholesky(Factorization):
 
     def solve(self, b: Array, *, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factor."""
-        return self._solve(self._factors.solve, b, out)
+        return call(self._factors.solve, self._rule, (as_array(b),), out, like=self._like)[0]
 
     def inv(self, *, out: Array | None = None) -> Array:
         """The inverse of each matrix."""
@@ -244,6 +243,21 @@ def require_output_for(beta: complex, out: Array | None) -> None:
         raise ValueError("`beta` scales `out`, which is not given")
     if beta != 0 and isinstance(out, np.ndarray) and out.dtype.name not in CARRIED:
         raise TypeError(f"there is no kernel that adds to {out.dtype}")
+
+
+def _rule_of_scaled_product(
+    a: Array, b: Array, out: Array | None, alpha: complex, beta: complex
+) -> Rule:
+    require_output_for(beta, out)
+    rule = _fractional_product if _is_fraction(alpha) or _is_fraction(beta) else _PRODUCT
+    rule = _complex_product if is_complex(alpha) or is_complex(beta) else rule
+    if not beta or out is None:
+        return rule
+    rule = _complex_product if "complex" in name_of(out.dtype) else rule
+    if (types := rule(a.dtype, b.dtype)).result != types.written:
+        # In the narrow type of such a product, what `out` holds would wrap.
+        return always(rule_of("result_type")(types.written, out.dtype))
+    return rule
 
 
 def _is_fraction(number: Any) -> bool:

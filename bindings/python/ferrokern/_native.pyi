@@ -56,12 +56,20 @@ class Request:
 @final
 class FastPath:
     @staticmethod
-    def of_torch(library: Any, types: list[type], table: Any, is_grad_enabled: Any) -> FastPath: ...
+    def of_torch(
+        library: Any, types: list[type], table: Any, is_grad_enabled: Any, increment_versions: Any
+    ) -> FastPath: ...
     @staticmethod
     def of_cupy(library: Any, types: list[type], export: Any, current_stream: Any) -> FastPath: ...
-    @property
-    def library(self) -> Any: ...
-    def prepare(self, rule: Any, operands: tuple[Any, ...], out: Any) -> Request | None: ...
+
+def call_by_fast_path(
+    paths: dict[type, FastPath],
+    function: Any,
+    rule: Any,
+    operands: tuple[Any, ...],
+    out: Any,
+    options: tuple[Any, ...],
+) -> tuple[Any, Any] | None: ...
 
 @final
 class Factors:

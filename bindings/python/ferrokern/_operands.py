@@ -11,7 +11,7 @@ from ._libraries import fast_paths, library_of
 Array = Any
 """A NumPy array or what converts to one, or an array on a GPU that supports DLPack."""
 
-NUMBERS = (float, int, bool, complex)
+NUMBERS = frozenset([float, int, bool, complex])
 
 
 def as_array(operand: Any) -> Array:

@@ -58,7 +58,8 @@ class QR(Factorization):
 
     def apply(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """Q @ b for the complete Q, with the shapes of `solve`. `trans` is as for `LU.solve`."""
-        return self._solve(self._factors.apply, b, out, transposition(trans))
+        apply, trans = self._factors.apply, transposition(trans)
+        return call(apply, self._rule, (as_array(b),), out, trans, like=self._like)[0]
 
 
 def qr(a: Array, mode: str = "reduced", *, check: bool = True) -> Any:

@@ -6,11 +6,12 @@
 mod reader;
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ferrokern::dynamic::{Description, Dtype, Value};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyCapsule, PyFloat, PyInt, PyTuple, PyType};
+use pyo3::types::{PyBool, PyCapsule, PyDict, PyFloat, PyInt, PyTuple, PyType};
 
 use crate::call::{Call, Imported, NewArray, Prepared, Target};
 use crate::device::Device;
@@ -18,11 +19,43 @@ use crate::types::dtype_named;
 use crate::{dlpack, gate};
 use reader::Reader;
 
+/// The result of a call, and what its function returned.
+type Outcome<'py> = (Option<Py<PyAny>>, Bound<'py, PyAny>);
+
+/// The package's `call`, by the one of the `paths` that is for the type of the last operand or else of the first. `None` if
+/// there is none, or it does not take these operands.
+#[pyfunction]
+pub fn call_by_fast_path<'py>(
+    paths: &Bound<'py, PyDict>,
+    function: &Bound<'py, PyAny>,
+    rule: &Bound<'py, PyAny>,
+    operands: &Bound<'py, PyTuple>,
+    out: Option<&Bound<'py, PyAny>>,
+    options: &Bound<'py, PyTuple>,
+) -> PyResult<Option<Outcome<'py>>> {
+    let (py, _inside) = (paths.py(), gate::enter(paths.py())?);
+    let mut ends =
+        operands.iter_borrowed().next_back().into_iter().chain(operands.iter_borrowed().next());
+    let Some(path) = ends.find_map(|end| paths.get_item(end.get_type()).transpose()) else {
+        return Ok(None);
+    };
+    let path = path?.cast_into::<FastPath>()?;
+    let Some(prepared) = path.get().prepare(rule, operands, out)? else { return Ok(None) };
+    if let Some(out) = out {
+        path.get().reader.note_write(out)?;
+    }
+    let request = Bound::new(py, prepared)?;
+    let mut arguments = iter::once(request.as_any().as_borrowed()).chain(options.iter_borrowed());
+    let arguments = PyTuple::new(py, (0..options.len() + 1).map(|_| arguments.next()))?;
+    let returned = function.call1(arguments)?;
+    let result = out.map(|out| out.clone().unbind()).or_else(|| request.borrow_mut().result.take());
+    Ok(Some((result, returned)))
+}
+
 /// Prepares calls on plain arrays.
 #[pyclass(frozen, module = "ferrokern._native")]
 pub struct FastPath {
     /// The package's `Library`, which is asked whatever is not known yet.
-    #[pyo3(get)]
     library: Py<PyAny>,
     /// Without their subclasses, which may stand for something else.
     types: Vec<Py<PyType>>,
@@ -57,8 +90,13 @@ impl FastPath {
         types: Vec<Py<PyType>>,
         table: Bound<'_, PyCapsule>,
         is_grad_enabled: Py<PyAny>,
+        increment_versions: Py<PyAny>,
     ) -> PyResult<Self> {
-        Ok(Self::new(library, types, Reader::of_torch(&table, is_grad_enabled)?))
+        Ok(Self::new(
+            library,
+            types,
+            Reader::of_torch(&table, is_grad_enabled, increment_versions)?,
+        ))
     }
 
     #[staticmethod]
@@ -70,26 +108,44 @@ impl FastPath {
     ) -> Self {
         Self::new(library, types, Reader::Cupy { export, current_stream })
     }
+}
+
+/// What the arrays of a call have in common.
+struct Imports {
+    owners: Vec<Py<PyAny>>,
+    base_bytes: usize,
+    gpu: Option<i32>,
+}
+
+impl FastPath {
+    fn new(library: Py<PyAny>, types: Vec<Py<PyType>>, reader: Reader) -> Self {
+        Self {
+            library,
+            types,
+            reader: Arc::new(reader),
+            places: Answers::new(),
+            typings: Answers::new(),
+        }
+    }
 
     /// `None` unless all arrays are plain arrays on one GPU, and `out` has the type of the result.
     fn prepare(
         &self,
-        rule: Bound<'_, PyAny>,
-        operands: Bound<'_, PyTuple>,
-        out: Option<Bound<'_, PyAny>>,
+        rule: &Bound<'_, PyAny>,
+        operands: &Bound<'_, PyTuple>,
+        out: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Option<Prepared>> {
-        let _inside = gate::enter(rule.py())?;
         let mut imports =
             Imports { owners: Vec::with_capacity(operands.len() + 1), base_bytes: 0, gpu: None };
         let (mut imported, mut digits) = (Vec::with_capacity(operands.len()), Some(1u64));
-        for object in &operands {
+        for object in operands.iter_borrowed() {
             let Some((operand, digit)) = self.operand(&object, &mut imports) else {
                 return Ok(None);
             };
             imported.push(operand);
             digits = digits.and_then(|digits| digits.checked_mul(16)).map(|digits| digits + digit);
         }
-        let out = out.map(|out| self.import(&out, &mut imports).ok_or(())).transpose();
+        let out = out.map(|out| self.import(out, &mut imports).ok_or(())).transpose();
         let (Imports { owners, base_bytes, gpu: Some(gpu) }, Some(digits), Ok(out)) =
             (imports, digits, out)
         else {
@@ -99,7 +155,7 @@ impl FastPath {
         let (py, library) = (rule.py(), self.library.bind(rule.py()));
         let typing = self.typings.get((rule.as_ptr() as usize, digits), || {
             let (result, work, written): (String, Option<String>, _) =
-                library.call_method1("find_types", (&rule, &operands))?.extract()?;
+                library.call_method1("find_types", (rule, operands))?.extract()?;
             let work = work.as_deref().map(dtype_named).transpose()?;
             Ok(Typing {
                 _rule: rule.clone().unbind(),
@@ -129,25 +185,6 @@ impl FastPath {
             }
         };
         Ok(Some(Prepared { call, work, target, owners, base_bytes, result: None }))
-    }
-}
-
-/// What the arrays of a call have in common.
-struct Imports {
-    owners: Vec<Py<PyAny>>,
-    base_bytes: usize,
-    gpu: Option<i32>,
-}
-
-impl FastPath {
-    fn new(library: Py<PyAny>, types: Vec<Py<PyType>>, reader: Reader) -> Self {
-        Self {
-            library,
-            types,
-            reader: Arc::new(reader),
-            places: Answers::new(),
-            typings: Answers::new(),
-        }
     }
 
     /// The operand, and the digit for its type.

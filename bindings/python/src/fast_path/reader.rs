@@ -26,18 +26,27 @@ struct Table {
 
 pub enum Reader {
     /// From version 2.10 on, which has DLPack's table of C functions.
-    Torch { describe: Describe, current_stream: CurrentStream, is_grad_enabled: Py<PyAny> },
+    Torch {
+        describe: Describe,
+        current_stream: CurrentStream,
+        is_grad_enabled: Py<PyAny>,
+        increment_versions: Py<PyAny>,
+    },
     /// Functions from an array to its capsule, and from a GPU's index to its current stream.
     Cupy { export: Py<PyAny>, current_stream: Py<PyAny> },
 }
 
 impl Reader {
-    pub fn of_torch(table: &Bound<'_, PyCapsule>, is_grad_enabled: Py<PyAny>) -> PyResult<Self> {
+    pub fn of_torch(
+        table: &Bound<'_, PyCapsule>,
+        is_grad_enabled: Py<PyAny>,
+        increment_versions: Py<PyAny>,
+    ) -> PyResult<Self> {
         let table = table.pointer_checked(Some(c"dlpack_exchange_api"))?.cast::<Table>().as_ptr();
         // SAFETY: every table starts with its version, and lives as long as the process.
         match unsafe { ((*table).version[0] == 1).then(|| &*table) } {
             Some(&Table { describe: Some(describe), current_stream, .. }) => {
-                Ok(Self::Torch { describe, current_stream, is_grad_enabled })
+                Ok(Self::Torch { describe, current_stream, is_grad_enabled, increment_versions })
             }
             _ => Err(PyBufferError::new_err("this table of DLPack is not known")),
         }
@@ -57,6 +66,12 @@ impl Reader {
     pub fn may_be_conjugated(&self, array: &Bound<'_, PyAny>) -> bool {
         let flag = || array.call_method0(intern!(array.py(), "is_conj"))?.is_truthy();
         matches!(self, Self::Torch { .. }) && flag().unwrap_or(true)
+    }
+
+    /// Tells the library that the array is about to change.
+    pub fn note_write(&self, array: &Bound<'_, PyAny>) -> PyResult<()> {
+        let Self::Torch { increment_versions, .. } = self else { return Ok(()) };
+        increment_versions.bind(array.py()).call1(((array,),)).map(drop)
     }
 
     /// The size of the array that it is a view of, and keeps alive.
