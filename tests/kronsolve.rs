@@ -191,6 +191,47 @@ fn factors_of_far_apart_scales_lose_nothing() {
 }
 
 #[test]
+fn an_inverse_that_overflows_is_balanced_or_reported() {
+    let device = device();
+    let [tiny, huge] =
+        [1e-310, 1e300].map(|size| device.eye::<f64>([2, 2]).unwrap().mul(size).unwrap());
+    let y = device.full(1.0, [4]).unwrap().kronsolve(&[tiny.view(), huge.view()]).unwrap();
+    let value = 1.0 / (1e-310 * 1e300);
+    assert_close(&y.to_vec().unwrap(), &[Expected { value, allowed: 1e-15 * value }; 4], value);
+    for factors in [&[tiny.view()][..], &[tiny.view(); 2]] {
+        assert_eq!(Kronsolve::new(factors).unwrap().report(0.0).unwrap().failures().unwrap(), [0]);
+    }
+}
+
+#[test]
+fn a_determinant_holds_where_the_product_leaves_the_range() {
+    fn check<T: Float + Checked>(size: f64, shift: f64) {
+        let (size, shift) = (T::narrow(size), T::narrow(shift));
+        let a = device().eye::<T>([2, 2]).unwrap().mul(size).unwrap();
+        let (factors, of_product) = ([a.view(); 3], 3.0 * size.widen().ln());
+        for (solver, shift) in [
+            (Kronsolve::new(&factors), T::default()),
+            (Kronsolve::symmetric(&factors), T::default()),
+            (Kronsolve::symmetric(&factors), shift),
+        ] {
+            let found = solver.unwrap().log_determinant(shift).unwrap();
+            let of_shift = shift.widen().ln();
+            let value =
+                8.0 * (of_product.max(of_shift) + (-(of_product - of_shift).abs()).exp().ln_1p());
+            let near = Expected { value, allowed: 20.0 * T::ROUNDOFF * value.abs() };
+            let found = [found.sign, found.logarithm].map(|one| one.to_vec().unwrap()[0]);
+            assert_close(&found, &[Expected::exactly(1.0), near], (size, shift));
+        }
+    }
+    for (size, shift) in [(1e-20, 1e-30), (1e-14, 1e-42), (1e13, 1e38), (1e30, 1e-30)] {
+        check::<f32>(size, shift);
+    }
+    for (size, shift) in [(1e-310, 1.0), (1e-107, 1e-320), (1e103, 1.7e308), (1e300, 1e300)] {
+        check::<f64>(size, shift);
+    }
+}
+
+#[test]
 fn no_verdict_is_hidden_by_cancellation_or_by_another_factor() {
     let device = device();
     let verdict = |solver: ferrokern::Result<Kronsolve<f32>>| {

@@ -1,10 +1,14 @@
 //! Systems whose matrix is a Kronecker product or sum, from the decompositions of its factors.
 
 mod factors;
+mod spectrum;
+
+use std::f64::consts::LN_2;
 
 use ferrokern_kernels::index::MAX_RANK;
 
-use self::factors::{balance, eigenpairs, greatest};
+use self::factors::{Scaled, are_finite, eigenpairs};
+use self::spectrum::Spectrum;
 
 use super::shapes::{check_output, joined, square};
 use super::status::{Method, least_normal};
@@ -46,16 +50,8 @@ pub struct Kronsolve<T: Float> {
 
 #[derive(Debug)]
 enum Form<T: Float> {
-    Eliminated(Vec<Lu<T>>),
+    Eliminated(Box<Scaled<Lu<T>>>),
     Spectrum(Box<Spectrum<T>>),
-}
-
-#[derive(Debug)]
-struct Spectrum<T: Float> {
-    /// The eigenvalues of K, in the order of the Kronecker product of the eigenvectors.
-    values: Array<T>,
-    /// What their errors go with: the product or the sum of the factors' norms. K's own may have cancelled.
-    norms: Array<f64>,
 }
 
 impl<T: Float> Kronsolve<T> {
@@ -63,9 +59,15 @@ impl<T: Float> Kronsolve<T> {
     pub fn new(factors: &[View<'_, T>]) -> Result<Self> {
         let (batch, order) = extents(factors)?;
         factors[0].device().compiling_together(|| {
-            let all: Vec<_> = factors.iter().copied().map(Lu::new).collect::<Result<_>>()?;
-            let bases = balance(all.iter().map(Lu::inverse).collect::<Result<_>>()?)?;
-            Ok(Self { batch, order, bases, form: Form::Eliminated(all) })
+            // The inverse of a small factor could overflow where K's does not.
+            let Scaled { factors, exponent } = Scaled::new(factors, 0)?;
+            let factors = factors.iter().map(Array::lu).collect::<Result<Vec<_>>>()?;
+            let inverses = factors.iter().map(Lu::inverse).collect::<Result<Vec<_>>>()?;
+            let mut inverses =
+                Scaled::new(&Vec::from_iter(inverses.iter().map(Array::view)), i64::MAX)?;
+            inverses.exponent = inverses.exponent.sub(&exponent)?;
+            let form = Form::Eliminated(Scaled { factors, exponent }.into());
+            Ok(Self { batch, order, bases: inverses.balanced()?, form })
         })
     }
 
@@ -142,7 +144,11 @@ impl<T: Float> Kronsolve<T> {
         match &self.form {
             Form::Eliminated(all) => {
                 let [mut product, mut least, mut nearest] = [(); 3].map(|()| device.full(1.0, []));
-                for own in all.iter().filter_map(|lu| lu.report().statuses_on_device()) {
+                // An inverse that overflows counts as nearly singular.
+                for basis in &self.bases {
+                    product = product?.mul(&are_finite(basis.view())?.reshape(&self.batch)?);
+                }
+                for own in all.factors.iter().filter_map(|lu| lu.report().statuses_on_device()) {
                     let size = own.abs()?;
                     (product, least, nearest) =
                         (product?.mul(&size), least?.minimum(own), nearest?.minimum(&size));
@@ -172,7 +178,9 @@ impl<T: Float> Kronsolve<T> {
         match &self.form {
             _ if self.order == 0 => {}
             Form::Eliminated(all) => {
-                for (lu, basis) in all.iter().zip(&self.bases) {
+                let exponent = all.exponent.cast::<f64>()?.reshape(&self.batch)?;
+                logarithm = exponent.mul(LN_2 * self.order as f64)?;
+                for (lu, basis) in all.factors.iter().zip(&self.bases) {
                     let (own, power) = (lu.log_determinant()?, self.order / order_of(basis));
                     let signs = if power % 2 == 0 { own.sign.abs()? } else { own.sign };
                     sign = sign.mul(&signs.cast()?)?;
@@ -180,12 +188,7 @@ impl<T: Float> Kronsolve<T> {
                 }
             }
             Form::Spectrum(spectrum) => {
-                let (values, along) =
-                    (spectrum.values.add(shift)?.cast::<f64>()?, self.batch.len());
-                let sizes = values.abs()?;
-                let signs = values.div(&sizes.maximum(f64::from_bits(1))?)?;
-                sign = Reduce::product().axis(along).compute(signs.view())?;
-                logarithm = Reduce::sum().axis(along).compute(sizes.log()?.view())?;
+                LogDeterminant { sign, logarithm } = spectrum.log_determinant(shift)?;
             }
         }
         Ok(LogDeterminant { sign: sign.cast()?, logarithm: logarithm.cast()? })
@@ -208,32 +211,13 @@ impl<T: Float> Kronsolve<T> {
     }
 
     fn diagonalize(factors: &[View<'_, T>], join: Binary) -> Result<Self> {
-        let extents = extents(factors)?;
-        factors[0].device().compiling_together(|| Self::queue_spectrum(factors, extents, join))
-    }
-
-    fn queue_spectrum(
-        factors: &[View<'_, T>],
-        (batch, order): (Shape, usize),
-        join: Binary,
-    ) -> Result<Self> {
-        let pairs = factors.iter().copied().map(eigenpairs);
-        let (spectra, bases): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
-        let (spectra, neutral) =
-            if join == Binary::Mul { (balance(spectra)?, 1.0) } else { (spectra, 0.0) };
-        let mut norms = factors[0].device().full(neutral, joined(&batch, [1, 1]))?;
-        let mut values = norms.cast::<T>()?;
-        for own in &spectra {
-            let len = values.shape()[batch.len()] * own.shape()[own.shape().len() - 2];
-            values =
-                join.compute(values.view(), own.view().t())?.reshape(joined(&batch, [len, 1]))?;
-            norms = join.compute(norms.view(), &greatest(own.view())?)?;
-        }
-        let spectrum = Spectrum {
-            values: values.reshape(joined(&batch, [order]))?,
-            norms: norms.reshape(&batch)?,
-        };
-        Ok(Self { batch, order, bases, form: Form::Spectrum(spectrum.into()) })
+        let (batch, order) = extents(factors)?;
+        factors[0].device().compiling_together(|| {
+            let pairs = factors.iter().copied().map(eigenpairs);
+            let (spectra, bases): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
+            let form = Form::Spectrum(Spectrum::new(spectra, &batch, join)?.into());
+            Ok(Self { batch, order, bases, form })
+        })
     }
 
     fn check(&self, shift: T) -> Result<()> {
