@@ -48,8 +48,9 @@ def cholesky(on: Algebra, factor: Array, g: Array) -> Array:
 
 def eigh(on: Algebra, values: Array, vectors: Array, of_values: Array, of_vectors: Array) -> Array:
     eye = on.eye(values.shape[-1], values)
-    turn = _skew(on.matmul(adjoint(vectors), of_vectors)) / 2 * (1 - eye)
-    middle = _quotient(on, turn, _gaps(values) + eye) + eye * of_values[..., None]
+    projected = on.matmul(adjoint(vectors), of_vectors) * (1 - eye)
+    turn = _quotient(on, _skew(projected) / 2, _gaps(values) + eye, _are_unused(projected))
+    middle = turn + eye * of_values[..., None]
     return on.matmul(on.matmul(vectors, middle), adjoint(vectors))
 
 
@@ -60,13 +61,16 @@ def svd(on: Algebra, results: Sequence[Array], gradients: Sequence[Array]) -> Ar
         flipped = (adjoint(vh), s, adjoint(u)), (adjoint(of_vh), of_s, adjoint(of_u))
         return adjoint(svd(on, *flipped))
     eye, by_column, projected = on.eye(s.shape[-1], s), s[..., None, :], on.matmul(adjoint(u), of_u)
-    left, right = _skew(projected), _skew(on.matmul(vh, adjoint(of_vh)))
+    of_right = on.matmul(vh, adjoint(of_vh))
+    left, right = _skew(projected), _skew(of_right)
+    are_unused = _are_unused(projected * (1 - eye)) & _are_unused(of_right * (1 - eye))
     # Sums and differences apart, since squares could overflow.
-    over_gaps = _quotient(on, (left + right) * (1 - eye), _gaps(s) + eye)
-    over_sums = _quotient(on, left - right, by_column + s[..., None])
+    over_gaps = _quotient(on, (left + right) * (1 - eye), _gaps(s) + eye, are_unused)
+    over_sums = _quotient(on, left - right, by_column + s[..., None], are_unused & (left == right))
     inner = on.matmul(u, (over_gaps + over_sums) / 2 + eye * of_s[..., None])
     if u.shape[-2] > vh.shape[-1]:
-        inner = inner + _quotient(on, of_u - on.matmul(u, projected), by_column)
+        outside = of_u - on.matmul(u, projected)
+        inner = inner + _quotient(on, outside, by_column, (of_u == 0).all(-2)[..., None, :])
     return on.matmul(inner, vh)
 
 
@@ -135,6 +139,11 @@ def _gaps(values: Array) -> Array:
     return values[..., None, :] - values[..., None]
 
 
-def _quotient(on: Algebra, dividend: Array, divisor: Array) -> Array:
-    """0 / 0 is 0, so that equal values do no harm unless the loss depends on their vectors."""
-    return dividend / on.xp.where((dividend == 0) & (divisor == 0), 1, divisor)
+def _are_unused(projected: Array) -> Array:
+    """Whether the loss stays as it is when either of two vectors alone turns toward the other."""
+    return (projected == 0) & (projected.mT == 0)
+
+
+def _quotient(on: Algebra, dividend: Array, divisor: Array, is_unused: Array) -> Array:
+    """0 / 0 is 0 if the vectors are unused. Otherwise nothing here tells its limit: it is NaN."""
+    return dividend / on.xp.where(is_unused & (divisor == 0), 1, divisor)

@@ -45,7 +45,7 @@ def solve(a: Array, b: Array) -> Array:
 
 def cholesky(a: Array, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
     """The L of a = L @ Lᴴ for each matrix, or Lᴴ if `upper`."""
-    factor = _cholesky(_hermitian(a, upper, symmetrize_input))
+    factor = _cholesky(_hermitian(a, False, symmetrize_input))
     return adjoint(factor) if upper else factor
 
 
@@ -69,11 +69,12 @@ def _square(a: Array) -> Array:
 
 
 def _hermitian(a: Array, is_upper: bool, symmetrizes: bool) -> Array:
-    """The matrices whose lower triangles are read."""
+    """The matrices that the kernels see, so that a gradient goes to the entries that were read."""
     a = _square(*_promoted(a))
     if symmetrizes:
         return a / 2 + adjoint(a) / 2
-    return adjoint(a) if is_upper else a
+    lower = adjoint(a) if is_upper else a
+    return jnp.tril(lower) + adjoint(jnp.tril(lower, -1))
 
 
 def _call(operation: str, matrices: Sequence[Array], core: Sequence[int]) -> Any:

@@ -81,9 +81,17 @@ def test_failures_types_and_shapes():
         x.dtype == jnp.float32 and x[0].tolist() == [[0.5, 0], [0, 0.25]] and jnp.isnan(x[1]).all()
     )
     assert fj.inv([[2]]).tolist() == [[0.5]] and fj.inv(jnp.zeros((0, 2, 2))).shape == (0, 2, 2)
-    upper = jnp.array([[4.0, 2], [jnp.nan, 5]])
-    assert fj.cholesky(upper, upper=True, symmetrize_input=False).tolist() == [[2, 1], [0, 2]]
+    lower = jnp.array([[4.0, jnp.nan], [2, 5]])
+    assert fj.cholesky(lower, upper=True, symmetrize_input=False).tolist() == [[2, 1], [0, 2]]
     with pytest.raises(ValueError, match="square"):
         fj.inv(jnp.ones((2, 3)))
     with pytest.raises(Exception, match="kronmult.*5"):
         fj.kronmult([jnp.eye(2)], jnp.ones(5)).block_until_ready()
+
+
+def test_only_the_triangle_that_is_read_gets_a_gradient():
+    a = jnp.array([[4.0, 7], [2, 5]])
+    found = jax.grad(lambda a: fj.cholesky(a, symmetrize_input=False)[1, 0])(a)
+    assert_close(found, jnp.array([[-0.125, 0], [0.5, 0]]))
+    found = jax.grad(lambda a: (fj.eigh(a, "U", False).eigenvalues ** 2).sum())(a)
+    assert_close(found, jnp.array([[8.0, 28], [0, 10]]))

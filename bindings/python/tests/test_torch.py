@@ -8,6 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import ferrokern.torch as ft  # noqa: E402
+from torch.autograd import forward_ad  # noqa: E402
 
 DEVICE = "cpu" if fk.device().name == "simulator" else "cuda"
 DTYPES = [torch.float64, torch.complex128]
@@ -186,3 +187,20 @@ def test_equal_values_have_a_gradient_and_a_tall_system_its_residuals():
     a, b = random((5, 2), (5, 3))
     expected = torch.linalg.lstsq(a, b, driver="gels").residuals
     torch.testing.assert_close(ft.lstsq(a, b).residuals, expected)
+
+
+def test_equal_values_give_no_gradient_of_a_loss_that_uses_their_vectors():
+    a = torch.eye(2, dtype=torch.float64, device=DEVICE, requires_grad=True)
+    (values, vectors), (u, s, vh) = ft.eigh(a), ft.svd(a)
+    for rebuilt in (vectors * values @ vectors.T, u * s @ vh):
+        assert torch.autograd.grad(rebuilt.sum(), a)[0].isnan().any()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_forward_mode_is_refused(name):
+    function, *shapes = CASES[name]
+    tensors = tuple(random(*shapes, requires_grad=False))
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda *own: function(ft, *own), tensors, tensors)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        function(ft, *(forward_ad.make_dual(tensor, tensor) for tensor in tensors))

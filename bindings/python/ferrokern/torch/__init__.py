@@ -130,6 +130,7 @@ def lstsq(
     rcond: float | None = None,
     *,
     driver: str | None = None,
+    out: Sequence[Tensor] | None = None,
     check: bool = True,
 ) -> LstsqResult:
     """The X of least norm that brings A @ X nearest to B, at any rank and with any `driver`."""
@@ -140,7 +141,8 @@ def lstsq(
     residuals = (
         (ops.matmul(A, X) - B).abs().square().sum(-2) if A.shape[-2] > A.shape[-1] else nothing
     )
-    return LstsqResult(X.squeeze(-1) if are_vectors else X, residuals, nothing.long(), nothing)
+    results = X.squeeze(-1) if are_vectors else X, residuals, nothing.long(), nothing
+    return LstsqResult(*_each_into(out, results))
 
 
 def eigh(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import ferrokern as fk
 
@@ -60,6 +61,9 @@ def _mapped(operator: Any, name: str, axes: Sequence[Any], arguments: Sequence[A
 
 def _run(function: Callable[..., Any], tensors: Sequence[Tensor], **options: Any) -> Any:
     """Calls one of the package's functions. Tensors on the CPU go to its device and back."""
+    # PyTorch would drop an operator's tangents, which it does not even show here.
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError("Ferrokern's operators have no forward-mode derivatives")
     first = tensors[0]
     if not (first.is_floating_point() or first.is_complex()):
         raise TypeError(f"expected a float or complex type, not {first.dtype}")
