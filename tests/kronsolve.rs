@@ -232,6 +232,25 @@ fn a_determinant_holds_where_the_product_leaves_the_range() {
 }
 
 #[test]
+fn a_determinant_keeps_the_least_eigenvalues_and_the_shift() {
+    let device = device();
+    // With the shift, K's eigenvalues are these powers of ten.
+    for (diagonal, shift, powers) in [
+        ([1e150, 0.0], 1e-20, [300, -20, -20, -20]),
+        ([1e200, 0.0], 1.0, [400, 0, 0, 0]),
+        ([1.0, 1e-200], 0.0, [0, -200, -200, -400]),
+    ] {
+        let a = device.upload(&[diagonal[0], 0.0, 0.0, diagonal[1]], [2, 2]).unwrap();
+        let solver = Kronsolve::symmetric(&[a.view(); 2]).unwrap();
+        let found = solver.log_determinant(shift).unwrap();
+        let value = f64::from(powers.iter().sum::<i32>()) * std::f64::consts::LN_10;
+        let found = [found.sign, found.logarithm].map(|one| one.to_vec().unwrap()[0]);
+        assert_close(&found, &[Expected::exactly(1.0), Expected { value, allowed: 1e-11 }], shift);
+        assert_refused(solver.report(f64::NAN), &["shift", "not finite"]);
+    }
+}
+
+#[test]
 fn no_verdict_is_hidden_by_cancellation_or_by_another_factor() {
     let device = device();
     let verdict = |solver: ferrokern::Result<Kronsolve<f32>>| {

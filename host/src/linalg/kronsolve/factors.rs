@@ -71,6 +71,15 @@ pub fn are_finite<T: Float>(matrices: View<'_, T>) -> Result<Array<f64>> {
     exponent(matrices)?.neg()?.add(BIAS + 1)?.minimum(1)?.cast()
 }
 
+/// Each of some `values` as a mantissa near 1, and an exponent of two. That of a zero is far below all others.
+pub fn frexp(values: &Array<f64>) -> Result<[Array<f64>; 2]> {
+    let sizes = values.abs()?;
+    let bits = same_bits::<_, i64>(&sizes);
+    let exponents = bits.div(EXPONENT_UNIT)?.sub(BIAS)?.maximum(1 - BIAS)?.minimum(BIAS - 1)?;
+    let of_zeros = bits.minimum(1)?.sub(1)?.mul(1 << 32)?;
+    Ok([values.mul(&power(&exponents.neg()?)?)?, exponents.add(&of_zeros)?.cast()?])
+}
+
 /// Two to each of the `exponents`. It is infinite above the range, and the least normal number below it.
 pub fn power(exponents: &Array<i64>) -> Result<Array<f64>> {
     let field = exponents.add(BIAS)?.maximum(1)?.minimum(2 * BIAS + 1)?;

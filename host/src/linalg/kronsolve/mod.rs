@@ -6,6 +6,7 @@ mod spectrum;
 use std::f64::consts::LN_2;
 
 use ferrokern_kernels::index::MAX_RANK;
+use ferrokern_kernels::scalar::{Dtype, Scalar};
 
 use self::factors::{Scaled, are_finite, eigenpairs};
 use self::spectrum::Spectrum;
@@ -172,6 +173,10 @@ impl<T: Float> Kronsolve<T> {
     /// The determinant of each K + σ·I, in arrays of the batch's shape.
     pub fn log_determinant(&self, shift: T) -> Result<LogDeterminant<T>> {
         self.check(shift)?;
+        self.device().compiling_together(|| self.queue_log_determinant(shift))
+    }
+
+    fn queue_log_determinant(&self, shift: T) -> Result<LogDeterminant<T>> {
         let device = self.device();
         let (mut sign, mut logarithm) =
             (device.full(1.0, &self.batch)?, device.zeros::<f64>(&self.batch)?);
@@ -221,6 +226,10 @@ impl<T: Float> Kronsolve<T> {
     }
 
     fn check(&self, shift: T) -> Result<()> {
+        let raw = shift.raw();
+        let wide =
+            if T::DTYPE == Dtype::F32 { f32::from_raw(raw).into() } else { f64::from_raw(raw) };
+        require!(wide.is_finite(), OPERATION, "the shift is not finite in {}", T::DTYPE);
         let is_taken = shift == T::default() || matches!(self.form, Form::Spectrum(_));
         require!(is_taken, OPERATION, "a shift needs factors that were taken as symmetric");
         Ok(())

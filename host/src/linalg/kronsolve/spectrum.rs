@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::factors::{Scaled, greatest, power};
+use super::factors::{Scaled, frexp, greatest, power};
 use crate::linalg::shapes::joined;
 use crate::{Array, Binary, Float, LogDeterminant, Reduce, Result};
 
@@ -13,19 +13,17 @@ pub struct Spectrum<T: Float> {
     /// What their errors go with: the product or the sum of the factors' norms. K's own may have cancelled.
     pub norms: Array<f64>,
     /// Those of the factors, which still hold where K's leave the range of `T`.
-    own: Scaled<Array<T>>,
+    own: Vec<Array<T>>,
     join: Binary,
 }
 
 impl<T: Float> Spectrum<T> {
     /// From the eigenvalues of each factor, as one column. To `join` them is to multiply or to add.
-    pub fn new(spectra: Vec<Array<T>>, batch: &[usize], join: Binary) -> Result<Self> {
-        let own = match join {
-            Binary::Mul => Scaled::new(&Vec::from_iter(spectra.iter().map(Array::view)), i64::MAX)?,
-            _ => Scaled { exponent: spectra[0].device().zeros([1, 1])?, factors: spectra },
-        };
-        let balanced = (join == Binary::Mul).then(|| own.balanced()).transpose()?;
-        let spectra = balanced.as_ref().unwrap_or(&own.factors);
+    pub fn new(own: Vec<Array<T>>, batch: &[usize], join: Binary) -> Result<Self> {
+        let balance =
+            || Scaled::new(&Vec::from_iter(own.iter().map(Array::view)), i64::MAX)?.balanced();
+        let balanced = (join == Binary::Mul).then(balance).transpose()?;
+        let spectra = balanced.as_ref().unwrap_or(&own);
         let norms = spectra.iter().map(|own| greatest(own.view())).collect::<Result<Vec<_>>>()?;
         let norms = all_joined(&norms, batch, join)?.reshape(batch)?;
         Ok(Self { values: all_joined(spectra, batch, join)?, norms, own, join })
@@ -33,23 +31,31 @@ impl<T: Float> Spectrum<T> {
 
     /// That of each K + `shift`·I, which is not empty.
     pub fn log_determinant(&self, shift: T) -> Result<LogDeterminant<f64>> {
-        let (batch, last) = (self.norms.shape(), self.own.exponent.shape().len() - 1);
-        let own = self.own.factors.iter().map(Array::cast).collect::<Result<Vec<_>>>()?;
-        let mut values = all_joined(&own, batch, self.join)?;
-        let mut exponent = self.own.exponent.view().select(last, 0)?.to_array()?;
+        let batch = self.norms.shape();
+        let own = self.own.iter().map(Array::cast).collect::<Result<Vec<_>>>()?;
+        // Each eigenvalue has an exponent of its own, so none overflows or underflows.
+        let [mut values, mut exponents] = if self.join == Binary::Mul {
+            let parts = own.iter().map(|values| frexp(values).map(<(_, _)>::from));
+            let (mantissas, exponents): (Vec<_>, Vec<_>) = parts.collect::<Result<_>>()?;
+            [
+                all_joined(&mantissas, batch, Binary::Mul)?,
+                all_joined(&exponents, batch, Binary::Add)?,
+            ]
+        } else {
+            frexp(&all_joined(&own, batch, Binary::Add)?)?
+        };
         if shift != T::default() {
-            // Both terms are divided by the power of two of the greater.
-            let shift = Scaled::new(&[values.device().full(shift, [1, 1])?.view()], i64::MAX)?;
-            let of_shift = shift.exponent.reshape([])?;
-            let common = exponent.maximum(&of_shift)?;
-            let mantissa = shift.factors[0].cast::<f64>()?.reshape([])?;
-            let shift = mantissa.mul(&power(&of_shift.sub(&common)?)?)?;
-            values = values.mul(&power(&exponent.sub(&common)?)?)?.add(&shift)?;
-            exponent = common;
+            let [shift, of_shift] = frexp(&values.device().full(shift, [])?.cast()?)?;
+            let common = exponents.maximum(&of_shift)?;
+            let term = |mantissas: &Array<f64>, own: &Array<f64>| {
+                mantissas.mul(&power(&own.sub(&common)?.cast()?)?)
+            };
+            values = term(&values, &exponents)?.add(&term(&shift, &of_shift)?)?;
+            exponents = common;
         }
         let (sizes, along) = (values.abs()?, batch.len());
         let signs = values.div(&sizes.maximum(f64::from_bits(1))?)?;
-        let logarithms = sizes.log()?.add(&exponent.cast::<f64>()?.mul(LN_2)?)?;
+        let logarithms = sizes.log()?.add(&exponents.mul(LN_2)?)?;
         Ok(LogDeterminant {
             sign: Reduce::product().axis(along).compute(signs.view())?,
             logarithm: Reduce::sum().axis(along).compute(logarithms.view())?,
