@@ -17,7 +17,7 @@ class Algebra(Protocol):
 
     @property
     def xp(self) -> Any:
-        """Its namespace, with `tril`, `triu` and `where`."""
+        """Its namespace, with `tril`, `triu` and `zeros_like`."""
 
     def eye(self, n: int, like: Array) -> Array: ...
     def matmul(self, a: Array, b: Array) -> Array: ...
@@ -47,30 +47,39 @@ def cholesky(on: Algebra, factor: Array, g: Array) -> Array:
 
 
 def eigh(on: Algebra, values: Array, vectors: Array, of_values: Array, of_vectors: Array) -> Array:
+    """The gradient of a result that is unused is None.
+
+    Unless the vectors are unused, equal values give NaN. Even a gradient of 0 does not tell the
+    limit there, as the loss may multiply the vectors by a function of the values.
+    """
+    of_values = _or_zeros(on, of_values, values)
+    if of_vectors is None:
+        return on.matmul(vectors * of_values[..., None, :], adjoint(vectors))
     eye = on.eye(values.shape[-1], values)
-    projected = on.matmul(adjoint(vectors), of_vectors) * (1 - eye)
-    turn = _quotient(on, _skew(projected) / 2, _gaps(values) + eye, _are_unused(projected))
-    middle = turn + eye * of_values[..., None]
+    turn = _skew(on.matmul(adjoint(vectors), of_vectors)) / 2 * (1 - eye)
+    middle = turn / (_gaps(values) + eye) + eye * of_values[..., None]
     return on.matmul(on.matmul(vectors, middle), adjoint(vectors))
 
 
 def svd(on: Algebra, results: Sequence[Array], gradients: Sequence[Array]) -> Array:
-    """For a reduced decomposition."""
+    """For a reduced decomposition. Unused results and equal values are as for `eigh`."""
     (u, s, vh), (of_u, of_s, of_vh) = results, gradients
+    of_s = _or_zeros(on, of_s, s)
+    if of_u is None and of_vh is None:
+        return on.matmul(u * of_s[..., None, :], vh)
+    of_u, of_vh = _or_zeros(on, of_u, u), _or_zeros(on, of_vh, vh)
     if u.shape[-2] < vh.shape[-1]:
         flipped = (adjoint(vh), s, adjoint(u)), (adjoint(of_vh), of_s, adjoint(of_u))
         return adjoint(svd(on, *flipped))
     eye, by_column, projected = on.eye(s.shape[-1], s), s[..., None, :], on.matmul(adjoint(u), of_u)
-    of_right = on.matmul(vh, adjoint(of_vh))
-    left, right = _skew(projected), _skew(of_right)
-    are_unused = _are_unused(projected * (1 - eye)) & _are_unused(of_right * (1 - eye))
+    left, right = _skew(projected), _skew(on.matmul(vh, adjoint(of_vh)))
     # Sums and differences apart, since squares could overflow.
-    over_gaps = _quotient(on, (left + right) * (1 - eye), _gaps(s) + eye, are_unused)
-    over_sums = _quotient(on, left - right, by_column + s[..., None], are_unused & (left == right))
-    inner = on.matmul(u, (over_gaps + over_sums) / 2 + eye * of_s[..., None])
+    over_gaps = (left + right) * (1 - eye) / (_gaps(s) + eye)
+    # A real skew matrix has no diagonal to divide.
+    sums = by_column + s[..., None] + (eye if u.dtype == s.dtype else 0)
+    inner = on.matmul(u, (over_gaps + (left - right) / sums) / 2 + eye * of_s[..., None])
     if u.shape[-2] > vh.shape[-1]:
-        outside = of_u - on.matmul(u, projected)
-        inner = inner + _quotient(on, outside, by_column, (of_u == 0).all(-2)[..., None, :])
+        inner = inner + (of_u - on.matmul(u, projected)) / by_column
     return on.matmul(inner, vh)
 
 
@@ -139,11 +148,5 @@ def _gaps(values: Array) -> Array:
     return values[..., None, :] - values[..., None]
 
 
-def _are_unused(projected: Array) -> Array:
-    """Whether the loss stays as it is when either of two vectors alone turns toward the other."""
-    return (projected == 0) & (projected.mT == 0)
-
-
-def _quotient(on: Algebra, dividend: Array, divisor: Array, is_unused: Array) -> Array:
-    """0 / 0 is 0 if the vectors are unused. Otherwise nothing here tells its limit: it is NaN."""
-    return dividend / on.xp.where(is_unused & (divisor == 0), 1, divisor)
+def _or_zeros(on: Algebra, gradient: Array | None, result: Array) -> Array:
+    return on.xp.zeros_like(result) if gradient is None else gradient

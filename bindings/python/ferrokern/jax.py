@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 
 from . import _gradients, _native
 from ._gradients import adjoint
@@ -95,21 +96,30 @@ def _with_batch_rank(a: Array, rank: int) -> Array:
 
 
 def _differentiable(gradients: Callable[..., Sequence[Array]]) -> Callable[[Any], Any]:
-    """`gradients` gives those of the operands, from the operands, the results and theirs."""
+    """`gradients` gives those of the operands, from the operands, the results and theirs.
+
+    That of a result which is unused is None.
+    """
 
     def define(function: Callable[..., Any]) -> Any:
         wrapped = jax.custom_vjp(function)
 
-        def forward(*operands: Array) -> Any:
+        def forward(*primals: Any) -> Any:
+            operands = tuple(primal.value for primal in primals)
             results = wrapped(*operands)
             return results, (operands, results)
 
         def backward(saved: Any, cotangents: Any) -> tuple[Array, ...]:
             # JAX's cotangents are the conjugates of PyTorch's gradients.
-            found = gradients(*saved, jax.tree.map(jnp.conj, cotangents))
-            return tuple(map(_unbroadcast, found, saved[0]))
+            def gradient(cotangent: Any) -> Array:
+                return None if isinstance(cotangent, SymbolicZero) else jnp.conj(cotangent)
 
-        wrapped.defvjp(forward, backward)
+            of_results = jax.tree.map(gradient, cotangents)
+            if not jax.tree.leaves(of_results):
+                return (None,) * len(saved[0])
+            return tuple(map(_unbroadcast, gradients(*saved, of_results), saved[0]))
+
+        wrapped.defvjp(forward, backward, symbolic_zeros=True)
         return wrapped
 
     return define

@@ -95,3 +95,12 @@ def test_only_the_triangle_that_is_read_gets_a_gradient():
     assert_close(found, jnp.array([[-0.125, 0], [0.5, 0]]))
     found = jax.grad(lambda a: (fj.eigh(a, "U", False).eigenvalues ** 2).sum())(a)
     assert_close(found, jnp.array([[8.0, 28], [0, 10]]))
+
+
+def test_equal_values_have_a_gradient_unless_their_vectors_are_used():
+    def logarithm(a):
+        values, vectors = fj.eigh(a)
+        return (vectors * jnp.log(values) @ vectors.T)[0, 1]
+
+    assert jnp.isnan(jax.grad(logarithm)(jnp.eye(2))).any()
+    assert_close(jax.jit(jax.grad(lambda a: fj.eigh(a).eigenvalues.sum()))(jnp.eye(2)), jnp.eye(2))

@@ -192,8 +192,9 @@ def test_equal_values_have_a_gradient_and_a_tall_system_its_residuals():
 def test_equal_values_give_no_gradient_of_a_loss_that_uses_their_vectors():
     a = torch.eye(2, dtype=torch.float64, device=DEVICE, requires_grad=True)
     (values, vectors), (u, s, vh) = ft.eigh(a), ft.svd(a)
-    for rebuilt in (vectors * values @ vectors.T, u * s @ vh):
-        assert torch.autograd.grad(rebuilt.sum(), a)[0].isnan().any()
+    for scaled in (lambda values: values, torch.log):
+        for rebuilt in (vectors * scaled(values) @ vectors.T, u * scaled(s) @ vh):
+            assert torch.autograd.grad(rebuilt[0, 1], a, retain_graph=True)[0].isnan().any()
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -33,15 +33,19 @@ class _Algebra:
 _ON = _Algebra()
 
 
-def _backward(operator: Any, *, operands: int = 0, results: bool = True) -> Callable[..., None]:
+def _backward(
+    operator: Any, *, operands: int = 0, results: bool = True, zeros: bool = True
+) -> Callable[..., None]:
     """Registers a function of the context, the saved tensors and the results' gradients.
 
     The first few `operands` are saved, and then the `results`. It returns the operands' gradients.
+    A result that is unused has a gradient of `zeros`, or else of None.
     """
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         found = output if isinstance(output, tuple) else (output,)
         ctx.save_for_backward(*inputs[:operands], *(found if results else ()))
+        ctx.set_materialize_grads(zeros)
         ctx.options = [None if torch.is_tensor(option) else option for option in inputs]
 
     def register(function: Callable[..., Sequence[Any]]) -> None:
@@ -112,16 +116,18 @@ def _lstsq(ctx: Any, a: Tensor, b: Tensor, x: Tensor, g: Tensor) -> Sequence[Any
     return _gradients.lstsq(_ON, a, b, x, inverse, g)
 
 
-@_backward(ops.eigh)
-def _eigh(_: Any, *results_and_gradients: Tensor) -> Sequence[Any]:
+@_backward(ops.eigh, zeros=False)
+def _eigh(_: Any, *results_and_gradients: Any) -> Sequence[Any]:
     return (_gradients.eigh(_ON, *results_and_gradients),)
 
 
-@_backward(ops.svd)
-def _svd(_: Any, u: Tensor, s: Tensor, vh: Tensor, *gradients: Tensor) -> Sequence[Any]:
+@_backward(ops.svd, zeros=False)
+def _svd(_: Any, u: Tensor, s: Tensor, vh: Tensor, *gradients: Any) -> Sequence[Any]:
+    k = s.shape[-1]
+
     # As in PyTorch, the further vectors of a complete decomposition have no bearing.
-    def reduced(u: Tensor, s: Tensor, vh: Tensor) -> Sequence[Tensor]:
-        return u[..., : s.shape[-1]], s, vh[..., : s.shape[-1], :]
+    def reduced(u: Any, s: Any, vh: Any) -> Sequence[Any]:
+        return None if u is None else u[..., :k], s, None if vh is None else vh[..., :k, :]
 
     return (_gradients.svd(_ON, reduced(u, s, vh), reduced(*gradients)),)
 
