@@ -189,3 +189,11 @@ fn bytes_are_reduced_in_less_memory_than_their_wider_type_would_take() {
         folder.run_after(&format!("ulimit -v {}", 4 * len / 1024), "--device sim reduce sum a.npy");
     assert_eq!(outcome.stdout, format!("{}\n", 3 * len), "{}", outcome.stderr);
 }
+
+#[test]
+fn two_results_cannot_meet_through_a_link() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(1, 1)", &[2.0]);
+    folder.fail_after("ln -s s.npy link", "svd a.npy --u link -o s.npy", 2, "two results");
+    folder.fail_after("ln -s loop loop", "svd a.npy --u loop -o s.npy", 2, "loop");
+}

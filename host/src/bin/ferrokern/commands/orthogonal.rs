@@ -112,7 +112,7 @@ pub struct Pinv {
     #[arg(short, long, value_name = "X.npy")]
     output: PathBuf,
     /// Singular values up to this many times the greatest count as zero [default: max(m, n) times the type's epsilon]
-    #[arg(long)]
+    #[arg(long, allow_negative_numbers = true)]
     rcond: Option<f64>,
 }
 
@@ -155,6 +155,10 @@ fn save(path: &Path, device: &Device, result: impl Operation, dtype: Dtype) -> R
 fn require_distinct(output: &Path, others: &[&Option<PathBuf>]) -> Result<()> {
     let paths = others.iter().filter_map(|path| path.as_deref()).chain([output]);
     let resolved = |path: &Path| {
+        // A link may lead to a file that another result is about to make. A loop of them gives another error.
+        let is_missing = path.try_exists().is_ok_and(|exists| !exists);
+        let target = is_missing.then(|| npy::follow_links(path).ok()?).flatten();
+        let path = target.as_deref().unwrap_or(path);
         let beside = || Some(path.parent()?.join(".").canonicalize().ok()?.join(path.file_name()?));
         path.canonicalize().ok().or_else(beside).unwrap_or_else(|| path.into())
     };

@@ -51,7 +51,8 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
 
 /// Where a chain of links ends, even if nothing is there. `None` if it leads through a file
 /// descriptor, as `/dev/stdout` does: whoever holds that would not see a file that is renamed into place.
-fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
+/// The links must not form a loop.
+pub fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
     let mut path = std::path::absolute(path)?;
     while let (Ok(target), Some(folder)) = (path.read_link(), path.parent()) {
         if folder.canonicalize()?.starts_with("/proc") {

@@ -7,6 +7,7 @@ mod write;
 
 use std::ops::Range;
 
+pub use destination::follow_links;
 pub use read::Npy;
 pub use write::{download, save, save_pieces};
 
