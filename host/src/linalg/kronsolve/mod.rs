@@ -1,14 +1,15 @@
 //! Systems whose matrix is a Kronecker product or sum, from the decompositions of its factors.
 
+mod elimination;
 mod factors;
+mod scaling;
 mod spectrum;
-
-use std::f64::consts::LN_2;
 
 use ferrokern_kernels::index::MAX_RANK;
 use ferrokern_kernels::scalar::{Dtype, Scalar};
 
-use self::factors::{Scaled, are_finite, eigenpairs};
+use self::elimination::Elimination;
+use self::factors::eigenpairs;
 use self::spectrum::Spectrum;
 
 use super::shapes::{check_output, joined, square};
@@ -18,8 +19,8 @@ use crate::array::layout::{Shape, broadcast_together, checked_len};
 use crate::error::require;
 use crate::storage::Storage;
 use crate::{
-    Array, Binary, ConditionReport, Device, Error, Float, Kronmult, LogDeterminant, Lu, Reduce,
-    Result, Strided, View, ViewMut,
+    Array, Binary, ConditionReport, Device, Error, Float, Kronmult, LogDeterminant, Reduce, Result,
+    Strided, View, ViewMut,
 };
 
 const OPERATION: &str = "kronsolve";
@@ -51,7 +52,7 @@ pub struct Kronsolve<T: Float> {
 
 #[derive(Debug)]
 enum Form<T: Float> {
-    Eliminated(Box<Scaled<Lu<T>>>),
+    Eliminated(Box<Elimination<T>>),
     Spectrum(Box<Spectrum<T>>),
 }
 
@@ -60,15 +61,8 @@ impl<T: Float> Kronsolve<T> {
     pub fn new(factors: &[View<'_, T>]) -> Result<Self> {
         let (batch, order) = extents(factors)?;
         factors[0].device().compiling_together(|| {
-            // The inverse of a small factor could overflow where K's does not.
-            let Scaled { factors, exponent } = Scaled::new(factors, 0)?;
-            let factors = factors.iter().map(Array::lu).collect::<Result<Vec<_>>>()?;
-            let inverses = factors.iter().map(Lu::inverse).collect::<Result<Vec<_>>>()?;
-            let mut inverses =
-                Scaled::new(&Vec::from_iter(inverses.iter().map(Array::view)), i64::MAX)?;
-            inverses.exponent = inverses.exponent.sub(&exponent)?;
-            let form = Form::Eliminated(Scaled { factors, exponent }.into());
-            Ok(Self { batch, order, bases: inverses.balanced()?, form })
+            let (elimination, bases) = Elimination::new(factors, &batch)?;
+            Ok(Self { batch, order, bases, form: Form::Eliminated(elimination.into()) })
         })
     }
 
@@ -141,23 +135,9 @@ impl<T: Float> Kronsolve<T> {
             &self.batch,
             self.order.min(orders),
         )?;
-        let Some(statuses) = report.statuses_mut() else { return Ok(report) };
+        let Some(mut statuses) = report.statuses_mut() else { return Ok(report) };
         match &self.form {
-            Form::Eliminated(all) => {
-                let [mut product, mut least, mut nearest] = [(); 3].map(|()| device.full(1.0, []));
-                // An inverse that overflows counts as nearly singular.
-                for basis in &self.bases {
-                    product = product?.mul(&are_finite(basis.view())?.reshape(&self.batch)?);
-                }
-                for own in all.factors.iter().filter_map(|lu| lu.report().statuses_on_device()) {
-                    let size = own.abs()?;
-                    (product, least, nearest) =
-                        (product?.mul(&size), least?.minimum(own), nearest?.minimum(&size));
-                }
-                // Conditions multiply. A negative status overrides that, and one of zero overrides both.
-                let status = product?.maximum(f64::MIN_POSITIVE)?.minimum(&least?)?;
-                Binary::Max.run(&status, &nearest?.neg()?, statuses)?;
-            }
+            Form::Eliminated(elimination) => statuses.copy_from(&elimination.statuses)?,
             Form::Spectrum(spectrum) => {
                 let along = self.batch.len();
                 let least =
@@ -173,30 +153,18 @@ impl<T: Float> Kronsolve<T> {
     /// The determinant of each K + σ·I, in arrays of the batch's shape.
     pub fn log_determinant(&self, shift: T) -> Result<LogDeterminant<T>> {
         self.check(shift)?;
-        self.device().compiling_together(|| self.queue_log_determinant(shift))
-    }
-
-    fn queue_log_determinant(&self, shift: T) -> Result<LogDeterminant<T>> {
         let device = self.device();
-        let (mut sign, mut logarithm) =
-            (device.full(1.0, &self.batch)?, device.zeros::<f64>(&self.batch)?);
-        match &self.form {
-            _ if self.order == 0 => {}
-            Form::Eliminated(all) => {
-                let exponent = all.exponent.cast::<f64>()?.reshape(&self.batch)?;
-                logarithm = exponent.mul(LN_2 * self.order as f64)?;
-                for (lu, basis) in all.factors.iter().zip(&self.bases) {
-                    let (own, power) = (lu.log_determinant()?, self.order / order_of(basis));
-                    let signs = if power % 2 == 0 { own.sign.abs()? } else { own.sign };
-                    sign = sign.mul(&signs.cast()?)?;
-                    logarithm = logarithm.add(&own.logarithm.cast::<f64>()?.mul(power as f64)?)?;
-                }
-            }
-            Form::Spectrum(spectrum) => {
-                LogDeterminant { sign, logarithm } = spectrum.log_determinant(shift)?;
-            }
-        }
-        Ok(LogDeterminant { sign: sign.cast()?, logarithm: logarithm.cast()? })
+        device.compiling_together(|| {
+            let LogDeterminant { sign, logarithm } = match &self.form {
+                _ if self.order == 0 => LogDeterminant {
+                    sign: device.full(1.0, &self.batch)?,
+                    logarithm: device.zeros(&self.batch)?,
+                },
+                Form::Eliminated(elimination) => elimination.log_determinant(self.order)?,
+                Form::Spectrum(spectrum) => spectrum.log_determinant(shift)?,
+            };
+            Ok(LogDeterminant { sign: sign.cast()?, logarithm: logarithm.cast()? })
+        })
     }
 
     /// The factors' batch, and then the order of K.

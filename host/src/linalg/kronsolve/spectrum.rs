@@ -2,7 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use super::factors::{Scaled, frexp, greatest, power};
+use super::factors::greatest;
+use super::scaling::{Scaled, frexp, power};
 use crate::linalg::shapes::joined;
 use crate::{Array, Binary, Float, LogDeterminant, Reduce, Result};
 
