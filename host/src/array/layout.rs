@@ -158,8 +158,7 @@ impl Layout {
 
     pub fn broadcast(&self, operation: &str, shape: &[usize]) -> Result<Self> {
         len_of(operation, shape)?;
-        let mut pairs = self.shape().iter().rev().zip(shape.iter().rev());
-        let fits = self.rank <= shape.len() && pairs.all(|(own, new)| own == new || *own == 1);
+        let fits = common_shape(self.shape(), shape).is_some_and(|common| *common == *shape);
         require!(fits, operation, "shape {:?} does not broadcast to {shape:?}", self.shape());
         let mut layout = Self::from_axes(shape.iter().map(|&extent| (extent, 0)));
         for (stride, (extent, own)) in

@@ -104,9 +104,7 @@ impl UntypedPlan {
         }
         // SAFETY: the caller's contract. The operands have the planned shapes, which the tables were
         // checked against, and the scratch memory is borrowed exclusively.
-        work.map_or(Ok(()), |work| unsafe {
-            work.queue((&self.device, &self.problem), [alpha, beta], operands)
-        })
+        work.map_or(Ok(()), |work| unsafe { work.queue(&self.problem, [alpha, beta], operands) })
     }
 
     fn stages(&self) -> String {

@@ -31,18 +31,9 @@ pub struct Work {
     /// For such a batch, room for each operand's offsets.
     offsets: Vec<Buffer>,
     /// Stages write to these in turn.
-    intermediates: [Scratch; 2],
-    partials: Scratch,
-    counters: Scratch,
-}
-
-/// Memory that most small products do without.
-struct Scratch(Option<Buffer>);
-
-impl Scratch {
-    fn address(&self) -> u64 {
-        self.0.as_ref().map_or(0, Buffer::address)
-    }
+    intermediates: [Buffer; 2],
+    partials: Buffer,
+    counters: Buffer,
 }
 
 impl Work {
@@ -97,9 +88,10 @@ impl Work {
         let terms = terms(indices.all().next().is_some(), items)?;
 
         let buffer = |bytes: &dyn Fn(&Schedule) -> usize| {
-            let most = terms.iter().chain(&terms_by_offsets).map(|of| bytes(of)).max();
-            let buffer = most.filter(|&most| most > 0).map(|most| Buffer::new(device, most));
-            buffer.transpose().map(Scratch)
+            Buffer::new(
+                device,
+                terms.iter().chain(&terms_by_offsets).map(|of| bytes(of)).max().unwrap_or(0),
+            )
         };
         let intermediate =
             |turn| buffer(&|schedule| schedule.intermediate_len(turn) * dtype.size());
@@ -123,11 +115,11 @@ impl Work {
     }
 
     /// # Safety
-    /// As for [`UntypedPlan::run`](super::UntypedPlan::run), on the `device` of the plan and with operands of the shapes in its `problem`.
+    /// As for [`UntypedPlan::run`](super::UntypedPlan::run), with operands of the shapes in the `problem`.
     /// Nothing else may be using the scratch memory.
     pub unsafe fn queue(
         &self,
-        (device, problem): (&Device, &Problem),
+        problem: &Problem,
         [alpha, mut beta]: [Raw; 2],
         operands: &[Untyped],
     ) -> Result<()> {
@@ -167,9 +159,7 @@ impl Work {
                         table.address().wrapping_sub((first * size_of::<u64>()) as u64);
                 }
                 // SAFETY: the caller's contract.
-                unsafe {
-                    self.queue_chunk((device, problem), (schedule, items), [alpha, beta], &reached)
-                }?;
+                unsafe { self.queue_chunk(problem, (schedule, items), [alpha, beta], &reached) }?;
             }
             beta = Raw::one(schedule.request.dtype);
         }
@@ -180,7 +170,7 @@ impl Work {
     /// As for [`Self::queue`]. A vector's stride is that of the columns of its `operands`.
     unsafe fn queue_chunk(
         &self,
-        (device, problem): (&Device, &Problem),
+        problem: &Problem,
         (schedule, items): (&Schedule, Range<usize>),
         [alpha, beta]: [Raw; 2],
         operands: &[Matrices],
@@ -200,7 +190,7 @@ impl Work {
             let stage = &schedule.stages[position];
             let between = |position| self.intermediate(schedule, position, items.start);
             let launch = Launch {
-                device,
+                device: self.partials.device(),
                 dtype,
                 stage,
                 items: items.clone(),
@@ -227,9 +217,7 @@ impl Work {
         // SAFETY: the caller's contract.
         unsafe {
             match &schedule.overlap {
-                Some(overlap) => {
-                    mma::queue_both([launch(0), launch(1)], overlap, self.counters.address())
-                }
+                Some(overlap) => mma::queue_both([launch(0), launch(1)], overlap, &self.counters),
                 None => (0..=last).try_for_each(|position| launch(position).queue()),
             }
         }

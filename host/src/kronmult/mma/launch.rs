@@ -9,7 +9,7 @@ use super::layout::{count, places};
 use super::tiling::{Overlap, Tiling};
 use crate::array::Untyped;
 use crate::array::layout::Layout;
-use crate::device::Grid;
+use crate::device::{Buffer, Grid};
 use crate::elementwise::fill;
 use crate::kronmult::OPERATION;
 use crate::kronmult::schedule::Method;
@@ -40,7 +40,11 @@ pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
 
 /// # Safety
 /// As for [`Launch::queue`]. The stages must have been planned together, and the `counters` made for them.
-pub unsafe fn queue_both(launches: [Launch; 2], overlap: &Overlap, counters: u64) -> Result<()> {
+pub unsafe fn queue_both(
+    launches: [Launch; 2],
+    overlap: &Overlap,
+    counters: &Buffer,
+) -> Result<()> {
     let [Method::Mma(first), Method::Mma(second)] = launches.each_ref().map(|of| &of.stage.method)
     else {
         return Err(Error::invalid(OPERATION, "only passes on the tensor cores share a launch"));
@@ -53,12 +57,12 @@ pub unsafe fn queue_both(launches: [Launch; 2], overlap: &Overlap, counters: u64
         });
     // The ring should have L2 to itself.
     (producing.is_streamed, consuming.is_streamed) = ([true, false], [false, true]);
-    let (device, items) = (launches[0].device, launches[0].items.len());
+    let (device, items) = (counters.device(), launches[0].items.len());
     let batches = items.div_ceil(overlap.items) as u32;
     let (period, lag) = (u64::from(producers + consumers), batches.min(overlap.lag as u32));
     let params = MmaPassParams {
         overlap: mma::Overlap {
-            counters,
+            counters: counters.address(),
             items: overlap.items as u32,
             batches,
             lag,
@@ -74,7 +78,10 @@ pub unsafe fn queue_both(launches: [Launch; 2], overlap: &Overlap, counters: u64
     let layout = Layout::from_axes([(overlap.counters(items), 1)]);
     // SAFETY: the caller's contract, and both tilings fit the variant and this shared memory.
     unsafe {
-        fill(Raw::ZERO, Untyped { device, dtype: Dtype::I32, address: counters, layout })?;
+        fill(
+            Raw::ZERO,
+            Untyped { device, dtype: Dtype::I32, address: counters.address(), layout },
+        )?;
         device.launch(first.variant, grid, &params)
     }
 }
