@@ -143,7 +143,7 @@ impl NewtonReport {
     }
 
     pub(super) fn of_empty_matrices(device: &Device, len: usize) -> Result<Self> {
-        Ok(Self { records: Buffer::new(device, 0)?, len, fallbacks: Vec::new(), accepted: None })
+        Ok(Self { len, ..Self::unwritten(device, 0)? })
     }
 
     /// The kernels hold a `tolerance` below 1, to prove a member regular. This lifts that.

@@ -91,7 +91,8 @@ impl<'a> Running<'a> {
 
     /// Several `slabs` come with all their `rows`, so a piece is contiguous.
     fn upload(&self, slabs: &Range<usize>, rows: &Range<usize>) -> Result<DynArray> {
-        let ([_, len, inner], shape) = (self.extents, [slabs.len(), rows.len(), self.extents[2]]);
+        let [_, len, inner] = self.extents;
+        let shape = [slabs.len(), rows.len(), inner];
         let first = (slabs.start * len + rows.start) * inner;
         let mut piece = self.x.part(first..first + shape.iter().product::<usize>())?;
         piece.shape = shape.into();
