@@ -195,5 +195,5 @@ fn two_results_cannot_meet_through_a_link() {
     let folder = Folder::new();
     folder.save("a.npy", "(1, 1)", &[2.0]);
     folder.fail_after("ln -s s.npy link", "svd a.npy --u link -o s.npy", 2, "two results");
-    folder.fail_after("ln -s loop loop", "svd a.npy --u loop -o s.npy", 2, "loop");
+    folder.fail_after("ln -s loop loop", "svd a.npy --u loop -o s.npy", 2, "symbolic links");
 }
