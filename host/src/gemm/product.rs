@@ -12,12 +12,13 @@ use ferrokern_kernels::index::{Axes, Items, LowerTiles, Strides, Tiles, WideDivi
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
+use num_integer::Integer;
 
 use super::OPERATION;
 use super::flexible::Layout;
 use super::plan::{GemmPlan, Kernel, plan};
 use super::stack::Stack;
-use crate::device::{Buffer, Grid, TensorLayout};
+use crate::device::{Buffer, Card, Grid, TensorLayout};
 use crate::{Device, Error, Result};
 
 /// TMA's coordinates are `i32`, and a tile may reach past the end.
@@ -333,9 +334,27 @@ impl Product {
             guard: self.guard,
             result: result.unwrap_or(Ok(TensorMap::default()))?,
             product,
-            clusters: product.jobs.min((device.card().multiprocessors / variant.cluster).into())
-                as u32,
+            clusters: self.clusters(device.card(), variant, product.jobs),
         })
+    }
+
+    /// How many clusters take the `jobs` in turn. If their number shared a factor with a member's tiles, some would get all
+    /// the ragged ones, run ahead, and no longer find their neighbours' operands in L2.
+    fn clusters(&self, card: &Card, variant: &Variant<WarpSpecializedParams>, jobs: u64) -> u32 {
+        /// Fewer clusters may add one round to this many.
+        const ROUNDS: u64 = 64;
+
+        let (tile, most) = (variant.spec.common.tile, card.multiprocessors / variant.cluster);
+        let (most, [down, across]) = (jobs.min(most.into()), self.tiles(tile));
+        let is_ragged = (0..2).any(|side| !self.sizes[side].is_multiple_of(tile[side].into()));
+        let rounds = jobs.div_ceil(most);
+        let even = (1..=most)
+            .rev()
+            .take_while(|count| {
+                is_ragged && rounds > 1 && count * (rounds + rounds / ROUNDS) >= jobs
+            })
+            .find(|count| count.gcd(&(down * across)) == 1);
+        even.unwrap_or(most) as u32
     }
 
     /// The plain product A·B, written densely at `address`.
