@@ -15,6 +15,9 @@ const OPERATION: &str = "inverse";
 /// Entries of small matrices that keep a multiprocessor busy.
 const BUSY_ENTRIES: u64 = 24_000;
 
+/// The most that a team can have.
+const MOST_THREADS: u32 = 1024;
+
 /// Describes batches of one shape, whose matrices have the same number of rows.
 pub fn batches<T: Field, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
     mixed_batches(views.each_ref().map(View::untyped))
@@ -42,7 +45,7 @@ pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
 }
 
 /// The same for a batch of `members`. A kernel with many entries in a thread takes fewer instructions for each member, but
-/// longer for one, so it counts as larger than it is unless the batch keeps the card busy.
+/// longer for one. So unless the batch keeps the card busy, it counts as larger than it is, and more threads win a tie.
 pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     n: usize,
@@ -50,15 +53,19 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
 ) -> Option<&'static Variant<P>> {
     let busy = BUSY_ENTRIES * u64::from(device.card().multiprocessors);
     cheapest::<P, T>(device, |&TeamSpec { size, team, .. }| {
+        (n <= size as usize).then_some(())?;
+        if members.saturating_mul((size * size).into()) >= busy {
+            return Some(size * MOST_THREADS);
+        }
         let penalty = match team.size() {
-            _ if team.is_block() || members.saturating_mul((size * size).into()) >= busy => 0,
+            _ if team.is_block() => 0,
             // A thread that is alone waits for no other, but its steps grow with the cube of the size.
             1 => u32::from(size > 6),
             threads if size > 2 * threads => size,
             threads if size * size > 64 * threads => size / 4,
             _ => 0,
         };
-        (n <= size as usize).then_some(size + penalty)
+        Some((size + penalty) * MOST_THREADS - team.size())
     })
 }
 

@@ -302,6 +302,7 @@ crate::operations! {
         lu_invert_56<T in f32> = eliminate!(InvertParams, T, rows 2, columns 56, slabs 1);
         lu_invert_56_slabs<T in f32> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
         lu_invert_56<T in f64> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
+        lu_invert_56_slabs<T in f64> = eliminate!(InvertParams, T, rows 2, columns 14, slabs 4);
         lu_invert_64<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
         lu_invert_72<T in f32> = eliminate!(InvertParams, T, rows 3, columns 36, slabs 2);
         lu_invert_80<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 20, slabs 4);
@@ -350,6 +351,7 @@ crate::operations! {
         lu_factor_52<T in f64> = eliminate!(FactorParams, T, rows 2, columns 52, slabs 1);
         lu_factor_56<T in f32> = eliminate!(FactorParams, T, rows 2, columns 56, slabs 1);
         lu_factor_56<T in f64> = eliminate!(FactorParams, T, rows 2, columns 28, slabs 2);
+        lu_factor_56_slabs<T in f64> = eliminate!(FactorParams, T, rows 2, columns 14, slabs 4);
         lu_factor_64<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 32, slabs 2);
         lu_factor_80<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 20, slabs 4);
         lu_factor_96<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 24, slabs 4);
@@ -397,6 +399,7 @@ crate::operations! {
         lu_bare_52<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 52, slabs 1);
         lu_bare_56<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 56, slabs 1);
         lu_bare_56<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 28, slabs 2);
+        lu_bare_56_slabs<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 14, slabs 4);
         lu_bare_64<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 64, slabs 1);
         lu_bare_64<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 2);
         lu_bare_72<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 72, slabs 1);

@@ -372,7 +372,12 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
     /// Whether the registers from this `vector` on can rest, if only the first few hold `unfinished` columns.
     fn rests_from(vector: usize, unfinished: u32) -> bool {
         let (first, may_rest) = (vector * T::LANES, SLABS > 1 || vector > 0);
-        let together = if COLUMNS <= 16 { RESTING_TOGETHER / 2 } else { RESTING_TOGETHER };
+        let together = match (COLUMNS, SLABS) {
+            (17.., _) => RESTING_TOGETHER,
+            (_, 1) => RESTING_TOGETHER / 2,
+            // A branch keeps the loads behind it waiting, and narrow slabs are there to cut latency.
+            _ => COLUMNS,
+        };
         !INVERTS && may_rest && first.is_multiple_of(together) && first as u32 >= unfinished
     }
 
