@@ -109,6 +109,26 @@ fn a_decomposition_writes_each_result_to_its_own_file() {
 }
 
 #[test]
+fn a_decomposition_that_cannot_write_one_result_replaces_none() {
+    let folder = Folder::new();
+    folder.save("a.npy", "(2, 2)", &[3.0, 0.0, 0.0, -4.0]);
+    folder.save("old.npy", "(1,)", &[7.0]);
+    for arguments in [
+        "qr a.npy --q old.npy -o missing/r.npy",
+        "eigh a.npy --vectors old.npy -o missing/w.npy",
+        "svd a.npy --u old.npy --vt missing/vt.npy -o s.npy",
+        "svd a.npy --vt old.npy -o missing/s.npy",
+    ] {
+        folder.fail(arguments, 2, "cannot write missing/");
+        assert_eq!(folder.load("old.npy"), (vec![1], vec![7.0]), "{arguments}");
+    }
+    // A member that fails holds back no file.
+    folder.save("a.npy", "(2, 1, 1)", &[2.0, f64::NAN]);
+    folder.fail("eigh a.npy --vectors old.npy -o w.npy", 1, "member 1 is not finite");
+    assert_eq!(folder.load("old.npy").0, [2, 1, 1]);
+}
+
+#[test]
 fn a_member_that_fails_is_named_and_written_as_nan() {
     let folder = Folder::new();
     folder.save("a.npy", "(2, 2, 2)", &[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0]);

@@ -81,7 +81,7 @@ impl Map {
         };
         let (_, dtype) = compute(0..0)?;
         let pieces = npy::pieces(a.len()).map(|range| Ok(compute(range)?.0.download()?));
-        npy::save_pieces(&self.output, (dtype, &a.shape), pieces)
+        npy::stage_pieces(&self.output, (dtype, &a.shape), pieces)?.commit()
     }
 
     /// The result, and NumPy's type of it.

@@ -6,20 +6,33 @@ use std::path::Path;
 use ferrokern::dynamic::{DynArray, NumpyType, Report, Value, Verdict};
 use ferrokern::{Complex, Regularity};
 
-use crate::{Failure, Result, note, npy};
+use crate::npy::{self, Staged};
+use crate::{Failure, Result, note};
 
 /// Writes `x`, whose members have `core_rank` axes, and names those that failed. One that is not
 /// finite has failed too. `reported_as` gives a member's index in the report.
 pub fn save(
+    path: &Path,
+    outcome: (DynArray, impl Report),
+    core_rank: usize,
+    reported_as: impl Fn(usize) -> usize,
+) -> Result<()> {
+    save_beside(Vec::new(), path, outcome, core_rank, reported_as)
+}
+
+/// The same, for a result that belongs with `others`. No file is replaced until all are written.
+pub fn save_beside(
+    others: Vec<Staged>,
     path: &Path,
     (x, report): (DynArray, impl Report),
     core_rank: usize,
     reported_as: impl Fn(usize) -> usize,
 ) -> Result<()> {
     let of = NumpyType::from(x.dtype());
+    let commit = |own| others.into_iter().chain([own]).try_for_each(Staged::commit);
     // A file of a few bytes can hold any number of empty members, so those are not listed.
     if x.bytes() == 0 {
-        return npy::save(path, &x, of);
+        return commit(npy::stage(path, &x, of)?);
     }
     let (len, bad): (usize, HashMap<_, _>) =
         (x.shape().iter().rev().take(core_rank).product(), report.bad()?.into_iter().collect());
@@ -54,7 +67,7 @@ pub fn save(
             .for_each(|(_, to)| to.copy_from_slice(&nan[..of.bytes]));
         Ok(elements)
     });
-    npy::save_pieces(path, (of, x.shape()), pieces)?;
+    commit(npy::stage_pieces(path, (of, x.shape()), pieces)?)?;
     match (failures, is_void.len()) {
         (0, _) => Ok(()),
         (_, members) => Err(Failure::Numerical(format!("{failures} of {members} members failed"))),

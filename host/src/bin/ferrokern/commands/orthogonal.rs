@@ -6,7 +6,7 @@ use ferrokern::Device;
 use ferrokern::dynamic::{self, Decomposed, Dtype, Input, Operation, QrFactors};
 
 use super::{members, upload_for_solving};
-use crate::npy;
+use crate::npy::{self, Staged};
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -30,11 +30,9 @@ impl Qr {
         require_distinct(&self.output, &[&self.q])?;
         let (inputs, dtype) = upload_for_solving(device, &[&self.a])?;
         let qr = QrFactors::new(device, &inputs)?;
-        if let Some(path) = &self.q {
-            save(path, device, qr.q(self.complete), dtype)?;
-        }
+        let q = stage(device, [(qr.q(self.complete), &self.q)], dtype)?;
         let (r, ()) = qr.r(self.complete).compute(device, &[], dtype)?;
-        members::save(&self.output, (r, qr.report()), 2, |member| member)
+        members::save_beside(q, &self.output, (r, qr.report()), 2, |member| member)
     }
 }
 
@@ -140,15 +138,23 @@ fn decompose(
     require_distinct(output, others)?;
     let (inputs, dtype) = upload_for_solving(device, &[a])?;
     let (values, (report, vectors)) = operation.compute(device, &inputs, dtype.real())?;
-    for (vectors, path) in vectors.into_iter().zip(others) {
-        path.as_ref().map_or(Ok(()), |path| save(path, device, vectors, dtype))?;
-    }
-    members::save(output, (values, report), 1, |member| member)
+    let vectors = stage(device, vectors.into_iter().zip(others.iter().copied()), dtype)?;
+    members::save_beside(vectors, output, (values, report), 1, |member| member)
 }
 
-fn save(path: &Path, device: &Device, result: impl Operation, dtype: Dtype) -> Result<()> {
-    let (array, _) = result.compute(device, &[], dtype)?;
-    npy::save(path, &array, array.dtype().into())
+/// Computes and writes the `results` that have a path.
+fn stage<'a>(
+    device: &Device,
+    results: impl IntoIterator<Item = (impl Operation, &'a Option<PathBuf>)>,
+    dtype: Dtype,
+) -> Result<Vec<Staged>> {
+    let wanted = results.into_iter().filter_map(|(result, path)| Some((result, path.as_ref()?)));
+    wanted
+        .map(|(result, path)| {
+            let (array, _) = result.compute(device, &[], dtype)?;
+            npy::stage(path, &array, array.dtype().into())
+        })
+        .collect()
 }
 
 /// A result must not replace another.

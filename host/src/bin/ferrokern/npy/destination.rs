@@ -10,14 +10,14 @@ use atomic_write_file::AtomicWriteFile;
 
 use super::STANDARD_STREAM;
 
-/// Has `write` fill what `path` names.
+/// Has `write` fill what `path` names. A file keeps its old contents until the result is committed.
 pub fn write_to(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
+) -> io::Result<Option<AtomicWriteFile>> {
     let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     if path == STANDARD_STREAM {
-        return write(&mut stdout);
+        return write(&mut stdout).map(|()| None);
     }
     // This also refuses a loop of links.
     let existing = match fs::metadata(path) {
@@ -28,25 +28,30 @@ pub fn write_to(
     match (follow_links(path)?, existing) {
         // Opening it anew would lose the caller's position in it, and fails for a socket.
         (None, Some(open)) if identity(&open) == identity(&stdout.metadata()?) => {
-            write(&mut stdout)
+            write(&mut stdout).map(|()| None)
         }
-        (Some(target), None) => replace(&target, write),
+        (Some(target), None) => stage(&target, write).map(Some),
         (Some(target), Some(old)) if old.is_file() => {
             // A rename asks only for the folder's permission.
             File::options().write(true).open(&target)?;
             if old.permissions().readonly() {
                 return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
             }
-            replace(&target, write)
+            stage(&target, write).map(Some)
         }
-        _ => write(&mut File::options().write(true).truncate(true).open(path)?),
+        _ => write(&mut File::options().write(true).truncate(true).open(path)?).map(|()| None),
     }
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn stage(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<AtomicWriteFile> {
     let mut file = AtomicWriteFile::open(path)?;
     write(&mut file)?;
-    file.commit()
+    // A full disk may show only now, and must show before any file is replaced.
+    file.sync_all()?;
+    Ok(file)
 }
 
 /// Where a chain of links ends, even if nothing is there. `None` if it leads through a file

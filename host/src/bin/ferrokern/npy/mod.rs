@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use destination::follow_links;
 pub use read::Npy;
-pub use write::{download, save, save_pieces};
+pub use write::{Staged, download, save, stage, stage_pieces};
 
 /// The name of standard input or output.
 const STANDARD_STREAM: &str = "-";

@@ -1,8 +1,9 @@
 //! Writes `.npy` files.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use atomic_write_file::AtomicWriteFile;
 use ferrokern::dynamic::{DynArray, Elements, Kind, NumpyType};
 use npyz::{DType, WriterBuilder};
 
@@ -10,9 +11,29 @@ use super::destination::write_to;
 use super::pieces;
 use crate::{Failure, Result};
 
-/// Saves `array` as `dtype`, in row-major order and little-endian.
+/// A result that is written, but has not yet replaced the file at its path.
+#[must_use]
+pub struct Staged {
+    path: PathBuf,
+    /// A pipe or a device has none.
+    file: Option<AtomicWriteFile>,
+}
+
+impl Staged {
+    pub fn commit(self) -> Result<()> {
+        let outcome = self.file.map_or(Ok(()), AtomicWriteFile::commit);
+        outcome.map_err(|error| cannot_write(&self.path, error))
+    }
+}
+
+/// Stages an `array` and commits it.
 pub fn save(path: &Path, array: &DynArray, dtype: NumpyType) -> Result<()> {
-    save_pieces(path, (dtype, array.shape()), download(array)?.map(|piece| Ok(piece?.1)))
+    stage(path, array, dtype)?.commit()
+}
+
+/// Writes `array` as `dtype`, in row-major order and little-endian.
+pub fn stage(path: &Path, array: &DynArray, dtype: NumpyType) -> Result<Staged> {
+    stage_pieces(path, (dtype, array.shape()), download(array)?.map(|piece| Ok(piece?.1)))
 }
 
 /// The elements of an `array` in pieces, each with the index of its first.
@@ -23,12 +44,12 @@ pub fn download(
     Ok(pieces(flat.shape()[0]).map(move |range| Ok((range.start, flat.part(range)?.download()?))))
 }
 
-/// Saves elements that come in `pieces`. The format lacks bfloat16, which is saved as float32.
-pub fn save_pieces(
+/// Writes elements that come in `pieces`. The format lacks bfloat16, which is saved as float32.
+pub fn stage_pieces(
     path: &Path,
     (dtype, shape): (NumpyType, &[usize]),
     mut pieces: impl Iterator<Item = Result<Elements<'static>>>,
-) -> Result<()> {
+) -> Result<Staged> {
     let (letter, saved) = match dtype.kind {
         Kind::Bool => ('b', dtype),
         Kind::Unsigned => ('u', dtype),
@@ -49,10 +70,13 @@ pub fn save_pieces(
         }
         file.flush()
     };
-    write_to(path, write).map_err(|error| {
-        error.downcast().unwrap_or_else(|error| {
-            Failure::input(format_args!("cannot write {}: {error}", path.display()))
-        })
+    let file = write_to(path, write).map_err(|error| cannot_write(path, error))?;
+    Ok(Staged { path: path.into(), file })
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Failure {
+    error.downcast().unwrap_or_else(|error| {
+        Failure::input(format_args!("cannot write {}: {error}", path.display()))
     })
 }
 
