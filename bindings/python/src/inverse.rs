@@ -4,6 +4,7 @@ use ferrokern::dynamic::{
     self, Cholesky, Inverse, Member, Newton, Report, Solve, Transposition, Verdict,
 };
 use ferrokern::{Regularity, Result};
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 
 use crate::call::{Number, Request, read, write};
@@ -25,6 +26,23 @@ pub fn failures(report: &impl Report, checks: bool) -> Result<Failures> {
         (index, member.to_string(), has_no_result)
     };
     Ok(if checks { report.bad()?.into_iter().map(failure).collect() } else { Vec::new() })
+}
+
+/// A number of steps.
+pub struct Steps(pub u32);
+
+impl FromPyObject<'_, '_> for Steps {
+    type Error = PyErr;
+
+    fn extract(steps: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        steps.extract().map(Self).map_err(|error: PyErr| {
+            if !error.is_instance_of::<PyOverflowError>(steps.py()) {
+                return error;
+            }
+            let (most, given) = (u32::MAX, &*steps);
+            PyOverflowError::new_err(format!("the steps must number 0 to {most}, not {given}"))
+        })
+    }
 }
 
 /// The failures of an iteration, and perhaps each member's steps and residual.
@@ -77,13 +95,14 @@ pub fn cholesky(request: Request, checks: bool, is_upper: bool) -> PyResult<Fail
 pub fn newton(
     request: Request,
     checks: bool,
-    steps: Option<u32>,
-    max_steps: Option<u32>,
+    steps: Option<Steps>,
+    max_steps: Option<Steps>,
     tolerance: Option<Number>,
     fall_back: bool,
     reports: bool,
 ) -> PyResult<Iterated> {
     let tolerance = tolerance.map(|Number(value)| value.to_f64());
+    let [steps, max_steps] = [steps, max_steps].map(|given| given.map(|Steps(count)| count));
     let newton = Newton { steps, max_steps, tolerance, fall_back };
     write(request, newton, |report| conclude(&report, checks, reports))
 }

@@ -4,7 +4,7 @@ use ferrokern::dynamic::{Gram, Iteration, NewtonSchulz};
 use pyo3::prelude::*;
 
 use crate::call::{Number, Request, write};
-use crate::inverse::{Iterated, conclude};
+use crate::inverse::{Iterated, Steps, conclude};
 
 #[pyfunction]
 pub fn gram(request: Request, alpha: Number, beta: Number) -> PyResult<()> {
@@ -14,7 +14,7 @@ pub fn gram(request: Request, alpha: Number, beta: Number) -> PyResult<()> {
 #[pyfunction]
 pub fn newton_schulz(
     request: Request,
-    steps: u32,
+    steps: Steps,
     coefficients: Option<Vec<[f64; 3]>>,
     checks: bool,
     tolerance: Option<Number>,
@@ -23,7 +23,7 @@ pub fn newton_schulz(
     let tolerance = tolerance.map(|Number(value)| value.to_f64());
     write(
         request,
-        NewtonSchulz { steps, coefficients, reports: checks || reports, tolerance },
+        NewtonSchulz { steps: steps.0, coefficients, reports: checks || reports, tolerance },
         |report| {
             report.map_or(Ok(Iterated::default()), |report| conclude(&report, checks, reports))
         },
@@ -35,11 +35,12 @@ pub fn iterate(
     request: Request,
     is_root: bool,
     checks: bool,
-    max_steps: Option<u32>,
+    max_steps: Option<Steps>,
     tolerance: Option<Number>,
     reports: bool,
 ) -> PyResult<Iterated> {
     let tolerance = tolerance.map(|Number(value)| value.to_f64());
+    let max_steps = max_steps.map(|Steps(count)| count);
     write(request, Iteration { is_root, tolerance, max_steps }, |report| {
         conclude(&report, checks, reports)
     })

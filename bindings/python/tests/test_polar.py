@@ -79,6 +79,9 @@ def test_failures_and_refusals():
         (ValueError, "need `steps`", lambda: fk.orthogonalize(x, coefficients=(1, 2, 3))),
         (ValueError, "three coeff", lambda: fk.orthogonalize(x, steps=1, coefficients=(1, 2))),
         (ValueError, "not both", lambda: fk.orthogonalize(x, steps=1, max_steps=2)),
+        (OverflowError, "steps must .* not -1", lambda: fk.orthogonalize(x, steps=-1)),
+        (OverflowError, "steps must .* not -2", lambda: fk.inverse_sqrt(x, max_steps=-2)),
+        (OverflowError, "steps must", lambda: fk.newton_inverse(x, steps=2**70)),
         (ValueError, "'tf32'", lambda: fk.matmul(x, x, precision="tf32")),
         (TypeError, "no kernel for complex128", lambda: fk.gram(1j * x)),
     ]:
