@@ -6,6 +6,7 @@
 use std::sync::Mutex;
 
 use ferrokern_kernels::scalar::Raw;
+use num_integer::gcd;
 
 use super::operation::on_home_stream;
 use super::{Dtype, Value};
@@ -124,8 +125,7 @@ fn table(
         return Err(Error::invalid(OPERATION, cause));
     }
     let address = pointers.iter().copied().min().unwrap_or(0);
-    let pitch =
-        pointers.iter().fold(0, |pitch, pointer| greatest_common_divisor(pitch, pointer - address));
+    let pitch = pointers.iter().fold(0, |pitch, pointer| gcd(pitch, pointer - address));
     let index: Vec<_> =
         pointers.iter().map(|pointer| ((pointer - address) / pitch.max(1)) as usize).collect();
     let rows = (index.iter().max().map_or(0, |last| last + 1), (pitch / size) as isize);
@@ -152,8 +152,4 @@ impl PointerTables {
         require!(!meets, OPERATION, "an output overlaps an input");
         Ok(())
     }
-}
-
-fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
