@@ -15,7 +15,7 @@ const OPERATION: &str = "inverse";
 /// Entries of small matrices that keep a multiprocessor busy.
 const BUSY_ENTRIES: u64 = 24_000;
 
-/// The most that a team can have.
+/// The most threads in a team. A cost counts sizes in this unit, so that threads only break ties.
 const MOST_THREADS: u32 = 1024;
 
 /// Describes batches of one shape, whose matrices have the same number of rows.

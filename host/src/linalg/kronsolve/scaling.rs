@@ -6,7 +6,7 @@ use crate::{Array, Float, Number, Result, View};
 /// That of the exponent of an `f64`.
 const BIAS: i64 = f64::MAX_EXP as i64 - 1;
 
-/// The values that its field can have.
+/// How many values the field of that exponent can hold.
 const FIELDS: i64 = 2 * (BIAS + 1);
 
 /// The lowest bit of that exponent.
