@@ -21,6 +21,7 @@ mod matrices;
 mod newton;
 mod npy;
 mod orthogonal;
+mod per_lane;
 mod polar;
 mod python_functions;
 mod reduce;

@@ -26,7 +26,7 @@ impl<T: Field, const N: usize> Kernel for TinyCholesky<T, N> {
     unsafe fn run(CholeskyParams { matrices, columns, statuses }: &CholeskyParams, block: u64) {
         let Some(lane) = Lane::new(Self::SPEC, block, matrices.len) else { return };
         let ([a, b, x], n) = (matrices.member::<T>(lane.member), matrices.rows as u32);
-        let (l, finding) = Self::factor(lane.read(a, |row, column| column <= row && row < n), n);
+        let (l, finding) = Self::factor(lane.read((a, [n, n]), |row, column| column <= row), n);
         let status = finding.status_of(THREAD);
         if *statuses != 0 {
             lane.report(*statuses, status);

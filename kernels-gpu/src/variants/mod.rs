@@ -283,6 +283,7 @@ crate::operations! {
         lu_invert_thread_4<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 4);
         lu_invert_thread_5<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 5);
         lu_invert_thread_6<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 6);
+        lu_invert_thread_7<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 7);
         lu_invert_thread_8<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 8);
         lu_invert_8<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
         lu_invert_10<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 10, slabs 1);
@@ -333,6 +334,7 @@ crate::operations! {
         lu_factor_thread_4<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 4);
         lu_factor_thread_5<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 5);
         lu_factor_thread_6<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 6);
+        lu_factor_thread_7<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 7);
         lu_factor_thread_8<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 8);
         lu_factor_8<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 8, slabs 1);
         lu_factor_10<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 10, slabs 1);
@@ -381,6 +383,7 @@ crate::operations! {
         lu_bare_thread_4<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 4);
         lu_bare_thread_5<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 5);
         lu_bare_thread_6<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 6);
+        lu_bare_thread_7<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 7);
         lu_bare_thread_8<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 8);
         lu_bare_8<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 8, slabs 1);
         lu_bare_10<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 10, slabs 1);
@@ -460,6 +463,7 @@ crate::operations! {
         cholesky_thread_4<T in f32, f64> = in_thread!(TinyCholesky, T, size 4);
         cholesky_thread_5<T in f32, f64> = in_thread!(TinyCholesky, T, size 5);
         cholesky_thread_6<T in f32, f64> = in_thread!(TinyCholesky, T, size 6);
+        cholesky_thread_7<T in f32, f64> = in_thread!(TinyCholesky, T, size 7);
         cholesky_thread_8<T in f32, f64> = in_thread!(TinyCholesky, T, size 8);
         cholesky_thread_10<T in f32, f64> = in_thread!(TinyCholesky, T, size 10);
         cholesky_4<T in c64, c128> = by_panels!(Cholesky, T, size 4, width 4);

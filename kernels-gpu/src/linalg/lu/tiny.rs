@@ -69,6 +69,9 @@ impl<T: Field, const N: usize, const MEASURES: bool> Kernel
     ) {
         let Some(lane) = Lane::new(Self::SPEC, block, matrices.len) else { return };
         let ([a, b, x], n) = (matrices.member::<T>(lane.member), matrices.rows as u32);
+        if *columns > 0 {
+            b.corner.prefetch();
+        }
         let lu = Factored::<T, N>::new(lane, a, n);
         let keeps_factors = factors.matrices != 0;
         if keeps_factors {
@@ -124,7 +127,7 @@ impl<T: Field, const N: usize> Factored<T, N> {
     /// # Safety
     /// As for [`Lane::read`], with a matrix of order `n`.
     unsafe fn new(lane: Lane, a: Matrix<T>, n: u32) -> Self {
-        let rows: [[T; N]; N] = lane.read(a, |row, column| row < n && column < n);
+        let rows: [[T; N]; N] = lane.read((a, [n, n]), |_, _| true);
         let norm = (0..N).fold(T::Real::ZERO, |norm, row| Max::apply(norm, Self::sum(rows[row])));
         let mut lu =
             Self { n, rows, order: array_of(|row| row as u32), swapped_from: [0; N], norm };

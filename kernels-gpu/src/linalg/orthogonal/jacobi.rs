@@ -32,7 +32,8 @@ impl<T: Real, const N: usize> Kernel for Jacobi<Eigh, T, N> {
     unsafe fn run(TinyParams(job): &TinyParams<Eigh>, block: u64) {
         let Some(lane) = Lane::new(Self::SPEC, block, job.matrices.len) else { return };
         let [a, values, vectors] = job.matrices.member::<T>(lane.member);
-        let (mut a, greatest) = normalized::<T, N>(lane.read(a, |row, column| column <= row));
+        let (mut a, greatest) =
+            normalized::<T, N>(lane.read((a, [N as u32; 2]), |row, column| column <= row));
         let mut z = identity();
         let has_converged = sweep::<N>(greatest.is_finite(), |p, q| {
             let (diagonal, off) = ([a[p][p], a[q][q]], a[q][p]);
@@ -68,7 +69,7 @@ impl<T: Real, const N: usize> Kernel for Jacobi<Svd, T, N> {
     unsafe fn run(TinyParams(job): &TinyParams<Svd>, block: u64) {
         let Some(lane) = Lane::new(Self::SPEC, block, job.matrices.len) else { return };
         let [a, values, left_vectors, right_vectors] = job.matrices.member::<T>(lane.member);
-        let (mut a, greatest) = normalized::<T, N>(lane.read(a, |_, _| true));
+        let (mut a, greatest) = normalized::<T, N>(lane.read((a, [N as u32; 2]), |_, _| true));
         let (mut u, mut v) = (identity::<T, N>(), identity::<T, N>());
         let has_converged = sweep::<N>(greatest.is_finite(), |p, q| {
             let (above, below) = (a[p][q], a[q][p]);

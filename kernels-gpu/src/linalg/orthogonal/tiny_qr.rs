@@ -28,7 +28,7 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
         let Some(lane) = Lane::new(Self::SPEC, block, matrices.len) else { return };
         let ([rows, columns], [a, packed, taus]) =
             (matrices.shape(), matrices.member::<T>(lane.member));
-        let by_rows: [[T; N]; N] = lane.read(a, |row, column| row < rows && column < columns);
+        let by_rows: [[T; N]; N] = lane.read((a, [rows, columns]), |_, _| true);
         let keys: [i32; N] =
             array_of(|column| (0..N).fold(0, |key, row| key.max(size_key(by_rows[row][column]))));
         let greatest: [T::Real; N] = array_of(|column| size_of_key(keys[column]));
