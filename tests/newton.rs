@@ -67,6 +67,10 @@ pub fn check_variant(device: &Device, name: &str) {
     if let Some(size) = size {
         let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
         check(device, (size - 1).max(2));
+        // The last columns may lie in a rim.
+        if !size.is_multiple_of(8) {
+            check(device, size);
+        }
     }
     for n in size.map_or(vec![131], |size| vec![size.min(3), size.saturating_sub(5).max(1), size]) {
         let check = if name.contains("f32") { check::<f32> } else { check::<f64> };

@@ -61,6 +61,9 @@ impl<const N: usize> Axes<N> {
 
 /// `core::array::from_fn`, in a form that stays in registers.
 pub fn array_of<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    if N == 0 {
+        return core::array::from_fn(element);
+    }
     let mut array = [element(0); N];
     for index in 1..N {
         array[index] = element(index);

@@ -207,8 +207,11 @@ crate::operations! {
         newton_96<T in f32> = patches!(T, down 16, rows 6, columns 8);
         newton_128<T in f32> = patches!(T, down 16, rows 8, columns 8);
         newton_16_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 2, chunk 2, parts 1);
+        newton_17_f64<M in F64Sm90> = strips!(f64, M, tiles 3, rim 1);
+        newton_18_f64<M in F64Sm90> = strips!(f64, M, tiles 3, rim 2);
         newton_24_f64<M in F64Sm90> = strips!(f64, M, tiles 3, chunk 3, parts 1);
         newton_32_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 4, chunk 4, parts 1);
+        newton_33_f64<M in F64Sm90> = strips!(f64, M, tiles 5, rim 1);
         newton_40_f64<M in F64Sm90> = strips!(f64, M, tiles 5, chunk 5, parts 1);
         newton_48_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 6, chunk 6, parts 1);
         newton_56_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 7, chunk 7, parts 1);
@@ -219,8 +222,11 @@ crate::operations! {
         newton_112_f64<M in F64Sm90> = strips!(f64, M, tiles 14, chunk 2, parts 1);
         newton_128_f64<M in F64Sm90> = strips!(f64, M, tiles 16, chunk 4, parts 4);
         newton_16_f32<M in F64Sm90> = strips!(f32, M, tiles 2, chunk 2, parts 1);
+        newton_17_f32<M in F64Sm90> = strips!(f32, M, tiles 3, rim 1);
+        newton_18_f32<M in F64Sm90> = strips!(f32, M, tiles 3, rim 2);
         newton_24_f32<M in F64Sm90> = strips!(f32, M, tiles 3, chunk 3, parts 1);
         newton_32_f32<M in F64Sm90> = strips!(f32, M, tiles 4, chunk 4, parts 1);
+        newton_33_f32<M in F64Sm90> = strips!(f32, M, tiles 5, rim 1);
         newton_40_f32<M in F64Sm90> = strips!(f32, M, tiles 5, chunk 5, parts 1);
         newton_48_f32<M in F64Sm90> = strips!(f32, M, tiles 6, chunk 6, parts 1);
         newton_56_f32<M in F64Sm90> = strips!(f32, M, tiles 7, chunk 7, parts 1);
@@ -229,6 +235,7 @@ crate::operations! {
         newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 2, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
         newton_112_f32<M in F64Sm90> = strips!(f32, M, tiles 14, chunk 2, parts 1);
+        newton_128_f32<M in F64Sm90> = strips!(f32, M, tiles 16, chunk 2, a in f32);
         newton_4<T in c64, c128> = patches!(T, down 4, rows 1, columns 4);
         newton_8<T in c64, c128> = patches!(T, down 4, rows 2, columns 4);
         newton_16<T in c64, c128> = patches!(T, down 8, rows 2, columns 4);

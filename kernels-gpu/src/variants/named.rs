@@ -37,7 +37,13 @@ macro_rules! patches {
 }
 
 macro_rules! strips {
-    ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, parts $parts:literal) => { Newton<Strips<$t, $m, $tiles, $chunk, $parts>> };
+    ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, parts $parts:literal) => { Newton<Strips<$t, f64, $m, $tiles, $chunk, $parts, 0>> };
+    ($t:ty, $m:ty, tiles $tiles:literal, chunk $chunk:literal, a in $a:ty) => { Newton<Strips<$t, $a, $m, $tiles, $chunk, 1, 0>> };
+    ($t:ty, $m:ty, tiles $tiles:literal, rim $rim:literal) => { Newton<Strips<$t, f64, $m, $tiles, $tiles, 1, $rim>> };
+}
+
+macro_rules! in_memory {
+    ($job:ty, $t:ty, threads $threads:literal) => { Decompose<$job, $t, InMemory<1, $threads>> };
 }
 
 macro_rules! step {

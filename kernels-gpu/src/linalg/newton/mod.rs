@@ -12,6 +12,7 @@ mod patches;
 mod pick;
 mod polar;
 mod progress;
+mod rim;
 mod root;
 mod step;
 mod strips;

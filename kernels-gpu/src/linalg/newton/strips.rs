@@ -5,22 +5,37 @@
 //!
 //! The products are taken in f64 whatever the element type. On Hopper that is as many multiply-adds a
 //! cycle as in f32, for far fewer loads from shared memory.
+//!
+//! A column or two after the last strip are not worth a warp of their own, and make a [`Rim`].
 
 use core::marker::PhantomData;
 
 use super::Workspace;
-use crate::arch::{Mma, Shared, Target, WARP_SIZE, commit_copies, opaque, wait_for_copies};
+use super::rim::{Rim, Shares};
+use crate::arch::{
+    Mma, Shared, Target, WARP_SIZE, commit_copies, lane_index, opaque, wait_for_copies,
+};
 use crate::block::Team;
+use crate::index::array_of;
 use crate::matrix::Matrix;
 use crate::scalar::{Number, Pair, Real, Run};
 use crate::warp::{Accumulator, Major, MmaTile, Panel, Tile};
 
-/// Orders up to 8 × `TILES`. X is corrected `CHUNK` tiles at a time, which saves registers. If `PARTS`
-/// is more than 1, A does not fit beside X, and streams through two buffers in that many parts.
-pub struct Strips<T, M, const TILES: usize, const CHUNK: usize, const PARTS: u32 = 1> {
+/// Orders up to 8 × `TILES`, or if `RIM` is not 0, up to that many columns of the last tile. X is corrected `CHUNK` tiles at
+/// a time, which saves registers. A lies beside X as elements of type `A`. If it does not fit there, it streams through two
+/// buffers in several `PARTS`.
+pub struct Strips<
+    T,
+    A,
+    M,
+    const TILES: usize,
+    const CHUNK: usize,
+    const PARTS: u32,
+    const RIM: usize,
+> {
     source: Matrix<T>,
     n: u32,
-    instruction: PhantomData<M>,
+    types: PhantomData<(A, M)>,
 }
 
 /// Rows of a matrix instruction's result.
@@ -29,25 +44,34 @@ pub(super) const STRIP: u32 = 16;
 /// How far an instruction goes along k.
 const STEP: u32 = 4;
 
-impl<T: Real, M, const TILES: usize, const CHUNK: usize, const PARTS: u32> Workspace
-    for Strips<T, M, TILES, CHUNK, PARTS>
+impl<
+    T: Real,
+    A: Real,
+    M,
+    const TILES: usize,
+    const CHUNK: usize,
+    const PARTS: u32,
+    const RIM: usize,
+> Workspace for Strips<T, A, M, TILES, CHUNK, PARTS, RIM>
 where
     M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
 {
     type Element = T;
     type Work = f64;
-    type Residual = MmaTile<M, 1, TILES>;
+    type Residual = (MmaTile<M, 1, TILES>, Rim<RIM, TILES>);
 
-    const SIZE: u32 = 8 * TILES as u32;
-    const FRAME: (u32, u32) = (Self::SIZE, Self::SIZE.next_multiple_of(STRIP));
-    const TEAM: Team = Team::of(Self::FRAME.1 / STRIP * WARP_SIZE);
-    const BYTES: u32 = 8 * (Self::X_LEN + if PARTS > 1 { 2 } else { 1 } * Self::PART_LEN);
-    const REGISTERS: u32 = 48 + 8 * (TILES + 2 * CHUNK) as u32;
+    const SIZE: u32 = if RIM > 0 { Self::IN_STRIPS + RIM as u32 } else { Self::WIDTH };
+    const FRAME: (u32, u32) = (Self::WIDTH, Self::IN_STRIPS + if RIM > 0 { STEP } else { 0 });
+    const TEAM: Team = Team::of(Self::IN_STRIPS / STRIP * WARP_SIZE);
+    const BYTES: u32 =
+        8 * Self::X_LEN + if PARTS > 1 { 2 } else { 1 } * Self::PART_LEN * size_of::<A>() as u32;
+    const REGISTERS: u32 = 48 + (8 * (TILES + 2 * CHUNK) + 4 * RIM * TILES) as u32;
     const TARGET: Target = M::TARGET;
 
     unsafe fn new(source: Matrix<T>, n: u32) -> Self {
         const { assert!(TILES.is_multiple_of(CHUNK) && (PARTS == 1 || PARTS.is_multiple_of(2))) }
-        let strips = Self { source, n, instruction: PhantomData };
+        const { assert!(RIM == 0 || (RIM <= STEP as usize && TILES % 2 == 1 && CHUNK == TILES)) }
+        let strips = Self { source, n, types: PhantomData };
         strips.fetch(0);
         strips
     }
@@ -61,14 +85,21 @@ where
             let rounded = Pair::<f64>::from_fn(|lane| T::nearest(run[lane]).into());
             Self::in_strip(row, column).cast().store(rounded);
         });
+        if RIM > 0 {
+            Self::for_own_rim(|row, column| {
+                let place = Self::in_rim(row, column);
+                place.store(T::nearest(place.load()).into());
+            });
+            Self::TEAM.sync();
+        }
     }
 
-    unsafe fn residual(&self) -> MmaTile<M, 1, TILES> {
+    unsafe fn residual(&self) -> Self::Residual {
         let mut sums = MmaTile::<M, 1, TILES>::zero();
-        sums.for_each_sum(|row, column, sum| {
-            let row = Self::strip_row(row);
-            *sum = if interleaved(row) == column && row < self.n { 1.0 } else { 0.0 };
-        });
+        let identity =
+            |row, column| if interleaved(row) == column && row < self.n { 1.0 } else { 0.0 };
+        sums.for_each_sum(|row, column, sum| *sum = identity(Self::strip_row(row), column));
+        let mut rim = Shares::ZERO;
         for part in 0..if PARTS > 1 { opaque(PARTS) } else { 1 } {
             if PARTS > 1 {
                 wait_for_copies(0);
@@ -79,30 +110,39 @@ where
             for tile in 0..Self::DEPTH / 8 {
                 let strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile)
                     .to_operand(hidden_zero(self.n) | (-0f64).to_bits());
+                let of_rim: [Pair<f64>; RIM] = array_of(|row| {
+                    Self::in_rim(row, 8 * tile + lane_index() % 4 * 2).cast().load()
+                });
                 for half in 0..2 {
                     let k = 8 * tile + half * STEP;
                     if !self.is_padding(k) {
-                        let right = Self::Residual::load_b(Self::part(part).skip(0, k));
+                        let own = Self::part(part).skip(lane_index() / 4, lane_index() % 4);
+                        let right = array_of(|j| own.at(8 * j as u32, k).load().into());
+                        rim.multiply_add(array_of(|row| -of_rim[row][half as usize]), right);
                         sums.multiply_add(&([strip[0][half as usize]], right));
                     }
                 }
             }
         }
-        sums
+        (sums, rim.total(|row, column| identity(Self::IN_STRIPS + row as u32, column)))
     }
 
-    fn squares(residual: &mut MmaTile<M, 1, TILES>) -> f64 {
+    fn squares((strip, rim): &mut Self::Residual) -> f64 {
         let mut total = 0.0;
-        residual.for_each_sum(|_, _, sum| total = Number::mul_add(*sum, *sum, total));
+        strip.for_each_sum(|_, _, sum| total = Number::mul_add(*sum, *sum, total));
+        if Self::has_rim() {
+            rim.for_each(|_, _, sum| total = Number::mul_add(sum, sum, total));
+        }
         total
     }
 
     unsafe fn squared_norms(&self) -> [f64; 2] {
         let mut of_a = 0.0;
-        Self::Residual::zero().for_each_run(|row, column, _| {
+        MmaTile::<M, 1, TILES>::zero().for_each_run(|row, column, _| {
             let row = Self::strip_row(row);
-            let run: Pair<f64> = if PARTS == 1 && row < Self::SIZE {
-                Self::part(0).at(row, column).cast().load()
+            let run: Pair<f64> = if PARTS == 1 && row < Self::WIDTH {
+                let run: Pair<A> = Self::part(0).at(row, column).cast().load();
+                Pair::from_fn(|lane| run[lane].into())
             } else {
                 Pair::from_fn(|lane| {
                     let column = column + lane as u32;
@@ -112,10 +152,17 @@ where
             };
             of_a = Number::mul_add(run[1], run[1], Number::mul_add(run[0], run[0], of_a));
         });
-        [of_a, Self::squares(&mut Self::load_strip::<TILES>(0))]
+        let mut of_x = Self::squares(&mut (Self::load_strip::<TILES>(0), Rim::ZERO));
+        Self::for_own_rim(|row, column| {
+            let a =
+                Self::part(0).at(interleaved(Self::IN_STRIPS + row as u32), column).load().into();
+            let x = Self::in_rim(row, column).load();
+            (of_a, of_x) = (Number::mul_add(a, a, of_a), Number::mul_add(x, x, of_x));
+        });
+        [of_a, of_x]
     }
 
-    unsafe fn correct(&self, residual: &MmaTile<M, 1, TILES>, _: bool) {
+    unsafe fn correct(&self, (residual, residual_rim): &Self::Residual, _: bool) {
         // Only now does a warp need the strips that the others wrote in the last step.
         Self::TEAM.sync();
         let residual = residual.to_operand(hidden_zero(self.n));
@@ -123,34 +170,54 @@ where
         for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
             let left = chunk * 8 * CHUNK as u32;
             let (old, mut sums) = (Self::load_strip::<CHUNK>(left), MmaTile::<M, 1, CHUNK>::zero());
-            for step in 0..Self::SIZE / STEP {
+            let mut rim = Shares::ZERO;
+            for step in 0..Self::WIDTH / STEP {
                 if !self.is_padding(step * STEP) {
                     let right = Self::transposed_x().skip(left, step * STEP);
                     let right = MmaTile::<M, 1, CHUNK>::load_b(right);
+                    rim.multiply_add(residual_rim.operand(step), right);
                     sums.multiply_add(&([residual[step as usize / 2][step as usize % 2]], right));
                 }
             }
             sums.add(&old);
+            let rim = rim.total(|row, column| Self::in_rim(row, column).load());
             // No later chunk reads these columns.
             Self::TEAM.sync();
             sums.for_each_run(|row, column, run| {
                 Self::in_strip(row, left + column).cast().store(*run)
             });
+            if RIM > 0 {
+                if Self::has_rim() {
+                    rim.for_each(|row, column, sum| Self::in_rim(row, column).store(sum));
+                }
+                Self::TEAM.sync();
+            }
         }
     }
 }
 
-impl<T: Real, M, const TILES: usize, const CHUNK: usize, const PARTS: u32>
-    Strips<T, M, TILES, CHUNK, PARTS>
+impl<
+    T: Real,
+    A: Real,
+    M,
+    const TILES: usize,
+    const CHUNK: usize,
+    const PARTS: u32,
+    const RIM: usize,
+> Strips<T, A, M, TILES, CHUNK, PARTS, RIM>
 where
     M: Mma<A = f64, B = f64, Word = f64, Sum = f64>,
 {
-    const X_PITCH: u32 = Panel::<f64>::pitch_for(Self::SIZE);
+    /// The rows and columns of A, with their padding.
+    const WIDTH: u32 = 8 * TILES as u32;
+    /// The columns of X that the warps' strips hold.
+    const IN_STRIPS: u32 = (if RIM > 0 { TILES / 2 } else { TILES.div_ceil(2) }) as u32 * STRIP;
+    const X_PITCH: u32 = Panel::<f64>::pitch_for(Self::WIDTH);
     const X_LEN: u32 = Self::FRAME.1 * Self::X_PITCH;
     /// Columns in a part of A.
-    const DEPTH: u32 = Self::SIZE / PARTS;
-    const PART_PITCH: u32 = Panel::<f64>::pitch_for(Self::DEPTH);
-    const PART_LEN: u32 = Self::SIZE * Self::PART_PITCH;
+    const DEPTH: u32 = Self::WIDTH / PARTS;
+    const PART_PITCH: u32 = Panel::<A>::pitch_for(Self::DEPTH);
+    const PART_LEN: u32 = Self::WIDTH * Self::PART_PITCH;
 
     /// The row of Xᵀ for a row of this warp's tiles. With the lowest two bits swapped, the two rows
     /// whose vectors move in one cycle fall in different banks.
@@ -160,6 +227,21 @@ where
 
     fn in_strip(row: u32, column: u32) -> Shared<f64> {
         Self::transposed_x().at(column, Self::strip_row(row))
+    }
+
+    fn in_rim(row: usize, column: u32) -> Shared<f64> {
+        Self::transposed_x().at(column, Self::IN_STRIPS + row as u32)
+    }
+
+    /// Every warp computes the rim, and the first answers for it.
+    fn has_rim() -> bool {
+        Self::TEAM.rank() < WARP_SIZE
+    }
+
+    fn for_own_rim(mut visit: impl FnMut(usize, u32)) {
+        if Self::has_rim() {
+            Rim::<RIM, TILES>::ZERO.for_each(|row, column, _| visit(row, column));
+        }
     }
 
     /// `ACROSS` tiles of this warp's strip of Xᵀ. A lane reads what it wrote itself.
@@ -176,7 +258,7 @@ where
 
     /// Sizes go up by two steps or more, so the last may be all padding.
     fn is_padding(&self, k: u32) -> bool {
-        PARTS == 1 && k + STEP == Self::SIZE && k >= self.n
+        PARTS == 1 && k + STEP == Self::WIDTH && (RIM > 0 || k >= self.n)
     }
 
     /// Xᵀ, as a right operand.
@@ -184,8 +266,12 @@ where
         Panel { origin: Self::TEAM.memory(Self::BYTES), major: Major::Mn, pitch: Self::X_PITCH }
     }
 
-    fn part(part: u32) -> Panel<f64> {
-        let origin = Self::TEAM.memory(Self::BYTES).offset(Self::X_LEN + part % 2 * Self::PART_LEN);
+    fn part(part: u32) -> Panel<A> {
+        let origin = Self::transposed_x()
+            .origin
+            .offset(Self::X_LEN)
+            .cast()
+            .offset(part % 2 * Self::PART_LEN);
         Panel { origin, major: Major::K, pitch: Self::PART_PITCH }
     }
 
@@ -197,9 +283,9 @@ where
         let place = |row, column| Self::part(part).at(interleaved(row), column);
         self.source.skip(0u32, left).fetch_widened(
             Self::TEAM,
-            (Self::SIZE, Self::DEPTH),
+            (Self::WIDTH, Self::DEPTH),
             exists,
-            T::into,
+            |entry| A::nearest(entry.into()),
             place,
         );
     }
