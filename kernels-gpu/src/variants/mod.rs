@@ -248,6 +248,8 @@ crate::operations! {
         newton_step_32<T in f32, f64> = step!(T, across 4, ahead 1, warps 24);
         newton_step_40<T in f32, f64> = step!(T, across 5, ahead 1, warps 20);
         newton_step_48<T in f32, f64> = step!(T, across 6, ahead 1, warps 20);
+        newton_step_64<T in f64> = step!(T, across 8, ahead 2, warps 16);
+        newton_step_88<T in f64> = step!(T, across 11, ahead 2, warps 12);
     }
     JudgeStepParams {
         newton_judge_step<T in f32, f64> = JudgeStep<T>;

@@ -22,7 +22,7 @@ use crate::{Field, Result, View, ViewMut};
 const BLOCK_CYCLES: f64 = 8000.0;
 
 /// What a block takes for each byte that its warps stream.
-const BYTE_CYCLES: f64 = 0.003;
+const BYTE_CYCLES: f64 = 0.006;
 
 /// The launches before and after the steps.
 const OTHER_CYCLES: f64 = 30_000.0;
