@@ -550,7 +550,9 @@ crate::operations! {
     }
     JobParams<Divide> {
         orthogonal_divide_block<T in f32, f64, c64, c128> = Decompose<Divide, T, OnChip>;
-        orthogonal_divide_memory<T in f32, f64, c64, c128> = Decompose<Divide, T, InMemory<1>>;
+        orthogonal_divide_memory<T in f32> = in_memory!(Divide, T, threads 1024);
+        orthogonal_divide_memory<T in f64> = in_memory!(Divide, T, threads 896);
+        orthogonal_divide_memory<T in c64, c128> = Decompose<Divide, T, InMemory<1>>;
         orthogonal_divide_spread<T in f32, f64, c64, c128> = Decompose<Divide, T, Spread>;
     }
     JobParams<DivideBidiagonal> {
@@ -589,8 +591,8 @@ crate::operations! {
     }
     PassParams {
         kronmult_2_paired<T in f32, f64, c64> = pass!(T, size 2, planes 4, lines 8, threads 896);
-        kronmult_3_paired<T in f32, f64, c64> = pass!(T, size 3, planes 1, lines 3, threads 768);
-        kronmult_4_paired<T in f32, f64, c64> = pass!(T, size 4, planes 1, lines 4, threads 768);
+        kronmult_3_paired<T in f32, f64, c64> = pass!(T, size 3, planes 1, lines 3, threads 896);
+        kronmult_4_paired<T in f32, f64, c64> = pass!(T, size 4, planes 1, lines 4, threads 896);
         kronmult_5_paired<T in f32, f64> = pass!(T, size 5, planes 1, lines 5, threads 640);
         kronmult_6_paired<T in f32, f64, c64> = pass!(T, size 6, planes 1, lines 6, threads 512);
         kronmult_7_paired<T in f32, f64> = pass!(T, size 7, planes 1, lines 7, threads 384);

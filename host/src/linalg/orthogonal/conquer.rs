@@ -11,8 +11,8 @@ use crate::linalg::shapes::joined;
 use crate::linalg::triangular::part;
 use crate::{Array, Device, Eigh, Float, Result};
 
-/// The largest order of a leaf: one that a warp takes.
-const LEAF: usize = 32;
+/// The largest order of a leaf. Smaller ones gain little, and can take much padding.
+const LEAF: usize = 16;
 
 /// Room for a batch of tridiagonal matrices that is not empty, as [`Leaves`] describes it.
 pub struct Torn<'a, T: Float> {

@@ -13,7 +13,9 @@ use crate::{Array, ConditionReport, Field, Result, Strided, View, ViewMut};
 const OPERATION: &str = "eigh";
 
 /// Up to this order the iteration is faster than divide and conquer.
-const MOST_UNDIVIDED: usize = 64;
+const fn most_undivided<T: Field>() -> usize {
+    if size_of::<T::Real>() == size_of::<f32>() { 50 } else { 38 }
+}
 
 /// A = Z·Λ·Zᴴ for a symmetric or Hermitian matrix, or a batch of them. The eigenvalues ascend, and the columns of Z are orthonormal
 /// eigenvectors.
@@ -86,7 +88,7 @@ fn decompose<T: Field>(
     if a.is_empty() {
         return Ok(report);
     }
-    if n > MOST_UNDIVIDED {
+    if n > most_undivided::<T>() {
         device.compiling_together(|| {
             large::eigh(
                 a,

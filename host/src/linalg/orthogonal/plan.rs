@@ -15,7 +15,7 @@ use crate::{Array, Device, Error, Field, Result};
 const LEAST_WARPS: u64 = 8;
 
 /// One block reduces a smaller member sooner than a launch for each phase does.
-const LEAST_SPREAD_ENTRIES: u64 = 1 << 16;
+const LEAST_SPREAD_ENTRIES: u64 = 1 << 15;
 
 struct Plan<P: Listed> {
     variant: &'static Variant<P>,

@@ -106,14 +106,16 @@ impl Home for OnChip {
     }
 }
 
-/// See [`Scope::Memory`].
+/// See [`Scope::Memory`]. Its warps wait for L2, so it gains from as many `THREADS` as the job's registers allow.
 #[derive(Clone, Copy)]
-pub struct InMemory<const CLUSTER: u32>;
+pub struct InMemory<const CLUSTER: u32, const THREADS: u32 = 512>;
 
-impl<const CLUSTER: u32> Home for InMemory<CLUSTER> {
+impl<const CLUSTER: u32, const THREADS: u32> Home for InMemory<CLUSTER, THREADS> {
     type Address = Global<u8>;
     const SCOPE: Scope = Scope::Memory;
     const LANES: u32 = WARP_SIZE;
+    const THREADS: u32 = THREADS;
+    const BLOCKS_PER_SM: u32 = 1;
     const CLUSTER: u32 = CLUSTER;
 
     fn start(workspace: &Workspace) -> Global<u8> {
