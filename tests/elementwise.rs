@@ -241,6 +241,8 @@ fn edge_values_of_floats() {
     assert_eq!(text(Unary::Tanh), "[0.0, -0.0, 1.0, -1.0]");
     assert_eq!(text(Unary::Sin), "[0.0, -0.0, NaN, NaN]");
     assert_eq!(text(Unary::Cos), "[1.0, 1.0, NaN, NaN]");
+    let of_nan = device.upload(&[-f64::NAN], [1]).unwrap().abs().unwrap().to_vec().unwrap()[0];
+    assert!(of_nan.is_nan() && of_nan.is_sign_positive());
     let huge = device.upload(&[1e22, -3e300], [2]).unwrap();
     let close = |x: f64| Expected { value: x.sin(), allowed: 2.0 * f64::EPSILON };
     assert_close(&huge.sin().unwrap().to_vec().unwrap(), &[1e22, -3e300].map(close), "huge angles");

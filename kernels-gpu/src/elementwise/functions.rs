@@ -2,12 +2,12 @@
 
 use core::marker::PhantomData;
 
-use crate::arch::libdevice;
+use crate::arch::{libdevice, opaque};
 use crate::cast::Cast;
 use crate::complex::Complex;
 use crate::operations::{BinaryOp, Section, Tag, UnaryOp, tags};
 use crate::operator::Operator;
-use crate::scalar::{Number, Ordered, Raw, Real, Scalar, Widen};
+use crate::scalar::{Dtype, Number, Ordered, Raw, Real, Scalar, Widen};
 
 /// A [`Function`], as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +67,11 @@ impl<T: Number> UnaryOperator<T> for tags::Neg {
 
 impl<T: Ordered> UnaryOperator<T> for tags::Abs {
     fn apply(x: T) -> T {
+        // `abs.f64` leaves a NaN its sign, which IEEE 754 clears. NVVM turns a visible mask into that.
+        if T::DTYPE == Dtype::F64 {
+            let sign = u64::from(opaque(1 << 31)) << 32;
+            return T::from_raw(Raw::new(x.to_raw().0[0] & !sign));
+        }
         x.absolute()
     }
 }

@@ -6,9 +6,6 @@ use crate::{Array, Float, Number, Result, View};
 /// That of the exponent of an `f64`.
 const BIAS: i64 = f64::MAX_EXP as i64 - 1;
 
-/// How many values the field of that exponent can hold.
-const FIELDS: i64 = 2 * (BIAS + 1);
-
 /// The lowest bit of that exponent.
 const EXPONENT_UNIT: i64 = 1 << (f64::MANTISSA_DIGITS - 1);
 
@@ -66,9 +63,7 @@ fn times_power<T: Float>(matrices: View<'_, T>, exponents: &Array<i64>) -> Resul
 
 /// Those in the bits of some `values`.
 fn exponents(values: &Array<f64>) -> Result<Array<i64>> {
-    // A GPU's `abs` leaves a NaN its sign, so the sign bit is dropped by a remainder.
-    let signed = same_bits::<_, i64>(values).div(EXPONENT_UNIT)?;
-    signed.sub(&signed.div(FIELDS)?.mul(FIELDS)?)?.sub(BIAS)
+    same_bits::<_, i64>(&values.abs()?).div(EXPONENT_UNIT)?.sub(BIAS)
 }
 
 /// The nearest to them whose powers of two, and the reciprocals of those, are normal numbers.
