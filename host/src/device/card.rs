@@ -169,18 +169,18 @@ impl Card {
     }
 
     /// The variant whose spec has the least `key`.
-    pub fn find_least<P: Listed>(
+    pub fn find_least<P: Listed, Key: Ord + Copy>(
         &self,
-        key: impl Fn(&P::Spec) -> Option<u32>,
+        key: impl Fn(&P::Spec) -> Option<Key>,
     ) -> Option<&'static Variant<P>> {
         self.search(|card| card.least_candidate(&key))
     }
 
     /// The same within a [search](Self::search). Of equals, the fastest is the one for the newest
     /// architecture, and then one that widens to f64.
-    pub fn least_candidate<P: Listed>(
+    pub fn least_candidate<P: Listed, Key: Ord + Copy>(
         &self,
-        key: impl Fn(&P::Spec) -> Option<u32>,
+        key: impl Fn(&P::Spec) -> Option<Key>,
     ) -> Option<&'static Variant<P>> {
         // `min_by_key` would copy its state through memory for each variant, which takes a tenth of a small call.
         let mut best = None;

@@ -45,7 +45,7 @@ pub struct Tiling {
 /// The best tiling and the cycles it takes, if the kernel is a candidate and can do the task.
 pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
     let variant =
-        card.least_candidate::<ShortParams>(|dtype| (*dtype == task.dtype).then_some(0))?;
+        card.least_candidate::<ShortParams, _>(|dtype| (*dtype == task.dtype).then_some(0))?;
     let longest = task.tile_rows().filter(|&len| len <= variant.threads as usize)? as u32;
     if !task.is_regular
         || task.outer * task.inner > 1

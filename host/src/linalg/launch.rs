@@ -1,5 +1,7 @@
 //! How the family's kernels are chosen and launched.
 
+use std::cmp::Reverse;
+
 use ferrokern_kernels::block::Team;
 use ferrokern_kernels::kernel::{Listed, Variant};
 use ferrokern_kernels::linalg::{Batches, TeamSpec};
@@ -14,9 +16,6 @@ const OPERATION: &str = "inverse";
 
 /// Entries of small matrices that keep a multiprocessor busy.
 const BUSY_ENTRIES: u64 = 24_000;
-
-/// The most threads in a team. A cost counts sizes in this unit, so that threads only break ties.
-const MOST_THREADS: u32 = 1024;
 
 /// Describes batches of one shape, whose matrices have the same number of rows.
 pub fn batches<T: Field, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
@@ -41,7 +40,7 @@ pub fn smallest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     device: &Device,
     n: usize,
 ) -> Option<&'static Variant<P>> {
-    cheapest::<P, T>(device, |spec| (n <= spec.size as usize).then_some(spec.size))
+    cheapest::<P, T, _>(device, |spec| (n <= spec.size as usize).then_some(spec.size))
 }
 
 /// The same for a batch of `members`. A kernel with many entries in a thread takes fewer instructions for each member, but
@@ -52,10 +51,10 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     members: u64,
 ) -> Option<&'static Variant<P>> {
     let busy = BUSY_ENTRIES * u64::from(device.card().multiprocessors);
-    cheapest::<P, T>(device, |&TeamSpec { size, team, .. }| {
+    cheapest::<P, T, _>(device, |&TeamSpec { size, team, .. }| {
         (n <= size as usize).then_some(())?;
         if members.saturating_mul((size * size).into()) >= busy {
-            return Some(size * MOST_THREADS);
+            return Some((size, Reverse(0)));
         }
         let penalty = match team.size() {
             _ if team.is_block() => 0,
@@ -65,7 +64,7 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
             threads if size * size > 64 * threads => size / 4,
             _ => 0,
         };
-        Some((size + penalty) * MOST_THREADS - team.size())
+        Some((size + penalty, Reverse(team.size())))
     })
 }
 
@@ -75,13 +74,13 @@ pub fn nearest<P: Listed<Spec = TeamSpec>, T: Field>(
     n: usize,
 ) -> Result<&'static Variant<P>> {
     let cost = |size: u32| if n <= size as usize { size } else { u32::MAX - size };
-    cheapest::<P, T>(device, |spec| Some(cost(spec.size)))
+    cheapest::<P, T, _>(device, |spec| Some(cost(spec.size)))
         .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
 }
 
-fn cheapest<P: Listed<Spec = TeamSpec>, T: Field>(
+fn cheapest<P: Listed<Spec = TeamSpec>, T: Field, Cost: Ord + Copy>(
     device: &Device,
-    cost: impl Fn(&TeamSpec) -> Option<u32>,
+    cost: impl Fn(&TeamSpec) -> Option<Cost>,
 ) -> Option<&'static Variant<P>> {
     let card = device.card();
     card.find_least(|spec: &TeamSpec| {

@@ -58,9 +58,9 @@ pub unsafe fn reduce(
     let wanted = (op, inputs.len(), [x.dtype, out.dtype]);
     let fits = |spec: &ReduceSpec| ((spec.op, spec.inputs, spec.dtypes) == wanted).then_some(0);
     let kernels = device.card().search(|card| {
-        let direct = card.least_candidate::<ReduceParams>(fits);
+        let direct = card.least_candidate::<ReduceParams, _>(fits);
         let by_boxes = || {
-            let variant = card.least_candidate::<ReduceBoxesParams>(fits)?;
+            let variant = card.least_candidate::<ReduceBoxesParams, _>(fits)?;
             let plan = boxes::plan(&variant.spec, &params)?;
             // Only a kernel with the same arithmetic can join the parts of another.
             let joining = ReduceParams::variants().iter().find(|own| own.spec == variant.spec)?;

@@ -217,7 +217,7 @@ fn runs_on_chip<T: AnyFloat>(
         (holds && shared_bytes(spec) <= card.shared_bytes).then_some(spec.tile[0])
     };
     let Some(variant) =
-        card.find_least::<PolarParams>(size).filter(|_| coefficients.len() <= MOST_POLYNOMIALS)
+        card.find_least::<PolarParams, _>(size).filter(|_| coefficients.len() <= MOST_POLYNOMIALS)
     else {
         return Ok(false);
     };
