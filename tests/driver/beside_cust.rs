@@ -99,3 +99,23 @@ fn a_stream_that_another_library_captures_gets_nothing_but_launches() {
         assert_eq!(on_captured, ["launch on 20", "launch on 20", "destroy 20"]);
     }
 }
+
+#[test]
+fn a_few_small_buffers_serve_again_on_a_stream_that_lasts() {
+    let trace = with_driver("capturing", || {
+        let device = Device::open(0).unwrap();
+        let passing = device.new_stream().unwrap();
+        for (device, len) in [(&device, 4), (&device, 1 << 20), (&passing, 4)] {
+            (0..3).for_each(|_| drop(device.zeros::<f32>([len]).unwrap()));
+        }
+        (5..105).for_each(|len| drop(device.zeros::<f32>([len]).unwrap()));
+        device.record_event().unwrap();
+    });
+    if let Some(trace) = trace {
+        let count = |lines: &[String], action| lines.iter().filter(|line| *line == action).count();
+        let open = &trace[..trace.iter().position(|line| line == "record on 10").unwrap()];
+        assert_eq!([count(&trace, "allocate on 10"), count(&trace, "free on 10")], [104; 2]);
+        assert_eq!(count(open, "free on 10"), 104 - 16);
+        assert_eq!([count(open, "allocate on 11"), count(open, "free on 11")], [3; 2]);
+    }
+}

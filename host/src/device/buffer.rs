@@ -56,6 +56,10 @@ impl Buffer {
         self.address
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
     pub fn device(&self) -> &Device {
         &self.device
     }
@@ -113,13 +117,19 @@ impl Device {
     pub(crate) fn free(&self, address: u64, bytes: usize) {
         // Without a route the memory cannot be freed safely.
         let Ok(route) = self.route() else { return };
-        if !self.retains(route, address, bytes) && !self.defers_free(route.stream, address, bytes) {
+        if !self.retains(route, address, bytes)
+            && !self.defers_free(route.stream, address, bytes)
+            && let Some(address) = self.keep_spare(route.stream, address, bytes)
+        {
             self.backend().free(route.stream, address);
         }
     }
 
     pub(crate) fn memory_in_use(&self) -> Result<u64> {
         self.release_retained();
+        for (stream, address) in self.state.spares.take_all(self.state.first_stream) {
+            self.backend().free(stream, address);
+        }
         self.backend().memory_in_use()
     }
 
@@ -132,10 +142,12 @@ impl Device {
 
     fn allocate_on(&self, stream: Stream, bytes: usize) -> Result<u64> {
         self.release_retained();
-        let address = self.backend().allocate(stream, bytes).or_else(|_| {
+        let allocate = || self.backend().allocate(stream, bytes);
+        let address = match self.take_spare(stream, bytes) {
+            Some(address) => address,
             // What is deferred may free enough.
-            self.submit_deferred().and_then(|()| self.backend().allocate(stream, bytes))
-        })?;
+            None => allocate().or_else(|_| self.submit_deferred().and_then(|()| allocate()))?,
+        };
         let mut usage = lock(&self.state.usage);
         if usage.most_buffers == Some(usage.buffers) {
             self.backend().free(stream, address);

@@ -28,6 +28,7 @@ mod rates;
 mod retention;
 #[cfg(feature = "simulator")]
 mod simulated;
+mod spares;
 mod status;
 mod tensor_map;
 
@@ -59,6 +60,7 @@ pub use rates::Datasheet;
 use retention::Retention;
 #[cfg(feature = "simulator")]
 pub(crate) use simulated::DEFAULT_CARD;
+use spares::Spares;
 pub(crate) use tensor_map::TensorLayout;
 
 use crate::Result;
@@ -92,12 +94,14 @@ struct State {
     card: Card,
     usage: Mutex<Usage>,
     retention: Retention,
+    spares: Spares,
 }
 
 impl Drop for State {
     fn drop(&mut self) {
         let _bound = self.backend.gpu().map(Gpu::bind);
-        for address in self.retention.take_all() {
+        let spares = self.spares.take_all(self.first_stream).map(|(_, address)| address);
+        for address in self.retention.take_all().into_iter().chain(spares) {
             self.backend.free(self.first_stream, address);
         }
     }
@@ -169,8 +173,8 @@ impl Device {
     }
 
     fn new(backend: Box<dyn Backend>, stream: Stream, info: DeviceInfo, card: Card) -> Self {
-        let (usage, retention) = Default::default();
-        let state = State { backend, first_stream: stream, info, card, usage, retention };
+        let (usage, retention, spares) = Default::default();
+        let state = State { backend, first_stream: stream, info, card, usage, retention, spares };
         Self { _kept: None, state: Arc::new(state), stream, other_card: None }
     }
 
