@@ -158,7 +158,8 @@ impl Layout {
 
     pub fn broadcast(&self, operation: &str, shape: &[usize]) -> Result<Self> {
         len_of(operation, shape)?;
-        let fits = common_shape(self.shape(), shape).is_some_and(|common| *common == *shape);
+        let mut extents = self.shape().iter().rev().zip(shape.iter().rev());
+        let fits = self.rank <= shape.len() && extents.all(|(&own, &new)| own == new || own == 1);
         require!(fits, operation, "shape {:?} does not broadcast to {shape:?}", self.shape());
         let mut layout = Self::from_axes(shape.iter().map(|&extent| (extent, 0)));
         for (stride, (extent, own)) in

@@ -253,13 +253,18 @@ fn check_factors(
 fn common_batch(operands: &[OperandShape]) -> Result<Shape> {
     let mut batch = Shape::new();
     for operand in operands {
+        if operand.items().is_empty() || operand.items() == &batch[..] {
+            continue;
+        }
         batch = common_shape(&batch, operand.items()).ok_or_else(|| {
             let clashes =
                 |other: &&OperandShape| common_shape(other.items(), operand.items()).is_none();
             operands.iter().find(clashes).unwrap_or(operand).disagrees_with(operand)
         })?;
     }
-    for operand in operands.iter().filter(|operand| !operand.broadcasts()) {
+    for operand in
+        operands.iter().filter(|operand| !operand.broadcasts() && operand.items() != &batch[..])
+    {
         let exceeds = |other: &&OperandShape| {
             common_shape(other.items(), operand.items())
                 .is_none_or(|both| *both != *operand.items())

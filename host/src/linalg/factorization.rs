@@ -1,6 +1,6 @@
 //! What all factorisations share.
 
-use super::shapes::{as_systems, joined, solution_shape};
+use super::shapes::{as_systems, solution_shape, to_batch_of};
 use crate::{Array, Field, Result, View, ViewMut};
 
 /// The factors of a batch, whose members each have a [`Condition`](super::Condition). One method
@@ -19,9 +19,7 @@ pub trait Factorization<T: Field> {
         if x.is_empty() {
             return Ok(());
         }
-        let ((systems, ..), (_, matrix, _)) =
-            (x.layout().matrices(), self.packed().layout().matrices());
-        let packed = self.packed().broadcast(joined(systems.shape(), matrix))?;
+        let packed = to_batch_of(self.packed(), x.shape())?;
         packed.device().compiling_together(|| self.substitute(packed, b, x.view_mut()))
     }
 

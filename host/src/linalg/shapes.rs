@@ -111,6 +111,14 @@ pub fn as_matrices<'b, 'x, T: Field>(
         [_] => (b.insert_axis(1)?, x.insert_axis(rank)?),
         _ => (b, x),
     };
-    let ((systems, ..), (_, matrix, _)) = (x.layout().matrices(), b.layout().matrices());
-    Ok((b.broadcast(joined(systems.shape(), matrix))?, x))
+    Ok((to_batch_of(b, x.shape())?, x))
+}
+
+/// Broadcasts `matrices` to the batch of others, which have this `shape`.
+pub fn to_batch_of<'a, T: Field>(matrices: View<'a, T>, shape: &[usize]) -> Result<View<'a, T>> {
+    let (batch, (_, matrix, _)) = (&shape[..shape.len() - 2], matrices.layout().matrices());
+    if matrices.shape()[..matrices.shape().len() - 2].iter().eq(batch) {
+        return Ok(matrices);
+    }
+    matrices.broadcast(joined(batch, matrix))
 }

@@ -22,19 +22,20 @@ const PREFETCH_BYTES: u32 = 64;
 /// # Safety
 /// As for [`Launch::queue`], and the tiling must be the stage's.
 pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
-    let (mut phase, items) = (phase(launch, tiling), launch.items.len());
+    let mut params = MmaPassParams::default();
+    let (phase, items) = (&mut params.phases[1], launch.items.len());
+    describe(phase, launch, tiling);
     let blocks = match phase.groups.splits {
-        0 => share_jobs(&mut phase, launch, tiling, items),
+        0 => share_jobs(phase, launch, tiling, items),
         splits => (splits * phase.tiles.get()) as u32,
     };
     phase.last_block = if launch.runs_backwards { blocks - 1 } else { 0 };
-    let params = MmaPassParams { phases: [Phase::default(), phase], ..MmaPassParams::default() };
     let grid =
         Grid { blocks: blocks.into(), threads: tiling.threads, shared_bytes: tiling.allot().bytes };
     // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.
     unsafe {
         launch.device.launch(tiling.variant, grid, &params)?;
-        launch.join(phase.groups)
+        launch.join(params.phases[1].groups)
     }
 }
 
@@ -51,7 +52,8 @@ pub unsafe fn queue_both(
     };
     let [(mut producing, producers), (mut consuming, consumers)] =
         [(&launches[0], first), (&launches[1], second)].map(|(launch, tiling)| {
-            let mut phase = phase(launch, tiling);
+            let mut phase = Phase::default();
+            describe(&mut phase, launch, tiling);
             let blocks = share_jobs(&mut phase, launch, tiling, overlap.items);
             (phase, blocks)
         });
@@ -94,7 +96,8 @@ fn share_jobs(phase: &mut Phase, launch: &Launch, tiling: &Tiling, items: usize)
     blocks
 }
 
-fn phase(launch: &Launch, tiling: &Tiling) -> Phase {
+/// Fills an empty `phase`. It is too large to be returned by value in every call.
+fn describe(phase: &mut Phase, launch: &Launch, tiling: &Tiling) {
     let (layout, allotment) = (&tiling.layout, tiling.allot());
     let rows = |side: usize| count(&layout.extents(side)) / tiling.tile[0] / tiling.tile[1];
     let dense = Padded { vectors: Batch { items: Items::default(), stride: 1 }, padding: 0 };
@@ -114,28 +117,20 @@ fn phase(launch: &Launch, tiling: &Tiling) -> Phase {
         walk(tiling, vectors, side, unit)
     };
     let prefetches = launch.beta != Raw::ZERO && launch.summation.is_none() && y.strides[2] == 1;
-    let mut phase = Phase {
-        x: x.items,
-        y: y.items,
-        alpha: launch.alpha,
-        beta: launch.beta,
-        groups,
-        extents: extents.map(|extent| extent as u64),
-        depth: tiling.tile[0],
-        width: Divisor::new(tiling.tile[1]),
-        tiles: WideDivisor::new(tiling.tiles(items) as u64),
-        across: WideDivisor::new(extents[1].div_ceil(tiling.tile[1] as usize) as u64),
-        second_buffer: (tiling.buffers - 1) * allotment.buffer_len,
-        running_sum: allotment.running_sum,
-        tile_vectors: tiling.tile_len() / tiling.lanes(),
-        fetch: by_widest(&x, 0),
-        updates: [
-            by_widest(&y, 1),
-            launch.summation.map_or_else(Walk::default, |_| by_widest(&partial, 1)),
-        ],
-        step_count: layout.steps.len() as u32,
-        ..Phase::default()
-    };
+    (phase.x, phase.y, phase.groups) = (x.items, y.items, groups);
+    (phase.alpha, phase.beta) = (launch.alpha, launch.beta);
+    phase.extents = extents.map(|extent| extent as u64);
+    (phase.depth, phase.width) = (tiling.tile[0], Divisor::new(tiling.tile[1]));
+    phase.tiles = WideDivisor::new(tiling.tiles(items) as u64);
+    phase.across = WideDivisor::new(extents[1].div_ceil(tiling.tile[1] as usize) as u64);
+    phase.second_buffer = (tiling.buffers - 1) * allotment.buffer_len;
+    phase.running_sum = allotment.running_sum;
+    phase.tile_vectors = tiling.tile_len() / tiling.lanes();
+    phase.step_count = layout.steps.len() as u32;
+    (phase.fetch, phase.updates[0]) = (by_widest(&x, 0), by_widest(&y, 1));
+    if launch.summation.is_some() {
+        phase.updates[1] = by_widest(&partial, 1);
+    }
     if prefetches {
         phase.prefetch = walk(tiling, &y, 1, PREFETCH_BYTES / launch.dtype.size() as u32);
     }
@@ -156,7 +151,6 @@ fn phase(launch: &Launch, tiling: &Tiling) -> Phase {
             row_weights: tiling.row_weights[step],
         };
     }
-    phase
 }
 
 /// Whether every line of every tile is whole vectors, in global and in shared memory.

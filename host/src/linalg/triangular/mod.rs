@@ -10,7 +10,7 @@ use ferrokern_kernels::linalg::triangular::{SubstituteParams, Triangle};
 pub(super) use halves::{halve, part, substitute, subtract_product};
 
 use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
-use super::shapes::{as_systems, joined, solution_shape, square};
+use super::shapes::{as_systems, solution_shape, square, to_batch_of};
 use super::status::Method;
 use crate::array::layout::{Layout, merge_axes};
 use crate::complex::conjugate;
@@ -80,7 +80,7 @@ impl TriangularSolve {
             return self.judge(a, &report).map(|()| report);
         }
         let (systems, ..) = x.layout().matrices();
-        let (matrices, triangle) = (a.broadcast(joined(systems.shape(), [n, n]))?, self.triangle);
+        let (matrices, triangle) = (to_batch_of(a, x.shape())?, self.triangle);
         let is_on_chip = smallest_holding::<SubstituteParams, T>(device, n).is_some();
         let solve = |mut x: ViewMut<'_, T>, report| {
             if !(self.is_conjugated && T::DTYPE.is_complex()) {
