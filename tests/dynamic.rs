@@ -1,7 +1,7 @@
 //! The run-time layer, where the tests of the command, C and Python cannot see it.
 
 use ferrokern::dynamic::{
-    BinaryOp, Dtype, DynArray, Input, LuFactors, Operation, Transposition, Value,
+    BinaryOp, Dtype, DynArray, Input, LastKronmult, LuFactors, Operation, Transposition, Value,
 };
 use ferrokern::{Device, internals};
 
@@ -24,6 +24,29 @@ fn a_log_determinant_takes_one_pass_over_the_factors() {
     assert_eq!(values(&sign), [-1.0]);
     assert!((values(&logarithm)[0] - 6f64.ln()).abs() < 1e-15);
     assert_eq!(internals::take_launches(&device)["lu_determinant_f64"], 1);
+}
+
+#[test]
+fn the_last_kronmult_serves_only_its_like_and_keeps_no_memory() {
+    let (devices, last) = ([device(), Device::simulator()], LastKronmult::default());
+    let calls = [(0, 2, 2), (0, 2, 2), (0, 3, 2), (1, 3, 2), (0, 2, 3), (0, 2, 3), (0, 7, 6)];
+    for (turn, (device, n, count)) in calls.into_iter().enumerate() {
+        let (device, dtype) = (&devices[device], if turn == 5 { Dtype::F32 } else { Dtype::F64 });
+        let before = internals::memory_in_use(device).unwrap();
+        {
+            let full = |shape: &[usize]| {
+                DynArray::from(device.full(1.0, shape).unwrap()).cast(dtype).unwrap().into()
+            };
+            let len = usize::pow(n, count);
+            let inputs: Vec<Input> =
+                (0..count).map(|_| full(&[n, n])).chain([full(&[len])]).collect();
+            let (y, ()) =
+                last.scaled(Value::Float(turn as f64)).compute(device, &inputs, dtype).unwrap();
+            assert!(values(&y) == vec![(turn * len) as f64; len], "call {turn}");
+        }
+        device.synchronize().unwrap();
+        assert_eq!(internals::memory_in_use(device).unwrap(), before);
+    }
 }
 
 #[test]

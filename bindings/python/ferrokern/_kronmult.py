@@ -12,6 +12,7 @@ from ._call import call
 from ._dtypes import Types, exactly, name_of, rule_of
 from ._libraries import fast_paths, library_of, require_no_capture
 from ._linalg import require_output_for
+from ._native import call_on_arrays
 from ._operands import Array, as_array, is_complex, require_no_mask
 
 Index = Any
@@ -62,15 +63,20 @@ def kronmult(
     one, or None, for each factor. Items with the same `output_index` add up. An index may
     lie on the GPU.
     """
-    (operands, kinds), routing = _split(factors, x), None
+    given, rule, routing = (*factors, x), _RULE, None
+    if type(alpha) is not int or type(beta) is not int:
+        rule = _complex_rule if is_complex(alpha) or is_complex(beta) else rule
     has_index = len(factor_index) or not (input_index is output_index is None)
-    if sum or beta or kronecker_sum or has_index or out is not None or kinds is not _ALL_DENSE:
+    is_routed = sum or beta or kronecker_sum or has_index or out is not None
+    if not is_routed and (
+        outcome := call_on_arrays(fast_paths, _native.kronmult, rule, given, None, (None, alpha, 0))
+    ):
+        return outcome[0]
+    operands, kinds = _split(given[:-1], x)
+    if is_routed or kinds is not _ALL_DENSE:
         require_output_for(beta, out)
         indices = factor_index, input_index, output_index
         routing = _routing((*kinds, kronecker_sum), sum, indices, out)
-    rule = _RULE
-    if type(alpha) is not int or type(beta) is not int:
-        rule = _complex_rule if is_complex(alpha) or is_complex(beta) else rule
     return call(_native.kronmult, rule, operands, out, routing, alpha, beta)[0]
 
 
@@ -94,7 +100,7 @@ class KronmultPlan:
         routing = _routing((*self._kinds, kronecker_sum), sum, indices, out)
         shape = None if out is None else out.shape
         _, plan = call(_native.KronmultPlan, _RULE, operands, None, routing, shape)
-        self._plan: _native.KronmultPlan = plan
+        self._run = plan.run
 
     def __call__(
         self,
@@ -106,11 +112,17 @@ class KronmultPlan:
         beta: complex = 0,
     ) -> Array:
         """The product, for operands of the planned shapes and type."""
-        require_output_for(beta, out)
-        operands, kinds = _split(factors, x)
+        if beta:
+            require_output_for(beta, out)
+        given = *factors, x
+        if self._kinds is _ALL_DENSE and (
+            outcome := call_on_arrays(fast_paths, self._run, _RULE, given, out, (alpha, beta))
+        ):
+            return outcome[0]
+        operands, kinds = _split(given[:-1], x)
         if kinds != self._kinds:
             raise ValueError("kronmult: the plan is for other identities or diagonal factors")
-        return call(self._plan.run, _RULE, operands, out, alpha, beta)[0]
+        return call(self._run, _RULE, operands, out, alpha, beta)[0]
 
 
 def factor_rows(factor: Factor) -> int:

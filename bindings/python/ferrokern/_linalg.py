@@ -168,6 +168,8 @@ class LU(Factorization):
     def solve(self, b: Array, *, trans: int | str = 0, out: Array | None = None) -> Array:
         """The x of a @ x = b, in the type of the factors. `trans` is as for `solve_triangular`."""
         solve, trans = self._factors.solve, transposition(trans) if trans else 0
+        if outcome := _native.call_on_arrays(fast_paths, solve, self._rule, (b,), out, (trans,)):
+            return outcome[0]
         return call(solve, self._rule, (as_array(b),), out, trans, like=self._like)[0]
 
     def inv(self, *, out: Array | None = None) -> Array:

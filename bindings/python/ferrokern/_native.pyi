@@ -71,6 +71,8 @@ def call_by_fast_path(
     options: tuple[Any, ...],
 ) -> tuple[Any, Any] | None: ...
 
+call_on_arrays = call_by_fast_path
+
 @final
 class Factors:
     def __new__(cls, request: Request, measures: bool) -> Self: ...

@@ -1,6 +1,8 @@
 //! Kronecker products.
 
-use ferrokern::dynamic::{self, FactorKind, Kronmult, Structure};
+use std::sync::LazyLock;
+
+use ferrokern::dynamic::{self, FactorKind, Kronmult, LastKronmult, Structure};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 
@@ -53,6 +55,10 @@ pub fn kronmult(
     alpha: Scalar,
     beta: Scalar,
 ) -> PyResult<()> {
+    static LAST: LazyLock<LastKronmult> = LazyLock::new(LastKronmult::default);
+    if routing.is_none() && beta.0.is_zero() && request.call.stream_lasts {
+        return write(request, LAST.scaled(alpha.0), Ok);
+    }
     let routing = routing.map(|routing| routing.0).unwrap_or_default();
     write(request, Kronmult { scales: [alpha.0, beta.0], routing }, Ok)
 }

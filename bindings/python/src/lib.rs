@@ -24,7 +24,7 @@ mod native {
     #[pymodule_export]
     use crate::device::{Device, OwnArray, gpu_count};
     #[pymodule_export]
-    use crate::fast_path::{FastPath, call_by_fast_path};
+    use crate::fast_path::{FastPath, call_by_fast_path, call_on_arrays};
     #[pymodule_export]
     use crate::gate::{close_gate, open_gate};
     #[pymodule_export]

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use super::operation::{arrays, common_type, on_home_stream, run_at_home};
 use super::output::Output;
 use super::{Dtype, DynArray, Input, Operation, Shape, Value};
+use crate::array::layout::{checked_len, common_shape};
 use crate::device::lock;
 use crate::kronmult::{Index, Indices, Problem, Structure, UntypedPlan};
 use crate::{Device, Error, Result, View};
@@ -114,6 +115,12 @@ impl Routing {
     }
 
     fn result_shape(&self, inputs: &[Input]) -> Result<Shape> {
+        let Structure { kinds, is_sum } = &self.structure;
+        let is_plain =
+            kinds.is_empty() && !is_sum && !self.sums_all_items && self.rows().next().is_none();
+        if is_plain && let Some(shape) = plain_result_shape(inputs) {
+            return Ok(shape);
+        }
         let (factors, x) = shapes(inputs)?;
         let problem = Problem::new((&factors, &self.structure), (x, None), &indices(self.rows())?)?;
         let rows = match &self.output {
@@ -123,6 +130,22 @@ impl Routing {
         };
         Ok(rows.into_iter().chain([problem.lens[1]]).collect())
     }
+}
+
+/// The shape of y for dense factors and no index, which is quicker to find than a [`Problem`]. If there is none, that words the error.
+fn plain_result_shape(inputs: &[Input]) -> Option<Shape> {
+    let (x, factors) = inputs.split_last().filter(|(_, factors)| !factors.is_empty())?;
+    let (&len, batch) = x.array()?.shape().split_last()?;
+    let (mut shape, mut rows, mut columns) = (Shape::try_from(batch).ok()?, 1, 1);
+    for factor in factors {
+        let (batch, &[m, n]) = factor.array()?.shape().split_last_chunk()?;
+        (rows, columns) = (checked_len([rows, m])?, checked_len([columns, n])?);
+        if !batch.is_empty() {
+            shape = common_shape(&shape, batch)?;
+        }
+    }
+    shape.push(rows);
+    (columns == len && checked_len(shape.iter().copied()).is_some()).then_some(shape)
 }
 
 /// From rows as [`Routing::rows`] gives them.
@@ -227,5 +250,42 @@ impl Operation for Scaled<'_> {
     fn run(&self, inputs: &[Input], y: &DynArray) -> Result<()> {
         let Self(KronmultPlan { home, plan, .. }, scales) = self;
         run_at_home(NAME, home, (inputs, y), |inputs, y| run(&mut lock(plan), *scales, inputs, y))
+    }
+}
+
+/// The plan of the last product that had no routing and set no memory aside. Planning takes a tenth of a small call, and a
+/// loop repeats its shapes. It holds on to the device, so the stream must last.
+#[derive(Debug, Default)]
+pub struct LastKronmult(Mutex<Option<Box<(UntypedPlan, Dtype)>>>);
+
+impl LastKronmult {
+    /// Such a product with this α.
+    pub fn scaled(&self, alpha: Value) -> impl Operation<Report = ()> {
+        Repeated(self, alpha)
+    }
+}
+
+struct Repeated<'a>(&'a LastKronmult, Value);
+
+impl Operation for Repeated<'_> {
+    type Report = ();
+
+    fn shape(&self, inputs: &[Input]) -> Result<Shape> {
+        Routing::default().result_shape(inputs)
+    }
+
+    fn run(&self, inputs: &[Input], y: &DynArray) -> Result<()> {
+        let (&Self(LastKronmult(last), alpha), dtype) =
+            (self, common_type(NAME, inputs, Dtype::F64)?);
+        let shapes = arrays(inputs).chain([y]).map(|array| array.shape());
+        // It is taken out, so that no thread waits for another's launch.
+        let known = lock(last).take().filter(|of| of.1 == dtype && of.0.is_for(y.device(), shapes));
+        let new = || Routing::default().plan(y.device(), inputs, y.shape(), false).map(Box::new);
+        let mut plan = known.map_or_else(new, Ok)?;
+        let outcome = run(&mut plan, [alpha, Value::Integer(0)], inputs, y);
+        if !plan.0.has_scratch() {
+            *lock(last) = Some(plan);
+        }
+        outcome
     }
 }

@@ -29,7 +29,7 @@ pub use elements::Elements;
 pub use factors::{CholeskyFactors, Factors, Kept, LuFactors};
 pub use ferrokern_kernels::operations::{BinaryOp, Entry, ReduceOp, Section, UnaryOp};
 pub use ferrokern_kernels::scalar::Dtype;
-pub use kronmult::{Kronmult, KronmultPlan, Routing, Rows};
+pub use kronmult::{Kronmult, KronmultPlan, LastKronmult, Routing, Rows};
 pub use kronsolve::{KronFactors, KronSystem};
 pub use linalg::{Cholesky, Inverse, Newton, Solve, Transposition};
 pub use member::{Member, Report, Verdict};

@@ -107,6 +107,16 @@ impl UntypedPlan {
         work.map_or(Ok(()), |work| unsafe { work.queue(&self.problem, [alpha, beta], operands) })
     }
 
+    /// Whether it was made on this `device`, for operands of these `shapes`.
+    pub fn is_for<'a>(&self, device: &Device, shapes: impl Iterator<Item = &'a [usize]>) -> bool {
+        self.device.is_same(device)
+            && shapes.eq(self.problem.operands.iter().map(|of| &of.shape[..]))
+    }
+
+    pub fn has_scratch(&self) -> bool {
+        self.work.as_ref().is_some_and(Work::has_scratch)
+    }
+
     fn stages(&self) -> String {
         let terms = self.work.iter().flat_map(Work::terms).map(ToString::to_string);
         terms.collect::<Vec<_>>().join(" + ")

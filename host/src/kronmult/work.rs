@@ -110,6 +110,11 @@ impl Work {
         self.grouping.reaches_all_outputs
     }
 
+    pub fn has_scratch(&self) -> bool {
+        let others = [&self.partials, &self.counters];
+        self.offsets.iter().chain(&self.intermediates).chain(others).any(|of| !of.is_empty())
+    }
+
     pub fn terms(&self) -> &[Arc<Schedule>] {
         &self.terms
     }

@@ -52,6 +52,24 @@ pub fn call_by_fast_path<'py>(
     Ok(Some((result, returned)))
 }
 
+/// The same, and `None` too if any operand is a number.
+#[pyfunction]
+pub fn call_on_arrays<'py>(
+    paths: &Bound<'py, PyDict>,
+    function: &Bound<'py, PyAny>,
+    rule: &Bound<'py, PyAny>,
+    operands: &Bound<'py, PyTuple>,
+    out: Option<&Bound<'py, PyAny>>,
+    options: &Bound<'py, PyTuple>,
+) -> PyResult<Option<Outcome<'py>>> {
+    let is_number =
+        |of: Borrowed<PyAny>| of.is_instance_of::<PyInt>() || of.is_exact_instance_of::<PyFloat>();
+    if operands.iter_borrowed().any(is_number) {
+        return Ok(None);
+    }
+    call_by_fast_path(paths, function, rule, operands, out, options)
+}
+
 /// Prepares calls on plain arrays.
 #[pyclass(frozen, module = "ferrokern._native")]
 pub struct FastPath {
