@@ -68,10 +68,10 @@ def kronmult(
         rule = _complex_rule if is_complex(alpha) or is_complex(beta) else rule
     has_index = len(factor_index) or not (input_index is output_index is None)
     is_routed = sum or beta or kronecker_sum or has_index or out is not None
-    if not is_routed and (
-        outcome := call_on_arrays(fast_paths, _native.kronmult, rule, given, None, (None, alpha, 0))
-    ):
-        return outcome[0]
+    if not is_routed:
+        options = None, alpha, beta
+        if outcome := call_on_arrays(fast_paths, _native.kronmult, rule, given, None, options):
+            return outcome[0]
     operands, kinds = _split(given[:-1], x)
     if is_routed or kinds is not _ALL_DENSE:
         require_output_for(beta, out)

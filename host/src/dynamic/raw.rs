@@ -54,7 +54,7 @@ pub fn allocate(device: &Device, bytes: usize) -> Result<u64> {
     device.allocate(bytes)
 }
 
-/// Gives memory back to the pool, in the order of the device's stream.
+/// Gives memory back, in the order of the device's stream.
 ///
 /// # Safety
 /// It must come from [`allocate`] on this device with these `bytes`, and must not be used or freed again.

@@ -256,7 +256,7 @@ where
         tiles
     }
 
-    /// Sizes go up by two steps or more, so the last may be all padding.
+    /// Sizes go up by two steps or more, so the last may be all padding. After a rim it always is.
     fn is_padding(&self, k: u32) -> bool {
         PARTS == 1 && k + STEP == Self::WIDTH && (RIM > 0 || k >= self.n)
     }

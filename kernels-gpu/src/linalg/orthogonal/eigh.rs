@@ -18,7 +18,7 @@ use crate::scalar::{Field, Number};
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct Eigh {
-    /// A, of which only the lower triangle is read; its eigenvalues in ascending order, as one column of reals; and Z.
+    /// A, of which only the lower triangle counts; its eigenvalues in ascending order, as one column of reals; and Z.
     pub matrices: Batches<3>,
     /// Room for each member's [status](crate::linalg::status).
     pub statuses: u64,

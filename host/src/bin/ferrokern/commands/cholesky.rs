@@ -10,7 +10,7 @@ use crate::Result;
 
 #[derive(clap::Args)]
 pub struct Cholesky {
-    /// A symmetric positive definite matrix, or a batch of them. Only the lower triangle is read
+    /// A symmetric positive definite matrix, or a batch of them. Only the lower triangle counts
     #[arg(value_name = "A.npy")]
     a: PathBuf,
     /// Where the factor goes. A member that fails is written as NaN

@@ -38,7 +38,7 @@ impl Qr {
 
 #[derive(clap::Args)]
 pub struct Eigh {
-    /// A symmetric or Hermitian matrix, or a batch of them. Only the lower triangle is read
+    /// A symmetric or Hermitian matrix, or a batch of them. Only the lower triangle counts
     #[arg(value_name = "A.npy")]
     a: PathBuf,
     /// Where the eigenvalues go, in ascending order. A member that fails is written as NaN
