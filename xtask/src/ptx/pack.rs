@@ -23,7 +23,7 @@ const BUDGET_BYTES: usize = 9_000_000;
 const STALE: &str = "the packed PTX is stale: run `cargo xtask build-ptx`";
 
 /// Neighbours in name have much in common. A kernel's first call unpacks those before it in its block.
-const MODULES_PER_BLOCK: usize = 8;
+const MODULES_PER_BLOCK: usize = 16;
 
 /// It reaches back over a few of the longest modules. Unpacking a block allocates this much.
 const DICTIONARY_BYTES: u32 = 1 << 21;
