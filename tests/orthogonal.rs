@@ -161,10 +161,19 @@ fn check_svd<T: Float + Checked>(device: &Device, families: &[Family], shape @ [
 fn check_least_squares<T: Float + Checked>(
     device: &Device,
     families: &[Family],
-    shape @ [m, n]: [usize; 2],
+    shape @ [m, _]: [usize; 2],
 ) {
-    let (mut batch, k, columns) =
-        (Batch::<T>::new(device, families, shape, false), m.min(n), [1, 3, 9][m % 3]);
+    check_systems::<T>(device, families, shape, [1, 3, 9][m % 3]);
+}
+
+/// Least squares with this many `columns` in B.
+fn check_systems<T: Float + Checked>(
+    device: &Device,
+    families: &[Family],
+    shape @ [m, n]: [usize; 2],
+    columns: usize,
+) {
+    let (mut batch, k) = (Batch::<T>::new(device, families, shape, false), m.min(n));
     let (b, mut x, mut inverse) =
         (batch.sides(columns), batch.output(&[n, columns]), batch.output(&[n, m]));
     // Above the rounding of the members that are deficient.
@@ -252,6 +261,45 @@ fn svd_of_each_family() {
 #[test]
 fn least_squares_of_each_family() {
     check_families("lstsq");
+}
+
+/// The last steps leave each of a column's lanes with a different number of rows.
+#[test]
+fn members_that_fill_the_registers_of_a_block() {
+    check_qr::<f64>(&device(), &[Family::Random], [127, 129]);
+    check_qr::<f64>(&device(), &[Family::Geometric], [95, 94]);
+    check_systems::<f32>(&device(), &[Family::Random], [133, 128], 1);
+}
+
+/// Kahan's matrix is its own R, and nothing on its diagonal is small.
+#[test]
+fn a_lack_of_rank_that_the_diagonal_hides_is_found() {
+    let (device, n) = (device(), 48);
+    let kahan = |cosine: f64| {
+        let entry = move |row: usize, column: usize| {
+            let unscaled = if column > row { -cosine } else { f64::from(column == row) };
+            unscaled * (1.0 - cosine * cosine).sqrt().powi(row as i32)
+        };
+        (0..n * n).map(move |at| entry(at / n, at % n))
+    };
+    let a =
+        device.upload(&Vec::from_iter([0.05, 0.3].into_iter().flat_map(kahan)), [2, n, n]).unwrap();
+    let least = a
+        .svd()
+        .unwrap()
+        .values
+        .to_vec()
+        .unwrap()
+        .chunks(n)
+        .map(|of| of[n - 1] / of[0])
+        .collect::<Vec<_>>();
+    assert!(least[0] > 1e-2 && least[1] < 1e-5, "{least:?}");
+    let (b, mut x) = (device.full(1.0, [n]).unwrap(), device.zeros([2, n]).unwrap());
+    let report = LeastSquares::new().cutoff(1e-4).run(a.view(), b.view(), x.view_mut()).unwrap();
+    assert_eq!(
+        Vec::from_iter(report.members().unwrap().iter().map(|of| of.rank)),
+        [Some(n), Some(n - 1)]
+    );
 }
 
 #[test]
@@ -354,7 +402,13 @@ pub fn check_variant(device: &Device, name: &str) {
     if name.contains("bidiagonal") {
         return check(device, &[Family::Deficient], [97, 101]);
     }
-    let shapes = match name.split('_').find_map(|part| part.parse::<usize>().ok()) {
+    let size = name.split('_').find_map(|part| part.parse::<usize>().ok());
+    if let Some(n) = size.filter(|_| name.contains("full_rank_thread")) {
+        let check = if name.ends_with("f64") { check_systems::<f64> } else { check_systems::<f32> };
+        let shapes = [[2 * n, n], [n, n], [2 * n - 1, n - 1]];
+        return shapes.into_iter().for_each(|shape| check(device, &Family::ALL, shape, 1));
+    }
+    let shapes = match size {
         Some(rows) if name.contains("block") => [[rows, 41], [rows - 9, 33]],
         Some(rows) => [[rows, rows.min(23)], [rows - 1, (rows + 2).min(20) / 2]],
         None => [[34, 37], [37, 34]],

@@ -516,6 +516,10 @@ crate::operations! {
         orthogonal_qr_thread_4<T in f32, f64, c64, c128> = in_thread!(TinyQr, T, size 4);
         orthogonal_qr_thread_6<T in f32, f64> = in_thread!(TinyQr, T, size 6);
     }
+    TinyParams<FullRank> {
+        orthogonal_full_rank_thread_2<T in f32, f64> = tiny_full_rank!(T, size 2);
+        orthogonal_full_rank_thread_4<T in f32, f64> = tiny_full_rank!(T, size 4);
+    }
     TinyParams<Eigh> {
         orthogonal_eigh_thread_2<T in f32, f64> = in_thread!(Jacobi, Eigh, T, size 2);
         orthogonal_eigh_thread_3<T in f32, f64> = in_thread!(Jacobi, Eigh, T, size 3);
@@ -527,12 +531,21 @@ crate::operations! {
         orthogonal_svd_thread_4<T in f32, f64> = in_thread!(Jacobi, Svd, T, size 4);
     }
     JobParams<Qr> {
-        orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, rows 8, block false);
-        orthogonal_qr_warp_16<T in f32, f64, c64, c128> = in_registers!(Qr, T, rows 16, block false);
-        orthogonal_qr_warp_32<T in f32, f64, c64> = in_registers!(Qr, T, rows 32, block false);
-        orthogonal_qr_warp_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block false);
-        orthogonal_qr_block_64<T in f32, f64> = in_registers!(Qr, T, rows 64, block true);
-        orthogonal_qr_block_128<T in f32> = in_registers!(Qr, T, rows 128, block true);
+        orthogonal_qr_warp_8<T in f32, f64> = in_registers!(Qr, T, lanes 1, rows 8, columns 2, group 32, registers 96);
+        orthogonal_qr_warp_16<T in f32> = in_registers!(Qr, T, lanes 1, rows 16, columns 2, group 32, registers 80);
+        orthogonal_qr_warp_16<T in f64> = in_registers!(Qr, T, lanes 1, rows 16, columns 2, group 32, registers 128);
+        orthogonal_qr_warp_16<T in c64, c128> = in_registers!(Qr, T, lanes 1, rows 16, columns 1, group 32, registers 128);
+        orthogonal_qr_warp_32<T in f32> = in_registers!(Qr, T, lanes 1, rows 32, columns 2, group 32, registers 128);
+        orthogonal_qr_warp_32<T in f64, c64> = in_registers!(Qr, T, lanes 1, rows 32, columns 1, group 32, registers 128);
+        orthogonal_qr_warp_64<T in f32> = in_registers!(Qr, T, lanes 2, rows 32, columns 2, group 32, registers 128);
+        orthogonal_qr_warp_64<T in f64> = in_registers!(Qr, T, lanes 2, rows 32, columns 2, group 32, registers 255);
+        orthogonal_qr_block_64<T in f32> = in_registers!(Qr, T, lanes 1, rows 64, columns 1, group 128, registers 128);
+        orthogonal_qr_block_64<T in f64> = in_registers!(Qr, T, lanes 1, rows 64, columns 1, group 128, registers 168);
+        orthogonal_qr_block_96<T in f64> = in_registers!(Qr, T, lanes 2, rows 48, columns 1, group 192, registers 168);
+        orthogonal_qr_block_128<T in f32> = in_registers!(Qr, T, lanes 1, rows 128, columns 1, group 128, registers 255);
+        orthogonal_qr_block_128<T in f64> = in_registers!(Qr, T, lanes 4, rows 32, columns 2, group 256, registers 255);
+        orthogonal_qr_block_256<T in f32> = in_registers!(Qr, T, lanes 8, rows 32, columns 2, group 512, registers 128);
+        orthogonal_qr_block_256<T in f64> = in_registers!(Qr, T, lanes 8, rows 32, columns 2, group 256, registers 255);
         orthogonal_qr_warp<T in f32, f64, c64, c128> = Decompose<Qr, T, WithinWarp>;
         orthogonal_qr_block<T in f32, f64, c64, c128> = Decompose<Qr, T, OnChip>;
         orthogonal_qr_memory<T in f32, f64, c64, c128> = Decompose<Qr, T, InMemory<1>>;
@@ -572,12 +585,21 @@ crate::operations! {
         orthogonal_svd_cluster<T in f32, f64, c64, c128> = Decompose<Svd, T, InMemory<8>>;
     }
     JobParams<FullRank> {
-        orthogonal_full_rank_warp_8<T in f32, f64> = in_registers!(FullRank, T, rows 8, block false);
-        orthogonal_full_rank_warp_16<T in f32, f64, c64, c128> = in_registers!(FullRank, T, rows 16, block false);
-        orthogonal_full_rank_warp_32<T in f32, f64, c64> = in_registers!(FullRank, T, rows 32, block false);
-        orthogonal_full_rank_warp_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block false);
-        orthogonal_full_rank_block_64<T in f32, f64> = in_registers!(FullRank, T, rows 64, block true);
-        orthogonal_full_rank_block_128<T in f32> = in_registers!(FullRank, T, rows 128, block true);
+        orthogonal_full_rank_warp_8<T in f32, f64> = in_registers!(FullRank, T, lanes 1, rows 8, columns 2, group 32, registers 96);
+        orthogonal_full_rank_warp_16<T in f32> = in_registers!(FullRank, T, lanes 1, rows 16, columns 2, group 32, registers 80);
+        orthogonal_full_rank_warp_16<T in f64> = in_registers!(FullRank, T, lanes 1, rows 16, columns 2, group 32, registers 128);
+        orthogonal_full_rank_warp_16<T in c64, c128> = in_registers!(FullRank, T, lanes 1, rows 16, columns 1, group 32, registers 128);
+        orthogonal_full_rank_warp_32<T in f32> = in_registers!(FullRank, T, lanes 1, rows 32, columns 2, group 32, registers 128);
+        orthogonal_full_rank_warp_32<T in f64, c64> = in_registers!(FullRank, T, lanes 1, rows 32, columns 1, group 32, registers 128);
+        orthogonal_full_rank_warp_64<T in f32> = in_registers!(FullRank, T, lanes 2, rows 32, columns 2, group 32, registers 128);
+        orthogonal_full_rank_warp_64<T in f64> = in_registers!(FullRank, T, lanes 2, rows 32, columns 2, group 32, registers 255);
+        orthogonal_full_rank_block_64<T in f32> = in_registers!(FullRank, T, lanes 1, rows 64, columns 1, group 128, registers 128);
+        orthogonal_full_rank_block_64<T in f64> = in_registers!(FullRank, T, lanes 1, rows 64, columns 1, group 128, registers 168);
+        orthogonal_full_rank_block_96<T in f64> = in_registers!(FullRank, T, lanes 2, rows 48, columns 1, group 192, registers 168);
+        orthogonal_full_rank_block_128<T in f32> = in_registers!(FullRank, T, lanes 4, rows 32, columns 2, group 256, registers 128);
+        orthogonal_full_rank_block_128<T in f64> = in_registers!(FullRank, T, lanes 4, rows 32, columns 2, group 256, registers 255);
+        orthogonal_full_rank_block_256<T in f32> = in_registers!(FullRank, T, lanes 8, rows 32, columns 2, group 512, registers 128);
+        orthogonal_full_rank_block_256<T in f64> = in_registers!(FullRank, T, lanes 8, rows 32, columns 2, group 256, registers 255);
         orthogonal_full_rank_warp<T in f32, f64, c64, c128> = Decompose<FullRank, T, WithinWarp>;
         orthogonal_full_rank_block<T in f32, f64, c64, c128> = Decompose<FullRank, T, OnChip>;
         orthogonal_full_rank_memory<T in f32, f64, c64, c128> = Decompose<FullRank, T, InMemory<1>>;

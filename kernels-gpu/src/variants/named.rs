@@ -84,7 +84,13 @@ macro_rules! in_thread {
 }
 
 macro_rules! in_registers {
-    ($job:ty, $t:ty, rows $rows:literal, block $block:literal) => { Decompose<$job, $t, RegisterColumns<$rows, $block>> };
+    ($job:ty, $t:ty, lanes $lanes:literal, rows $rows:literal, columns $columns:literal, group $group:literal, registers $registers:literal) => {
+        Decompose<$job, $t, RegisterColumns<$lanes, $rows, $columns, $group, $registers>>
+    };
+}
+
+macro_rules! tiny_full_rank {
+    ($t:ty, size $size:literal) => { TinyFullRank<$t, $size, { 2 * $size }, { $size + 1 }> };
 }
 
 macro_rules! pass {

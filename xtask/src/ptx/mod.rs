@@ -36,6 +36,8 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("lu_factor_", 32),
     ("lu_invert_", 32),
     ("lu_trsm_c", 128),
+    ("orthogonal_full_rank_warp_16", 8),
+    ("orthogonal_qr_warp_", 16),
     ("map_exp_f64", 24),
     // libdevice reduces a huge argument in a local array.
     ("map_exp_c", 80),

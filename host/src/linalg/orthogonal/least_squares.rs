@@ -2,7 +2,7 @@
 
 use ferrokern_kernels::linalg::orthogonal::{self, FullRank};
 
-use super::plan::launch;
+use super::plan::{launch, launch_perhaps_tiny};
 use super::tall::shorten;
 use crate::error::require;
 use crate::linalg::launch::batches;
@@ -122,7 +122,10 @@ impl LeastSquares {
             // SAFETY: all are live and of one batch, and X is borrowed exclusively.
             unsafe {
                 if is_second {
-                    launch::<T, _>(device, operation, FullRank { problem: job, is_triangular })?;
+                    let first = FullRank { problem: job, is_triangular };
+                    let size = n.max((matrices.rows as usize).div_ceil(2));
+                    let has_one_side = |_| matrices.columns[2] == 1;
+                    launch_perhaps_tiny::<T, _>((device, operation), first, size, has_one_side)?;
                 }
                 launch::<T, _>(device, operation, job)
             }

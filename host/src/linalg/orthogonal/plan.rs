@@ -91,15 +91,15 @@ fn plan<J: Job>(
 where
     JobParams<J>: Listed<Spec = JobSpec>,
 {
-    let JobSpec { dtype, scope, lanes, rows } = variant.spec;
+    let JobSpec { dtype, scope, lanes, held } = variant.spec;
     let tallest = needs.matrices.iter().map(|&[rows, _]| rows).max()?;
     // A column takes its lanes, and a row one thread.
     let mut useful = needs.columns.saturating_mul(lanes).max(tallest);
-    if let Some(rows) = rows {
-        needs.columns = needs.columns.max(2) - 1;
-        let most_columns = if scope == Scope::Warp { WARP_SIZE } else { variant.threads };
-        (tallest <= rows && needs.columns <= most_columns).then_some(())?;
-        (needs.order, useful) = (needs.order.max(rows), needs.columns);
+    if let Some([rows, columns]) = held {
+        useful = (needs.columns.max(2) - 1).div_ceil(columns).saturating_mul(lanes);
+        let most = if scope == Scope::Warp { WARP_SIZE } else { variant.threads };
+        (tallest <= rows && useful <= most).then_some(())?;
+        (needs.order, needs.columns) = (needs.order.max(rows), useful);
     }
     let bytes =
         |threads| Workspace::new(&needs, threads, lanes).len.saturating_mul(dtype.size() as u64);
@@ -120,7 +120,7 @@ where
                 }
             };
             // A column in registers is posted by vectors, which four threads' workspaces keep aligned.
-            let least_level = if rows.is_some() { 2 } else { 1 };
+            let least_level = if held.is_some() { 2 } else { 1 };
             let apt = (least_level..=WARP_SIZE.ilog2()).map(|level| 1 << level).find(suits);
             let threads = apt.unwrap_or(WARP_SIZE);
             let warps = (room / of_warp(threads)).min((variant.threads / WARP_SIZE).into());

@@ -93,6 +93,11 @@ impl<'a, H: Home> Group<'a, H> {
         self.rank
     }
 
+    /// How many threads it has.
+    pub(super) fn threads(self) -> u32 {
+        self.workspace.threads
+    }
+
     /// Whether this is the thread that does what cannot be divided.
     pub(super) fn is_leader(self) -> bool {
         self.rank == 0

@@ -59,8 +59,8 @@ pub trait Home: Copy {
     const THREADS: u32 = 512;
     /// How many of those a multiprocessor must hold.
     const BLOCKS_PER_SM: u32 = 512 / Self::THREADS;
-    /// The most rows of a member, if each thread holds one of its columns after the first.
-    const ROWS: Option<u32> = None;
+    /// If the member is held in registers: the most rows that it may have, and the columns of each thread.
+    const HELD: Option<[u32; 2]> = None;
     /// Blocks in a group.
     const CLUSTER: u32 = 1;
 
@@ -134,26 +134,5 @@ impl Home for Spread {
 
     fn start(workspace: &Workspace) -> Global<u8> {
         Global::new(workspace.address)
-    }
-}
-
-/// A group on chip, within a warp or a whole block, that makes a member of up to `ROWS` triangular in its registers.
-#[derive(Clone, Copy)]
-pub struct RegisterColumns<const ROWS: usize, const IS_BLOCK: bool>;
-
-impl<const ROWS: usize, const IS_BLOCK: bool> Home for RegisterColumns<ROWS, IS_BLOCK> {
-    type Address = Shared<u8>;
-    const SCOPE: Scope = if IS_BLOCK { Scope::Block } else { Scope::Warp };
-    const LANES: u32 = 1;
-    const THREADS: u32 = 128;
-    const BLOCKS_PER_SM: u32 = if ROWS > 32 { 2 } else { 4 };
-    const ROWS: Option<u32> = Some(ROWS as u32);
-
-    fn start(_: &Workspace) -> Shared<u8> {
-        Shared::START
-    }
-
-    unsafe fn triangularize<T: Field>(group: Group<'_, Self>, form: Triangular<T, Self>) {
-        form.in_registers::<ROWS>(group);
     }
 }

@@ -19,8 +19,10 @@ mod jacobi;
 mod least_squares;
 mod merge;
 mod qr;
+mod register_columns;
 mod rotation;
 mod svd;
+mod tiny_least_squares;
 mod tiny_qr;
 mod transfer;
 mod triangularize;
@@ -34,12 +36,14 @@ pub use divide::{Divide, DivideBidiagonal, Leaves};
 pub use eigh::Eigh;
 pub use full_rank::FullRank;
 use group::Group;
-pub use home::{Home, InMemory, OnChip, Phase, RegisterColumns, Scope, Spread, WithinWarp};
+pub use home::{Home, InMemory, OnChip, Phase, Scope, Spread, WithinWarp};
 pub use jacobi::Jacobi;
 pub use least_squares::LeastSquares;
 pub use merge::Merge;
 pub use qr::{ApplyQ, Qr};
+pub use register_columns::RegisterColumns;
 pub use svd::Svd;
+pub use tiny_least_squares::TinyFullRank;
 pub use tiny_qr::TinyQr;
 pub use workspace::{Needs, Workspace};
 
@@ -96,15 +100,16 @@ pub struct JobSpec {
     pub scope: Scope,
     /// See [`Home::LANES`].
     pub lanes: u32,
-    /// See [`Home::ROWS`].
-    pub rows: Option<u32>,
+    /// See [`Home::HELD`].
+    pub held: Option<[u32; 2]>,
 }
 
 impl<J: Job> Params for JobParams<J> {
     type Spec = JobSpec;
 }
 
-/// A job with a thread for each member. Launch as the [`TeamSpec`] says, whose size bounds both the rows and the columns.
+/// A job with a thread for each member. Launch as the [`TeamSpec`] says, whose size bounds the columns, and
+/// unless the kernel says otherwise, the rows.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct TinyParams<J>(pub J);
@@ -122,7 +127,7 @@ pub struct Decompose<J, T, H>(PhantomData<(J, T, H)>);
 impl<J: Job, T: Field, H: Home> Kernel for Decompose<J, T, H> {
     type Params = JobParams<J>;
     const SPEC: JobSpec =
-        JobSpec { dtype: T::DTYPE, scope: H::SCOPE, lanes: H::LANES, rows: H::ROWS };
+        JobSpec { dtype: T::DTYPE, scope: H::SCOPE, lanes: H::LANES, held: H::HELD };
     const THREADS: u32 = H::THREADS;
     const BLOCKS_PER_SM: u32 = H::BLOCKS_PER_SM;
     const CLUSTER: u32 = H::CLUSTER;

@@ -29,18 +29,14 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
         let ([rows, columns], [a, packed, taus]) =
             (matrices.shape(), matrices.member::<T>(lane.member));
         let by_rows: [[T; N]; N] = lane.read((a, [rows, columns]), |_, _| true);
-        let keys: [i32; N] =
-            array_of(|column| (0..N).fold(0, |key, row| key.max(size_key(by_rows[row][column]))));
-        let greatest: [T::Real; N] = array_of(|column| size_of_key(keys[column]));
-        let mut matrix: [[T; N]; N] = array_of(|column| {
-            array_of(|row| by_rows[row][column].scaled(scale_for(greatest[column])))
-        });
+        let mut matrix: [[T; N]; N] = array_of(|column| array_of(|row| by_rows[row][column]));
+        let greatest = normalize(&mut matrix);
 
         let is_finite = (0..N).all(|column| greatest[column].is_finite());
         let or_nan = |value: T| if is_finite { value } else { T::nan() };
         let (mut zero_or_nan, mut scalars) = (T::ZERO, [T::ZERO; N]);
         for step in 0..N {
-            let reflector = Self::annihilate(&mut matrix, step);
+            let reflector = annihilate(&mut matrix, step);
             let unit = unit_of(greatest[step]);
             for row in 0..N {
                 let entry = matrix[step][row];
@@ -61,28 +57,42 @@ impl<T: Field, const N: usize> Kernel for TinyQr<T, N> {
     }
 }
 
-impl<T: Field, const N: usize> TinyQr<T, N> {
-    /// Makes the reflector of a `step`, puts its β on the diagonal, and applies its adjoint to the later `columns`.
-    fn annihilate(columns: &mut [[T; N]; N], step: usize) -> Reflector<T> {
-        let x = columns[step];
-        let tail = |y: [T; N]| {
-            let add = |sum, row: usize| x[row].conjugate().mul_add(y[row], sum);
-            (0..N).fold(T::ZERO, |sum, row| if row > step { add(sum, row) } else { sum })
-        };
-        let products = |y: [T; N]| Products { head: y[step], tails: [tail(y), tail(x)] };
-        let (reflector, beta) = Reflector::new(x[step], products(x));
-        columns[step][step] = T::from_real(beta);
-        for later in 0..N {
-            if later > step {
-                let y = columns[later];
-                let (head, factor) = reflector.adjoint().image(products(y));
-                columns[later] =
-                    array_of(
-                        |row| if row > step { x[row].mul_add(factor, y[row]) } else { y[row] },
-                    );
-                columns[later][step] = head;
-            }
+/// Scales each of some `columns` by itself, and returns the greatest magnitudes that they had.
+pub(super) fn normalize<T: Field, const ROWS: usize, const COLUMNS: usize>(
+    columns: &mut [[T; ROWS]; COLUMNS],
+) -> [T::Real; COLUMNS] {
+    let greatest: [T::Real; COLUMNS] = array_of(|column| greatest_of(columns[column]));
+    *columns =
+        array_of(|column| array_of(|row| columns[column][row].scaled(scale_for(greatest[column]))));
+    greatest
+}
+
+/// A close bound on the parts of some `values`, which is not finite if one of them is not.
+pub(super) fn greatest_of<T: Field, const N: usize>(values: [T; N]) -> T::Real {
+    size_of_key((0..N).fold(0, |key, index| key.max(size_key(values[index]))))
+}
+
+/// Makes the reflector of a `step`, puts its β on the diagonal, and applies its adjoint to the later `columns`.
+pub(super) fn annihilate<T: Field, const ROWS: usize, const COLUMNS: usize>(
+    columns: &mut [[T; ROWS]; COLUMNS],
+    step: usize,
+) -> Reflector<T> {
+    let x = columns[step];
+    let tail = |y: [T; ROWS]| {
+        let add = |sum, row: usize| x[row].conjugate().mul_add(y[row], sum);
+        (0..ROWS).fold(T::ZERO, |sum, row| if row > step { add(sum, row) } else { sum })
+    };
+    let products = |y: [T; ROWS]| Products { head: y[step], tails: [tail(y), tail(x)] };
+    let (reflector, beta) = Reflector::new(x[step], products(x));
+    columns[step][step] = T::from_real(beta);
+    for later in 0..COLUMNS {
+        if later > step {
+            let y = columns[later];
+            let (head, factor) = reflector.adjoint().image(products(y));
+            columns[later] =
+                array_of(|row| if row > step { x[row].mul_add(factor, y[row]) } else { y[row] });
+            columns[later][step] = head;
         }
-        reflector
     }
+    reflector
 }

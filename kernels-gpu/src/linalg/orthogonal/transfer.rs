@@ -8,6 +8,9 @@ use crate::matrix::Matrix;
 use crate::operator::{Add, Max};
 use crate::scalar::{Field, Number, Raw, Real, Scalar, inverse_power_of_two};
 
+/// Elements that a thread moves together.
+const TURNS: u32 = 8;
+
 /// The power of two that brings a matrix or a column near 1, given its greatest magnitude.
 pub fn scale_for<R: Real>(greatest: R) -> R {
     // With this floor its inverse is normal too.
@@ -235,6 +238,14 @@ impl<H: Home> Group<'_, H> {
     ) {
         self.for_each_row(rows, |row, first, step| {
             let (mut column, mut rest) = (first, matrix.skip(row, first));
+            // With the member in registers, these moves are a good share of the work.
+            while H::HELD.is_some() && column + (TURNS - 1) * step < columns {
+                for turn in 0..TURNS {
+                    visit(row, column + turn * step, rest.corner);
+                    rest = rest.skip(0u32, step);
+                }
+                column = opaque(column + TURNS * step);
+            }
             while column < columns {
                 visit(row, column, rest.corner);
                 (column, rest) = (opaque(column + step), rest.skip(0u32, step));

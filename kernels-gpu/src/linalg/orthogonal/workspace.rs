@@ -155,6 +155,11 @@ impl<T: Scalar, A: Address> Line<T, A> {
         Line::new(self.start, self.stride * (size_of::<T>() / size_of::<U>()) as u32)
     }
 
+    /// The part from this element on.
+    pub fn skip(self, index: u32) -> Self {
+        Self { start: self.at(index), ..self }
+    }
+
     pub fn at(self, index: u32) -> A {
         self.start.after::<T>(u64::from(index) * u64::from(self.stride))
     }
@@ -194,7 +199,7 @@ impl<T: Scalar, A: Address> Columns<T, A> {
 
     /// The part from this element on.
     pub fn skip(self, row: u32, column: u32) -> Self {
-        Self { first: Line::new(self.column(column).at(row), self.first.stride), ..self }
+        Self { first: self.column(column).skip(row), ..self }
     }
 
     pub fn transposed(self) -> Self {

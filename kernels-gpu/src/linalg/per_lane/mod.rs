@@ -26,8 +26,13 @@ pub(super) struct Lane {
 impl Lane {
     /// The spec of a kernel whose matrices have at most `size` rows and columns.
     pub const fn spec<T: Scalar>(size: usize) -> TeamSpec {
+        Self::spec_for_rows::<T>(size, size)
+    }
+
+    /// The same if they may have more `rows`.
+    pub const fn spec_for_rows<T: Scalar>(rows: usize, size: usize) -> TeamSpec {
         let shared_bytes =
-            THREAD.block_threads() * frame::pitch::<T>(size * size) * size_of::<T>() as u32;
+            THREAD.block_threads() * frame::pitch::<T>(rows * size) * size_of::<T>() as u32;
         TeamSpec { dtype: T::DTYPE, size: size as u32, team: THREAD, shared_bytes }
     }
 
