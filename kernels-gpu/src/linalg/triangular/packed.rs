@@ -9,6 +9,8 @@
 //!  |   |   | \ |    Beyond the order the blocks hold zeros. What is above the diagonal does not count.
 //!  +---+---+---+
 //! ```
+//!
+//! A small one keeps room for the whole square. Its panels then have one pitch, which goes into the instructions.
 
 use super::{Triangle, substitute};
 use crate::arch::{
@@ -48,6 +50,7 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     };
 
     const PANEL: u32 = WIDTH as u32;
+    const IS_SQUARE: bool = SIZE as usize * size_of::<T>() <= 2 * BANKS_BYTES as usize;
     /// An odd number of vectors in a column spreads a row over the banks.
     const PADDING: u32 = if WIDTH > T::LANES { T::LANES as u32 } else { 0 };
     /// After the panels comes room for a vector of unknowns.
@@ -63,12 +66,17 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
         }
     };
 
+    /// The rows that a `panel` leaves out at its top.
+    const fn skipped(panel: u32) -> u32 {
+        if Self::IS_SQUARE { 0 } else { panel * Self::PANEL }
+    }
+
     const fn pitch(panel: u32) -> u32 {
-        SIZE + Self::PADDING - panel * Self::PANEL
+        SIZE + Self::PADDING - Self::skipped(panel)
     }
 
     const fn start(panel: u32) -> u32 {
-        panel * (Self::pitch(0) + Self::pitch(panel) + Self::PANEL) * (Self::PANEL / 2)
+        panel * (Self::pitch(0) + Self::pitch(panel) + Self::skipped(1)) * (Self::PANEL / 2)
     }
 
     /// Copies the lower triangle of `matrix`, and reads nothing above it.
@@ -118,13 +126,16 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
 
     /// An element in or below a diagonal block.
     pub fn at(self, row: u32, column: u32) -> Shared<T> {
-        self.in_panel(column / Self::PANEL, row, column % Self::PANEL)
+        match Self::IS_SQUARE {
+            true => self.in_panel(0, row, column),
+            false => self.in_panel(column / Self::PANEL, row, column % Self::PANEL),
+        }
     }
 
     /// The same, by its `panel` and its column there.
     pub fn in_panel(self, panel: u32, row: u32, column: u32) -> Shared<T> {
         self.memory
-            .offset(Self::start(panel) + row - panel * Self::PANEL)
+            .offset(Self::start(panel) + row - Self::skipped(panel))
             .offset(column * Self::pitch(panel))
     }
 
