@@ -158,7 +158,8 @@ impl<T: Number, const N: usize, const PLANES: usize, const LINES: usize, const T
     unsafe fn take_steps(params: &PassParams, shift: u32) {
         let teams = &params.teams;
         let (team, rank) = teams.size.div_rem(opaque(thread_index()));
-        let rank = if team < teams.count { rank } else { u32::MAX };
+        let (team, rank) =
+            if team < teams.count { (team, rank) } else { (teams.count - 1, u32::MAX / 2) };
         for index in 0..params.step_count {
             let stepper = Stepper::<T, N> {
                 buffer: Self::buffer(params, team),

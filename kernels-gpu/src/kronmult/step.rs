@@ -15,7 +15,7 @@ pub(super) struct Stepper<T, const N: usize> {
     /// Where in the buffer the input starts.
     pub shift: u32,
     pub team: u32,
-    /// This thread's index in its team. Those left over after the last team have `u32::MAX`.
+    /// This thread's index in its team. Those left over after the last team count as its own, beyond any fibre.
     pub rank: u32,
     pub team_size: u32,
 }
@@ -32,7 +32,8 @@ impl<T: Number, const N: usize> Stepper<T, N> {
         let ((rows_a, columns_a), (rows_b, columns_b)) =
             (Self::shape::<EXACT>(step, 0), Self::shape::<EXACT>(step, 1));
         let mut held = [[[T::ZERO; N]; N]; PLANES];
-        if self.has_work(step) {
+        // An exact step leaves few threads idle, and a way around it would have to clear the registers first.
+        if EXACT || self.has_work(step) {
             let ([stride_a, stride_b], planes) = (step.from.strides, self.inputs::<PLANES>(step));
             for j in 0..columns_a {
                 let column = self.factor_row(step.factors[0], j);
@@ -59,7 +60,11 @@ impl<T: Number, const N: usize> Stepper<T, N> {
                 for turn in 0..PLANES {
                     let (held, (plane, exists)) = (&held[turn], planes[turn]);
                     for i in 0..N {
-                        let first = row[0].times(held[i][0]);
+                        // A complex product is not fused, and takes half as many instructions again.
+                        let first = match T::DTYPE.is_complex() {
+                            true => row[0].mul_add(held[i][0], T::ZERO),
+                            false => row[0].times(held[i][0]),
+                        };
                         let y = (1..N).fold(first, |y, k| row[k].mul_add(held[i][k], y));
                         if exists && (i as u32) < rows_a {
                             plane.offset(i as u32 * stride_a + j * stride_b).store(y);

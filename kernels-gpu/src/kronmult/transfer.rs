@@ -228,7 +228,11 @@ impl<T: Number> Update<'_, T> {
             }
         }
 
-        let mut results: [T; COUNT] = array_of(|turn| sums[turn].times(T::from_raw(params.alpha)));
+        let (alpha, mut results) = (T::from_raw(params.alpha), sums);
+        // Only a complex product costs more than the branch.
+        if !T::DTYPE.is_complex() || alpha != T::ONE {
+            results = array_of(|turn| sums[turn].times(alpha));
+        }
         if beta != T::ZERO {
             let olds: [T; COUNT] =
                 array_of(|turn| if exists(turn) { targets[turn].load() } else { T::ZERO });

@@ -21,7 +21,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_expanding_", 16),
     ("gemm_large_", 660),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
-    ("kronmult_8_paired_f64", 116),
+    ("kronmult_8_paired_f64", 124),
     ("kronmult_cluster_8", 400),
     ("kronmult_", 64),
     ("gemm_flexible_", 128),

@@ -29,7 +29,9 @@ pub fn cycles(card: &Card, model: &Model, task: &Task, tiling: &Tiling) -> f64 {
             + model.fma_per_load * factors * size * size * words;
     }
     let moved = teams * read + if task.sums { 2.0 } else { teams } * written;
-    let instructions = threads * (per_thread + multiply_adds * words)
+    // A complex one is four real ones, on twice the words.
+    let per_multiply_add = if task.dtype.is_complex() { 2.0 * words } else { words };
+    let instructions = threads * (per_thread + multiply_adds * per_multiply_add)
         + model.fma_per_move * moved
         + model.fma_per_fetch * fetched;
     let at_peak = multiply_adds * threads / f64::from(card.rates.multiply_adds(task.dtype));
