@@ -80,12 +80,16 @@ const TYPES: [&str; 7] = ["f64", "f32", "f16", "bf16", "i32", "i8_u8", "u8"];
 
 /// Placings of A and Bᵀ that a variant takes as they are.
 fn native_placings(name: &str) -> [Placing; 2] {
+    let [rows, columns] = match name.contains("unaligned") {
+        true => [Misaligned, Placing::MisalignedColumns],
+        false => [Padded, Transposed],
+    };
     match name.rsplit('_').next() {
-        Some("NN") => [Padded, Transposed],
-        Some("TN") => [Transposed, Transposed],
-        Some("TT") => [Transposed, Padded],
+        Some("NN") => [rows, columns],
+        Some("TN") => [columns, columns],
+        Some("TT") => [columns, rows],
         Some("Strided") => [Misaligned, Transposed],
-        _ => [Padded, Padded],
+        _ => [rows, rows],
     }
 }
 

@@ -159,6 +159,8 @@ pub enum Placing {
     },
     /// Rows that start one element into their buffer, at an odd pitch.
     Misaligned,
+    /// The same for columns.
+    MisalignedColumns,
     /// Every second element, backwards.
     Scattered,
     /// Axes in any order, each with any step and margins.
@@ -177,7 +179,11 @@ impl Placing {
     fn axes(self, shape: &[usize]) -> Vec<(usize, Spacing)> {
         let (mut axes, last): (Vec<_>, _) =
             ((0..shape.len()).map(|axis| (axis, Spacing::DENSE)).collect(), shape.len() - 1);
-        if matches!(self, Self::Transposed | Self::OnWords { is_transposed: true }) && last > 0 {
+        if matches!(
+            self,
+            Self::Transposed | Self::MisalignedColumns | Self::OnWords { is_transposed: true }
+        ) && last > 0
+        {
             axes.swap(last - 1, last);
         }
         let used = shape[axes[last].0];
@@ -189,7 +195,9 @@ impl Placing {
             Self::OnWords { .. } => {
                 Spacing { after: used.next_multiple_of(16) + 4 - used, ..Spacing::DENSE }
             }
-            Self::Misaligned => Spacing { before: 1, step: 1, after: used % 2 },
+            Self::Misaligned | Self::MisalignedColumns => {
+                Spacing { before: 1, step: 1, after: used % 2 }
+            }
             Self::Scattered => Spacing { step: -2, ..Spacing::DENSE },
         };
         if let Self::Seeded(seed) = self {

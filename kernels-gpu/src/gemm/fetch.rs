@@ -29,11 +29,12 @@ impl Fetch {
         }
     }
 
-    /// How to fetch an operand that is `contiguous` along one axis, for a tile that `needs` one.
-    pub(super) const fn of(contiguous: Option<Major>, needs: Option<Major>) -> Self {
+    /// How to fetch an operand of layout `L` that is `contiguous` along one axis, for a tile that `needs` one.
+    pub(super) const fn of<L: Layout>(contiguous: Option<Major>, needs: Option<Major>) -> Self {
         match (contiguous, needs) {
             (None, _) => Self::AnyStrides,
             (Some(major), Some(needed)) if major as u8 != needed as u8 => Self::Elements(major),
+            (Some(major), _) if !L::IS_ALIGNED => Self::Elements(major),
             (Some(major), _) => Self::Vectors(major),
         }
     }
@@ -45,10 +46,14 @@ pub trait Layout {
     const A: Option<Major>;
     /// B's contiguous axis.
     const B: Option<Major>;
+    /// Whether the lines along them start on vectors.
+    const IS_ALIGNED: bool = true;
 }
 
 /// The layouts, named as in BLAS for row-major matrices: `NT` has B stored n × k.
 pub mod layouts {
+    use core::marker::PhantomData;
+
     use super::Layout;
     use crate::warp::Major::{self, K, Mn};
 
@@ -71,6 +76,15 @@ pub mod layouts {
         TT = Some(Mn), Some(K);
         Strided = None, None;
     }
+
+    /// The layout `L`, with lines that start anywhere.
+    pub struct Unaligned<L>(PhantomData<L>);
+
+    impl<L: Layout> Layout for Unaligned<L> {
+        const A: Option<Major> = L::A;
+        const B: Option<Major> = L::B;
+        const IS_ALIGNED: bool = false;
+    }
 }
 
 /// The constants of one operand's tile.
@@ -80,6 +94,8 @@ pub(super) struct TileShape {
     pub depth: u32,
     pub threads: u32,
     pub fetch: Fetch,
+    /// The contiguous axis of its panel.
+    pub major: Major,
 }
 
 impl TileShape {
@@ -97,10 +113,14 @@ impl TileShape {
     }
 
     /// Threads along each of `lines` that are `units` long. Eight elements fill a sector or more, and
-    /// transposed they still fall in different banks. Longer stretches of vectors cut fewer sectors in
+    /// transposed they still fall in different banks. Longer stretches cut fewer sectors in
     /// two. Few lines need more threads, to keep every one busy.
     const fn side_by_side(self, lines: u32, units: u32) -> u32 {
-        let most = if matches!(self.fetch, Fetch::Vectors(_)) { 16 } else { 8 };
+        let most = match self.fetch {
+            Fetch::Vectors(_) => 16,
+            Fetch::Elements(major) if major as u8 == self.major as u8 => 32,
+            _ => 8,
+        };
         let (usual, least) = (if units < most { units } else { most }, self.threads / lines);
         if usual < least { least } else { usual }
     }

@@ -151,17 +151,17 @@ impl<B: Blocking, L: Layout> Gemm<B, L> {
     }
 
     const fn shape(outer: u32, contiguous: Option<Major>) -> TileShape {
-        let fetch = Fetch::of(contiguous, B::Tile::PANEL_MAJOR);
-        TileShape { outer, depth: B::DEPTH, threads: Self::THREADS, fetch }
+        let fetch = Fetch::of::<L>(contiguous, B::Tile::PANEL_MAJOR);
+        let major = match (contiguous, B::Tile::PANEL_MAJOR) {
+            (_, Some(major)) | (Some(major), None) => major,
+            (None, None) => Major::K,
+        };
+        TileShape { outer, depth: B::DEPTH, threads: Self::THREADS, fetch, major }
     }
 
     const fn panel<T: Scalar>(shape: TileShape, start: Shared<u8>) -> Panel<T> {
-        let major = match (shape.fetch, B::Tile::PANEL_MAJOR) {
-            (_, Some(major)) | (Fetch::Vectors(major), None) => major,
-            _ => Major::K,
-        };
-        let len = if matches!(major, Major::K) { shape.depth } else { shape.outer };
-        Panel { origin: start.cast(), major, pitch: Panel::<T>::pitch_for(len) }
+        let len = if matches!(shape.major, Major::K) { shape.depth } else { shape.outer };
+        Panel { origin: start.cast(), major: shape.major, pitch: Panel::<T>::pitch_for(len) }
     }
 
     const fn panel_bytes(shape: TileShape) -> u32 {
