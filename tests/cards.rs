@@ -3,7 +3,7 @@
 use ferrokern::dynamic::Dtype;
 use ferrokern::internals::{self, Datasheet, DenseProduct};
 use ferrokern::reference::Expected;
-use ferrokern::{Array, Device, Element, Gemm, Multiply, Newton, f16};
+use ferrokern::{Array, Complex, Device, Element, Gemm, Multiply, Newton, f16};
 
 use crate::support::assert_close;
 use crate::workload::{JOBS, Workload};
@@ -129,4 +129,33 @@ fn k_is_split_to_fill_the_card_at_hand() {
         Gemm::new().explain(a.view(), a.view().t(), c.view()).unwrap().contains("split")
     };
     assert!(splits(&B200) && !splits(&Datasheet { multiprocessors: 4, ..B200 }));
+}
+
+/// A card on which a product of this many rows and columns leaves a corner of its tiles to a second launch.
+pub fn cutting_a_corner(extents: [usize; 2], explain: impl Fn(&Device) -> String) -> Device {
+    let cuts_a_corner = |device: &Device| {
+        let plan = explain(device);
+        let Some((head, _)) = plan.split_once("; then") else { return false };
+        let words = head.split([' ', 'x', ',']).filter_map(|word| word.parse().ok());
+        let [jobs, height, width]: [usize; 3] =
+            words.take(3).collect::<Vec<_>>().try_into().unwrap();
+        let tile = if head.contains("transposed") { [width, height] } else { [height, width] };
+        (0..2).all(|axis| !jobs.is_multiple_of(extents[axis].div_ceil(tile[axis])))
+    };
+    let mut cards =
+        (2..40).map(|multiprocessors| internals::posing_as(&Datasheet { multiprocessors, ..H100 }));
+    cards.find(cuts_a_corner).expect("no card cuts a corner")
+}
+
+#[test]
+fn a_large_complex_product_needs_no_expansion_on_hopper() {
+    let plan = |card, n: usize| {
+        let device = internals::posing_as(card);
+        let a = device.upload(&vec![Complex::<f64>::default(); n * n], [n, n]).unwrap();
+        Gemm::new().explain(a.view(), a.view(), a.view()).unwrap()
+    };
+    for n in [2000, 4096] {
+        assert!(plan(&H100, n).starts_with("gemm_streamed_nn_c128"), "{}", plan(&H100, n));
+    }
+    assert!(plan(&A100, 1024).ends_with("expanded"));
 }

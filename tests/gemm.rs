@@ -492,3 +492,16 @@ fn a_last_wave_that_is_nearly_empty_goes_apart() {
         }
     }
 }
+
+#[test]
+fn so_do_the_tiles_in_a_corner() {
+    let sizes @ [m, n, k] = [570, 190, 1000];
+    let device = crate::cards::cutting_a_corner([m, n], |device| {
+        let [a, b, c] = [[m, k], [n, k], [m, n]].map(|shape| device.zeros::<f64>(shape).unwrap());
+        Gemm::new().explain(a.view(), b.t(), c.view()).unwrap()
+    });
+    check::<f64, f64, f64>(
+        &device,
+        Case { batch: 1, sizes, placings: [Dense; 3], scales: [0.5, -2.0] },
+    );
+}

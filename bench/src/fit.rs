@@ -31,14 +31,14 @@ const LAUNCH_MICROSECONDS: f64 = 2.9;
 
 const TYPES: [Dtype; 5] = [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::I8];
 
-const STEPS: usize = 8;
+const STEPS: usize = 12;
 /// The share that is forgiven of an error that all plans of a case have.
 const FORGIVEN: f64 = 0.6;
 /// Plans whose predictions differ by this share count as likely choices, which keeps the loss smooth.
 const SOFTNESS: f64 = 0.025;
 /// The weights of the lost time, and of a cost's distance from its present value.
-const LOSS_WEIGHT: f64 = 1.2;
-const CHANGE_WEIGHT: f64 = 0.03;
+const LOSS_WEIGHT: f64 = 1.6;
+const CHANGE_WEIGHT: f64 = 0.2;
 
 struct Sample {
     plan: CostedPlan,

@@ -1,5 +1,7 @@
 //! From flat indices to places in strided arrays.
 
+use core::ops::Range;
+
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use crate::arch::{Global, narrow_upper_product, upper_product};
@@ -181,6 +183,12 @@ impl Tiles {
         }
     }
 
+    /// The rows and columns of the fewest last tiles, `count` or more, that make a rectangle in the last band.
+    pub fn last([down, across]: [u64; 2], count: u64) -> Option<[Range<u64>; 2]> {
+        let rows = down.checked_sub(1)? % Self::BAND_ROWS + 1;
+        Some([down - rows..down, across.checked_sub(count.div_ceil(rows))?..across])
+    }
+
     /// How far down and across a tile lies.
     pub fn place(&self, tile: u64, divide: impl Fn(u64, WideDivisor) -> (u64, u64)) -> (u64, u64) {
         if self.count.get() == 1 {
@@ -209,6 +217,13 @@ impl LowerTiles {
     /// The tiles down and across the rectangle.
     pub const fn folded(self) -> [u64; 2] {
         [self.order as u64 | 1, self.order.div_ceil(2) as u64]
+    }
+
+    /// The same as [`Tiles::last`] for the rectangle, as rows and columns of the square, unless the fold cuts them.
+    pub fn last(self, count: u64) -> Option<[Range<u64>; 2]> {
+        let ([rows, columns], order) = (Tiles::last(self.folded(), count)?, u64::from(self.order));
+        let top = order.checked_sub(rows.end - rows.start)?;
+        (columns.end <= top + 1).then_some([top..order, columns])
     }
 
     /// Where a tile of the rectangle lies in the square.
@@ -324,6 +339,22 @@ mod tests {
             }
             let is_in = |row, column| i32::from(column <= row && row < order as usize);
             assert_eq!(seen, array_of(|row| array_of(|column| is_in(row, column))));
+        }
+    }
+
+    #[test]
+    fn the_last_tiles_of_a_triangle_are_its_last_jobs() {
+        assert_eq!(LowerTiles { order: 12 }.last(7), Some([7..12, 4..6]));
+        for (order, count) in (1..40).flat_map(|order| (1..30).map(move |count| (order, count))) {
+            let triangle = LowerTiles { order };
+            let Some([rows, columns]) = triangle.last(count) else { continue };
+            let tiles = Tiles::new(triangle.folded());
+            let len = (rows.end - rows.start) * (columns.end - columns.start);
+            assert!(len >= count);
+            for tile in tiles.count.get() - len..tiles.count.get() {
+                let (row, column) = triangle.unfold(tiles.place(tile, |at, by| by.div_rem(at)));
+                assert!(rows.contains(&row) && columns.contains(&column), "{order}, {count}");
+            }
         }
     }
 

@@ -233,10 +233,10 @@ fn check_gemm_variant<T: Tested>(device: &Device, kernel: &str, size: Option<usi
     let shapes = match (kernel, size) {
         (_, Some(size)) => [[37, size, size, size], [3, size + 1, 2 * size - 1, 2 * size + 3]],
         ("dots", _) => [[3, 70, 1, 301], [2, 1, 5, 32]],
-        ("expanding", _) => [[1, 131, 70, 37], [2, 66, 3, 150]],
+        ("streamed", _) => [[1, 131, 70, 37], [2, 66, 3, 150]],
         _ => [[1, 11, 7, 9001], [2, 3, 2, 5000]],
     };
-    for seed in 0..if kernel == "expanding" { 24 } else { 8 } {
+    for seed in 0..if kernel == "streamed" { 24 } else { 8 } {
         check_product::<T>(device, shapes[seed % 2], 3 * seed as u64 + 1);
     }
 }
@@ -410,4 +410,26 @@ fn what_needs_an_order_or_would_drop_a_part_is_refused() {
         );
     }
     assert_eq!(z.real().conj().unwrap().to_vec().unwrap(), [0.0; 2]);
+}
+
+#[test]
+fn a_corner_of_a_product_starts_at_its_own_columns_of_b() {
+    let [m, n, k] = [570, 190, 400];
+    let entry = |at: usize| Wide::new((at % 7) as f64 - 3.0, (at % 5) as f64 - 1.0);
+    let [a, b] = [m, n].map(|lines| Vec::from_iter((0..lines * k).map(|at| entry(at + at / 11))));
+    let arrays = |device: &Device| {
+        let c = device.full(Wide::ONE, [m, n]).unwrap();
+        (device.upload(&a, [m, k]).unwrap(), device.upload(&b, [n, k]).unwrap(), c)
+    };
+    let gemm = Gemm::new().conjugate_b(true).beta(Wide::ONE);
+    let device = crate::cards::cutting_a_corner([m, 2 * n], |device| {
+        let (a, b, c) = arrays(device);
+        gemm.explain(a.view(), b.t(), c.view()).unwrap()
+    });
+    let (left, right, mut c) = arrays(&device);
+    gemm.run(left.view(), right.t(), c.view_mut()).unwrap();
+    let dot = |at: usize| {
+        (0..k).map(|depth| a[at / n * k + depth] * b[at % n * k + depth].conj()).sum::<Wide>()
+    };
+    assert!(c.to_vec().unwrap().into_iter().enumerate().all(|(at, found)| found == dot(at) + 1.0));
 }

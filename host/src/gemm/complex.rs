@@ -3,7 +3,7 @@
 //! A row of A or of C is a row of reals as it lies. Each row of B is expanded to two, B and i·B, which the real and
 //! the imaginary part of an element of A then multiply. That is the four real products, on the real kernels.
 //! A conjugated B is expanded as such, and for a conjugated A the second row is −i·B.
-//! Hopper's large kernels do that on chip. For any other, B is first expanded into scratch memory.
+//! That goes through scratch memory. Hopper has large kernels that take B as it lies, and need no expansion.
 
 use ferrokern_kernels::elementwise::{MapOp, MapSpec};
 use ferrokern_kernels::gemm::WarpSpecializedParams;
@@ -14,7 +14,7 @@ use ferrokern_kernels::warp::Major;
 
 use super::model::H100;
 use super::plan::{cycles, plan};
-use super::{Form, OPERATION, Product, describe};
+use super::{Form, OPERATION, Product, describe, waves};
 use crate::array::Untyped;
 use crate::array::layout::Layout;
 use crate::device::Buffer;
@@ -48,16 +48,7 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     let real_product =
         |right| describe(dtype.real(), scales, [as_reals(left), right, as_reals(result)]);
 
-    let (_, [k, _], _) = b.layout.matrices();
-    let doubled = b.layout.splice(b.shape().len() - 2, [(2 * k, 0)]);
-    let expanded =
-        Untyped { address: 0, layout: Layout::row_major(OPERATION, doubled.shape())?, ..b };
-    let in_memory = real_product(as_reals(expanded))?;
-    let on_chip = as_it_lies(b).map(|(major, right)| {
-        let (form, conjugates) = (Form::ComplexB(major), product.conjugates);
-        Ok(real_product(right)?.map(|real| Product { form, conjugates, ..real }))
-    });
-    let on_chip = on_chip.unwrap_or(Ok(None))?.filter(|own| pays(device, own, in_memory));
+    let mut real = without_expansion(b, product.conjugates, real_product)?;
 
     // SAFETY: the caller's contract, and the copies are new.
     unsafe {
@@ -67,13 +58,12 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
         if !is_direct && !scales[1].is_zero(dtype.real()) {
             convert(c, result)?;
         }
-        let mut real = on_chip;
         if real.is_none() {
-            let right = dense(expanded.shape())?;
+            let right = dense(expanded(b)?.shape())?;
             expand(b, right, product.conjugates)?;
             real = real_product(as_reals(right))?;
         }
-        real.map_or(Ok(()), |real| real.launch(device))?;
+        real.map_or(Ok(()), |real| waves::launch(&real, device))?;
         match (is_direct, are_real) {
             (true, _) => Ok(()),
             (false, true) => convert(result, c),
@@ -95,17 +85,40 @@ fn as_it_lies(b: Untyped) -> Option<(Major, Untyped)> {
     Some((major, Untyped { layout, ..reals }))
 }
 
-/// Whether to expand B `on_chip`, and not `in_memory`.
-fn pays(device: &Device, on_chip: &Product, in_memory: Option<Product>) -> bool {
-    let card = device.card();
-    let in_memory = in_memory.and_then(|real| {
+/// An array of the shape that B has once it is expanded. It lies nowhere.
+fn expanded(b: Untyped) -> Result<Untyped> {
+    let (_, [k, _], _) = b.layout.matrices();
+    nowhere(b, b.layout.splice(b.shape().len() - 2, [(2 * k, 0)]).shape())
+}
+
+/// A dense array of this `shape` to plan with, which is otherwise `like` another.
+fn nowhere<'a>(like: Untyped<'a>, shape: &[usize]) -> Result<Untyped<'a>> {
+    Ok(Untyped { address: 0, layout: Layout::row_major(OPERATION, shape)?, ..like })
+}
+
+/// The `real_product` with `b` as it lies, if a kernel can take that, and is the faster for it.
+fn without_expansion<'a>(
+    b: Untyped<'a>,
+    conjugates: [bool; 2],
+    real_product: impl Fn(Untyped<'a>) -> Result<Option<Product>>,
+) -> Result<Option<Product>> {
+    let (card, Some((major, right))) = (b.device.card(), as_it_lies(b)) else { return Ok(None) };
+    let with_expansion = real_product(as_reals(expanded(b)?))?.and_then(|real| {
         let expansion = card.memory_cycles(real.operand(1).bytes()) * H100.turning;
         Some(cycles(card, &real)? + 2.0 * H100.repacking + expansion)
     });
-    cycles(card, on_chip).zip(in_memory).is_some_and(|(own, other)| match card.forced {
-        Some(_) => card.forces::<WarpSpecializedParams>(),
-        None => own <= other,
-    })
+    let pays = |own: &Product| {
+        cycles(card, own).zip(with_expansion).is_some_and(|(own, other)| match card.forced {
+            Some(_) => card.forces::<WarpSpecializedParams>(),
+            None => own <= other,
+        })
+    };
+    let own = real_product(right)?.map(|real| Product {
+        form: Form::ComplexB(major),
+        conjugates,
+        ..real
+    });
+    Ok(own.filter(pays))
 }
 
 /// Writes each row of `b`, and ±i times it, to the rows of a dense array.
@@ -133,14 +146,23 @@ unsafe fn expand(b: Untyped, doubled: Untyped, [of_a, of_b]: [bool; 2]) -> Resul
 }
 
 /// See [`crate::Gemm::explain`].
-pub fn explain(product: &Product, device: &Device) -> String {
-    let [m, n, k] = oriented(product, device).sizes;
-    format!(
-        "a real product of {m} × {} and {} × {}, whose second operand is expanded",
-        2 * k,
-        2 * k,
-        2 * n
-    )
+pub fn explain(product: &Product, device: &Device) -> Result<String> {
+    let product = oriented(product, device);
+    let ([a, b, c], [m, n, k]) = (operands(&product, device), product.sizes);
+    let [left, result] =
+        [a, c].map(|array| if has_rows(array) { Ok(array) } else { nowhere(array, array.shape()) });
+    let (left, result, dtype) = (left?, result?, c.dtype.real());
+    let real_product = |right| {
+        describe(dtype, [Raw::one(dtype), Raw::ZERO], [as_reals(left), right, as_reals(result)])
+    };
+    match without_expansion(b, product.conjugates, real_product)? {
+        Some(real) => waves::explain(Some(real), device),
+        None => Ok(format!(
+            "a real product of {m} × {0} and {0} × {1}, whose second operand is expanded",
+            2 * k,
+            2 * n
+        )),
+    }
 }
 
 /// The product or its transpose, whichever moves fewer elements beforehand.

@@ -211,6 +211,7 @@ impl Planner<'_> {
                         splits,
                         split_depth,
                         jobs,
+                        launches_dependents: false,
                     });
                 }
             };

@@ -7,6 +7,7 @@ mod flexible;
 mod lower;
 mod model;
 mod operands;
+mod parts;
 mod plan;
 mod product;
 mod split;

@@ -82,7 +82,7 @@ pub fn describe(
 pub fn explain(product: Option<Product>, device: &Device) -> Result<String> {
     match product {
         Some(product) if super::complex::is_expanded(&product, device) => {
-            Ok(super::complex::explain(&product, device))
+            super::complex::explain(&product, device)
         }
         Some(product) => Ok(product.plan(device)?.to_string()),
         None => Ok("nothing to compute".into()),

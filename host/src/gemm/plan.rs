@@ -59,6 +59,26 @@ pub struct GemmPlan {
     pub splits: u64,
     pub split_depth: u64,
     pub jobs: u64,
+    /// Whether a warp-specialised kernel lets the next one start beside it, though k is not split.
+    pub launches_dependents: bool,
+}
+
+impl GemmPlan {
+    /// What it costs, as a plan for this `product`.
+    pub fn cycles(&self, card: &Card, product: &Product) -> f64 {
+        H100.cycles(card, &if self.is_transposed { product.transposed() } else { *product }, self)
+    }
+
+    /// The tiles of its whole waves and of one, if it has such and then one that is not full.
+    pub fn whole_waves(&self, card: &Card) -> Option<(u64, u64)> {
+        let wave = u64::from(match self.kernel {
+            Kernel::WarpSpecialized(variant) => card.multiprocessors / variant.cluster,
+            Kernel::Covering(variant) if variant.spec.is_pipelined => card.multiprocessors,
+            _ => return None,
+        });
+        let whole = self.jobs / wave * wave;
+        (self.splits == 1 && (1..self.jobs).contains(&whole)).then_some((whole, wave))
+    }
 }
 
 pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
@@ -70,12 +90,7 @@ pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
 
 /// What that plan costs.
 pub fn cycles(card: &Card, product: &Product) -> Option<f64> {
-    let plan = plan(card, product)?;
-    Some(H100.cycles(
-        card,
-        &if plan.is_transposed { product.transposed() } else { *product },
-        &plan,
-    ))
+    Some(plan(card, product)?.cycles(card, product))
 }
 
 /// The cheapest plan, after those that the card says to pass over. If that leaves none, the dearest.
@@ -109,7 +124,7 @@ pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Prod
         {
             let kernel = (Kernel::WarpSpecialized(variant), &variant.spec.common);
             let clusters = card.multiprocessors / variant.cluster;
-            with_fixed_tile(card, product, kernel, [clusters, 1], &mut visit);
+            with_fixed_tile(card, product, kernel, [clusters, variant.blocks_per_sm], &mut visit);
         }
         for variant in card.candidates::<FlexibleParams>().filter(|_| is_plain) {
             flexible::for_each_plan(card, product, (variant, is_transposed), &mut visit);
@@ -119,10 +134,10 @@ pub fn for_each_plan(card: &Card, product: &Product, visit: &mut dyn FnMut(&Prod
 
 impl Form {
     fn suits(self, spec: &WarpSpecializedSpec) -> bool {
-        let is_plain = !spec.expands_b && spec.limbs == 1;
+        let is_plain = !spec.is_complex && spec.limbs == 1;
         match self {
             Self::Plain | Self::Guarded => is_plain,
-            Self::ComplexB(major) => spec.expands_b && spec.boxes[1].major == major,
+            Self::ComplexB(major) => spec.is_complex && spec.boxes[1].major == major,
             Self::Limbs(limbs) => spec.limbs == limbs,
             Self::Lower => is_plain && spec.common.tile[0] == spec.common.tile[1],
         }
@@ -190,6 +205,7 @@ fn with_fixed_tile(
                 splits,
                 split_depth,
                 jobs,
+                launches_dependents: false,
             });
         }
     }

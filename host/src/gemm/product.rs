@@ -6,7 +6,7 @@ use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::{
     Fetch, FlexibleParams, GemmParams, Guard, Matrices, RESULT_BOX_ROWS, RealignParams,
-    Realignment, SplitKParams, WarpSpecializedParams,
+    Realignment, Ring, SplitKParams, WarpSpecializedParams,
 };
 use ferrokern_kernels::index::{Axes, Items, LowerTiles, Strides, Tiles, WideDivisor};
 use ferrokern_kernels::kernel::Variant;
@@ -67,7 +67,13 @@ impl Product {
             // SAFETY: the caller's contract.
             return unsafe { super::complex::launch(&self, device) };
         }
-        let plan = self.plan(device)?;
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_by(device, self.plan(device)?) }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`], with one of its plans, perhaps cut short of its last jobs.
+    pub(super) unsafe fn launch_by(self, device: &Device, plan: GemmPlan) -> Result<()> {
         let mut product = if plan.is_transposed { self.transposed() } else { self };
         let (mut repacked, mut realignments) = ([None, None], [Realignment::default(); 2]);
         for (side, fetch) in plan.repacks.into_iter().enumerate() {
@@ -139,9 +145,11 @@ impl Product {
     /// The product for a `range` of C's rows, columns or matrices, for an `axis` of 0, 1 or 2. The last needs a batch of one axis.
     pub(super) fn part(mut self, axis: usize, range: Range<u64>) -> Self {
         let (c, len) = (self.c.strides, range.end - range.start);
+        // A line of such a B serves two columns.
+        let columns_of_line = if self.form == Form::ComplexB(Major::K) { 2 } else { 1 };
         let strides = [
             [self.a.strides.row, 0, c.row],
-            [0, self.b_transposed.strides.row, c.column],
+            [0, self.b_transposed.strides.row / columns_of_line, c.column],
             self.batch.strides[0],
         ][axis];
         for (side, operand) in
@@ -279,12 +287,14 @@ impl Product {
                 unsafe { device.launch(variant, grid, &params) }
             }
             Kernel::WarpSpecialized(variant) => {
-                let params = self.warp_specialized_params(device, variant, params, triangle)?;
-                let grid = Grid::full(
-                    variant,
-                    (params.clusters * variant.cluster).into(),
-                    variant.spec.common.shared_bytes,
-                );
+                let own = self.warp_specialized_params(device, variant, params, triangle)?;
+                let blocks = own.clusters * variant.cluster;
+                // With the longer ring, blocks that start early cannot pile up on a few multiprocessors either.
+                let Ring { stages, shared_bytes } =
+                    variant.spec.rings[usize::from(blocks > device.card().multiprocessors)];
+                let launches_dependents = splits > 1 || plan.launches_dependents;
+                let params = WarpSpecializedParams { stages, launches_dependents, ..own };
+                let grid = Grid::full(variant, blocks.into(), shared_bytes);
                 // SAFETY: the caller's contract, and the maps describe the same operands.
                 unsafe { device.launch(variant, grid, &params) }
             }
@@ -332,6 +342,8 @@ impl Product {
             by_words,
             triangle: triangle.unwrap_or_default(),
             guard: self.guard,
+            launches_dependents: false,
+            stages: 0,
             result: result.unwrap_or(Ok(TensorMap::default()))?,
             product,
             clusters: self.clusters(device.card(), variant, product.jobs),
@@ -344,7 +356,10 @@ impl Product {
         /// Fewer clusters may add one round to this many.
         const ROUNDS: u64 = 64;
 
-        let (tile, most) = (variant.spec.common.tile, card.multiprocessors / variant.cluster);
+        let (tile, most) = (
+            variant.spec.common.tile,
+            card.multiprocessors * variant.blocks_per_sm / variant.cluster,
+        );
         let (most, [down, across]) = (jobs.min(most.into()), self.tiles(tile));
         let is_ragged = (0..2).any(|side| !self.sizes[side].is_multiple_of(tile[side].into()));
         let rounds = jobs.div_ceil(most);

@@ -1,10 +1,12 @@
 //! Wave quantisation: tiles that leave most of the card idle in their last wave.
 //!
-//! The product is then cut in two. The head has whole waves, and the tail gets a plan of its own, with smaller tiles or a
-//! split of k. Unlike Stream-K that needs no kernel of its own, and the order of every sum is fixed.
+//! The product is then cut in two. The head has whole waves. The tail is the last rows, columns, members or tiles, and gets a
+//! plan of its own, with smaller tiles or a split of k. Unlike Stream-K that needs no kernel of its own, and the order of every
+//! sum is fixed.
 
 use super::model::H100;
-use super::plan::{GemmPlan, Kernel, cycles, for_each_plan};
+use super::parts::Part;
+use super::plan::{GemmPlan, cycles, for_each_plan, plan};
 use super::{Product, operands};
 use crate::device::Card;
 use crate::memo::Memo;
@@ -15,6 +17,9 @@ const GAP_CYCLES: f64 = 3000.0;
 
 /// The share of the time that a cut must save, since the model is off by about as much.
 const LEAST_GAIN: f64 = 0.06;
+
+/// How many times longer than the model says a tail may take, by itself.
+const TAIL_DOUBT: f64 = 1.25;
 
 /// Planning a cut takes twice as long as planning the product, so only the most promising are tried.
 const MOST_CUTS: usize = 3;
@@ -29,10 +34,10 @@ struct Cut {
 /// # Safety
 /// As for [`Product::launch`].
 pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
-    // SAFETY: the caller's contract, and the parts divide C.
+    // SAFETY: the caller's contract.
     unsafe {
         match head_and_tail(device.card(), product) {
-            Some(parts) => parts.iter().try_for_each(|part| part.launch(device)),
+            Some(parts) => product.launch_parts(device, &parts),
             None => product.launch(device),
         }
     }
@@ -41,13 +46,13 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
 /// See [`crate::Gemm::explain`].
 pub fn explain(product: Option<Product>, device: &Device) -> Result<String> {
     match product.and_then(|product| head_and_tail(device.card(), &product)) {
-        Some([head, tail]) => Ok(format!("{}; then {}", head.plan(device)?, tail.plan(device)?)),
+        Some(parts) => Ok(format!("{}; then {}", parts[0].plan, parts[1].plan)),
         None => operands::explain(product, device),
     }
 }
 
-fn head_and_tail(card: &Card, product: &Product) -> Option<[Product; 2]> {
-    static KNOWN: Memo<(Card, Product), Option<Cut>> = Memo::new();
+fn head_and_tail(card: &Card, product: &Product) -> Option<Vec<Part>> {
+    static KNOWN: Memo<(Card, Product), Option<Vec<Part>>> = Memo::new();
     let ([m, n, k], dtype) = (product.sizes.map(|size| size as f64), product.dtypes[0]);
     let rate = f64::from(card.multiprocessors) * f64::from(card.rates.multiply_adds(dtype));
     let may_pay = m * n * k * product.matrices() as f64 > 2.0 * GAP_CYCLES * rate
@@ -55,24 +60,28 @@ fn head_and_tail(card: &Card, product: &Product) -> Option<[Product; 2]> {
         && !dtype.is_complex()
         && (card.forced, card.plan_rank) == (None, 0);
     may_pay.then_some(())?;
-    let cut = KNOWN.get((*card, product.outline()), |(card, outline)| best_cut(card, outline))?;
-    Some(cut.parts(product))
+    KNOWN.get((*card, product.outline()), |(card, outline)| {
+        let cuts = [best_cut(card, outline), corner(card, outline)].into_iter().flatten();
+        cuts.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, parts)| parts)
+    })
 }
 
-fn best_cut(card: &Card, product: &Product) -> Option<Cut> {
+/// The planner's own plan without its last wave, if that pays. Its other waves cost the same either way, so only the tail
+/// is in doubt.
+fn corner(card: &Card, product: &Product) -> Option<(f64, Vec<Part>)> {
+    let parts = product.cut_at_corner(card, plan(card, product)?)?;
+    let [head, tail] = [0, 1].map(|index| product.cycles_of(card, &parts[index..=index]));
+    (head + tail * TAIL_DOUBT + GAP_CYCLES < cycles(card, product)?).then_some((head + tail, parts))
+}
+
+fn best_cut(card: &Card, product: &Product) -> Option<(f64, Vec<Part>)> {
     // Each cut, with what its plan would take if the last wave cost only its share.
     let mut cuts: Vec<(f64, Cut)> = Vec::new();
     for_each_plan(card, product, &mut |computed, plan| {
-        let wave = match plan.kernel {
-            Kernel::WarpSpecialized(variant) => card.multiprocessors / variant.cluster,
-            Kernel::Covering(variant) if variant.spec.is_pipelined => card.multiprocessors,
-            _ => return,
-        };
-        let (wave, jobs) = (u64::from(wave), plan.jobs);
-        if plan.splits == 1 && jobs > wave && !jobs.is_multiple_of(wave) {
-            let share = jobs as f64 / jobs.next_multiple_of(wave) as f64;
-            let hope = share * H100.cycles(card, computed, &plan);
-            cuts.extend(Cut::after(jobs / wave * wave, &plan, computed).map(|cut| (hope, cut)));
+        if let Some((whole, wave)) = plan.whole_waves(card) {
+            let hope =
+                plan.jobs as f64 / (whole + wave) as f64 * H100.cycles(card, computed, &plan);
+            cuts.extend(Cut::after(whole, &plan, computed).map(|cut| (hope, cut)));
         }
     });
     cuts.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -80,11 +89,11 @@ fn best_cut(card: &Card, product: &Product) -> Option<Cut> {
 
     let most = (1.0 - LEAST_GAIN) * cycles(card, product)? - GAP_CYCLES;
     let costed = |(_, cut): (f64, Cut)| {
-        let total: Option<f64> = cut.parts(product).iter().map(|part| cycles(card, part)).sum();
-        Some((total.filter(|&total| total < most)?, cut))
+        let parts = product.cut(card, cut.axis, cut.at)?;
+        Some((product.cycles_of(card, &parts), parts)).filter(|&(total, _)| total < most)
     };
     let hopeful = cuts.into_iter().take_while(|&(hope, _)| hope < most).take(MOST_CUTS);
-    hopeful.filter_map(costed).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cut)| cut)
+    hopeful.filter_map(costed).min_by(|a, b| a.0.total_cmp(&b.0))
 }
 
 impl Cut {
@@ -101,10 +110,5 @@ impl Cut {
             },
         };
         (cut.at > 0).then_some(cut)
-    }
-
-    fn parts(self, product: &Product) -> [Product; 2] {
-        let end = if self.axis == 2 { product.matrices() } else { product.sizes[self.axis] };
-        [0..self.at, self.at..end].map(|range| product.part(self.axis, range))
     }
 }

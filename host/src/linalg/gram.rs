@@ -1,5 +1,7 @@
 //! The product of a matrix with its own transpose.
 
+use std::ops::Range;
+
 use ferrokern_kernels::index::{LowerTiles, WideDivisor};
 use ferrokern_kernels::linalg::symmetrize::SymmetrizeParams;
 use ferrokern_kernels::scalar::{Dtype, Raw, Scalar};
@@ -56,13 +58,13 @@ impl Gram {
 
     /// Queues the product into `c`, which has A's batch.
     pub fn run<T: AnyFloat>(&self, a: View<'_, T>, c: ViewMut<'_, T>) -> Result<()> {
-        self.run_adding(a, None, c)
+        self.run_symmetric([a, a], None, c)
     }
 
-    /// The same, and adds δ·D + γ·I for a symmetric D of C's shape, and δ and γ.
-    pub(super) fn run_adding<T: AnyFloat>(
+    /// The same for an A·Bᵀ that is known to be symmetric. It may add δ·D + γ·I, for a symmetric D of C's shape, and δ and γ.
+    pub(super) fn run_symmetric<T: AnyFloat>(
         &self,
-        a: View<'_, T>,
+        [a, b]: [View<'_, T>; 2],
         addend: Option<(View<'_, T>, [f64; 2])>,
         c: ViewMut<'_, T>,
     ) -> Result<()> {
@@ -70,12 +72,12 @@ impl Gram {
         check_output(OPERATION, "the product", a, &c, &joined(batch, [m, m]))?;
         let scales = [self.alpha, self.beta].map(|scale| as_sum(T::DTYPE, scale));
         let product =
-            describe(sum_of(T::DTYPE), scales, [a.untyped(), a.t().untyped(), c.untyped()])?;
+            describe(sum_of(T::DTYPE), scales, [a.untyped(), b.t().untyped(), c.untyped()])?;
         let addend = addend.as_ref().map(|(d, scales)| (d.untyped(), *scales));
         // SAFETY: all are live views of these shapes, and C is borrowed exclusively.
         c.device().compiling_together(|| unsafe {
-            product.map_or(Ok(()), |product| product.launch_lower(c.device()))?;
-            symmetrize(c.untyped(), addend)
+            let unsettled = product.map_or(Ok(None), |product| product.launch_lower(c.device()))?;
+            symmetrize(c.untyped(), addend, unsettled)
         })
     }
 }
@@ -83,12 +85,17 @@ impl Gram {
 /// Copies the lower triangle of each square matrix to its upper one.
 pub fn mirror<T: AnyFloat>(matrices: ViewMut<'_, T>) -> Result<()> {
     // SAFETY: they are borrowed exclusively.
-    unsafe { symmetrize(matrices.untyped(), None) }
+    unsafe { symmetrize(matrices.untyped(), None, None) }
 }
 
 /// # Safety
-/// C must be square matrices that are free to be written, and D must have their shape.
-unsafe fn symmetrize(c: Untyped, addend: Option<(Untyped, [f64; 2])>) -> Result<()> {
+/// C must be square matrices that are free to be written, and D must have their shape. If some rows and columns are
+/// `unsettled`, all others must have been written before the last launch began.
+unsafe fn symmetrize(
+    c: Untyped,
+    addend: Option<(Untyped, [f64; 2])>,
+    unsettled: Option<[Range<u64>; 2]>,
+) -> Result<()> {
     if c.is_empty() {
         return Ok(());
     }
@@ -105,6 +112,9 @@ unsafe fn symmetrize(c: Untyped, addend: Option<(Untyped, [f64; 2])>) -> Result<
         folded: folded.map(WideDivisor::new),
         adds: addend.is_some(),
         scales,
+        unsettled: unsettled
+            .unwrap_or([0..matrices.rows, 0..matrices.rows])
+            .map(|along| [along.start as u32, along.end as u32]),
     };
     let grid =
         Grid::full(variant, matrices.len * down * across, SymmetrizeParams::shared_bytes(c.dtype));

@@ -113,11 +113,6 @@ impl<T: Copy> Shared<T> {
         Self { offset: self.offset + count * size_of::<T>() as u32, ..self }
     }
 
-    /// Moves back by `count` elements.
-    pub(crate) const fn back(self, count: u32) -> Self {
-        Self { offset: self.offset - count * size_of::<T>() as u32, ..self }
-    }
-
     /// The same place, as a pointer to `U`.
     pub const fn cast<U: Copy>(self) -> Shared<U> {
         Shared { offset: self.offset, is_address: self.is_address, element: PhantomData }

@@ -61,8 +61,14 @@ pub fn grid_dependency_wait() {
     backend!(gpu: unsafe { asm!("griddepcontrol.wait;", options(nostack)) }, simulator: {})
 }
 
+/// In place of that wait, for what the kernels before the last one wrote. Those have ended, but L1 may hold older lines.
+pub fn fence_device() {
+    // SAFETY: it only orders accesses.
+    backend!(gpu: unsafe { asm!("fence.acq_rel.gpu;", options(nostack)) }, simulator: {})
+}
+
 /// Lets the next kernel start, if it is a programmatic dependent launch. It still waits for this one
-/// before it touches memory.
+/// before it touches the same memory.
 pub fn launch_dependents() {
     // SAFETY: only a hint.
     backend!(gpu: unsafe { asm!("griddepcontrol.launch_dependents;", options(nostack)) }, simulator: {})

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{GemmParams, Guard, Layout};
+use super::{Layout, WarpSpecializedParams};
 use crate::arch::{
     Descriptor, Mma, SWIZZLE_BYTES, Shared, Transposes, WARPGROUP_ROWS, WARPGROUP_STEP_BYTES,
     computed_here, opaque, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
@@ -96,8 +96,8 @@ pub trait Consumer {
     const RATE: u32;
     /// See [`Kernel::WIDENS_TO_F64`](crate::kernel::Kernel::WIDENS_TO_F64).
     const WIDENS_TO_F64: bool = false;
-    /// See [`WarpSpecializedSpec::expands_b`](super::WarpSpecializedSpec::expands_b).
-    const EXPANDS_B: bool = false;
+    /// See [`WarpSpecializedSpec::is_complex`](super::WarpSpecializedSpec::is_complex).
+    const IS_COMPLEX: bool = false;
     /// The [limbs](super::limbs) of an element of the operands, or one if they are plain. Three go to [`Self::multiply_three`].
     const LIMBS: u32 = 1;
 
@@ -108,12 +108,7 @@ pub trait Consumer {
     ///
     /// # Safety
     /// All its warps must reach this same call, with a stage that has arrived.
-    unsafe fn multiply(
-        accumulators: &mut Self::Accumulator,
-        warp: u32,
-        stage: [Shared<u8>; 2],
-        product: &GemmParams,
-    );
+    unsafe fn multiply(accumulators: &mut Self::Accumulator, warp: u32, stage: [Shared<u8>; 2]);
 
     /// The same for three stages at once. It has `release` give each up when it is done with it.
     ///
@@ -127,11 +122,11 @@ pub trait Consumer {
     ) {
     }
 
-    /// Waits until `accumulators` are complete, in a launch with this guard.
+    /// Waits until `accumulators` are complete, in a launch with these parameters.
     ///
     /// # Safety
     /// All its warps must reach this same call.
-    unsafe fn finish(_sums: &mut Self::Accumulator, _guard: &Guard) {}
+    unsafe fn finish(_sums: &mut Self::Accumulator, _params: &WarpSpecializedParams) {}
 }
 
 const fn major(of_layout: Option<Major>) -> Major {
@@ -156,28 +151,9 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32>
         BoxShape::new::<W::A>(major, [pitch, lines], false, 1, outer)
     }
 
-    pub(super) fn panel<T: Scalar>(side: usize, start: Shared<u8>) -> Panel<T> {
+    fn panel<T: Scalar>(side: usize, start: Shared<u8>) -> Panel<T> {
         let BoxShape { major, extents: [pitch, _], .. } = Self::BOXES[side];
         Panel { origin: start.cast(), major, pitch }
-    }
-
-    /// Multiplies all steps of a stage. It has `load` read the fragments at a depth one step ahead of their use.
-    ///
-    /// # Safety
-    /// As for [`Tile::multiply_add`].
-    pub(super) unsafe fn take_steps(accumulators: &mut W, load: impl Fn(u32) -> W::Fragments) {
-        // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
-        const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
-        let steps = DEPTH / W::STEP;
-        let (rounds, mut fragments) = (steps / Self::ROUND, load(0));
-        for round in 0..if rounds > 1 { opaque(rounds) } else { 1 } {
-            for step in 1..=Self::ROUND {
-                let ahead = round * Self::ROUND + step;
-                let next = load(W::STEP * if step < Self::ROUND { ahead } else { ahead % steps });
-                accumulators.multiply_add(&fragments);
-                fragments = next;
-            }
-        }
     }
 }
 
@@ -202,10 +178,22 @@ impl<W: Tile, L: Layout, const DOWN: u32, const DEPTH: u32, const RATE: u32> Con
         (warp % DOWN * W::ROWS, warp / DOWN * W::COLUMNS)
     }
 
-    unsafe fn multiply(accumulators: &mut W, warp: u32, [a, b]: [Shared<u8>; 2], _: &GemmParams) {
+    unsafe fn multiply(accumulators: &mut W, warp: u32, [a, b]: [Shared<u8>; 2]) {
         let (row, column) = Self::corner(warp);
         let (a, b) = (Self::panel(0, a).skip(row, 0), Self::panel(1, b).skip(column, 0));
-        Self::take_steps(accumulators, |depth| W::load(a.skip(0, depth), b.skip(0, depth)));
+        let load = |step: u32| W::load(a.skip(0, step * W::STEP), b.skip(0, step * W::STEP));
+        // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
+        const { assert!(W::ROWS * W::COLUMNS > 16 * 8) }
+        let steps = DEPTH / W::STEP;
+        let (rounds, mut fragments) = (steps / Self::ROUND, load(0));
+        for round in 0..if rounds > 1 { opaque(rounds) } else { 1 } {
+            for step in 1..=Self::ROUND {
+                let ahead = round * Self::ROUND + step;
+                let next = load(if step < Self::ROUND { ahead } else { ahead % steps });
+                accumulators.multiply_add(&fragments);
+                fragments = next;
+            }
+        }
     }
 }
 
@@ -258,12 +246,7 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
         (warp * WARPGROUP_ROWS / 4, 0)
     }
 
-    unsafe fn multiply(
-        accumulators: &mut Self::Accumulator,
-        warp: u32,
-        [a, b]: [Shared<u8>; 2],
-        _: &GemmParams,
-    ) {
+    unsafe fn multiply(accumulators: &mut Self::Accumulator, warp: u32, [a, b]: [Shared<u8>; 2]) {
         wgmma_fence();
         for step in 0..SWIZZLE_BYTES / WARPGROUP_STEP_BYTES {
             let (a, b) = (
@@ -276,7 +259,7 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
         wgmma_wait::<1>();
     }
 
-    unsafe fn finish(accumulators: &mut Self::Accumulator, _: &Guard) {
+    unsafe fn finish(accumulators: &mut Self::Accumulator, _: &WarpSpecializedParams) {
         wgmma_wait::<0>();
         accumulators.for_each_sum(|_, _, sum| *sum = computed_here(*sum));
     }

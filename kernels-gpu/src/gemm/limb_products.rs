@@ -9,7 +9,7 @@ use half::{bf16, f16};
 
 use super::consumer::{BoxShape, Consumer, Wgmma};
 use super::limbs::{Choice, LIFT};
-use super::{GemmParams, Guard, Layout};
+use super::{Layout, WarpSpecializedParams};
 use crate::arch::{
     Descriptor, Global, Half, Replacing, SWIZZLE_BYTES, Shared, WARPGROUP_ROWS,
     WARPGROUP_STEP_BYTES, computed_here, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
@@ -59,7 +59,7 @@ impl<L: Layout> Consumer for SixProducts<L> {
         Plain::<L>::corner(warp)
     }
 
-    unsafe fn multiply(_: &mut Self::Accumulator, _: u32, _: [Shared<u8>; 2], _: &GemmParams) {}
+    unsafe fn multiply(_: &mut Self::Accumulator, _: u32, _: [Shared<u8>; 2]) {}
 
     unsafe fn multiply_three(
         totals: &mut Self::Accumulator,
@@ -140,7 +140,7 @@ impl<L: Layout> Consumer for ThreeProducts<L> {
         Plain::<L>::corner(warp)
     }
 
-    unsafe fn multiply(totals: &mut Totals, warp: u32, stage: [Shared<u8>; 2], _: &GemmParams) {
+    unsafe fn multiply(totals: &mut Totals, warp: u32, stage: [Shared<u8>; 2]) {
         let (mut sums, half) = (Sums::<f16>::zero(), STEPS / 2);
         wgmma_fence();
         for step in 0..half {
@@ -163,8 +163,8 @@ impl<L: Layout> Consumer for ThreeProducts<L> {
         totals.leading.add(&sums);
     }
 
-    unsafe fn finish(totals: &mut Totals, guard: &Guard) {
-        let Choice { scales: [of_a, of_b], .. } = Global::new(guard.flag).load();
+    unsafe fn finish(totals: &mut Totals, params: &WarpSpecializedParams) {
+        let Choice { scales: [of_a, of_b], .. } = Global::new(params.guard.flag).load();
         wgmma_wait::<0>();
         totals.trailing.for_each_sum(|_, _, sum| *sum = computed_here(*sum) * LIFT.recip());
         totals.leading.add(&totals.trailing);

@@ -16,9 +16,9 @@
 mod blocking;
 mod consumer;
 mod epilogue;
-mod expanding;
 mod fetch;
 mod flexible;
+mod four_products;
 mod gathered;
 mod gemv;
 mod job;
@@ -38,9 +38,9 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use blocking::Blocking;
 pub use consumer::{BoxShape, Consumer, InRegisters, Wgmma};
-pub use expanding::Expanding;
 pub use fetch::{Fetch, Layout, layouts};
 pub use flexible::{Flexible, FlexibleParams, FlexibleSpec, Geometry};
+pub use four_products::FourProducts;
 pub use gathered::Gathered;
 pub use gemv::Gemv;
 pub use job::FEW_JOBS;
@@ -52,7 +52,7 @@ pub use staging::RESULT_BOX_ROWS;
 pub use task::{Part, Task, ThreadTask, WarpTask};
 pub use tiny::Tiny;
 pub use warp_specialized::{
-    MOST_PLAIN_WIDTH, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
+    MOST_PLAIN_WIDTH, Ring, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
 };
 pub use words::WORD_BYTES;
 

@@ -1,10 +1,11 @@
 //! Hopper's warp-specialised, persistent GEMM, for every type.
 //!
-//! A block stays for many jobs. Its producer warp has TMA fill a ring of stages, and runs ahead into
-//! the next job while the [`Consumer`] warps are still in the epilogue of the last. Each stage
-//! has a full barrier and an empty barrier. The two blocks of a cluster each load half of B, and
-//! multicast it. An operand whose lines start only on words is copied by all four warps of the
-//! producer's warpgroup instead.
+//! A block stays for many jobs. Its producer has TMA fill a ring of stages, and runs ahead into the next job while the
+//! [`Consumer`] warps are still in the epilogue of the last. Each stage has a full barrier and an empty barrier.
+//!
+//! - The two blocks of a cluster each load half of B, and multicast it.
+//! - One warp takes longer to start a small stage than the consumers take to use it, so four take the stages in turn.
+//! - An operand whose lines start only on words is copied by all of those four, in place of TMA.
 
 use core::marker::PhantomData;
 use core::mem::offset_of;
@@ -18,8 +19,8 @@ use super::words::{PRODUCER_WARPS, copy_words};
 use super::{Fetch, GemmParams, GemmSpec, Guard};
 use crate::arch::{
     Barrier, Global, Shared, Target, TensorMap, Tma, WARP_SIZE, commit_copies, elect_one,
-    fence_proxy_async, grid_dependency_wait, lane_index, opaque, setmaxnreg_dec, setmaxnreg_inc,
-    shuffle, sync_cluster, sync_warp, wait_for_copies, wait_for_stores, warp_index,
+    fence_proxy_async, grid_dependency_wait, lane_index, launch_dependents, opaque, setmaxnreg_dec,
+    setmaxnreg_inc, shuffle, sync_cluster, sync_warp, wait_for_copies, wait_for_stores, warp_index,
 };
 use crate::index::{LowerTiles, array_of};
 use crate::kernel::{Kernel, Params};
@@ -27,15 +28,18 @@ use crate::matrix::Matrix;
 use crate::scalar::{Dtype, Scalar, Widen};
 use crate::warp::{Accumulator, Major};
 
-/// What a block can have on Hopper, less its barriers.
-const SHARED_BYTES: u32 = (227 << 10) - 2 * 8 * MOST_STAGES;
+/// What a multiprocessor of Hopper has, and what of that it keeps for each block.
+const SHARED_BYTES: u32 = 228 << 10;
+const RESERVED_BYTES: u32 = 1 << 10;
+/// The barriers come first. What follows them is swizzled, and so starts on a multiple of this.
+const BARRIER_BYTES: u32 = 1 << 10;
 const MOST_STAGES: u32 = 8;
 
 /// Tiles up to this width have a quick way to a C that TMA cannot write, if β = 0. In wider ones it would
 /// take the driver seconds to compile.
 pub const MOST_PLAIN_WIDTH: u32 = 128;
 
-/// Launch with at most a full block for each multiprocessor, and the shared memory of the spec.
+/// Launch with at most as many full blocks as the card holds, and the shared memory of one of the spec's rings.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct WarpSpecializedParams {
@@ -49,6 +53,8 @@ pub struct WarpSpecializedParams {
     pub product: GemmParams,
     /// Clusters in the launch.
     pub clusters: u32,
+    /// Stages in that ring.
+    pub stages: u32,
     /// Whether C is written by TMA, which takes β = 0 and rows of whole vectors.
     pub is_staged: bool,
     /// Whether threads copy A and B, if the spec allows it. Their lines must be whole [words](super::WORD_BYTES).
@@ -57,6 +63,8 @@ pub struct WarpSpecializedParams {
     pub triangle: LowerTiles,
     /// Whether it runs, if A is `f32` or its limbs.
     pub guard: Guard,
+    /// Whether the next kernel may start beside it. That is a split-K reduction, or one whose work lies mostly elsewhere.
+    pub launches_dependents: bool,
 }
 
 /// What a planner knows of such a kernel.
@@ -66,12 +74,23 @@ pub struct WarpSpecializedSpec {
     pub common: GemmSpec,
     /// The boxes of A and of B.
     pub boxes: [BoxShape; 2],
+    /// The ring of a block that has a multiprocessor to itself, and that of one that shares it with as many as may be.
+    pub rings: [Ring; 2],
     /// Whether operands may come [by words](WarpSpecializedParams::by_words).
     pub copies_words: bool,
-    /// Whether B is complex, and is [expanded](super::Expanding) on chip. It then has half as many lines.
-    pub expands_b: bool,
+    /// Whether the matrices are [complex](super::FourProducts). They count as reals, of which B has only half as many lines.
+    pub is_complex: bool,
     /// See [`Consumer::LIMBS`]. With three, each split of k must have whole groups of three stages.
     pub limbs: u32,
+}
+
+/// A number of stages.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring {
+    /// That number.
+    pub stages: u32,
+    /// What a block then needs in all.
+    pub shared_bytes: u32,
 }
 
 impl Params for WarpSpecializedParams {
@@ -94,28 +113,30 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
             is_pipelined: true,
             stages_result: C::STAGES_RESULT,
             fetches: [Fetch::Vectors(C::BOXES[0].major), Fetch::Vectors(C::BOXES[1].major)],
-            shared_bytes: Self::BARRIERS + 2 * 8 * Self::STAGES,
+            shared_bytes: Self::ring(1).shared_bytes,
             rate: C::RATE,
         },
         boxes: C::BOXES,
+        rings: [Self::ring(1), Self::ring(Self::BLOCKS_PER_SM)],
         copies_words: C::BOXES[0].is_swizzled && C::CLUSTER == 1,
         limbs: C::LIMBS,
-        expands_b: C::EXPANDS_B,
+        is_complex: C::IS_COMPLEX,
     };
     const THREADS: u32 = (PRODUCER_WARPS + C::WARPS) * WARP_SIZE;
-    const BLOCKS_PER_SM: u32 = 1;
+    // A single warpgroup leaves the tensor cores idle in its epilogue, unless another block has them then.
+    const BLOCKS_PER_SM: u32 = if C::WARPS > PRODUCER_WARPS { 1 } else { 2 };
     const CLUSTER: u32 = C::CLUSTER;
     const TARGET: Target = Target::Sm90a;
     const DEPENDENT_LAUNCH: bool = true;
     const WIDENS_TO_F64: bool = C::WIDENS_TO_F64;
 
     unsafe fn run(params: &WarpSpecializedParams, block: u64) {
-        const { assert!(Self::STAGES >= 3 && Self::STAGES <= PRODUCER_WARPS + C::WARPS) }
+        const { assert!(Self::SPEC.rings[1].stages >= 3 && MOST_STAGES <= PRODUCER_WARPS + C::WARPS) }
         // The shuffle shows ptxas that all lanes agree, so descriptors stay in uniform registers.
         let warp = shuffle(warp_index() as i32, 0) as u32;
-        let first = PipelineState::<C>::first();
+        let first = PipelineState::<C>::first(params);
         let copiers = if Self::copies_words(params) { PRODUCER_WARPS * WARP_SIZE } else { 0 };
-        if warp < Self::STAGES && elect_one() {
+        if warp < first.stages && elect_one() {
             let stage = PipelineState { index: warp, ..first };
             stage.full().init(1 + copiers);
             stage.empty().init(C::WARPS * C::CLUSTER);
@@ -133,14 +154,16 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         if (C::LIMBS > 1 || C::A::DTYPE == Dtype::F32) && params.guard.skips() {
             return;
         }
-        params.product.launch_reduction();
+        if params.launches_dependents {
+            launch_dependents();
+        }
         // One warpgroup has all the registers that it can use from the start.
         let trades_registers = C::WARPS > PRODUCER_WARPS;
         if warp < PRODUCER_WARPS {
             if trades_registers {
                 setmaxnreg_dec::<40>();
             }
-            if warp == 0 || copiers > 0 {
+            if warp < Self::ISSUERS {
                 Self::produce(params, block, warp, first);
             }
         } else {
@@ -155,12 +178,17 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
 impl<C: Consumer> WarpSpecialized<C> {
     const STAGE_BYTES: u32 = C::BOXES[0].total_bytes() + C::BOXES[1].total_bytes();
     const STAGING_BYTES: u32 = if C::STAGES_RESULT { C::WARPS * STAGING_BYTES } else { 0 };
-    const STAGES: u32 = match (SHARED_BYTES - Self::STAGING_BYTES) / Self::STAGE_BYTES {
-        fitting @ ..MOST_STAGES => fitting,
-        _ => MOST_STAGES,
-    };
-    const STAGING: u32 = Self::STAGES * Self::STAGE_BYTES;
-    const BARRIERS: u32 = Self::STAGING + Self::STAGING_BYTES;
+    /// The warps that start TMA's copies. Each has its own stages of the ring.
+    const ISSUERS: u32 = if Self::SPEC.copies_words { PRODUCER_WARPS } else { 1 };
+    const RING_START: u32 = BARRIER_BYTES + Self::STAGING_BYTES;
+
+    /// The longest that leaves room for this many `blocks` on a multiprocessor.
+    const fn ring(blocks: u32) -> Ring {
+        let fitting =
+            (SHARED_BYTES / blocks - RESERVED_BYTES - Self::RING_START) / Self::STAGE_BYTES;
+        let stages = if fitting < MOST_STAGES { fitting } else { MOST_STAGES };
+        Ring { stages, shared_bytes: Self::RING_START + stages * Self::STAGE_BYTES }
+    }
 
     /// # Safety
     /// These must be the kernel's own parameters.
@@ -188,7 +216,7 @@ impl<C: Consumer> WarpSpecialized<C> {
 
     fn job(params: &WarpSpecializedParams, index: u32) -> Job<'_> {
         let [height, width, _] = Self::SPEC.common.tile;
-        let is_folded = height == width && !C::EXPANDS_B && params.triangle.order > 0;
+        let is_folded = height == width && params.triangle.order > 0;
         Job::among_few(
             &params.product,
             index,
@@ -212,7 +240,7 @@ impl<C: Consumer> WarpSpecialized<C> {
     }
 
     /// # Safety
-    /// Warp 0 must call this, and if any words are copied, the rest of its warpgroup too.
+    /// All [issuers](Self::ISSUERS) must call this.
     unsafe fn produce(
         params: &WarpSpecializedParams,
         block: u64,
@@ -244,17 +272,21 @@ impl<C: Consumer> WarpSpecialized<C> {
                 let matrix =
                     if params.product.batch.strides[0][side] == 0 { 0 } else { job.matrix as u32 };
                 let [place, line] = if major == Major::K { [k, outer] } else { [outer, k] };
-                let corner = [place, line >> u32::from(side == 1 && C::EXPANDS_B), matrix];
+                let corner = [place, line >> u32::from(side == 1 && C::IS_COMPLEX), matrix];
 
                 let (target, to_pair) =
                     (stage.operand(side).offset(index * bytes), side == 1 && C::CLUSTER > 1);
                 Self::operand(params, side, is_edge).load(corner, target, stage.full(), to_pair);
             };
-            for k in (0..stages).map(|index| first_k + index * C::TILE[2]) {
-                stage.empty().wait(stage.parity ^ 1);
-                // A lane that fell a round behind would miss its phase.
-                sync_warp();
-                if warp == 0 && elect_one() {
+            let (mut k, end) = (first_k, first_k + stages * C::TILE[2]);
+            while k < end {
+                let is_own = stage.index % Self::ISSUERS == warp;
+                if is_own | Self::copies_words(params) {
+                    stage.empty().wait(stage.parity ^ 1);
+                    // A lane that fell a round behind would miss its phase.
+                    sync_warp();
+                }
+                if is_own && elect_one() {
                     let shares = [C::BOXES[0].count, C::BOXES[1].count / C::CLUSTER];
                     stage.full().arrive_expecting(bytes);
                     if !Self::by_words(params, 0) {
@@ -270,7 +302,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                     Self::copy_words::<C::B>(params, (job, k), (stage, 1), warp);
                     stage.full().arrive_after_copies();
                 }
-                stage = stage.next();
+                (k, stage) = (k + C::TILE[2], stage.next());
             }
         });
         if Self::copies_words(params) {
@@ -279,7 +311,7 @@ impl<C: Consumer> WarpSpecialized<C> {
             wait_for_copies(0);
         }
         // The block must not end while the other's warps may still arrive at its barriers.
-        for _ in 0..if C::CLUSTER > 1 { Self::STAGES } else { 0 } {
+        for _ in 0..if C::CLUSTER > 1 { stage.stages } else { 0 } {
             stage.empty().wait(stage.parity ^ 1);
             stage = stage.next();
         }
@@ -325,7 +357,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 let three = [stage, stage.next(), stage.next().next()];
                 let operands = array_of(|limb| {
                     three[limb].full().wait(three[limb].parity);
-                    let plain = PipelineState { ring: Shared::START, ..three[limb] };
+                    let plain = PipelineState { memory: Shared::START, ..three[limb] };
                     [plain.operand(0), plain.operand(1)]
                 });
                 C::multiply_three(&mut accumulators, warp, operands, |limb| three[limb].release());
@@ -336,10 +368,10 @@ impl<C: Consumer> WarpSpecialized<C> {
                 if Self::copies_words(params) {
                     fence_proxy_async();
                 }
-                // Taken from the ring's register, descriptors would not be in uniform ones.
-                let plain = PipelineState { ring: Shared::START, ..stage };
+                // Taken from the memory's register, descriptors would not be in uniform ones.
+                let plain = PipelineState { memory: Shared::START, ..stage };
                 let operands = [plain.operand(0), plain.operand(1)];
-                C::multiply(&mut accumulators, warp, operands, &params.product);
+                C::multiply(&mut accumulators, warp, operands);
                 if !C::IS_ASYNCHRONOUS {
                     stage.release();
                 } else if !is_first {
@@ -348,7 +380,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 (last, stage) = (stage, stage.next());
                 (left, is_first) = (opaque(left - 1), false);
             }
-            C::finish(&mut accumulators, &params.guard);
+            C::finish(&mut accumulators, params);
             if C::IS_ASYNCHRONOUS && C::LIMBS < 3 {
                 last.release();
             }
@@ -358,7 +390,7 @@ impl<C: Consumer> WarpSpecialized<C> {
                 let job = Self::job(params, opaque(index));
                 return job.update::<C::A, _>(accumulators, corner);
             }
-            let buffers = Shared::START.offset(Self::STAGING + warp * STAGING_BYTES);
+            let buffers = Shared::START.offset(BARRIER_BYTES + warp * STAGING_BYTES);
             let staging = Staging { job, buffers, top: corner.0, width: C::TILE[1] };
             let is_plain = C::TILE[1] <= MOST_PLAIN_WIDTH
                 && Sum::<C>::from_raw(params.product.beta) == Scalar::ZERO;
@@ -376,7 +408,9 @@ impl<C: Consumer> WarpSpecialized<C> {
 
 /// A stage of the ring, and the parity of its barriers' phase.
 struct PipelineState<C> {
-    ring: Shared<u8>,
+    /// The start of shared memory.
+    memory: Shared<u8>,
+    stages: u32,
     index: u32,
     parity: u32,
     consumer: PhantomData<C>,
@@ -393,14 +427,16 @@ impl<C> Clone for PipelineState<C> {
 impl<C: Consumer> PipelineState<C> {
     /// # Safety
     /// Every lane of the warp must reach this same call.
-    unsafe fn first() -> Self {
+    unsafe fn first(params: &WarpSpecializedParams) -> Self {
         // Finding it anew takes longer than a narrow `wgmma`. Other consumers have no register to spare.
-        let ring = if C::IS_ASYNCHRONOUS { Shared::START.in_register() } else { Shared::START };
-        Self { ring, index: 0, parity: 0, consumer: PhantomData }
+        let memory = if C::IS_ASYNCHRONOUS { Shared::START.in_register() } else { Shared::START };
+        let [alone, sharing] = WarpSpecialized::<C>::SPEC.rings;
+        let stages = if alone.stages == sharing.stages { alone.stages } else { params.stages };
+        Self { memory, stages, index: 0, parity: 0, consumer: PhantomData }
     }
 
     fn next(self) -> Self {
-        let wraps = self.index + 1 == WarpSpecialized::<C>::STAGES;
+        let wraps = self.index + 1 == self.stages;
         Self {
             index: if wraps { 0 } else { self.index + 1 },
             parity: self.parity ^ u32::from(wraps),
@@ -409,12 +445,13 @@ impl<C: Consumer> PipelineState<C> {
     }
 
     fn operand(self, side: usize) -> Shared<u8> {
-        let start = self.index * WarpSpecialized::<C>::STAGE_BYTES;
-        self.ring.offset(start + side as u32 * C::BOXES[0].total_bytes())
+        let start =
+            WarpSpecialized::<C>::RING_START + self.index * WarpSpecialized::<C>::STAGE_BYTES;
+        self.memory.offset(start + side as u32 * C::BOXES[0].total_bytes())
     }
 
     fn full(self) -> Barrier {
-        Barrier(self.ring.offset(WarpSpecialized::<C>::BARRIERS).cast().offset(2 * self.index))
+        Barrier(self.memory.cast().offset(2 * self.index))
     }
 
     fn empty(self) -> Barrier {

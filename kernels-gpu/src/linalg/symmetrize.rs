@@ -8,7 +8,9 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Batches;
-use crate::arch::{Shared, opaque, sync_block, thread_index};
+use crate::arch::{
+    Shared, Target, fence_device, grid_dependency_wait, opaque, sync_block, thread_index,
+};
 use crate::index::{LowerTiles, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::matrix::Matrix;
@@ -36,6 +38,9 @@ pub struct SymmetrizeParams {
     pub adds: bool,
     /// β and γ, in the type of the sums.
     pub scales: [Raw; 2],
+    /// The start and the end of the rows and of the columns that the kernel before may still be writing, which must reach
+    /// the triangle. No other tile waits for it.
+    pub unsettled: [[u32; 2]; 2],
 }
 
 impl SymmetrizeParams {
@@ -57,14 +62,16 @@ impl Params for SymmetrizeParams {
     type Spec = Dtype;
 }
 
-/// The kernel for matrices of `T`.
-pub struct Symmetrize<T>(PhantomData<T>);
+/// The kernel for matrices of `T`. With `DEPENDENT_LAUNCH` it starts while the product ends.
+pub struct Symmetrize<T, const DEPENDENT_LAUNCH: bool>(PhantomData<T>);
 
-impl<T: Widen> Kernel for Symmetrize<T> {
+impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for Symmetrize<T, DEPENDENT_LAUNCH> {
     type Params = SymmetrizeParams;
     const SPEC: Dtype = T::DTYPE;
     const THREADS: u32 = if T::LANES == MOST_LANES { 64 } else { 256 };
     const BLOCKS_PER_SM: u32 = if T::LANES == MOST_LANES { 8 } else { 3 };
+    const TARGET: Target = if DEPENDENT_LAUNCH { Target::Sm90 } else { Target::Sm80 };
+    const DEPENDENT_LAUNCH: bool = DEPENDENT_LAUNCH;
 
     unsafe fn run(params: &SymmetrizeParams, block: u64) {
         let (rest, down) = params.folded[0].div_rem(block);
@@ -73,6 +80,13 @@ impl<T: Widen> Kernel for Symmetrize<T> {
         let [top, left] = [down as u32 * SIDE, across as u32 * SIDE];
         let matrices @ [c, d] = params.matrices.member::<T>(member);
         let (n, lanes) = (params.matrices.rows as u32, T::LANES as u32);
+        let meets = |first: u32, [start, end]: [u32; 2]| (first < end) & (first + SIDE > start);
+        if DEPENDENT_LAUNCH {
+            match meets(top, params.unsettled[0]) & meets(left, params.unsettled[1]) {
+                true => grid_dependency_wait(),
+                false => fence_device(),
+            }
+        }
         if !(n.is_multiple_of(lanes) && c.has_rows_of_vectors() && d.has_rows_of_vectors()) {
             return Self::turn_tile(params, matrices, [top, left]);
         }
@@ -89,7 +103,7 @@ impl<T: Widen> Kernel for Symmetrize<T> {
     }
 }
 
-impl<T: Widen> Symmetrize<T> {
+impl<T: Widen, const DEPENDENT_LAUNCH: bool> Symmetrize<T, DEPENDENT_LAUNCH> {
     /// An element of C + β·D + γ·I.
     fn sum(params: &SymmetrizeParams, [of_c, of_d]: [T; 2], is_diagonal: bool) -> T {
         let (beta, gamma) =

@@ -42,6 +42,7 @@ use crate::linalg::triangular::*;
 use crate::operations::tags;
 use crate::operator::{Add, Max, Min, Mul};
 use crate::reduce::*;
+use crate::scalar::Field;
 use crate::warp::{FmaTile, HalfTile, MmaTile};
 
 /// Matrix instructions by their operands' types, as those should read in a variant's name.
@@ -154,10 +155,8 @@ crate::operations! {
         gemm_f64_streamed<L in NN, NT, TN, TT> = WarpSpecialized<F64Consumer<L>>;
         gemm_f32_streamed<L in TN> = WarpSpecialized<F32Consumer<L>>;
         gemm_f32_streamed_widened<L in NN, NT, TN, TT> = WarpSpecialized<WidenedConsumer<L>>;
-        gemm_expanding_nn<T in c128> = WarpSpecialized<Expanding<F64Consumer<NN>>>;
-        gemm_expanding_nt<T in c128> = WarpSpecialized<Expanding<F64Consumer<NT>>>;
-        gemm_expanding_nn<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NN>>>;
-        gemm_expanding_nt<T in c64> = WarpSpecialized<Expanding<WidenedConsumer<NT>>>;
+        gemm_streamed_nn<T in c64, c128> = WarpSpecialized<FourProducts<<T as Field>::Real, NN>>;
+        gemm_streamed_nt<T in c64, c128> = WarpSpecialized<FourProducts<<T as Field>::Real, NT>>;
         gemm_streamed_split_f16<L in NN, NT, TN, TT> = WarpSpecialized<ThreeProducts<L>>;
         gemm_streamed_split_bf16<L in NN, NT, TN, TT> = WarpSpecialized<SixProducts<L>>;
         gemm_f16_streamed_256<L in NN, NT, TN, TT> = wgmma!(Half<f16>, L, groups 2, tiles 32, cluster 2);
@@ -288,7 +287,8 @@ crate::operations! {
         polar_64<T in f64> = polar_mma!(F64Sm80, down 4, across 2);
     }
     SymmetrizeParams {
-        polar_symmetrize<T in f64, f32, f16, bf16> = Symmetrize<T>;
+        polar_symmetrize<T in f64, f32, f16, bf16> = symmetrize!(T, dependent_launch false);
+        polar_symmetrize_early<T in f64, f32, f16, bf16> = symmetrize!(T, dependent_launch true);
     }
     ConfirmRootParams {
         polar_confirm_root<T in f32, f64> = ConfirmRoot<T>;

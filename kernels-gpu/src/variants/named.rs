@@ -112,3 +112,7 @@ macro_rules! split_k {
 macro_rules! join {
     ($t:ty, dependent_launch $dependent_launch:literal) => { Join<$t, $dependent_launch> };
 }
+
+macro_rules! symmetrize {
+    ($t:ty, dependent_launch $dependent_launch:literal) => { Symmetrize<$t, $dependent_launch> };
+}

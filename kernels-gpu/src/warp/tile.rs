@@ -31,7 +31,9 @@ impl<T: Scalar> Panel<T> {
     pub const fn pitch_for(len: u32) -> u32 {
         len + if T::LANES > 4 { T::LANES as u32 } else { 4 }
     }
+}
 
+impl<T: Copy> Panel<T> {
     /// The element at `outer` and `depth`.
     pub const fn at(self, outer: u32, depth: u32) -> Shared<T> {
         self.origin.offset(match self.major {

@@ -18,7 +18,6 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_f32_large_", 24),
     ("gemm_f64_large_", 16),
     ("gemm_f64_streamed_", 8),
-    ("gemm_expanding_", 16),
     ("gemm_large_", 660),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_8_paired_f64", 124),

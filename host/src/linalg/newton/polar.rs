@@ -261,7 +261,11 @@ impl<T: AnyFloat> Large<T> {
     /// X ← (a·I + b·G + c·G²)·X, perhaps into `out`.
     fn update(&mut self, [a, b, c]: [f64; 3], out: Option<ViewMut<'_, T>>) -> Result<()> {
         let (gram, [x, next]) = (self.gram.view()?, &mut self.turns);
-        Gram::new().alpha(c).run_adding(gram, Some((gram, [b, a])), self.polynomial.view_mut()?)?;
+        Gram::new().alpha(c).run_symmetric(
+            [gram, gram],
+            Some((gram, [b, a])),
+            self.polynomial.view_mut()?,
+        )?;
         let multiply =
             |target: ViewMut<'_, T>| Gemm::new().run(self.polynomial.view()?, x.view()?, target);
         match out {
