@@ -1,6 +1,6 @@
 //! Gram matrices, polar factors and inverse roots.
 
-use ferrokern::internals::{self, Overrides};
+use ferrokern::internals::{self, Datasheet, Overrides};
 use ferrokern::reference::{self, Checked, Expected, SCALED_RESIDUAL, widen};
 use ferrokern::{
     AnyFloat, Convergence, Device, ErrorKind, Float, Gram, InverseSqrt, NewtonSchulz,
@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use crate::cards::H100;
 use crate::support::*;
 
 /// The transpose of a matrix with these rows and columns.
@@ -211,6 +212,24 @@ fn members_that_do_not_fit_on_chip() {
     check_polar::<f32>(&device(), [1, 3000, 3], 1);
     check_steps::<bf16>(&device(), [2, 140, 131], 3);
     check_root::<f64>(&device(), [1, 70], 2);
+}
+
+#[test]
+fn a_long_member_takes_its_steps_in_pairs() {
+    check_steps::<bf16>(&device(), [2, 130, 263], 3);
+    check_steps::<f16>(&device(), [1, 270, 129], 2);
+    check_steps::<f64>(&device(), [2, 66, 140], 7);
+}
+
+#[test]
+fn the_last_wave_of_a_triangle_goes_apart() {
+    for (multiprocessors, shape) in [(11, [1, 1150, 128]), (18, [7, 250, 400])] {
+        let device = internals::posing_as(&Datasheet { multiprocessors, ..H100 });
+        check_gram::<f64>(&device, shape, 3);
+        let launches = internals::take_launches(&device);
+        let products = launches.iter().filter(|(name, _)| name.starts_with("gemm_f64"));
+        assert_eq!(products.map(|(_, count)| count).sum::<u64>(), 2, "{shape:?}: {launches:?}");
+    }
 }
 
 #[test]

@@ -21,6 +21,9 @@ const OPERATION: &str = "orthogonalize";
 /// The series of (I − R)^−½ up to R², by which the residual R falls to its cube.
 const TAYLOR: [f64; 3] = [1.0, 0.5, 0.375];
 
+/// From this ratio of its sides on, the square products that join two steps cost less than two products with X.
+const PAIRED_ASPECT: usize = 2;
+
 /// The polar factor of each matrix, tall or wide: the U·Vᵀ of its SVD, and so the nearest matrix with orthonormal columns or rows.
 ///
 /// Each member stops by itself, after about 1.1·log₂ κ steps and a few more. The residual is that of I − X·Xᵀ, or for a
@@ -105,7 +108,8 @@ impl Orthogonalize {
             if unsafe { judge.ends_at::<T>(step, step == 0) }? {
                 break;
             }
-            large.update(TAYLOR, None)?;
+            large.form_polynomial(TAYLOR)?;
+            large.update(None)?;
         }
         out.copy_from(large.turns[0].view()?).map(|()| report)
     }
@@ -136,13 +140,16 @@ impl<'a> NewtonSchulz<'a> {
             return Ok(());
         }
         x.device().compiling_together(|| {
-            let mut large = Large::new(x)?;
-            for step in 0..steps {
+            let (mut large, (_, [m, n], _)) = (Large::new(x)?, x.layout().matrices());
+            let (steps, together) = (steps as usize, if n >= PAIRED_ASPECT * m { 2 } else { 1 });
+            for step in (0..steps).step_by(together) {
+                let end = steps.min(step + together);
                 large.form_gram()?;
-                large.update(
-                    of_step(coefficients, step as usize),
-                    (step + 1 == steps).then(|| out.view_mut()),
-                )?;
+                large.form_polynomial(of_step(coefficients, step))?;
+                if step + 1 < end {
+                    large.add_step(of_step(coefficients, step + 1))?;
+                }
+                large.update((end == steps).then(|| out.view_mut()))?;
             }
             if steps == 0 { out.copy_from(large.turns[0].view()?) } else { Ok(()) }
         })
@@ -258,14 +265,28 @@ impl<T: AnyFloat> Large<T> {
         Gram::new().run(self.turns[0].view()?, self.gram.view_mut()?)
     }
 
-    /// X ← (a·I + b·G + c·G²)·X, perhaps into `out`.
-    fn update(&mut self, [a, b, c]: [f64; 3], out: Option<ViewMut<'_, T>>) -> Result<()> {
-        let (gram, [x, next]) = (self.gram.view()?, &mut self.turns);
-        Gram::new().alpha(c).run_symmetric(
-            [gram, gram],
-            Some((gram, [b, a])),
-            self.polynomial.view_mut()?,
-        )?;
+    fn form_polynomial(&mut self, coefficients: [f64; 3]) -> Result<()> {
+        evaluate(coefficients, self.gram.view()?, self.polynomial.view_mut()?)
+    }
+
+    /// Multiplies the polynomial P by that of the next step, whose Gram matrix is P·G·P.
+    ///
+    /// The rounding of G grows with the square of P, so a third step would lose digits. So would taking one triangle of the
+    /// last product, whose factors commute only before they are rounded.
+    fn add_step(&mut self, coefficients: [f64; 3]) -> Result<()> {
+        let first = self.polynomial.view()?;
+        let mut spare = Aligned::like(first)?;
+        Gram::new().run_symmetric([first, self.gram.view()?], None, spare.view_mut()?)?;
+        Gram::new().run_symmetric([spare.view()?, first], None, self.gram.view_mut()?)?;
+        evaluate(coefficients, self.gram.view()?, spare.view_mut()?)?;
+        Gemm::new().run(spare.view()?, first, self.gram.view_mut()?)?;
+        std::mem::swap(&mut self.gram, &mut self.polynomial);
+        Ok(())
+    }
+
+    /// X ← P·X, perhaps into `out`.
+    fn update(&mut self, out: Option<ViewMut<'_, T>>) -> Result<()> {
+        let [x, next] = &mut self.turns;
         let multiply =
             |target: ViewMut<'_, T>| Gemm::new().run(self.polynomial.view()?, x.view()?, target);
         match out {
@@ -273,6 +294,11 @@ impl<T: AnyFloat> Large<T> {
             None => multiply(next.view_mut()?).map(|()| self.turns.reverse()),
         }
     }
+}
+
+/// P = a·I + b·G + c·G².
+fn evaluate<T: AnyFloat>([a, b, c]: [f64; 3], gram: View<'_, T>, p: ViewMut<'_, T>) -> Result<()> {
+    Gram::new().alpha(c).run_symmetric([gram, gram], Some((gram, [b, a])), p)
 }
 
 /// The Frobenius norm of each matrix.
