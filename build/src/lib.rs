@@ -29,6 +29,7 @@ mod ptxas;
 mod retarget;
 mod rustc;
 mod tools;
+mod unlikely;
 mod unroll;
 
 pub use builder::{CudaBuilder, CudaBuilderError};

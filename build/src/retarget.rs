@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::ir::patterns;
+use crate::unlikely::turn_branches;
 
 /// The first version with `sm_90a`. Drivers read it from CUDA 12.0 (release 525) on.
 const PTX_VERSION: &str = "8.0";
@@ -70,7 +71,7 @@ pub fn retarget(raw: &str) -> Result<(String, Target)> {
         }
     }
     for entry in parts {
-        ptx += &with_bounds(entry)?;
+        ptx += &with_bounds(&turn_branches(entry))?;
     }
     Ok((ptx, target))
 }

@@ -91,6 +91,22 @@ pub fn opaque(value: u32) -> u32 {
     }
 }
 
+/// Returns `condition`. Where a branch tests that, the code for which it holds is placed after the other.
+pub fn unlikely(condition: bool) -> bool {
+    backend! {
+        gpu: {
+            let hidden: u32;
+            // SAFETY: a move between registers, and a comment for `ferrokern-build`.
+            unsafe {
+                asm!("mov.b32 {}, {}; // unlikely", out(reg32) hidden, in(reg32) u32::from(condition),
+                    options(nomem, nostack));
+            }
+            hidden != 0
+        },
+        simulator: condition,
+    }
+}
+
 /// Returns `value`, computed by now. The optimiser would put that off until its first use, and
 /// keep all that it is made of in registers meanwhile.
 pub fn computed_here<T: Scalar>(value: T) -> T {
