@@ -149,9 +149,40 @@ impl WideDivisor {
 
     /// The same in a third of the instructions, where both numbers are below 2³¹.
     pub fn narrow_div_rem(self, dividend: u32) -> (u32, u32) {
-        let upper = (u64::from(dividend) * u64::from(self.narrow_reciprocal)) >> u32::BITS;
+        self.narrow().div_rem(dividend)
+    }
+
+    const fn narrow(self) -> NarrowDivisor {
+        let Self { value, shift, narrow_reciprocal: reciprocal, .. } = self;
+        NarrowDivisor { value: value as u32, reciprocal, shift }
+    }
+}
+
+/// A [`WideDivisor`] in half the bytes, for numbers below 2³¹.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct NarrowDivisor {
+    value: u32,
+    reciprocal: u32,
+    shift: u32,
+}
+
+impl NarrowDivisor {
+    /// Prepares division by `value`. Zero counts as one.
+    pub const fn new(value: u32) -> Self {
+        WideDivisor::new(value as u64).narrow()
+    }
+
+    /// The divisor itself.
+    pub const fn get(self) -> u32 {
+        self.value
+    }
+
+    /// The quotient and the remainder.
+    pub fn div_rem(self, dividend: u32) -> (u32, u32) {
+        let upper = (u64::from(dividend) * u64::from(self.reciprocal)) >> u32::BITS;
         let quotient = (upper as u32 + dividend) >> self.shift;
-        (quotient, dividend - quotient * self.value as u32)
+        (quotient, dividend - quotient * self.value)
     }
 }
 
@@ -171,7 +202,8 @@ impl Tiles {
     /// A single tile.
     pub const ONE: Self = Self::new([1, 1]);
 
-    const BAND_ROWS: u64 = 8;
+    /// Rows of tiles in a band.
+    pub const BAND_ROWS: u64 = 8;
 
     /// This many tiles down and across.
     pub const fn new([down, across]: [u64; 2]) -> Self {
@@ -227,14 +259,13 @@ impl LowerTiles {
     }
 
     /// Where a tile of the rectangle lies in the square.
-    pub fn unfold(self, (down, across): (u64, u64)) -> (u64, u64) {
-        let (down, across, extra) = (down as u32, across as u32, 1 - self.order % 2);
-        let (down, across) = if down >= across + extra {
-            (down - extra, across)
+    pub fn unfold(self, [down, across]: [u32; 2]) -> [u32; 2] {
+        let extra = 1 - self.order % 2;
+        if down >= across + extra {
+            [down - extra, across]
         } else {
-            (self.order - 1 - down, self.order - extra - across)
-        };
-        (down.into(), across.into())
+            [self.order - 1 - down, self.order - extra - across]
+        }
     }
 }
 
@@ -334,7 +365,7 @@ mod tests {
             let (triangle, mut seen) = (LowerTiles { order }, [[0; 12]; 12]);
             let [down, across] = triangle.folded();
             for tile in 0..down * across {
-                let (row, column) = triangle.unfold((tile % down, tile / down));
+                let [row, column] = triangle.unfold([tile % down, tile / down].map(|at| at as u32));
                 seen[row as usize][column as usize] += 1;
             }
             let is_in = |row, column| i32::from(column <= row && row < order as usize);
@@ -352,7 +383,8 @@ mod tests {
             let len = (rows.end - rows.start) * (columns.end - columns.start);
             assert!(len >= count);
             for tile in tiles.count.get() - len..tiles.count.get() {
-                let (row, column) = triangle.unfold(tiles.place(tile, |at, by| by.div_rem(at)));
+                let (down, across) = tiles.place(tile, |at, by| by.div_rem(at));
+                let [row, column] = triangle.unfold([down as u32, across as u32]).map(u64::from);
                 assert!(rows.contains(&row) && columns.contains(&column), "{order}, {count}");
             }
         }

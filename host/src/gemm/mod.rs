@@ -8,6 +8,7 @@ mod lower;
 mod model;
 mod operands;
 mod parts;
+mod persistent;
 mod plan;
 mod product;
 mod split;

@@ -2,23 +2,20 @@
 
 use std::ops::Range;
 
-use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::block::ColumnSums;
 use ferrokern_kernels::gemm::{
-    Fetch, FlexibleParams, GemmParams, Guard, Matrices, RESULT_BOX_ROWS, RealignParams,
-    Realignment, Ring, SplitKParams, WarpSpecializedParams,
+    Fetch, FlexibleParams, GemmParams, Guard, Matrices, Partition, RealignParams, Realignment,
+    SplitKParams, TileScheduler,
 };
 use ferrokern_kernels::index::{Axes, Items, LowerTiles, Strides, Tiles, WideDivisor};
-use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 use ferrokern_kernels::warp::Major;
-use num_integer::Integer;
 
 use super::OPERATION;
 use super::flexible::Layout;
 use super::plan::{GemmPlan, Kernel, plan};
 use super::stack::Stack;
-use crate::device::{Buffer, Card, Grid, TensorLayout};
+use crate::device::{Buffer, Grid};
 use crate::{Device, Error, Result};
 
 /// TMA's coordinates are `i32`, and a tile may reach past the end.
@@ -49,7 +46,7 @@ pub(crate) struct Product {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
     Plain,
-    /// It is the real product that stands for a complex one, and B, which has this contiguous axis, is not expanded yet.
+    /// It stands for a complex product, whose B is read as it lies and has this contiguous axis.
     ComplexB(Major),
     /// A and B are `f32` operands, each element as this many limbs.
     Limbs(u32),
@@ -238,10 +235,21 @@ impl Product {
     /// # Safety
     /// As for [`Self::multiply_split_k`], with a dense copy of C for each split.
     unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
-        let (Self { a, b_transposed, c, batch, alpha, beta, .. }, [m, n, k]) = (*self, self.sizes);
+        let group = match plan.kernel {
+            Kernel::Flexible(_, layout) => layout.geometry.group,
+            _ => 1,
+        };
+        let Self { a, b_transposed, c, batch, alpha, beta, sizes: [m, n, k], .. } =
+            self.as_items(group);
         let GemmPlan { tiles, splits, split_depth, jobs, .. } = *plan;
         let triangle = (self.form == Form::Lower).then_some(LowerTiles { order: tiles[0] as u32 });
+        let (job, matrices) =
+            ([plan.tile[0].into(), plan.tile[1].into(), split_depth], batch.count());
+        let partition = Partition { sizes: self.sizes, job, matrices, triangle };
         let params = GemmParams {
+            scheduler: TileScheduler::new(partition, jobs),
+            is_stack: matrices == 1 && [a, b_transposed, c].iter().all(|of| of.items.table == 0),
+            launches_dependents: splits > 1 || plan.launches_dependents,
             a,
             b_transposed,
             c,
@@ -250,7 +258,7 @@ impl Product {
             k,
             tiles: Tiles::new(triangle.map_or(tiles, LowerTiles::folded)),
             jobs,
-            matrices_per_item: WideDivisor::new(batch.count()),
+            matrices_per_item: WideDivisor::new(matrices),
             batch,
             splits: WideDivisor::new(splits),
             split_depth,
@@ -262,15 +270,9 @@ impl Product {
         };
         match plan.kernel {
             Kernel::Flexible(variant, Layout { geometry, threads, shared_bytes, .. }) => {
-                let (matrices, group) = (batch.count(), geometry.group);
-                let mut product = params;
-                if group > 1 {
-                    let strides = batch.strides[0].map(|stride| stride * i64::from(group));
-                    product.batch = Axes::new([(matrices.div_ceil(group.into()), strides)]);
-                    product.matrices_per_item = product.batch.extents[0];
-                }
                 let spans = [0, 1].map(|side| self.operand(side).span(self.items));
-                let params = FlexibleParams { geometry, spans, matrices: matrices as u32, product };
+                let matrices = self.matrices() as u32;
+                let params = FlexibleParams { geometry, spans, matrices, product: params };
                 // SAFETY: the caller's contract, and the geometry was made for these strides.
                 unsafe {
                     device.launch(variant, Grid { blocks: jobs, threads, shared_bytes }, &params)
@@ -287,89 +289,10 @@ impl Product {
                 unsafe { device.launch(variant, grid, &params) }
             }
             Kernel::WarpSpecialized(variant) => {
-                let own = self.warp_specialized_params(device, variant, params, triangle)?;
-                let blocks = own.clusters * variant.cluster;
-                // With the longer ring, blocks that start early cannot pile up on a few multiprocessors either.
-                let Ring { stages, shared_bytes } =
-                    variant.spec.rings[usize::from(blocks > device.card().multiprocessors)];
-                let launches_dependents = splits > 1 || plan.launches_dependents;
-                let params = WarpSpecializedParams { stages, launches_dependents, ..own };
-                let grid = Grid::full(variant, blocks.into(), shared_bytes);
-                // SAFETY: the caller's contract, and the maps describe the same operands.
-                unsafe { device.launch(variant, grid, &params) }
+                // SAFETY: the caller's contract.
+                unsafe { self.launch_persistent(device, variant, params, triangle) }
             }
         }
-    }
-
-    fn warp_specialized_params(
-        &self,
-        device: &Device,
-        variant: &'static Variant<WarpSpecializedParams>,
-        product: GemmParams,
-        triangle: Option<LowerTiles>,
-    ) -> Result<WarpSpecializedParams> {
-        let by_words = [0, 1].map(|side| Kernel::WarpSpecialized(variant).copies_words(self, side));
-        let maps = |side: usize| {
-            if by_words[side] {
-                return Ok([TensorMap::default(); 2]);
-            }
-            let (shape, extent) = (variant.spec.boxes[side], self.sizes[side]);
-            let tensor = (self.operand(side).tensor(shape.major))
-                .ok_or_else(|| Error::invalid(OPERATION, "an operand is too large for TMA"))?;
-            let map = |lines| {
-                let (box_extents, is_swizzled) = ([shape.extents[0], lines], shape.is_swizzled);
-                device.tensor_map(&TensorLayout { box_extents, is_swizzled, ..tensor })
-            };
-            // A map takes the driver a while, so one serves as both where it can.
-            Ok::<_, Error>(match shape.edge_lines(extent) {
-                Some(lines) if u64::from(lines) < extent => [map(shape.extents[1])?, map(lines)?],
-                edge => [map(edge.unwrap_or(shape.extents[1]))?; 2],
-            })
-        };
-        let ([a, edge_of_a], [b, edge_of_b]) = (maps(0)?, maps(1)?);
-        let may_stage = self.may_stage_result()
-            && variant.spec.common.stages_result
-            && self.beta == Raw::ZERO
-            && product.splits.get() == 1;
-        let result = self.operand(2).tensor(Major::K).filter(|_| may_stage).map(|tensor| {
-            let box_extents = [SWIZZLE_BYTES / tensor.element_bytes, RESULT_BOX_ROWS];
-            device.tensor_map(&TensorLayout { box_extents, is_swizzled: true, ..tensor })
-        });
-        Ok(WarpSpecializedParams {
-            operands: [a, b],
-            edges: [edge_of_a, edge_of_b],
-            is_staged: result.is_some(),
-            by_words,
-            triangle: triangle.unwrap_or_default(),
-            guard: self.guard,
-            launches_dependents: false,
-            stages: 0,
-            result: result.unwrap_or(Ok(TensorMap::default()))?,
-            product,
-            clusters: self.clusters(device.card(), variant, product.jobs),
-        })
-    }
-
-    /// How many clusters take the `jobs` in turn. If their number shared a factor with a member's tiles, some would get all
-    /// the ragged ones, run ahead, and no longer find their neighbours' operands in L2.
-    fn clusters(&self, card: &Card, variant: &Variant<WarpSpecializedParams>, jobs: u64) -> u32 {
-        /// Fewer clusters may add one round to this many.
-        const ROUNDS: u64 = 64;
-
-        let (tile, most) = (
-            variant.spec.common.tile,
-            card.multiprocessors * variant.blocks_per_sm / variant.cluster,
-        );
-        let (most, [down, across]) = (jobs.min(most.into()), self.tiles(tile));
-        let is_ragged = (0..2).any(|side| !self.sizes[side].is_multiple_of(tile[side].into()));
-        let rounds = jobs.div_ceil(most);
-        let even = (1..=most)
-            .rev()
-            .take_while(|count| {
-                is_ragged && rounds > 1 && count * (rounds + rounds / ROUNDS) >= jobs
-            })
-            .find(|count| count.gcd(&(down * across)) == 1);
-        even.unwrap_or(most) as u32
     }
 
     /// The plain product A·B, written densely at `address`.
@@ -386,6 +309,19 @@ impl Product {
         }
         self.dtypes[2] = self.sum_dtype();
         Self { alpha: Raw::one(self.dtypes[2]), beta: Raw::ZERO, ..self }
+    }
+
+    /// The same product with each `group` of matrices as an item, if those have one stride.
+    fn as_items(mut self, group: u32) -> Self {
+        let operands = [&mut self.a, &mut self.b_transposed, &mut self.c];
+        if self.items == 1 && self.batch.rank == 1 && operands.iter().all(|of| of.items.table == 0)
+        {
+            for (operand, stride) in operands.into_iter().zip(self.batch.strides[0]) {
+                operand.items.stride = stride * i64::from(group);
+            }
+            (self.items, self.batch) = (self.batch.count().div_ceil(group.into()), Axes::new([]));
+        }
+        self
     }
 
     /// All elements of C, in the order of the partial products.

@@ -82,18 +82,24 @@ impl Barrier {
     }
 }
 
-/// Waits for all blocks of the cluster, and shows them and TMA the barriers made so far.
-/// With no clusters, a block is one.
+/// Waits for all blocks of a `cluster` of this constant size, and shows them and TMA the barriers made so far.
 ///
 /// # Safety
 /// Every thread of the cluster must reach this same call.
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub unsafe fn sync_cluster() {
+pub unsafe fn sync_cluster(cluster: u32) {
     backend! {
-        gpu: asm!("fence.mbarrier_init.release.cluster;",
-            "barrier.cluster.arrive.relaxed.aligned;", "barrier.cluster.wait.aligned;", "bar.sync 0;",
-            options(nostack)),
-        simulator: simulated::sync_cluster(),
+        gpu: {
+            asm!("fence.mbarrier_init.release.cluster;", options(nostack));
+            if cluster > 1 {
+                asm!("barrier.cluster.arrive.relaxed.aligned;", "barrier.cluster.wait.aligned;", options(nostack));
+            }
+            asm!("bar.sync 0;", options(nostack));
+        },
+        simulator: {
+            _ = cluster;
+            simulated::sync_cluster();
+        },
     }
 }
 

@@ -10,6 +10,9 @@ use crate::arch::{
 use crate::scalar::{Scalar, Widen};
 use crate::warp::{Accumulator, Major, MmaTile, Panel, Tile};
 
+/// The `wgmma` instructions along the k of a stage.
+pub(super) const WGMMA_STEPS: u32 = SWIZZLE_BYTES / WARPGROUP_STEP_BYTES;
+
 /// How an operand's part of a stage is cut into TMA's boxes.
 #[derive(Clone, Copy, Debug)]
 pub struct BoxShape {
@@ -45,14 +48,35 @@ impl BoxShape {
         }
     }
 
-    /// The lines of the box that the end of an outer `extent` cuts short, if that gets a tensor map of its own. TMA takes
-    /// longer over a line of zeros than over one that exists.
-    pub const fn edge_lines(&self, extent: u64) -> Option<u32> {
-        let lines = (extent % self.outer as u64) as u32;
-        if self.is_swizzled && matches!(self.major, Major::K) && lines > 0 {
-            Some(lines)
-        } else {
-            None
+    /// The lines of a box that the end of an operand cuts short, if that gets a tensor map of its own. TMA takes longer over a line
+    /// of zeros than over one that exists. The operand has these extents along the outer axis and k.
+    pub const fn edge_lines(&self, [outer, k]: [u64; 2]) -> Option<u32> {
+        let whole = self.extents[1] as u64;
+        let lines = self.lines([(outer % whole) as u32, (k % whole) as u32]);
+        if lines > 0 && lines < self.extents[1] { Some(lines) } else { None }
+    }
+
+    /// Whether that map serves for a box from whose corner on this much exists.
+    pub(super) const fn is_edge(&self, [outer, depth]: [u32; 2]) -> bool {
+        self.is_swizzled
+            && (if matches!(self.major, Major::K) { outer } else { depth }) < self.extents[1]
+    }
+
+    /// The lines that such a box brings. Along k those are whole steps.
+    const fn lines(&self, exists @ [outer, depth]: [u32; 2]) -> u32 {
+        match self.major {
+            _ if !self.is_edge(exists) => self.extents[1],
+            Major::K => outer,
+            Major::Mn => depth.next_multiple_of(self.extents[1] / WGMMA_STEPS),
+        }
+    }
+
+    /// The bytes that all boxes bring, for a stage from whose corner on this much exists.
+    pub(super) const fn fetched_bytes(&self, exists @ [outer, _]: [u32; 2]) -> u32 {
+        match (self.is_swizzled, self.major) {
+            (false, _) => self.total_bytes(),
+            (true, Major::K) => outer * SWIZZLE_BYTES,
+            (true, Major::Mn) => outer.div_ceil(self.outer) * self.lines(exists) * SWIZZLE_BYTES,
         }
     }
 
@@ -100,6 +124,9 @@ pub trait Consumer {
     const IS_COMPLEX: bool = false;
     /// The [limbs](super::limbs) of an element of the operands, or one if they are plain. Three go to [`Self::multiply_three`].
     const LIMBS: u32 = 1;
+    /// Whether a last stage that k does not fill goes to [`Self::multiply_part`]. If it does not, and the boxes are swizzled,
+    /// k must be whole stages.
+    const CUTS_LAST_STAGE: bool = false;
 
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
@@ -109,6 +136,18 @@ pub trait Consumer {
     /// # Safety
     /// All its warps must reach this same call, with a stage that has arrived.
     unsafe fn multiply(accumulators: &mut Self::Accumulator, warp: u32, stage: [Shared<u8>; 2]);
+
+    /// The same for the steps that cover the first `depth` of a stage.
+    ///
+    /// # Safety
+    /// As for [`Self::multiply`].
+    unsafe fn multiply_part(
+        _accumulators: &mut Self::Accumulator,
+        _warp: u32,
+        _stage: [Shared<u8>; 2],
+        _depth: u32,
+    ) {
+    }
 
     /// The same for three stages at once. It has `release` give each up when it is done with it.
     ///
@@ -238,6 +277,7 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
     const CLUSTER: u32 = CLUSTER;
     const IS_ASYNCHRONOUS: bool = true;
     const STAGES_RESULT: bool = true;
+    const CUTS_LAST_STAGE: bool = true;
     // A wider instruction reads less of shared memory for each sum. Fitted to bf16 on an H100.
     const RATE: u32 =
         (3000 * TILES as u32 / (TILES as u32 + 4) + 100 * CLUSTER) / size_of::<M::A>() as u32;
@@ -248,12 +288,35 @@ impl<M: Mma, L: Layout, const GROUPS: u32, const TILES: usize, const CLUSTER: u3
 
     unsafe fn multiply(accumulators: &mut Self::Accumulator, warp: u32, [a, b]: [Shared<u8>; 2]) {
         wgmma_fence();
-        for step in 0..SWIZZLE_BYTES / WARPGROUP_STEP_BYTES {
+        for step in 0..WGMMA_STEPS {
             let (a, b) = (
                 Self::descriptor(0, a, warp / 4 * WARPGROUP_ROWS, step),
                 Self::descriptor(1, b, 0, step),
             );
             wgmma_async::<M, Self, TILES>(a, b, accumulators.registers());
+        }
+        wgmma_commit();
+        wgmma_wait::<1>();
+    }
+
+    unsafe fn multiply_part(
+        accumulators: &mut Self::Accumulator,
+        warp: u32,
+        [a, b]: [Shared<u8>; 2],
+        depth: u32,
+    ) {
+        wgmma_fence();
+        let mut step = 0;
+        loop {
+            let (a, b) = (
+                Self::descriptor(0, a, warp / 4 * WARPGROUP_ROWS, step),
+                Self::descriptor(1, b, 0, step),
+            );
+            wgmma_async::<M, Self, TILES>(a, b, accumulators.registers());
+            step = opaque(step + 1);
+            if step * (Self::LINE / WGMMA_STEPS) >= depth {
+                break;
+            }
         }
         wgmma_commit();
         wgmma_wait::<1>();

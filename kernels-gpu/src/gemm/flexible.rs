@@ -13,7 +13,7 @@ use super::GemmParams;
 use super::job::Job;
 use super::task::{Part, Task};
 use crate::arch::{
-    Global, Shared, Target, block_size, commit_copies, opaque, sync_block, thread_index,
+    Global, Shared, Target, block_size, commit_copies, opaque, sync_block, thread_index, unlikely,
     wait_for_copies,
 };
 use crate::block::BoxCopy;
@@ -57,9 +57,9 @@ pub struct FlexibleParams {
     pub geometry: Geometry,
     /// The addresses of the first and past the last elements of A, and of B.
     pub spans: [[u64; 2]; 2],
-    /// Matrices in an item.
+    /// Matrices in all, if they go in groups.
     pub matrices: u32,
-    /// The product, with a group in place of each matrix. It has no table, no negative stride, a k
+    /// The product, with a group in place of each item. It has no table, no negative stride, a k
     /// from 1 to 2³⁰ and at most [`FEW_JOBS`](super::FEW_JOBS).
     pub product: GemmParams,
 }
@@ -107,23 +107,50 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
 
     unsafe fn run(params: &FlexibleParams, block: u64) {
         if T::TARGET != Target::Sm80 {
-            params.product.launch_reduction();
+            params.product.launch_dependents();
         }
         let geometry @ &Geometry { tile, group, ahead, stage: [b_start, stage_bytes], .. } =
             &params.geometry;
-        let job = Job::among_few(&params.product, block as u32, (tile[0], tile[1]), None);
-        let members = (params.matrices - job.matrix as u32 * group).min(group);
+        let job = Job::among_few(&params.product, block as u32, [tile[0], tile[1]]);
+        let members = params.matrices.wrapping_sub(job.item as u32 * group).max(1).min(group);
         let (a, b, depth) =
             (job.a::<T::Element>(), job.b_transposed::<T::Element>(), job.depth as u32);
-        let narrows = job.narrows::<T::Element>();
-        let c: Global<u8> = match narrows {
+        let memory = Shared::<u8>::START.in_register();
+        let next =
+            |buffer: u32| if buffer == ahead * stage_bytes { 0 } else { buffer + stage_bytes };
+        let (mut fetched, mut filled) = (0, 0);
+        let mut fetch_next = || {
+            // One copy of the code serves both operands.
+            let mut side = if fetched < depth { 0 } else { 2 };
+            while side < 2 {
+                let (operand, outer, start) =
+                    if side == 0 { (a, job.rows, 0) } else { (b, job.columns, b_start) };
+                let extents = [outer, (depth - fetched).min(tile[2]), members];
+                let buffer = memory.offset(filled + start);
+                Self::fetch(
+                    params,
+                    side as usize % 2,
+                    operand.skip(0u32, fetched),
+                    extents,
+                    buffer,
+                );
+                side = opaque(side + 1);
+            }
+            commit_copies();
+            (fetched, filled) = (fetched + tile[2], next(filled));
+        };
+        // These go before all other work, which then costs no time.
+        let mut left = ahead;
+        while left > 0 {
+            fetch_next();
+            left = opaque(left - 1);
+        }
+        let narrows = || job.narrows::<T::Element>();
+        let c: Global<u8> = match narrows() {
             true => job.c::<Narrow<T>>().corner.cast(),
             false => job.c::<Sum<T>>().corner.cast(),
         };
-        let memory = Shared::<u8>::START.in_register();
         let result = memory.offset(geometry.result);
-        let next =
-            |buffer: u32| if buffer == ahead * stage_bytes { 0 } else { buffer + stage_bytes };
 
         for round in 0..geometry.rounds {
             let index = (round * block_size() + thread_index()) / T::THREADS;
@@ -132,55 +159,29 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
             let corner = [down * T::SHAPE[0], across * T::SHAPE[1]];
             let exists = member < members && corner[0] < job.rows && corner[1] < job.columns;
 
-            let mut accumulators = T::Accumulator::zero();
-            // The first turns only fill the ring. Later rounds find their one stage there.
-            let mut k = if round == 0 { -((ahead * tile[2]) as i32) } else { 0 };
-            let (mut filled, mut used) = (0, 0);
-            while k < depth as i32 {
+            let (mut accumulators, mut k, mut used) = (T::Accumulator::zero(), 0, 0);
+            while k < depth {
+                // Later rounds find their one stage in the ring.
                 if round == 0 {
-                    if k >= 0 {
-                        wait_for_copies(ahead - 1);
-                        sync_block();
-                    }
-                    let first = (k + (ahead * tile[2]) as i32) as u32;
-                    if first < depth {
-                        let len = (depth - first).min(tile[2]);
-                        let buffer = memory.offset(filled);
-                        Self::fetch(
-                            params,
-                            0,
-                            a.skip(0u32, first),
-                            [job.rows, len, members],
-                            buffer,
-                        );
-                        let buffer = buffer.offset(b_start);
-                        Self::fetch(
-                            params,
-                            1,
-                            b.skip(0u32, first),
-                            [job.columns, len, members],
-                            buffer,
-                        );
-                    }
-                    commit_copies();
-                    filled = next(filled);
+                    wait_for_copies(ahead - 1);
+                    sync_block();
+                    fetch_next();
                 }
-                if k >= 0 && exists {
+                if exists {
                     let buffer = memory.offset(used);
                     let a = Self::part(geometry, 0, (a, buffer), member, [corner[0], job.rows]);
                     let buffer = buffer.offset(b_start);
                     let b = Self::part(geometry, 1, (b, buffer), member, [corner[1], job.columns]);
-                    Self::multiply(&mut accumulators, a, b, (depth - k as u32).min(tile[2]));
-                    used = next(used);
+                    Self::multiply(&mut accumulators, a, b, (depth - k).min(tile[2]));
                 }
-                k += tile[2] as i32;
+                (k, used) = (k + tile[2], next(used));
             }
             if geometry.result == 0 {
                 sync_block();
             }
             let task = (member, corner);
             match exists {
-                true if narrows => {
+                true if narrows() => {
                     Self::gather::<Narrow<T>>(params, (&job, c.cast(), result), accumulators, task)
                 }
                 true => {
@@ -192,7 +193,7 @@ impl<T: Task, const REGISTERS: u32> Kernel for Flexible<T, REGISTERS> {
         sync_block();
         let copy = &geometry.boxes[2];
         let extents = Self::oriented(geometry, 2, [job.rows, job.columns, members]);
-        match narrows {
+        match narrows() {
             true => copy.store::<Narrow<T>>(c.cast(), extents, result),
             false => copy.store::<Sum<T>>(c.cast(), extents, result),
         }
@@ -300,7 +301,7 @@ impl<T: Task, const REGISTERS: u32> Flexible<T, REGISTERS> {
                 first.cast().offset(along / 8 * 8).store(value);
             }
         };
-        match (beta == Scalar::ZERO, geometry.lies_by_rows[2]) {
+        match (!unlikely(beta != Scalar::ZERO), geometry.lies_by_rows[2]) {
             (true, true) => accumulators
                 .for_each_sum(|row, column, sum| put([row, rows], [column, columns], *sum)),
             (true, false) => accumulators

@@ -7,7 +7,7 @@
 use core::marker::PhantomData;
 
 use super::blocking::{A, Blocking, Bt, Sum, Warps};
-use super::job::{FEW_JOBS, Job};
+use super::job::Job;
 use super::{Fetch, GemmParams, GemmSpec};
 use crate::arch::{Global, Shared, opaque, sync_block, thread_index};
 use crate::index::array_of;
@@ -47,11 +47,7 @@ impl<B: Blocking, const ROWS: usize> Kernel for Gathered<B, ROWS> {
             assert!(B::K_SLICES == 1 && B::STAGES == 1 && ROWS == Warps::<B>::ROWS_OF_THREAD);
         }
         let [height, width] = Warps::<B>::TILE;
-        let job = if params.jobs <= FEW_JOBS {
-            Job::among_few(params, block as u32, (height, width), None)
-        } else {
-            Job::new(params, block, (height, width))
-        };
+        let job = Job::new(params, block, [height, width]);
         let (a, b) = (job.a::<A<B>>(), job.b_transposed::<Bt<B>>());
         let (of_a, of_b) = (Self::panel(0), Self::panel(height));
         let (warp_row, warp_column) = Warps::<B>::corner();

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::epilogue::Column;
 use super::job::Job;
 use super::{Fetch, GemmParams, GemmSpec};
-use crate::arch::WARP_SIZE;
+use crate::arch::{WARP_SIZE, computed_here};
 use crate::block::Team;
 use crate::index::array_of;
 use crate::kernel::Kernel;
@@ -49,7 +49,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
     unsafe fn run(params: &GemmParams, block: u64) {
         const { assert!(A::LANES == B::LANES) }
         let Some((index, is_own)) = Self::TEAM.member(block, params.jobs) else { return };
-        let job = Job::new(params, index, (ROWS as u32, 1));
+        let job = Job::new(params, index, [ROWS as u32, 1]);
         // A row that does not exist repeats the last, which spares a branch.
         let (a, x) = (job.a::<A>(), job.b_transposed::<B>().corner);
         let rows: [_; ROWS] = array_of(|row| a.at((row as u32).min(job.rows - 1), 0u32));
@@ -92,6 +92,8 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const LANES: u32> Kernel for Gemv<A, B, L
             own = if Self::TEAM.rank() == row as u32 { total } else { own };
         }
         if is_own {
+            // Found anew, the job takes no registers from the loads meanwhile.
+            let job = Job::new(params, computed_here(index as i64) as u64, [ROWS as u32, 1]);
             job.update::<A, _>(Column([own.conjugate_if(conjugates_sums)]), (Self::TEAM.rank(), 0));
         }
     }

@@ -1,22 +1,23 @@
 //! One tile of one split of one matrix: what a block, a cluster or a team works on at a time.
 
 use super::epilogue::Destination;
+use super::scheduler::Place;
 use super::{GemmParams, Matrices};
+use crate::arch::{opaque, unlikely};
 use crate::index::{LowerTiles, WideDivisor};
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
 use crate::warp::Accumulator;
 
-/// Up to this many jobs, and bands of them, can be counted in 31 bits.
-pub const FEW_JOBS: u64 = (1 << 28) - 1;
-
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     params: &'a GemmParams,
-    item: u64,
-    split: u64,
+    /// Whether the product is known to be a [stack](GemmParams::is_stack) when it compiles.
+    is_in_stack: bool,
+    pub item: u64,
     /// Its matrix, within its item.
-    pub matrix: u64,
+    matrix: u64,
+    pub split: u64,
     /// Its first row, column and k.
     pub corner: [u64; 3],
     /// Rows of the tile that exist.
@@ -28,53 +29,65 @@ pub(super) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Job number `index`, with tiles of `height` × `width`.
-    pub fn new(params: &'a GemmParams, index: u64, tile: (u32, u32)) -> Self {
-        // Most of the divisions are trivial, and a small job cannot afford them.
-        Self::found_by(params, index, tile, None, |index, count| match count.get() {
-            1 => (index, 0),
-            more if index < more => (0, index),
-            _ => count.div_rem(index),
-        })
+    /// Job number `index`, with tiles of this height and width.
+    pub fn new(params: &'a GemmParams, index: u64, tile: [u32; 2]) -> Self {
+        match unlikely(params.scheduler.jobs == 0) {
+            true => Self::among_many(params, index, tile),
+            false => Self::among_few(params, index as u32, tile),
+        }
     }
 
-    /// The same among [few jobs](FEW_JOBS). With no branch, its parameters are all fetched at once.
-    /// The tiles may be those of a folded `triangle`.
-    pub fn among_few(
-        params: &'a GemmParams,
-        index: u32,
-        tile: (u32, u32),
-        triangle: Option<LowerTiles>,
-    ) -> Self {
-        Self::found_by(params, index.into(), tile, triangle, |index, count| {
-            let (quotient, rest) = count.narrow_div_rem(index as u32);
-            (quotient.into(), rest.into())
-        })
-    }
-
-    fn found_by(
-        params: &'a GemmParams,
-        index: u64,
-        (height, width): (u32, u32),
-        triangle: Option<LowerTiles>,
-        divide: impl Fn(u64, WideDivisor) -> (u64, u64),
-    ) -> Self {
+    fn among_many(params: &'a GemmParams, index: u64, [height, width]: [u32; 2]) -> Self {
+        let divide = |index: u64, count: WideDivisor| count.div_rem(index);
         let (rest, tile) = divide(index, params.tiles.count);
         let (matrix, split) = divide(rest, params.splits);
         let (item, matrix) = divide(matrix, params.matrices_per_item);
-        let place = params.tiles.place(tile, divide);
-        let (down, across) = triangle.map_or(place, |triangle| triangle.unfold(place));
+        let (down, across) = params.tiles.place(tile, divide);
         let corner =
             [down * u64::from(height), across * u64::from(width), split * params.split_depth];
+        let extents = [
+            (params.m - corner[0]).min(height.into()) as u32,
+            (params.n - corner[1]).min(width.into()) as u32,
+        ];
+        let depth = (params.k - corner[2]).min(params.split_depth);
+        Self::at(params, Place { item, matrix, split, corner, extents, depth })
+    }
+
+    /// The same, if the jobs are known to be [few](super::FEW_JOBS).
+    pub fn among_few(params: &'a GemmParams, index: u32, tile: [u32; 2]) -> Self {
+        let place = params.scheduler.place(index, tile, None);
+        let (item, matrix) = params.scheduler.matrices.div_rem(place.item as u32);
+        Self::at(params, Place { item: item.into(), matrix: matrix.into(), ..place })
+    }
+
+    /// One among few jobs in a stack of matrices, whose tiles may be those of a folded `triangle`.
+    pub fn in_stack(
+        params: &'a GemmParams,
+        index: u32,
+        tile: [u32; 2],
+        triangle: Option<LowerTiles>,
+    ) -> Self {
         Self {
-            params,
-            item,
-            split,
-            matrix,
-            corner,
-            rows: (params.m - corner[0]).min(height.into()) as u32,
-            columns: (params.n - corner[1]).min(width.into()) as u32,
-            depth: (params.k - corner[2]).min(params.split_depth),
+            is_in_stack: true,
+            ..Self::at(params, params.scheduler.place(index, tile, triangle))
+        }
+    }
+
+    fn at(params: &'a GemmParams, place: Place) -> Self {
+        let Place { item, matrix, split, corner, extents: [rows, columns], depth } = place;
+        Self { params, is_in_stack: false, item, split, matrix, corner, rows, columns, depth }
+    }
+
+    /// The same job of a stack, found by now.
+    pub fn computed_here(self) -> Self {
+        let found = |value: u64| u64::from(opaque(value as u32));
+        Self {
+            item: found(self.item),
+            corner: [found(self.corner[0]), found(self.corner[1]), found(self.corner[2])],
+            rows: opaque(self.rows),
+            columns: opaque(self.columns),
+            depth: found(self.depth),
+            ..self
         }
     }
 
@@ -122,7 +135,7 @@ impl<'a> Job<'a> {
 
     /// Whether C has the narrow type of `A`. For most types it is known not to when they compile.
     pub fn narrows<A: Widen>(&self) -> bool {
-        size_of::<A::Narrow>() < size_of::<A::Sum>() && self.params.narrows
+        size_of::<A::Narrow>() < size_of::<A::Sum>() && !unlikely(!self.params.narrows)
     }
 
     /// # Safety
@@ -145,7 +158,12 @@ impl<'a> Job<'a> {
     /// # Safety
     /// The job must exist.
     unsafe fn locate<T: Scalar>(&self, operand: &Matrices, side: usize, offset: i64) -> Matrix<T> {
-        let offset = offset + self.params.batch.offsets(self.matrix)[side];
-        Matrix { corner: operand.items.locate(self.item).offset(offset), strides: operand.strides }
+        let corner = match !self.is_in_stack && unlikely(!self.params.is_stack) {
+            true => {
+                operand.items.locate(self.item).offset(self.params.batch.offsets(self.matrix)[side])
+            }
+            false => operand.items.at_row(self.item),
+        };
+        Matrix { corner: corner.offset(offset), strides: operand.strides }
     }
 }

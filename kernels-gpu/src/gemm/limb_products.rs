@@ -7,18 +7,15 @@ use core::marker::PhantomData;
 
 use half::{bf16, f16};
 
-use super::consumer::{BoxShape, Consumer, Wgmma};
+use super::consumer::{BoxShape, Consumer, WGMMA_STEPS, Wgmma};
 use super::limbs::{Choice, LIFT};
 use super::{Layout, WarpSpecializedParams};
 use crate::arch::{
-    Descriptor, Global, Half, Replacing, SWIZZLE_BYTES, Shared, WARPGROUP_ROWS,
-    WARPGROUP_STEP_BYTES, computed_here, wgmma_async, wgmma_commit, wgmma_fence, wgmma_wait,
+    Descriptor, Global, Half, Replacing, Shared, WARPGROUP_ROWS, computed_here, wgmma_async,
+    wgmma_commit, wgmma_fence, wgmma_wait,
 };
 use crate::scalar::{Pair, Scalar, inverse_power_of_two};
 use crate::warp::{Accumulator, MmaTile};
-
-/// Instructions along the k of a stage.
-const STEPS: u32 = SWIZZLE_BYTES / WARPGROUP_STEP_BYTES;
 
 /// The consumer of a plain product with the same tile.
 type Plain<L> = Wgmma<Half<bf16>, L, 2, 16, 2>;
@@ -69,7 +66,7 @@ impl<L: Layout> Consumer for SixProducts<L> {
     ) {
         let mut sums = Self::Accumulator::zero();
         let mut multiply = |of_a: usize, of_b: usize| {
-            for step in 0..STEPS {
+            for step in 0..WGMMA_STEPS {
                 let [a, b] =
                     descriptors::<L>(warp, [stages[2 - of_a][0], stages[2 - of_b][1]], [step; 2]);
                 if of_a == 2 && step == 0 {
@@ -141,7 +138,7 @@ impl<L: Layout> Consumer for ThreeProducts<L> {
     }
 
     unsafe fn multiply(totals: &mut Totals, warp: u32, stage: [Shared<u8>; 2]) {
-        let (mut sums, half) = (Sums::<f16>::zero(), STEPS / 2);
+        let (mut sums, half) = (Sums::<f16>::zero(), WGMMA_STEPS / 2);
         wgmma_fence();
         for step in 0..half {
             let [a, b] = descriptors::<L>(warp, stage, [half + step; 2]);
@@ -152,8 +149,8 @@ impl<L: Layout> Consumer for ThreeProducts<L> {
             }
         }
         wgmma_commit();
-        for step in 0..STEPS {
-            let [a, b] = descriptors::<L>(warp, stage, [step, (step + half) % STEPS]);
+        for step in 0..WGMMA_STEPS {
+            let [a, b] = descriptors::<L>(warp, stage, [step, (step + half) % WGMMA_STEPS]);
             wgmma_async::<Half<f16>, Plain<L>, 16>(a, b, totals.trailing.registers());
         }
         wgmma_commit();

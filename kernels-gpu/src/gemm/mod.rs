@@ -26,13 +26,12 @@ mod limb_products;
 pub mod limbs;
 mod pipeline;
 mod realign;
+mod scheduler;
 mod split_k;
-mod staging;
 mod task;
 mod tiny;
 pub mod tuning;
 mod warp_specialized;
-mod words;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
@@ -43,18 +42,17 @@ pub use flexible::{Flexible, FlexibleParams, FlexibleSpec, Geometry};
 pub use four_products::FourProducts;
 pub use gathered::Gathered;
 pub use gemv::Gemv;
-pub use job::FEW_JOBS;
 pub use limb_products::{SixProducts, ThreeProducts};
 pub use pipeline::Gemm;
 pub use realign::{Realign, RealignParams, Realignment};
+pub use scheduler::{FEW_JOBS, Partition, TileScheduler};
 pub use split_k::{SplitKParams, SplitKReduction};
-pub use staging::RESULT_BOX_ROWS;
 pub use task::{Part, Task, ThreadTask, WarpTask};
 pub use tiny::Tiny;
 pub use warp_specialized::{
-    MOST_PLAIN_WIDTH, Ring, WarpSpecialized, WarpSpecializedParams, WarpSpecializedSpec,
+    Epilogue, MOST_PLAIN_WIDTH, RESULT_BOX_ROWS, Ring, WORD_BYTES, WarpSpecialized,
+    WarpSpecializedParams, WarpSpecializedSpec,
 };
-pub use words::WORD_BYTES;
 
 use crate::arch::{Global, launch_dependents};
 use crate::index::{Axes, Items, Strides, Tiles, WideDivisor};
@@ -73,15 +71,38 @@ pub struct Matrices {
 
 /// Launch with enough full blocks for all jobs, and the shared memory that the spec names. A job is
 /// one tile of one split of one matrix. The operands must suit the spec's [`Fetch`]es.
+///
+/// What a block reads before its first fetch comes first, so that it takes few lines of the constant cache.
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct GemmParams {
+    /// The order of the jobs, if they are few.
+    pub scheduler: TileScheduler,
+    /// Whether the next kernel may start beside this one. That is a split-K reduction, or one whose work lies mostly elsewhere. Any
+    /// other's blocks would pile up on the multiprocessors that have room now, and run there at a fraction of their speed.
+    pub launches_dependents: bool,
+    /// Whether every item is a single matrix, and no operand has a table. Such matrices are much quicker to find.
+    pub is_stack: bool,
+    /// Whether C has the [narrow](crate::scalar::Widen::Narrow) type of A, instead of the accumulators'.
+    pub narrows: bool,
+    /// Whether A and B are conjugated.
+    pub conjugates: [bool; 2],
     /// A, m × k.
     pub a: Matrices,
     /// The transpose of B, n × k.
     pub b_transposed: Matrices,
     /// C, m × n.
     pub c: Matrices,
+    /// Elements from one split's C to the next one's.
+    pub split_stride: i64,
+    /// α.
+    pub alpha: Raw,
+    /// β. If it is zero, C is not read.
+    pub beta: Raw,
+    /// The strides in A, B and C of the matrices in an item.
+    pub batch: Axes<3>,
+    /// How many those are.
+    pub matrices_per_item: WideDivisor,
     /// Rows of C.
     pub m: u64,
     /// Columns of C.
@@ -92,24 +113,10 @@ pub struct GemmParams {
     pub tiles: Tiles,
     /// Jobs in all.
     pub jobs: u64,
-    /// Matrices in an item.
-    pub matrices_per_item: WideDivisor,
-    /// Their strides in A, B and C.
-    pub batch: Axes<3>,
     /// Splits of k.
     pub splits: WideDivisor,
     /// The length of each split but the last: a multiple of the tile's depth.
     pub split_depth: u64,
-    /// Elements from one split's C to the next one's.
-    pub split_stride: i64,
-    /// α.
-    pub alpha: Raw,
-    /// β. If it is zero, C is not read.
-    pub beta: Raw,
-    /// Whether C has the [narrow](crate::scalar::Widen::Narrow) type of A, instead of the accumulators'.
-    pub narrows: bool,
-    /// Whether A and B are conjugated.
-    pub conjugates: [bool; 2],
 }
 
 impl GemmParams {
@@ -119,10 +126,9 @@ impl GemmParams {
         [a != b, b]
     }
 
-    /// Lets a split-K reduction start early. Any other kernel must wait: its blocks would pile up on the
-    /// multiprocessors that have room now, and run there at a fraction of their speed.
-    fn launch_reduction(&self) {
-        if self.splits.get() > 1 {
+    /// Lets the next kernel start, if it [may](Self::launches_dependents).
+    fn launch_dependents(&self) {
+        if self.launches_dependents {
             launch_dependents();
         }
     }

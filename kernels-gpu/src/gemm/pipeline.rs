@@ -13,7 +13,7 @@ use core::marker::PhantomData;
 
 use super::blocking::{A, Blocking, Bt, Sum, Warps};
 use super::fetch::{Fetch, Layout, Share, Strip, TileShape};
-use super::job::{FEW_JOBS, Job};
+use super::job::Job;
 use super::{GemmParams, GemmSpec};
 use crate::arch::{
     Shared, Target, commit_copies, grid_dependency_wait, opaque, sync_block, wait_for_copies,
@@ -50,14 +50,9 @@ impl<B: Blocking, L: Layout> Kernel for Gemm<B, L> {
     unsafe fn run(params: &GemmParams, block: u64) {
         if Self::DEPENDENT_LAUNCH {
             grid_dependency_wait();
-            params.launch_reduction();
+            params.launch_dependents();
         }
-        let tile = (Self::A.outer, Self::B.outer);
-        let job = if params.jobs <= FEW_JOBS {
-            Job::among_few(params, block as u32, tile, None)
-        } else {
-            Job::new(params, block, tile)
-        };
+        let job = Job::new(params, block, [Self::A.outer, Self::B.outer]);
         let (a, b) = (Strip::new(job.a(), job.rows), Strip::new(job.b_transposed(), job.columns));
         let accumulators = Self::multiply(a, b, job.depth);
         if B::K_SLICES == 1 {

@@ -51,7 +51,7 @@ impl<A: Widen, B: Widen<Sum = A::Sum>, const DOWN: u32, const ROWS: usize, const
     unsafe fn run(params: &GemmParams, block: u64) {
         let (team, frame) = (Self::TEAM, (Self::SIZE, Self::SIZE));
         let Some((index, is_own)) = team.member(block, params.jobs) else { return };
-        let job = Job::new(params, index, frame);
+        let job = Job::new(params, index, [Self::SIZE; 2]);
         let (at, len) =
             (Patch::<A::Sum, DOWN, ROWS, COLUMNS>::at, Patch::<A::Sum, DOWN, ROWS, COLUMNS>::LEN);
         let [left, right] = array_of(|side| team.memory(Self::BYTES).offset(side as u32 * len));

@@ -76,8 +76,8 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for Symmetrize<T, DEPENDENT_
     unsafe fn run(params: &SymmetrizeParams, block: u64) {
         let (rest, down) = params.folded[0].div_rem(block);
         let (member, across) = params.folded[1].div_rem(rest);
-        let (down, across) = params.triangle.unfold((down, across));
-        let [top, left] = [down as u32 * SIDE, across as u32 * SIDE];
+        let [down, across] = params.triangle.unfold([down as u32, across as u32]);
+        let [top, left] = [down * SIDE, across * SIDE];
         let matrices @ [c, d] = params.matrices.member::<T>(member);
         let (n, lanes) = (params.matrices.rows as u32, T::LANES as u32);
         let meets = |first: u32, [start, end]: [u32; 2]| (first < end) & (first + SIDE > start);

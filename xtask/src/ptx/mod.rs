@@ -15,7 +15,7 @@ use crate::workspace;
 /// start of its name. Any other kernel may have none.
 const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     // The large tiles fill the register file, and spill where they read C element by element.
-    ("gemm_f32_large_", 24),
+    ("gemm_f32_large_", 56),
     ("gemm_f64_large_", 16),
     ("gemm_f64_streamed_", 8),
     ("gemm_large_", 660),

@@ -120,7 +120,7 @@ impl<T: Real, const PLANES: usize, const CLUSTER: u32> Kernel for ClusterPass<T,
             let (item, is_last) = (first + u64::from(round), round + 1 == count);
             Self::scatter_rows(params, item, round, || {
                 // All blocks have started, and have done with their buffers.
-                sync_cluster();
+                sync_cluster(CLUSTER);
                 if !is_last {
                     Self::fetch_factors(params, item + 1, round + 1);
                 }

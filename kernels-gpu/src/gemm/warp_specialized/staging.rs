@@ -1,11 +1,11 @@
 //! A warp's 16 rows of accumulators on their way to C through shared memory, a swizzled box at a time.
 
-use super::epilogue::Column;
-use super::job::Job;
 use crate::arch::{
     SWIZZLE_BYTES, Shared, Tma, WARP_SIZE, fence_proxy_async, lane_index, opaque, swizzle,
     sync_warp, wait_for_stores,
 };
+use crate::gemm::epilogue::Column;
+use crate::gemm::job::Job;
 use crate::index::{Strides, array_of};
 use crate::matrix::Matrix;
 use crate::scalar::{Number, Run, Widen};
@@ -19,8 +19,7 @@ const BOX_BYTES: u32 = RESULT_BOX_ROWS * SWIZZLE_BYTES;
 /// Shared memory for a warp: two boxes, used in turn.
 pub(super) const STAGING_BYTES: u32 = 2 * BOX_BYTES;
 
-pub(super) struct Staging<'a> {
-    pub job: &'a Job<'a>,
+pub(super) struct Staging {
     /// This warp's own.
     pub buffers: Shared<u8>,
     /// The first row of the accumulators in the job's tile.
@@ -29,33 +28,37 @@ pub(super) struct Staging<'a> {
     pub width: u32,
 }
 
-impl Staging<'_> {
-    /// C = α·`accumulators`. If TMA can write that `result`, it may still be at work when this returns.
+impl Staging {
+    /// The `job`'s tile of C = α·`sums`, by TMA, which may still be at work when this returns.
     ///
     /// # Safety
-    /// Every lane must reach this same call, and `result` must be C.
-    pub unsafe fn store<A: Widen, W: Accumulator<Sum = A::Sum>>(
+    /// Every lane must reach this same call. `result` must be C, with that many `matrices` for each split, and its type must be `T`.
+    pub unsafe fn store_by_tma<T: Widen, W: Accumulator<Sum = T::Sum>>(
         &self,
-        accumulators: W,
-        alpha: A::Sum,
-        result: Option<Tma>,
+        job: &Job,
+        (sums, alpha): (W, T::Sum),
+        (result, matrices): (Tma, u32),
     ) {
-        if self.job.narrows::<A>() {
-            self.store_as(accumulators, |sum| A::Narrow::narrow(sum.times(alpha)), result);
-        } else {
-            self.store_as(accumulators, |sum| sum.times(alpha), result);
-        }
+        let matrix = job.split as u32 * matrices + job.item as u32;
+        let (top, first) = (job.corner[0] as u32 + self.top, job.corner[1] as u32);
+        let convert = |sum: T::Sum| T::narrow(sum.times(alpha));
+        self.for_each_box(sums, convert, |left, buffer| {
+            if lane_index() == 0 {
+                result.store([first + left, top, matrix], buffer);
+            }
+        });
     }
 
+    /// The same by plain stores.
+    ///
     /// # Safety
-    /// As for [`Self::store`], and C must have the type that `convert` gives.
-    unsafe fn store_as<T: Widen, W: Accumulator>(
+    /// Every lane must reach this same call, and C's type must be `T`.
+    pub unsafe fn store<T: Widen, W: Accumulator<Sum = T::Sum>>(
         &self,
-        accumulators: W,
-        convert: impl Fn(W::Sum) -> T,
-        result: Option<Tma>,
+        job: &Job,
+        (sums, alpha): (W, T::Sum),
     ) {
-        let (c, columns) = (self.job.c::<T>(), self.job.columns);
+        let (c, Job { rows, columns, .. }) = (job.c::<T>(), *job);
         let Strides { row, column } = c.strides;
         let goes_in_pairs = size_of::<T>() == 2
             && column == 1
@@ -63,28 +66,22 @@ impl Staging<'_> {
             && (row | i64::from(columns)) % 2 == 0;
         let pairs =
             Matrix { corner: c.corner.cast::<i32>(), strides: Strides { row: row / 2, column: 1 } };
-        self.for_each_box(accumulators, convert, |left, buffer| match result {
-            Some(result) if lane_index() == 0 => {
-                let [row, column, _] = self.job.corner;
-                result.store(
-                    [column as u32 + left, row as u32 + self.top, self.job.matrix as u32],
-                    buffer,
-                );
-            }
-            Some(_) => {}
-            None if goes_in_pairs => self.write_box(pairs, [left / 2, columns / 2], buffer),
-            None => self.write_box(c, [left, columns], buffer),
+        let convert = |sum: T::Sum| T::narrow(sum.times(alpha));
+        self.for_each_box(sums, convert, |left, buffer| match goes_in_pairs {
+            true => self.write_box(pairs, [rows, columns / 2], left / 2, buffer),
+            false => self.write_box(c, [rows, columns], left, buffer),
         });
     }
 
-    /// Copies a box to the job's tile `c`, from column `left` of its `columns` on. Lanes lie along a row.
+    /// Copies a box to a tile `c` of these extents, from column `left` on. Lanes lie along a row.
     ///
     /// # Safety
     /// The box must be settled.
     unsafe fn write_box<T: Widen>(
         &self,
         c: Matrix<T>,
-        [left, columns]: [u32; 2],
+        [rows, columns]: [u32; 2],
+        left: u32,
         buffer: Shared<u8>,
     ) {
         const ROWS: u32 = 4;
@@ -98,7 +95,7 @@ impl Staging<'_> {
             let values: [T; ROWS as usize] =
                 array_of(|row| Self::at(buffer, first + row as u32, column).load());
             let (top, column) = (self.top + first, left + column);
-            let rows = if column < columns { self.job.rows.saturating_sub(top) } else { 0 };
+            let rows = if column < columns { rows.saturating_sub(top) } else { 0 };
             let target = c.skip(top, column);
             for row in 0..ROWS {
                 if row < rows {
@@ -113,14 +110,18 @@ impl Staging<'_> {
     ///
     /// # Safety
     /// Every lane must reach this same call.
-    pub unsafe fn update<A: Widen, W: Accumulator<Sum = A::Sum>>(&self, accumulators: W) {
+    pub unsafe fn update<A: Widen, W: Accumulator<Sum = A::Sum>>(
+        &self,
+        job: &Job,
+        accumulators: W,
+    ) {
         self.for_each_box(
             accumulators,
             |sum| sum,
             |left, buffer| {
                 let column: [A::Sum; RESULT_BOX_ROWS as usize] =
                     array_of(|row| Self::at(buffer, row as u32, lane_index()).load());
-                self.job.update::<A, _>(Column(column), (self.top, left + lane_index()));
+                job.update::<A, _>(Column(column), (self.top, left + lane_index()));
             },
         );
     }

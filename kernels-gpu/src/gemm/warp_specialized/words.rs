@@ -2,10 +2,10 @@
 //!
 //! A warp copies a line in one instruction, and the producer's four warps take turns.
 
-use super::consumer::BoxShape;
 use crate::arch::{
     SWIZZLE_BYTES, Shared, WARP_SIZE, copy_async_or_zero, lane_index, opaque, swizzle,
 };
+use crate::gemm::consumer::BoxShape;
 use crate::matrix::Matrix;
 use crate::scalar::Scalar;
 use crate::warp::Major;
@@ -20,7 +20,7 @@ pub(super) const PRODUCER_WARPS: u32 = 4;
 const LINES: u32 = 8;
 
 /// Starts this `warp`'s copies from `operand`, of which `outer` × `depth` exists, to boxes of this `shape`.
-/// Past the end of k they get zeros. Past the outer edge they may get nothing.
+/// Past the end of k they get zeros, at least to the end of a step. Past the outer edge they may get nothing.
 ///
 /// # Safety
 /// That part of the operand must be in bounds, with lines of whole words. Nothing may be using the boxes.
@@ -38,15 +38,11 @@ pub(super) unsafe fn copy_words<T: Scalar>(
     let mut index = 0;
     while index * shape.outer < outer {
         let first = index * shape.outer;
-        let (len, lines, filled) = if is_k_major {
-            (depth, outer, outer)
-        } else {
-            (outer - first, depth, shape.extents[1])
-        };
+        let (len, lines) = if is_k_major { (depth, outer) } else { (outer - first, depth) };
         let existing = if along < len { lines.saturating_sub(warp) } else { 0 };
         let mut source = operand.corner.offset(i64::from(first + along) + i64::from(warp) * pitch);
         let mut line = 0;
-        while line < filled {
+        while line < lines {
             let band = boxes.offset(index * shape.bytes + line * SWIZZLE_BYTES);
             for turn in 0..LINES {
                 // The swizzle repeats after eight lines.
