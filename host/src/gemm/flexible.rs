@@ -37,6 +37,7 @@ pub struct Layout {
 #[derive(Clone, Copy)]
 struct Operand {
     size: u32,
+    is_result: bool,
     /// Rows and columns.
     extents: [u64; 2],
     lies_by_rows: bool,
@@ -128,6 +129,7 @@ fn operands(product: &Product, spec: &FlexibleSpec) -> Option<[Operand; 4]> {
         let (lines, conflicts) = spacing(spec, (side, stack.dtype), lies_by_rows, line * size);
         (items.table == 0).then_some(Operand {
             size: size as u32,
+            is_result: side == 2,
             extents: stack.extents,
             lies_by_rows,
             strides: [line * size, others[0]],
@@ -341,13 +343,15 @@ impl Operand {
                 && (lines == whole[1] || is_step(lines * self.strides[0]))
                 && is_step(matrices * self.strides[1]),
         };
+        // The ends of a padded line would be stored element by element, which costs more than any bank conflict.
+        let is_ragged = self.is_result && len == whole[0] && !is_step(self.strides[0]);
         // The lanes of a warp of thread tasks are in different matrices.
         let collides =
             spec.task_threads == 1 && self.strides[1].is_multiple_of(2 * VECTOR_BYTES as u64);
         BoxCopy::new(
             source,
             [
-                self.lines,
+                if is_ragged { Spacing::Dense } else { self.lines },
                 if collides { Spacing::Padded(VECTOR_BYTES as u32) } else { Spacing::Dense },
             ],
         )
