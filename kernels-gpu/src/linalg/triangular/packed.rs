@@ -51,6 +51,8 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
 
     const PANEL: u32 = WIDTH as u32;
     const IS_SQUARE: bool = SIZE as usize * size_of::<T>() <= 2 * BANKS_BYTES as usize;
+    /// The rows that a panel leaves out at its top, for each panel before it.
+    const SKIPPED: u32 = if Self::IS_SQUARE { 0 } else { Self::PANEL };
     /// An odd number of vectors in a column spreads a row over the banks.
     const PADDING: u32 = if WIDTH > T::LANES { T::LANES as u32 } else { 0 };
     /// After the panels comes room for a vector of unknowns.
@@ -66,17 +68,12 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
         }
     };
 
-    /// The rows that a `panel` leaves out at its top.
-    const fn skipped(panel: u32) -> u32 {
-        if Self::IS_SQUARE { 0 } else { panel * Self::PANEL }
-    }
-
     const fn pitch(panel: u32) -> u32 {
-        SIZE + Self::PADDING - Self::skipped(panel)
+        SIZE + Self::PADDING - panel * Self::SKIPPED
     }
 
     const fn start(panel: u32) -> u32 {
-        panel * (Self::pitch(0) + Self::pitch(panel) + Self::skipped(1)) * (Self::PANEL / 2)
+        panel * (Self::pitch(0) + Self::pitch(panel) + Self::SKIPPED) * (Self::PANEL / 2)
     }
 
     /// Copies the lower triangle of `matrix`, and reads nothing above it.
@@ -135,7 +132,7 @@ impl<T: Field, const SIZE: u32, const WIDTH: usize> Packed<T, SIZE, WIDTH> {
     /// The same, by its `panel` and its column there.
     pub fn in_panel(self, panel: u32, row: u32, column: u32) -> Shared<T> {
         self.memory
-            .offset(Self::start(panel) + row - Self::skipped(panel))
+            .offset(Self::start(panel) + row - panel * Self::SKIPPED)
             .offset(column * Self::pitch(panel))
     }
 
