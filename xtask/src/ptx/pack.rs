@@ -100,7 +100,13 @@ pub fn hash_sources() -> Result<String> {
 
 fn compress(block: &[Compiled]) -> Result<Vec<u8>> {
     let ptx: String = block.iter().flat_map(|kernel| [&kernel.ptx, "\0"]).collect();
-    let options = LzmaOptions { dict_size: DICTIONARY_BYTES, ..LzmaOptions::with_preset(6) };
+    // Text has no alignment to model, and unrolled code has long repeats.
+    let options = LzmaOptions {
+        dict_size: DICTIONARY_BYTES,
+        pb: 0,
+        nice_len: LzmaOptions::NICE_LEN_MAX,
+        ..LzmaOptions::with_preset(6)
+    };
     let mut writer = LzmaWriter::new_use_header(Vec::new(), &options, Some(ptx.len() as u64))?;
     std::io::copy(&mut ptx.as_bytes(), &mut writer)?;
     Ok(writer.finish()?)
