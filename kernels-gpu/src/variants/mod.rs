@@ -110,10 +110,10 @@ crate::operations! {
         map_copy_tiles<T in u8, f16, i32, i64> = CopyTiles<T>;
     }
     GemmParams {
-        gemm_f64_large<L in NN, NT, TN, TT, Strided> = Gemm<F64Large, L>;
+        gemm_f64_large<L in NN, NT, TN, TT> = Gemm<F64Large, L>;
         gemm_f64_small<L in NN, NT, TN, TT, Strided> = Gemm<F64Small, L>;
-        gemm_f64_low<L in NN, NT, TN, TT, Strided> = Gemm<F64Low, L>;
-        gemm_f64_layered<L in NN, NT, TN, TT, Strided> = Gemm<F64SlicedK, L>;
+        gemm_f64_low<L in NN, NT, TN, TT> = Gemm<F64Low, L>;
+        gemm_f64_layered<L in NN, NT, TN, TT> = Gemm<F64SlicedK, L>;
         gemm_f64_portable<L in NN, NT, TN, TT, Strided> = Gemm<F64Portable, L>;
         gemm_f32_large<L in NN, NT, TN, TT, Strided> = Gemm<F32Large, L>;
         gemm_f32_small<L in NN, NT, TN, TT, Strided> = Gemm<F32Small, L>;
