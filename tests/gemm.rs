@@ -494,7 +494,7 @@ fn a_last_wave_that_is_nearly_empty_goes_apart() {
 }
 
 #[test]
-fn so_do_the_tiles_in_a_corner() {
+fn the_tiles_in_a_corner_go_apart() {
     let sizes @ [m, n, k] = [570, 190, 1000];
     let device = crate::cards::cutting_a_corner([m, n], |device| {
         let [a, b, c] = [[m, k], [n, k], [m, n]].map(|shape| device.zeros::<f64>(shape).unwrap());

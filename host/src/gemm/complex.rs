@@ -85,14 +85,14 @@ fn as_it_lies(b: Untyped) -> Option<(Major, Untyped)> {
     Some((major, Untyped { layout, ..reals }))
 }
 
-/// An array of the shape that B has once it is expanded. It lies nowhere.
+/// A placeholder for B once it is expanded.
 fn expanded(b: Untyped) -> Result<Untyped> {
     let (_, [k, _], _) = b.layout.matrices();
-    nowhere(b, b.layout.splice(b.shape().len() - 2, [(2 * k, 0)]).shape())
+    placeholder(b, b.layout.splice(b.shape().len() - 2, [(2 * k, 0)]).shape())
 }
 
 /// A dense array of this `shape` to plan with, which is otherwise `like` another.
-fn nowhere<'a>(like: Untyped<'a>, shape: &[usize]) -> Result<Untyped<'a>> {
+fn placeholder<'a>(like: Untyped<'a>, shape: &[usize]) -> Result<Untyped<'a>> {
     Ok(Untyped { address: 0, layout: Layout::row_major(OPERATION, shape)?, ..like })
 }
 
@@ -149,8 +149,8 @@ unsafe fn expand(b: Untyped, doubled: Untyped, [of_a, of_b]: [bool; 2]) -> Resul
 pub fn explain(product: &Product, device: &Device) -> Result<String> {
     let product = oriented(product, device);
     let ([a, b, c], [m, n, k]) = (operands(&product, device), product.sizes);
-    let [left, result] =
-        [a, c].map(|array| if has_rows(array) { Ok(array) } else { nowhere(array, array.shape()) });
+    let [left, result] = [a, c]
+        .map(|array| if has_rows(array) { Ok(array) } else { placeholder(array, array.shape()) });
     let (left, result, dtype) = (left?, result?, c.dtype.real());
     let real_product = |right| {
         describe(dtype, [Raw::one(dtype), Raw::ZERO], [as_reals(left), right, as_reals(result)])
