@@ -19,14 +19,14 @@ pub struct Assessment<'a, T: Field> {
 }
 
 impl<'a, T: Field> Assessment<'a, T> {
-    /// Copies `a` into `matrices`, and has `factor` turn them into factors there.
+    /// Copies `a` into `matrices`, has `factor` turn them into factors there, and takes the `first` phase.
     ///
     /// # Safety
     /// `factors` must describe `matrices`, and live for `'a`, with conditions that may be written.
     pub unsafe fn of_factoring(
         a: View<'_, T>,
         (device, factors): (&'a Device, Factors),
-        mut matrices: ViewMut<'_, T>,
+        (mut matrices, first): (ViewMut<'_, T>, Phase),
         factor: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
     ) -> Result<Self> {
         let rows = &a.shape()[..a.shape().len() - 1];
@@ -40,7 +40,7 @@ impl<'a, T: Field> Assessment<'a, T> {
             row_means(matrices.view(), &mut assessment.means, None)?;
         }
         factor(matrices)?;
-        assessment.advance(Phase::Pivots)?;
+        assessment.advance(first)?;
         Ok(assessment)
     }
 
@@ -55,13 +55,6 @@ impl<'a, T: Field> Assessment<'a, T> {
         self.advance(Phase::Estimate)
     }
 
-    /// Completes them with no more than the pivots tell.
-    pub fn bound(mut self) -> Result<()> {
-        // A row of zeros lowers no estimate.
-        self.vectors.fill(T::default())?;
-        self.advance(Phase::Estimate)
-    }
-
     /// Completes them from the `inverses`, which have A's shape.
     pub fn measure(mut self, inverses: View<'_, T>) -> Result<()> {
         row_means(inverses, &mut self.vectors, None)?;
@@ -72,7 +65,7 @@ impl<'a, T: Field> Assessment<'a, T> {
         let (means, vectors) = (self.means.address(), self.vectors.address());
         let params = AssessParams { factors: self.factors, means, vectors, phase };
         let members = self.means.len() as u64 / self.factors.n;
-        // SAFETY: the contract of `begin`, and both arrays have a value for each row.
+        // SAFETY: the contract of `of_factoring`, and both arrays have a value for each row.
         unsafe { launch_blocks::<_, T>(self.device, members, &params) }
     }
 }

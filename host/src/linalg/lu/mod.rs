@@ -8,7 +8,7 @@ mod panels;
 use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams, Rearrangement,
+    BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams, Phase, Rearrangement,
     SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES, TallPanelParams,
 };
 use ferrokern_kernels::linalg::{Batches, TeamSpec};
@@ -69,7 +69,7 @@ impl<T: Field> Lu<T> {
         Self::factor(a, true)
     }
 
-    /// The same factors, with less work. The report's conditions are then only the upper bounds that the
+    /// The same factors, with less work. The report's conditions may then be only the upper bounds that the
     /// pivots give, so a member can be ill-conditioned and yet be called regular.
     pub fn without_condition(a: View<'_, T>) -> Result<Self> {
         Self::factor(a, false)
@@ -159,9 +159,9 @@ impl<T: Field> Lu<T> {
         if a.is_empty() || unsafe { factor_on_chip([a; 3], 0, lu.addresses(), measures) }? {
             return Ok(lu);
         }
-        a.device().compiling_together(|| {
-            let assessment = lu.factor_in_memory(a)?;
-            if measures { assessment.estimate(lu.factors()) } else { assessment.bound() }
+        a.device().compiling_together(|| match measures {
+            true => lu.factor_in_memory(a, Phase::Pivots)?.estimate(lu.factors()),
+            false => lu.factor_in_memory(a, Phase::Bound).map(drop),
         })?;
         Ok(lu)
     }
@@ -171,7 +171,7 @@ impl<T: Field> Lu<T> {
         let lu = Self::unwritten(a, true)?;
         if !a.is_empty() {
             a.device().compiling_together(|| {
-                let assessment = lu.factor_in_memory(a)?;
+                let assessment = lu.factor_in_memory(a, Phase::Pivots)?;
                 lu.inverse_into(x.view_mut())?;
                 assessment.measure(x.view())
             })?;
@@ -201,13 +201,13 @@ impl<T: Field> Lu<T> {
     }
 
     /// Fills a value that [`Self::unwritten`] has just made for `a`, which is not empty.
-    fn factor_in_memory(&self, a: View<'_, T>) -> Result<Assessment<'_, T>> {
+    fn factor_in_memory(&self, a: View<'_, T>, first: Phase) -> Result<Assessment<'_, T>> {
         let len = self.batch().iter().product::<usize>() as u64;
         // SAFETY: the addresses are this value's own, which nothing else uses yet and which outlives
         // the assessment.
         unsafe {
             let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
-            Assessment::of_factoring(a, (self.device(), factors), matrices, |matrices| {
+            Assessment::of_factoring(a, (self.device(), factors), (matrices, first), |matrices| {
                 match blocked_kernel::<T>(self.device().card(), factors.n as usize) {
                     Some(kernel) => {
                         kernel.launch(self.device(), len, &BlockedFactorParams(factors))
@@ -315,22 +315,30 @@ unsafe fn factor_on_chip<T: Field>(
     if device.card().forces::<BlockedFactorParams>() {
         return Ok(false);
     }
+    let bare = FactorParams::<false> { matrices, columns, factors };
     // SAFETY: the caller's contract.
-    unsafe {
-        // A complex kernel that saved the condition's work would not be worth its size.
-        match measures || T::DTYPE.is_complex() {
-            true => launch::<T, _>(
-                device,
-                &matrices,
-                FactorParams::<true> { matrices, columns, factors },
-            ),
-            false => launch::<T, _>(
-                device,
-                &matrices,
-                FactorParams::<false> { matrices, columns, factors },
-            ),
-        }
+    if !measures && unsafe { launch::<T, _>(device, &matrices, bare) }? {
+        return Ok(true);
     }
+    // Complex types have no other kernel, since one would not be worth its size.
+    let pays = measures || T::DTYPE.is_complex() || beats_panels::<T>(device.card(), &matrices);
+    let measuring = FactorParams::<true> { matrices, columns, factors };
+    // SAFETY: the caller's contract.
+    Ok(pays && unsafe { launch::<T, _>(device, &matrices, measuring) }?)
+}
+
+/// Whether the kernel that also measures the condition is faster than the launches by panels that do not. It takes half as long over
+/// a member, but a multiprocessor holds fewer of them. Measured on an H100.
+fn beats_panels<T: Field>(card: &Card, matrices: &Batches<3>) -> bool {
+    /// Above this, a member fills more than half of a multiprocessor's registers.
+    const SHARING_BYTES: u64 = 96 * 96 * 8;
+
+    let members = match size_of::<T>() {
+        size if matrices.rows.saturating_pow(2) > SHARING_BYTES / size as u64 => 1,
+        8 => 3,
+        _ => 8,
+    };
+    matrices.len <= members * u64::from(card.multiprocessors)
 }
 
 impl<T: Field> Factorization<T> for Lu<T> {

@@ -87,6 +87,8 @@ impl<T: Field> Kernel for RowMeans<T> {
 pub enum Phase {
     /// Nothing. It writes the bound on the condition that the pivots give, and sets the vector to p.
     Pivots,
+    /// The same as a last phase, whose result is the bound that the pivots give.
+    Bound,
     /// w, which it turns into its signs.
     Signs,
     /// z, which it turns into the unit vector of its largest element.
@@ -139,7 +141,8 @@ impl<T: Field> Kernel for Assess<T> {
         let (norm, order): (f64, f64) = (mean.into(), n.into());
         // Each phase passes a barrier before the condition is written.
         let condition = factors.condition(member);
-        let known = if params.phase == Phase::Pivots { 1.0 } else { condition.load() };
+        let known =
+            if let Phase::Pivots | Phase::Bound = params.phase { 1.0 } else { condition.load() };
         if !has_result(known) {
             return;
         }
@@ -148,7 +151,7 @@ impl<T: Field> Kernel for Assess<T> {
         };
 
         let mut found = match params.phase {
-            Phase::Pivots => {
+            Phase::Pivots | Phase::Bound => {
                 for row in rows(n) {
                     vector(row).store(T::from_real(scale.times(Real::nearest(noise(row)))));
                 }
@@ -183,7 +186,7 @@ impl<T: Field> Kernel for Assess<T> {
                 _ => f64::NAN,
             },
         };
-        if let Phase::Estimate | Phase::Measure = params.phase {
+        if let Phase::Bound | Phase::Estimate | Phase::Measure = params.phase {
             found =
                 with_growth(found, over_rows::<T, Max>(n, pivot) / T::Real::nearest(order), mean);
         }
