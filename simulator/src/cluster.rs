@@ -12,7 +12,6 @@ use crate::WARP_SIZE;
 use crate::card::Simulator;
 use crate::fault::FaultKind;
 use crate::shared::SharedMemory;
-use crate::tma::TensorLayout;
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug)]
@@ -82,17 +81,18 @@ pub struct Barrier {
 }
 
 /// A copy to global memory that has not been waited for.
-pub struct TensorStore {
-    pub tensor: TensorLayout,
-    pub corner: [u32; 3],
+pub struct BulkStore {
     pub source: u32,
+    pub len: usize,
+    /// Where each piece goes, and its bytes among those.
+    pub pieces: Vec<(u64, Range<usize>)>,
 }
 
 pub struct ThreadState {
     pub yielder: *const Yielder<(), Stop>,
     pub copies: VecDeque<PendingCopy>,
     pub committed_groups: u64,
-    pub stores: VecDeque<TensorStore>,
+    pub stores: VecDeque<BulkStore>,
     /// What each unfinished group of `wgmma` instructions reads. The last is not yet committed.
     pub products: VecDeque<Vec<Range<u32>>>,
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::panic::Location;
 
 use crate::FaultKind;
-use crate::cluster::{Barrier, Cluster, Stop, TensorStore, suspend, with_cluster};
+use crate::cluster::{Barrier, BulkStore, Cluster, Stop, suspend, with_cluster};
 use crate::thread::{check_alignment, execute, require_architecture};
 pub use crate::tma::{TensorLayout, swizzle};
 
@@ -37,6 +37,12 @@ impl Cluster<'_> {
                 self.shared[rank].land_reported_copy(copy.target, bytes)?;
             }
         }
+        Ok(())
+    }
+
+    fn start_store(&mut self, store: BulkStore) -> Result<(), FaultKind> {
+        self.shared[self.place.0].read_in_bulk(self.place.1, store.source, store.len)?;
+        self.threads[self.running].stores.push_back(store);
         Ok(())
     }
 
@@ -161,28 +167,49 @@ pub fn load_box(tensor: &TensorLayout, corner: [u32; 3], target: u32, barrier: u
 pub fn store_box(tensor: &TensorLayout, corner: [u32; 3], source: u32) {
     execute(|cluster| {
         tensor.check_place(source)?;
-        cluster.shared[cluster.place.0].read_in_bulk(
-            cluster.place.1,
+        let vectors =
+            tensor.pieces(corner).map(|(address, range)| (address, range.start..range.start + 16));
+        cluster.start_store(BulkStore {
             source,
-            tensor.box_bytes(),
-        )?;
-        let store = TensorStore { tensor: *tensor, corner, source };
-        cluster.threads[cluster.running].stores.push_back(store);
+            len: tensor.box_bytes(),
+            pieces: vectors.collect(),
+        })
+    });
+}
+
+/// Starts to copy `len` bytes, which are whole vectors, from `source` to `target`. They report to the barrier at `barrier`.
+pub fn load_bytes(target: u32, source: u64, len: u32, barrier: u32) {
+    require_architecture(90);
+    execute(|cluster| {
+        check_alignment(source | u64::from(target | len), 16)?;
+        let (rank, bytes) = (cluster.place.0, cluster.card.bytes(source, len as usize)?.to_vec());
+        cluster.shared[rank].start_bulk_copy(target, bytes.len())?;
+        cluster.barrier(rank, barrier)?.copies.push((target, bytes));
         Ok(())
     });
 }
 
-/// Carries out this thread's stores of boxes, except for the newest `pending`.
+/// Starts to copy `len` bytes, which are whole vectors, from `source` to `target`.
+pub fn store_bytes(target: u64, source: u32, len: u32) {
+    require_architecture(90);
+    execute(|cluster| {
+        check_alignment(target | u64::from(source | len), 16)?;
+        let len = len as usize;
+        cluster.start_store(BulkStore { source, len, pieces: vec![(target, 0..len)] })
+    });
+}
+
+/// Carries out this thread's stores of boxes and of bytes, except for the newest `pending`.
 pub fn wait_for_stores(pending: u32) {
     execute(|cluster| {
         let stores = &mut cluster.threads[cluster.running].stores;
-        for TensorStore { tensor, corner, source } in
+        for BulkStore { source, len, pieces } in
             stores.drain(..stores.len().saturating_sub(pending as usize))
         {
             let (rank, thread) = cluster.place;
-            let bytes = cluster.shared[rank].read_in_bulk(thread, source, tensor.box_bytes())?;
-            for (address, range) in tensor.pieces(corner) {
-                cluster.card.bytes(address, 16)?.copy_from_slice(&bytes[range.start..][..16]);
+            let bytes = cluster.shared[rank].read_in_bulk(thread, source, len)?;
+            for (address, range) in pieces {
+                cluster.card.bytes(address, range.len())?.copy_from_slice(&bytes[range]);
             }
         }
         Ok(())

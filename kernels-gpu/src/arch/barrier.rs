@@ -16,7 +16,8 @@ impl Barrier {
     /// Sets the count.
     ///
     /// # Safety
-    /// One thread must call this, and [`sync_cluster`] must come before any use.
+    /// One thread must call this. Before any use must come [`sync_cluster`], or for a barrier of one warp a
+    /// [proxy fence](super::fence_proxy_async) and that warp's barrier.
     pub unsafe fn init(self, count: u32) {
         backend! {
             gpu: asm!("mbarrier.init.shared::cta.b64 [{}], {};",

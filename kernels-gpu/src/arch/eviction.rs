@@ -5,7 +5,9 @@ use core::arch::asm;
 #[cfg(target_os = "cuda")]
 use core::mem::transmute_copy;
 
-use super::{Global, Shared};
+#[cfg(all(feature = "simulator", not(target_os = "cuda")))]
+use super::simulated_hopper as simulated;
+use super::{Barrier, Global, Shared};
 
 /// An eviction policy. It changes no result.
 #[derive(Clone, Copy)]
@@ -54,6 +56,40 @@ impl Eviction {
         backend! {
             gpu: if size_of::<T>() == 16 { copy!("cg") } else { copy!("ca") },
             simulator: super::copy_async_if(is_wanted, target, source, None),
+        }
+    }
+
+    /// Has TMA start to copy `len` bytes, with this policy. They report to the `barrier`.
+    ///
+    /// # Safety
+    /// They must be whole vectors on both sides, and in bounds. Nothing may be using the target, and the barrier's phase must
+    /// come to expect them.
+    pub unsafe fn load_bytes(
+        self,
+        target: Shared<u8>,
+        source: Global<u8>,
+        len: u32,
+        barrier: Barrier,
+    ) {
+        backend! {
+            gpu: asm!("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [{}], [{}], {}, [{}], {};",
+                in(reg32) target.address(), in(reg64) source.address(), in(reg32) len,
+                in(reg32) barrier.0.address(), in(reg64) self.0, options(nostack)),
+            simulator: simulated::load_bytes(target.address(), source.address(), len, barrier.0.address()),
+        }
+    }
+
+    /// The same in the other direction.
+    ///
+    /// # Safety
+    /// They must be whole vectors on both sides, and in bounds. The rest is as for [`Tma::store`](super::Tma::store).
+    pub unsafe fn store_bytes(self, target: Global<u8>, source: Shared<u8>, len: u32) {
+        backend! {
+            gpu: asm!("cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [{}], [{}], {}, {};",
+                "cp.async.bulk.commit_group;",
+                in(reg64) target.address(), in(reg32) source.address(), in(reg32) len, in(reg64) self.0,
+                options(nostack)),
+            simulator: simulated::store_bytes(target.address(), source.address(), len),
         }
     }
 

@@ -130,3 +130,12 @@ pub fn wait_for_stores<const PENDING: u32>() {
         simulator: simulated::wait_for_stores(PENDING),
     }
 }
+
+/// Waits until this thread's stores have been written, and not only read.
+pub fn complete_stores() {
+    backend! {
+        // SAFETY: only waits.
+        gpu: unsafe { asm!("cp.async.bulk.wait_group 0;", options(nostack)) },
+        simulator: simulated::wait_for_stores(0),
+    }
+}
