@@ -84,8 +84,19 @@ impl GemmPlan {
 pub fn plan(card: &Card, product: &Product) -> Option<GemmPlan> {
     static KNOWN: Memo<(Card, Product), Option<GemmPlan>> = Memo::new();
     KNOWN.get((*card, product.outline()), |(card, outline)| {
-        card.search(|card| cheapest(card, outline))
+        card.search(|card| cheapest(card, outline, |_| true))
     })
+}
+
+impl Product {
+    /// The best plan that repacks nothing and has at most this many splits, for a caller with scratch memory of its own.
+    pub fn plan_within(&self, card: &Card, most_splits: u64) -> Option<GemmPlan> {
+        static KNOWN: Memo<(Card, Product, u64), Option<GemmPlan>> = Memo::new();
+        let fits = |plan: &GemmPlan| plan.repacks == [None; 2] && plan.splits <= most_splits;
+        KNOWN.get((*card, self.outline(), most_splits), |(card, outline, _)| {
+            card.search(|card| cheapest(card, outline, fits))
+        })
+    }
 }
 
 /// What that plan costs.
@@ -93,13 +104,17 @@ pub fn cycles(card: &Card, product: &Product) -> Option<f64> {
     Some(plan(card, product)?.cycles(card, product))
 }
 
-/// The cheapest plan, after those that the card says to pass over. If that leaves none, the dearest.
-fn cheapest(card: &Card, product: &Product) -> Option<GemmPlan> {
+/// The cheapest plan that `is_allowed`, after those that the card says to pass over. If that leaves none, the dearest.
+fn cheapest(
+    card: &Card,
+    product: &Product,
+    is_allowed: impl Fn(&GemmPlan) -> bool,
+) -> Option<GemmPlan> {
     let mut cheapest: Vec<(f64, GemmPlan)> = Vec::new();
     for_each_plan(card, product, &mut |product, plan| {
         let cost = H100.cycles(card, product, &plan);
         let rank = cheapest.partition_point(|&(other, _)| other <= cost);
-        if rank <= card.plan_rank {
+        if rank <= card.plan_rank && is_allowed(&plan) {
             cheapest.truncate(card.plan_rank);
             cheapest.insert(rank, (cost, plan));
         }

@@ -92,14 +92,28 @@ impl Product {
             // SAFETY: the caller's contract, and the buffers were made for the copies.
             unsafe { device.launch(variant, grid, &params) }?;
         }
-        // SAFETY: the caller's contract, and the operands now suit the plan.
+        let partials = (plan.splits > 1).then(|| {
+            let len = plan.splits * product.matrices() * product.sizes[0] * product.sizes[1];
+            Buffer::new(device, len as usize * product.sum_dtype().size())
+        });
+        let partials = partials.transpose()?;
+        // SAFETY: the caller's contract, the operands now suit the plan, and the partial products fill their buffer exactly.
         unsafe {
-            if plan.splits == 1 {
-                product.multiply(device, &plan)
-            } else {
-                product.multiply_split_k(device, &plan)
-            }
+            product.multiply_and_reduce(device, &plan, partials.as_ref().map_or(0, Buffer::address))
         }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`], with a plan from [`Self::plan_within`], and room for its `partials` that starts on a vector.
+    pub unsafe fn launch_within(
+        self,
+        device: &Device,
+        plan: &GemmPlan,
+        partials: u64,
+    ) -> Result<()> {
+        let product = if plan.is_transposed { self.transposed() } else { self };
+        // SAFETY: the caller's contract.
+        unsafe { product.multiply_and_reduce(device, plan, partials) }
     }
 
     /// The same with A or B conjugated.
@@ -208,14 +222,22 @@ impl Product {
     }
 
     /// # Safety
-    /// As for [`Self::launch`], and the operands must suit the plan.
-    unsafe fn multiply_split_k(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
+    /// As for [`Self::launch`], and the operands must suit the plan. If that splits k, there must be room for the `partials`.
+    unsafe fn multiply_and_reduce(
+        &self,
+        device: &Device,
+        plan: &GemmPlan,
+        partials: u64,
+    ) -> Result<()> {
+        if plan.splits == 1 {
+            // SAFETY: the caller's contract.
+            return unsafe { self.multiply(device, plan) };
+        }
         let ([m, n, _], sum) = (self.sizes, self.sum_dtype());
         let len = self.matrices() * m * n;
-        let partials = Buffer::new(device, (plan.splits * len) as usize * sum.size())?;
         let reduction = device.card().variant(OPERATION, self.dtypes[2], self.dtypes[2])?;
         let params = SplitKParams {
-            partials: partials.address(),
+            partials,
             splits: plan.splits,
             sums: ColumnSums::new(plan.splits, len, len),
             c: self.c.items.address,
@@ -225,15 +247,15 @@ impl Product {
             guard: self.guard,
         };
         let grid = Grid::full(reduction, params.sums.strips(), ColumnSums::shared_bytes(sum));
-        // SAFETY: the caller's contract, and the partial products fill their buffer exactly.
+        // SAFETY: the caller's contract.
         unsafe {
-            self.into_partials(partials.address()).multiply(device, plan)?;
+            self.into_partials(partials).multiply(device, plan)?;
             device.launch(reduction, grid, &params)
         }
     }
 
     /// # Safety
-    /// As for [`Self::multiply_split_k`], with a dense copy of C for each split.
+    /// As for [`Self::multiply_and_reduce`], with a dense copy of C for each split.
     unsafe fn multiply(&self, device: &Device, plan: &GemmPlan) -> Result<()> {
         let group = match plan.kernel {
             Kernel::Flexible(_, layout) => layout.geometry.group,
