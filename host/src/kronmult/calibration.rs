@@ -8,7 +8,7 @@ pub use super::model::COSTS as KRONMULT_COSTS;
 use super::model::Model;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Request, Schedule, Stage};
-use super::{cluster, fma, mma, short};
+use super::{cluster, fma, mma, short, sum};
 use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
@@ -34,12 +34,22 @@ impl DenseKronmult {
         let Self { dtype, sizes: [count, rows, columns, items], are_common, sums, reads_y } = *self;
         let factor = FactorShape { rows, columns, is_common: are_common, kind: FactorKind::Dense };
         let factors = vec![factor; count];
-        let request =
-            Request { dtype, factors, items, most_items: items, sums, reads_y, has_tables: false };
+        let request = Request {
+            dtype,
+            factors,
+            items,
+            most_items: items,
+            sums,
+            has_one_output: sums,
+            reads_y,
+            has_tables: false,
+        };
         let card = Card::new(sheet, shared_bytes);
         let schedules: BTreeMap<_, _> = (0..ranks)
             .filter_map(|plan_rank| Schedule::search(&Card { plan_rank, ..card }, &request))
-            .filter(|schedule| schedule.stages.iter().all(|stage| stage.method.is_pass()))
+            .filter(|schedule| {
+                schedule.stages.iter().all(|stage| !matches!(stage.method, Method::Gemm))
+            })
             .map(|schedule| (schedule.to_string(), schedule))
             .collect();
         let costed = |(description, schedule)| CostedPlan {
@@ -62,6 +72,11 @@ fn cycles(card: &Card, model: &Model, schedule: &Schedule) -> f64 {
             Method::Short(tiling) => cycles += short::cycles(card, model, &task, tiling),
             Method::Cluster(tiling) => cycles += cluster::cycles(card, model, &task, tiling),
             Method::Mma(tiling) => demands.push(mma::Demand::new(card, &task, tiling)),
+            Method::Sum(tiling) => cycles += sum::cycles(card, model, &task, tiling),
+            Method::Contraction(contraction) => {
+                let sizes = [task.items, schedule.stages[position - 1].padding];
+                cycles += contraction.cost(card, model, sizes).map_or(0.0, |(cycles, _)| cycles);
+            }
             Method::Gemm | Method::Scale => {}
         }
     }

@@ -1,21 +1,26 @@
 //! Batched Kronecker products.
 //!
-//! [`problem`] checks the operands, [`grouping`] sorts items by output, and [`schedule`] divides the factors
-//! into stages. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]),
-//! over [`short`] vectors or by a [`cluster`]. [`work`] takes the items through the stages.
+//! [`problem`] checks the operands, [`grouping`] sorts items by output, and [`schedule`] chooses stages, for runs of
+//! factors from [`partition`]. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]),
+//! over [`short`] vectors or by a [`cluster`]. Items with one output may end as [`summing`] has them. [`work`] takes the
+//! items through the stages.
 
 pub mod calibration;
 mod cluster;
+mod contraction;
 mod fma;
 mod grouping;
 mod indices;
 mod mma;
 mod model;
+mod partition;
 mod plan;
 mod problem;
 mod schedule;
 mod short;
 mod stage;
+mod sum;
+mod summing;
 mod tables;
 mod work;
 

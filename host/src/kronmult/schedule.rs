@@ -1,4 +1,4 @@
-//! Divides the factors into stages, orders them, and bounds the scratch memory between them.
+//! Chooses the stages of a product, and bounds the scratch memory between them.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
@@ -8,9 +8,11 @@ use ferrokern_kernels::gemm::FEW_JOBS;
 use ferrokern_kernels::kronmult::MAX_FACTORS;
 use ferrokern_kernels::scalar::Dtype;
 
+use super::contraction::Contraction;
 use super::model::H100;
+use super::partition::{in_one_launch, one_by_one};
 use super::problem::{FactorKind, FactorShape};
-use super::{cluster, fma, mma, short};
+use super::{cluster, fma, mma, short, sum, summing};
 use crate::device::Card;
 use crate::memo::Memo;
 
@@ -18,7 +20,7 @@ use crate::memo::Memo;
 const OTHERS_GET_ONE_IN: usize = 16;
 
 /// A line of the caches.
-const ALIGNMENT_BYTES: usize = 128;
+pub const ALIGNMENT_BYTES: usize = 128;
 
 /// The longest tile: little enough for a [`Divisor`](ferrokern_kernels::index::Divisor), and more than any
 /// shared memory holds of f64.
@@ -34,6 +36,8 @@ pub struct Request {
     pub most_items: usize,
     /// Whether items add into shared outputs.
     pub sums: bool,
+    /// Whether they all add into the same one.
+    pub has_one_output: bool,
     /// Whether β is expected to differ from zero.
     pub reads_y: bool,
     /// Whether any operand is reached through a table.
@@ -89,18 +93,22 @@ pub enum Method {
     Cluster(Box<cluster::Tiling>),
     /// For one factor that is too large for a pass.
     Gemm,
+    /// For the first two factors, and the sum of all items.
+    Sum(sum::Tiling),
+    /// For the first factor, and the sum of all items.
+    Contraction(Contraction),
     /// For the diagonal ones among the stage's factors. The others are left to later stages.
     Scale,
 }
 
 impl Method {
-    /// Only a pass can add items up.
+    /// Whether it is a pass that takes any task.
     pub fn is_pass(&self) -> bool {
         matches!(self, Self::Fma(_) | Self::Mma(_) | Self::Short(_) | Self::Cluster(_))
     }
 
     /// The cheapest, and its cycles.
-    fn best(card: &Card, task: &Task) -> Option<(f64, Self)> {
+    pub fn best(card: &Card, task: &Task) -> Option<(f64, Self)> {
         let pass = card.search(|card| {
             let passes = [
                 fma::best(card, task).map(|(cycles, of)| (cycles, Self::Fma(of.into()))),
@@ -165,12 +173,8 @@ impl Schedule {
         let factors: Vec<_> = request.factors.iter().map(undiagonal).collect();
         let (whole, sums) = (Task { factors: &factors, ..request.task() }, request.sums);
 
-        let (mut stages, mut cycles) = (diagonal_stages(&request.factors), 0.0);
-        for (run, task) in in_order(&whole, partition(card, &whole)) {
-            let (own, method) = Method::best(card, &task)?;
-            stages.push(Stage::new(run, &task, method));
-            cycles += own;
-        }
+        let (cycles, dense) = one_by_one(card, &whole)?;
+        let mut stages = [diagonal_stages(&request.factors), dense].concat();
         let mut overlap = None;
         if !sums
             && let [Stage { method: Method::Fma(_) | Method::Mma(_), .. }, second] = &stages[..]
@@ -185,6 +189,11 @@ impl Schedule {
             let inner = factors.iter().map(|factor| factor.rows).product();
             let task = Task { factors: &[], inner, ..whole };
             stages.push(Stage::new(0..0, &task, Method::best(card, &task)?.1));
+        }
+        if request.has_one_output
+            && let Some(dense) = summing::cheapest(card, &whole, cycles)
+        {
+            stages = [diagonal_stages(&request.factors), dense].concat();
         }
         for stage in &mut stages {
             if let Method::Mma(tiling) = &mut stage.method {
@@ -201,7 +210,7 @@ impl Schedule {
         let Request { dtype, items, most_items, sums, .. } = self.request;
         let budget = card.scratch_bytes / dtype.size();
         align_first_result(&mut self.stages, dtype, budget);
-        let per_item = (self.intermediate_len(0) + self.intermediate_len(1)) / self.chunk;
+        let per_item = self.intermediate_len(0) + self.intermediate_len(1) + self.stacked_len();
         let has_others = sums || self.overlap.is_some();
         let for_intermediates =
             if has_others { budget - budget / OTHERS_GET_ONE_IN } else { budget };
@@ -222,9 +231,15 @@ impl Schedule {
             Method::Mma(tiling) => tiling.splits(card, self.chunk),
             Method::Short(tiling) => tiling.splits(card, self.chunk),
             Method::Cluster(tiling) => tiling.splits(self.chunk),
+            Method::Sum(tiling) => tiling.splits.min(self.chunk),
+            Method::Contraction(contraction) => {
+                let padding = self.stages[self.stages.len() - 2].padding;
+                contraction.cost(card, &H100, [self.chunk, padding]).map_or(1, |(_, splits)| splits)
+            }
             Method::Gemm | Method::Scale => 1,
         };
-        let fitting = budget.saturating_sub(self.chunk * per_item) / last.partial_pitch(dtype);
+        let taken = self.intermediate_len(0) + self.intermediate_len(1) + self.stacked_len();
+        let fitting = budget.saturating_sub(taken) / last.partial_pitch(dtype);
         self.splits = wanted.min(fitting).max(1);
     }
 
@@ -241,6 +256,14 @@ impl Schedule {
         last.map_or(0, |last| self.splits * last.partial_pitch(dtype))
     }
 
+    /// Elements in the factors of a [`Contraction`].
+    pub fn stacked_len(&self) -> usize {
+        match self.stages.last().map(|last| &last.method) {
+            Some(Method::Contraction(contraction)) => contraction.stacked_len(self.chunk),
+            _ => 0,
+        }
+    }
+
     /// How many counters its launches need.
     pub fn counters(&self) -> usize {
         self.overlap.as_ref().map_or(0, |overlap| overlap.counters(self.chunk))
@@ -248,7 +271,7 @@ impl Schedule {
 }
 
 impl Stage {
-    fn new(factors: Range<usize>, task: &Task, method: Method) -> Self {
+    pub fn new(factors: Range<usize>, task: &Task, method: Method) -> Self {
         let rows: usize = task.factors.iter().map(|factor| factor.rows).product();
         let Task { outer, inner, .. } = *task;
         Self { factors, outer, inner, result_len: outer * rows * inner, padding: 0, method }
@@ -282,18 +305,27 @@ impl Display for Stage {
             Method::Short(tiling) => tiling.fmt(f),
             Method::Cluster(tiling) => tiling.fmt(f),
             Method::Gemm => f.write_str("GEMM"),
+            Method::Sum(sum::Tiling { variant, splits }) => {
+                write!(f, "{}, {splits} splits", variant.name)
+            }
+            Method::Contraction(_) => f.write_str("GEMM through all items"),
             Method::Scale => f.write_str("scaling"),
         }
     }
 }
 
 /// Sets the first stage's [`Stage::padding`], if that is possible and costs little.
-fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
+pub fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     let [first, second, ..] = stages else { return };
     let tile = first.result_len / first.outer;
     let padding = tile.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - tile;
     let can_skip =
-        |stage: &Stage| stage.method.is_pass() && !matches!(stage.method, Method::Cluster(_));
+        |stage: &Stage| !matches!(stage.method, Method::Cluster(_) | Method::Gemm | Method::Scale);
+    // Runs leave by TMA only if they start in a vector as they came, and a sum in registers fetches single elements anyway.
+    if matches!((&first.method, &second.method), (Method::Mma(of), Method::Sum(_)) if of.in_runs[1])
+    {
+        return;
+    }
     if can_skip(first)
         && can_skip(second)
         && first.inner == 1
@@ -326,63 +358,6 @@ fn diagonal_stages(factors: &[FactorShape]) -> Vec<Stage> {
 }
 
 /// The joint length of the factors' longer sides.
-fn span(factors: &[FactorShape]) -> usize {
+pub fn span(factors: &[FactorShape]) -> usize {
     factors.iter().fold(1usize, |len, f| len.saturating_mul(f.rows.max(f.columns))).min(1 << 30)
-}
-
-/// The cheapest division of the dense factors into runs of neighbours, from the last run to the first.
-fn partition(card: &Card, whole: &Task) -> Vec<Range<usize>> {
-    let factors = whole.factors;
-    let cycles = |run: Range<usize>| {
-        // An axis counts with its longer side, so that a run fits whichever stages come before it.
-        let around = [span(&factors[..run.start]), span(&factors[run.end..])];
-        let is_last = !factors[..run.start].iter().any(FactorShape::is_dense);
-        let task = whole.part(run.clone(), around, is_last);
-        factors[run.start].is_dense().then(|| Method::best(card, &task)).flatten().map(|of| of.0)
-    };
-
-    // For each number of leading factors: their least cost, and the last of their runs.
-    let mut best = vec![(0.0, 0..0)];
-    for end in 1..=factors.len() {
-        let starts = end.saturating_sub(MAX_FACTORS)..end;
-        let choices =
-            starts.filter_map(|start| Some((best[start].0 + cycles(start..end)?, start..end)));
-        best.push(match factors[end - 1].is_dense() {
-            true => {
-                choices.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::INFINITY, end - 1..end))
-            }
-            false => best[end - 1].clone(),
-        });
-    }
-    let last_run = |end: usize| Some(best[end].1.clone()).filter(|run| !run.is_empty());
-    std::iter::successors(last_run(factors.len()), |run| last_run(run.start)).collect()
-}
-
-/// The runs and their tasks. Shrinking first keeps every intermediate vector within the longer of x and y.
-fn in_order<'a>(whole: &Task<'a>, mut runs: Vec<Range<usize>>) -> Vec<(Range<usize>, Task<'a>)> {
-    let factors = whole.factors;
-    let growth =
-        |run: &Range<usize>| factors[run.clone()].iter().map(FactorShape::growth).product::<f64>();
-    runs.sort_by(|a, b| growth(a).total_cmp(&growth(b)));
-    let mut extents: Vec<usize> = factors.iter().map(|factor| factor.columns).collect();
-    let task = |(position, run): (usize, &Range<usize>)| {
-        let around = [&extents[..run.start], &extents[run.end..]].map(|axes| axes.iter().product());
-        run.clone().for_each(|axis| extents[axis] = factors[axis].rows);
-        (run.clone(), whole.part(run.clone(), around, position + 1 == runs.len()))
-    };
-    runs.iter().enumerate().map(task).collect()
-}
-
-/// The cheapest way to apply all dense factors as two passes in one launch, and its cycles.
-fn in_one_launch(card: &Card, whole: &Task) -> Option<(f64, Vec<Stage>, mma::Overlap)> {
-    let dense: Vec<_> =
-        (0..whole.factors.len()).filter(|&at| whole.factors[at].is_dense()).collect();
-    let with_cut = |pair: &[usize]| {
-        let tasks = in_order(whole, vec![pair[1]..dense.last()? + 1, dense[0]..pair[0] + 1]);
-        let (cycles, tilings, overlap) = mma::best_overlap(card, [&tasks[0].1, &tasks[1].1])?;
-        let stages = (tasks.into_iter().zip(tilings))
-            .map(|((run, task), tiling)| Stage::new(run, &task, Method::Mma(tiling.into())));
-        Some((cycles * card.scatter(pair).powi(2), stages.collect(), overlap))
-    };
-    dense.windows(2).filter_map(with_cut).min_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -11,7 +11,7 @@ use ferrokern_kernels::scalar::{Dtype, Raw};
 use super::grouping::Sharing;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Stage};
-use super::{OPERATION, cluster, fma, mma, short};
+use super::{OPERATION, cluster, fma, mma, short, sum};
 use crate::device::Grid;
 use crate::gemm::{Form, Product};
 use crate::{Device, Result};
@@ -31,6 +31,8 @@ pub struct Summation {
     pub ranges: u64,
     pub partials: u64,
     pub splits: usize,
+    /// Room for the factors of a [contraction](super::contraction).
+    pub stacked: u64,
 }
 
 /// y = α·(the stage's factors applied to x) + β·y, for a range of items.
@@ -63,7 +65,9 @@ impl Launch<'_> {
                 Method::Mma(tiling) => mma::queue(self, tiling),
                 Method::Short(tiling) => short::queue(self, tiling),
                 Method::Cluster(tiling) => cluster::queue(self, tiling),
+                Method::Sum(tiling) => sum::queue(self, tiling),
                 Method::Gemm => self.product().launch(self.device),
+                Method::Contraction(contraction) => contraction.queue(self),
                 Method::Scale => self.scale(),
             }
         }
@@ -97,6 +101,11 @@ impl Launch<'_> {
         Vectors { items: vectors.items, strides, rows }
     }
 
+    /// What a single output is multiplied by: β, unless an earlier chunk has applied that.
+    pub fn beta_of_sum(&self) -> Raw {
+        if self.items.start == 0 { self.beta } else { Raw::one(self.dtype) }
+    }
+
     /// Adds the partial sums into the outputs, if there are any.
     ///
     /// # Safety
@@ -109,9 +118,12 @@ impl Launch<'_> {
             if summation.sharing == Sharing::All { (1, splits) } else { (splits - 1, 1) };
         let sums = ColumnSums::new(usual_rows, self.stage.result_len as u64, groups.partial_pitch);
         let grid = Grid::full(join, leaders * sums.strips(), ColumnSums::shared_bytes(self.dtype));
-        // Otherwise the pass, or an earlier chunk, has applied β.
-        let is_untouched = summation.sharing == Sharing::All && self.items.start == 0;
-        let beta = if is_untouched { self.beta } else { Raw::one(self.dtype) };
+        // Otherwise the pass has applied β.
+        let beta = if summation.sharing == Sharing::All {
+            self.beta_of_sum()
+        } else {
+            Raw::one(self.dtype)
+        };
         // SAFETY: it reads what the pass wrote, and adds to the same outputs.
         unsafe {
             self.device.launch(

@@ -34,6 +34,7 @@ pub struct Work {
     intermediates: [Buffer; 2],
     partials: Buffer,
     counters: Buffer,
+    stacked: Buffer,
 }
 
 impl Work {
@@ -66,6 +67,7 @@ impl Work {
                         items,
                         most_items,
                         sums,
+                        has_one_output: grouping.sharing == Sharing::All,
                         reads_y: reads_y || term > 0,
                         has_tables,
                     },
@@ -99,6 +101,7 @@ impl Work {
             intermediates: [intermediate(0)?, intermediate(1)?],
             partials: buffer(&|schedule| schedule.partials_len(dtype) * dtype.size())?,
             counters: buffer(&|schedule| schedule.counters() * size_of::<u32>())?,
+            stacked: buffer(&|schedule| schedule.stacked_len() * dtype.size())?,
             grouping,
             terms,
             terms_by_offsets,
@@ -235,6 +238,7 @@ impl Work {
             ranges,
             partials: self.partials.address(),
             splits: schedule.splits,
+            stacked: self.stacked.address(),
         })
     }
 

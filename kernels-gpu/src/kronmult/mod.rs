@@ -27,7 +27,8 @@
 //! has to wait for y.
 //!
 //! The [`mma`] pass does the same on the tensor cores, [`Short`] for short vectors, and the [`cluster`] pass
-//! for long ones of six axes. [`Scale`] applies diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
+//! for long ones of six axes. [`SumPass`] ends a sum into one output.
+//! [`Scale`] applies diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
 
 pub mod cluster;
 mod diagonal;
@@ -37,6 +38,7 @@ mod pass;
 mod short;
 mod sort;
 mod step;
+mod sum;
 mod tables;
 mod transfer;
 
@@ -47,6 +49,7 @@ pub use join::{Join, JoinParams};
 pub use pass::Pass;
 pub use short::{Short, ShortParams, ShortStep, Staging};
 pub use sort::{Sort, SortParams};
+pub use sum::{SumPass, SumPassParams, SumPassSpec};
 pub use tables::{Entry, Table, TableParams};
 
 use crate::arch::{Global, Shared};

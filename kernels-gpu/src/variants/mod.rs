@@ -26,7 +26,7 @@ use crate::kronmult::cluster::{ClusterPass, ClusterPassParams};
 use crate::kronmult::mma::{MmaPass, MmaPassParams};
 use crate::kronmult::{
     Join, JoinParams, Pass, PassParams, Scale, ScaleParams, Short, ShortParams, Sort, SortParams,
-    Table, TableParams,
+    SumPass, SumPassParams, Table, TableParams,
 };
 use crate::linalg::cholesky::{Cholesky, CholeskyParams};
 use crate::linalg::determinant::{Determinant, DeterminantParams};
@@ -665,6 +665,14 @@ crate::operations! {
         kronmult_mma_64_low<T in f32, f64> = mma_pass!(T, down 1, across 8, registers 128);
         kronmult_mma_96_low<T in f32, f64> = mma_pass!(T, down 1, across 12, registers 168);
         kronmult_mma_128_low<T in f32, f64> = mma_pass!(T, down 1, across 16, registers 255);
+    }
+    SumPassParams {
+        kronmult_sum_8<T in f32> = sum_pass!(T, size 8, strips 4, registers 128);
+        kronmult_sum_8<T in f64> = sum_pass!(T, size 8, strips 2, registers 128);
+        kronmult_sum_12<T in f32> = sum_pass!(T, size 12, strips 2, registers 168);
+        kronmult_sum_12<T in f64> = sum_pass!(T, size 12, strips 1, registers 168);
+        kronmult_sum_16<T in f32> = sum_pass!(T, size 16, strips 2, registers 255);
+        kronmult_sum_16<T in f64> = sum_pass!(T, size 16, strips 1, registers 255);
     }
     ClusterPassParams {
         kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, planes 7, cluster 16);

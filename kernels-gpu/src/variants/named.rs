@@ -101,6 +101,10 @@ macro_rules! mma_pass {
     ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers> };
 }
 
+macro_rules! sum_pass {
+    ($t:ty, size $size:literal, strips $strips:literal, registers $registers:literal) => { SumPass<$t, $size, $strips, $registers> };
+}
+
 macro_rules! cluster_pass {
     ($t:ty, planes $planes:literal, cluster $cluster:literal) => { ClusterPass<$t, $planes, $cluster> };
 }

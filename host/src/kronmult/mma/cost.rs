@@ -37,6 +37,9 @@ pub struct Job {
     moves: [f64; 2],
     /// Accesses to the whole tile, before and after.
     lens: [f64; 2],
+    /// The runs that TMA moves in their place, and whether it does so on each side.
+    runs: f64,
+    in_runs: [bool; 2],
     size: f64,
 }
 
@@ -89,6 +92,11 @@ impl Job {
         }
         for side in 0..2 {
             let (extents, lanes) = (layout.extents(side), tiling.lanes());
+            job.lens[side] = f64::from(count(&extents) * task.dtype.size() as u32) / 128.0;
+            if let Some((_, axes)) = layout.runs(side, lanes).filter(|_| tiling.in_runs[side]) {
+                (job.runs, job.in_runs[side]) = (job.runs + f64::from(count(&axes)), true);
+                continue;
+            }
             let is_aligned =
                 task.inner == 1 || (task.inner as u32 | tiling.tile[1]).is_multiple_of(lanes);
             let unit = if is_aligned && layout.has_vectors(side, lanes) { lanes } else { 1 };
@@ -97,7 +105,6 @@ impl Job {
             let starts = f64::from((units * leap).div_ceil(WARP_SIZE));
             job.starts += starts;
             job.moves[side] = starts * f64::from(lines.div_ceil(4 * leap));
-            job.lens[side] = f64::from(count(&extents) * task.dtype.size() as u32) / 128.0;
         }
         job
     }
@@ -185,7 +192,9 @@ impl Demand {
             + model.per_load * loads
             + model.per_plane * planes
             + conversions;
-        let moving = warps * (model.per_job + model.per_step * steps)
+        let walked = self.job.in_runs.map(|is_in_runs| if is_in_runs { 0.0 } else { 1.0 });
+        let per_job = model.per_job + model.per_side * (walked[0] + walked[1]);
+        let moving = warps * (per_job + model.per_step * steps)
             + model.per_walk * self.job.starts
             + model.per_fetch * moves[0]
             + model.per_update * moves[1] * self.updates
@@ -195,8 +204,9 @@ impl Demand {
             + model.plane_wavefronts * planes
             + turns * across
             + 3.0 * self.fragments;
-        let wavefronts =
-            size / 4.0 * accesses + lens[0] + lens[1] * (self.updates + 3.0 * self.additions);
+        let wavefronts = size / 4.0 * accesses
+            + walked[0] * lens[0]
+            + lens[1] * (walked[1] * self.updates + 3.0 * self.additions);
         let busy = overlapped([
             model.tensor * tensor,
             model.instruction * (stepping + moving),
@@ -208,7 +218,9 @@ impl Demand {
             + model.lone_instruction * stepping
             + model.lone_turn * turns;
         let work = (self.job.imbalance * lone_steps + model.lone_move * moving) / warps;
-        let fetch = model.fetch_latency + model.arrival * (lens[0] + self.fragments * size / 4.0);
+        let leaving = (1.0 - walked[1]) * model.departure * lens[1] + model.run * self.job.runs;
+        let fetch =
+            model.fetch_latency + model.arrival * (lens[0] + self.fragments * size / 4.0) + leaving;
         let (first, each) = if self.buffers > 1.0 {
             (fetch, overlapped([fetch, work]))
         } else {

@@ -1,7 +1,7 @@
 //! Launches one pass, or two together.
 
 use ferrokern_kernels::index::{Divisor, Items, WideDivisor};
-use ferrokern_kernels::kronmult::mma::{self, MmaPassParams, MmaStep, Phase, Walk};
+use ferrokern_kernels::kronmult::mma::{self, MmaPassParams, MmaStep, Phase, Runs, Walk};
 use ferrokern_kernels::kronmult::{Batch, Groups, Vectors};
 use ferrokern_kernels::scalar::{Dtype, Raw, VECTOR_BYTES};
 
@@ -57,6 +57,8 @@ pub unsafe fn queue_both(
             let blocks = share_jobs(&mut phase, launch, tiling, overlap.items);
             (phase, blocks)
         });
+    // TMA would need a fence of its own to see what other blocks wrote.
+    consuming.runs[0].len = 0;
     // The ring should have L2 to itself.
     (producing.is_streamed, consuming.is_streamed) = ([true, false], [false, true]);
     let (device, items) = (counters.device(), launches[0].items.len());
@@ -131,6 +133,16 @@ fn describe(phase: &mut Phase, launch: &Launch, tiling: &Tiling) {
     if launch.summation.is_some() {
         phase.updates[1] = by_widest(&partial, 1);
     }
+    let overwrites = (launch.alpha, launch.beta) == (Raw::one(launch.dtype), Raw::ZERO);
+    if overwrites && launch.summation.is_none() {
+        phase.runs[1] = runs(tiling, &y, 1).unwrap_or_default();
+    }
+    // Only elements can be taken from a tile that is shifted.
+    let takes_vectors = phase.updates.iter().any(|walk| walk.unit > 1) || tiling.has_running_sum;
+    if !takes_vectors || starts_on_vectors(tiling, &x) {
+        (phase.runs[0], phase.barrier) =
+            (runs(tiling, &x, 0).unwrap_or_default(), allotment.barrier);
+    }
     if prefetches {
         phase.prefetch = walk(tiling, &y, 1, PREFETCH_BYTES / launch.dtype.size() as u32);
     }
@@ -155,15 +167,36 @@ fn describe(phase: &mut Phase, launch: &Launch, tiling: &Tiling) {
 
 /// Whether every line of every tile is whole vectors, in global and in shared memory.
 fn moves_by_vectors(tiling: &Tiling, vectors: &Vectors, side: usize) -> bool {
-    let ([outer, row, element], lanes) = (vectors.strides, i64::from(tiling.lanes()));
+    let ([_, row, element], lanes) = (vectors.strides, i64::from(tiling.lanes()));
     let [inner, width] = [tiling.extents[1] as i64, tiling.tile[1].into()];
     // The last vector of a row may reach into padding, which only scratch memory has.
     let are_rows_whole = (width == inner && row == inner) || (width | row) % lanes == 0;
     tiling.layout.has_vectors(side, tiling.lanes())
         && element == 1
         && are_rows_whole
-        && (outer | vectors.items.stride) % lanes == 0
+        && starts_on_vectors(tiling, vectors)
+}
+
+/// Whether every index of the outer axis of every item does.
+fn starts_on_vectors(tiling: &Tiling, vectors: &Vectors) -> bool {
+    (vectors.strides[0] | vectors.items.stride) % i64::from(tiling.lanes()) == 0
         && vectors.items.address.is_multiple_of(VECTOR_BYTES as u64)
+}
+
+/// The runs of a tile before the pass, for a `side` of 0, or after it, if the `vectors` lie as those need.
+fn runs(tiling: &Tiling, vectors: &Vectors, side: usize) -> Option<Runs> {
+    let ([outer, row, element], layout) = (vectors.strides, &tiling.layout);
+    let is_dense = element == 1 && row == tiling.extents[1] as i64;
+    let keeps_phase = !layout.has_depth
+        || (outer - i64::from(layout.axes[0].stride)) % i64::from(tiling.lanes()) == 0;
+    (tiling.in_runs[side] && is_dense && keeps_phase).then_some(())?;
+    let (len, axes) = layout.runs(side, tiling.lanes())?;
+    Some(Runs {
+        len,
+        count: Divisor::new(count(&axes) / tiling.tile[0]),
+        places: places(&axes),
+        stride: outer,
+    })
 }
 
 /// The walk over a tile before the pass, for a `side` of 0, or after it.

@@ -19,6 +19,12 @@ const SAMPLES: u32 = 4;
 /// What it costs to move a tile by elements in place of vectors, in accesses to each element.
 const WITHOUT_VECTORS: f64 = 0.5;
 
+/// What it costs besides to move one by a walk in place of runs.
+const WITHOUT_RUNS: f64 = 1.5;
+
+/// TMA takes longer over shorter runs than the threads would.
+const LEAST_RUN_BYTES: u32 = 1024;
+
 #[derive(Clone, Copy)]
 pub struct Axis {
     /// Its length before the pass and after it.
@@ -45,6 +51,8 @@ pub struct Layout {
     pub steps: ArrayVec<usize, TILE_RANK>,
     /// Whether steps are taken in pairs wherever they can be.
     pub pairs: bool,
+    /// Whether the first axis is a depth.
+    pub has_depth: bool,
 }
 
 impl Layout {
@@ -67,7 +75,7 @@ impl Layout {
         let growth =
             |axis: usize| f64::from(axes[axis].extents[1]) / f64::from(axes[axis].extents[0]);
         steps.sort_by(|&a, &b| growth(a).total_cmp(&growth(b)));
-        let mut layout = Self { axes, steps, pairs };
+        let mut layout = Self { axes, steps, pairs, has_depth: depth > 1 };
         layout.pad_from(layout.axes.len() - 1, 1);
         Some(layout)
     }
@@ -136,16 +144,47 @@ impl Layout {
         strides.chain([len]).all(|elements| elements.is_multiple_of(lanes))
     }
 
-    /// Tries other strides, from the fastest axis on, for fewer conflicts in no more than this `room`.
-    pub fn avoid_bank_conflicts(&mut self, spec: &MmaPassSpec, room: u32) {
+    /// The length of its [runs](ferrokern_kernels::kronmult::mma::Runs) before the pass or after it, and the axes that they lie along, if
+    /// they suit TMA. A depth is never part of a run, and its stride is left to the caller to check.
+    pub fn runs(&self, side: usize, lanes: u32) -> Option<(u32, Extents)> {
+        let (mut slower, mut len) = (self.extents(side), 1);
+        let within_depth = usize::from(self.has_depth);
+        while slower.len() > within_depth && slower[slower.len() - 1].1 == len {
+            len *= slower.pop()?.0;
+        }
+        let mut dense = len;
+        for &(extent, stride) in slower[within_depth..].iter().rev() {
+            (stride % lanes == dense % lanes).then_some(())?;
+            dense *= extent;
+        }
+        (len / lanes * VECTOR_BYTES as u32 >= LEAST_RUN_BYTES).then_some((len, slower))
+    }
+
+    /// Whether it has such runs for vectors that are dense.
+    pub fn has_runs(&self, side: usize, lanes: u32) -> bool {
+        let extents = self.extents(side);
+        self.runs(side, lanes).is_some()
+            && (!self.has_depth || extents[0].1 % lanes == count(&extents[1..]) % lanes)
+    }
+
+    /// Tries other strides, from the fastest axis on, for fewer conflicts in no more than this `room`. It spares the runs of the sides that are
+    /// `in_runs`.
+    pub fn avoid_bank_conflicts(&mut self, spec: &MmaPassSpec, room: u32, in_runs: [bool; 2]) {
         let lanes = (VECTOR_BYTES / spec.dtype.size()) as u32;
         let accesses = |layout: &Self| {
             let steps = layout.sweeps().map(|sweep| match sweep.len() {
                 1 => 2.0 * layout.row_weights(spec, sweep.start).0,
                 _ => layout.pair_conflicts(spec, sweep.start),
             });
-            let by_elements = (0..2).filter(|&side| !layout.has_vectors(side, lanes)).count();
-            steps.sum::<f64>() + by_elements as f64 * WITHOUT_VECTORS
+            let moving = |side: usize| {
+                let walking = if layout.has_vectors(side, lanes) { 0.0 } else { WITHOUT_VECTORS };
+                match in_runs[side] {
+                    true if layout.has_runs(side, lanes) => 0.0,
+                    true => walking + WITHOUT_RUNS,
+                    false => walking,
+                }
+            };
+            steps.sum::<f64>() + moving(0) + moving(1)
         };
         let mut least = accesses(self);
         for axis in (0..self.axes.len() - 1).rev() {

@@ -55,6 +55,8 @@ pub struct Tiling {
     pub factors: ArrayVec<(Refetch, u32), TILE_RANK>,
     /// For each step, the order of a task's fibres, once that has been chosen.
     pub row_weights: [[u32; 5]; TILE_RANK],
+    /// Whether x and y are expected to move in runs.
+    pub in_runs: [bool; 2],
     pub threads: u32,
     /// One, or two so that the next tile arrives meanwhile.
     pub buffers: u32,
@@ -70,6 +72,8 @@ pub struct Allotment {
     /// Each step's factor. One that comes with every tile counts from the start of the buffer.
     pub fragments: ArrayVec<u32, TILE_RANK>,
     pub running_sum: u32,
+    /// The barrier of x's runs, in bytes.
+    pub barrier: u32,
     pub bytes: u32,
 }
 
@@ -142,8 +146,10 @@ impl Tiling {
 
     pub fn allot(&self) -> Allotment {
         let in_buffer = self.factors.iter().filter(|of| of.0 == Refetch::ForEachJob);
-        let buffer_len = self.tile_len() + in_buffer.map(|of| of.1).sum::<u32>();
-        let mut ends = [self.buffers * buffer_len, self.tile_len()];
+        // A tile that comes in runs may start anywhere in a vector. The barrier takes another.
+        let slack = if self.in_runs[0] { self.lanes() } else { 0 };
+        let buffer_len = self.tile_len() + slack + in_buffer.map(|of| of.1).sum::<u32>();
+        let mut ends = [self.buffers * buffer_len, self.tile_len() + slack];
         let fragments = self.factors.iter().map(|&(refetch, len)| {
             let end = &mut ends[usize::from(refetch == Refetch::ForEachJob)];
             std::mem::replace(end, *end + len)
@@ -151,8 +157,9 @@ impl Tiling {
         let fragments = fragments.collect();
         let [running_sum, len] =
             if self.has_running_sum { [ends[0], self.tile_len()] } else { [0; 2] };
-        let bytes = (ends[0] + len) * self.variant.spec.dtype.size() as u32;
-        Allotment { buffer_len, fragments, running_sum, bytes }
+        let [barrier, bytes] =
+            [0, slack].map(|more| (ends[0] + len + more) * self.variant.spec.dtype.size() as u32);
+        Allotment { buffer_len, fragments, running_sum, barrier, bytes }
     }
 
     /// Spends the shared memory that the resident blocks leave over on padding.
@@ -160,7 +167,7 @@ impl Tiling {
         let spare = card.shared_bytes_for(self.resident) - self.allot().bytes;
         let tiles = self.buffers + u32::from(self.has_running_sum);
         let more = spare / tiles / VECTOR_BYTES as u32 * self.lanes();
-        self.layout.avoid_bank_conflicts(&self.variant.spec, self.tile_len() + more);
+        self.layout.avoid_bank_conflicts(&self.variant.spec, self.tile_len() + more, self.in_runs);
         for step in self.layout.sweeps().filter(|sweep| sweep.len() == 1).map(|sweep| sweep.start) {
             self.row_weights[step] = self.layout.row_weights(&self.variant.spec, step).1;
         }
@@ -185,6 +192,7 @@ impl Display for Tiling {
             "{buffers} buffers{}, {stay:?}",
             if self.has_running_sum { " and a sum" } else { "" }
         )?;
+        f.write_str(if self.in_runs[0] { ", by TMA" } else { "" })?;
         f.write_str(if self.layout.pairs { ", in pairs" } else { "" })
     }
 }
@@ -311,7 +319,13 @@ fn for_each_tiling(
         if pairs && !(variant.spec.pairs && layout.sweeps().count() < layout.steps.len()) {
             continue;
         }
+        let lanes = (VECTOR_BYTES / task.dtype.size()) as u32;
+        let may_have_runs = tile[1] as usize == task.inner && !layout.steps.is_empty();
+        // A running sum is added in vectors.
+        let wanted = [!task.sums || layout.has_vectors(0, lanes), !task.sums && !task.updates];
         let mut tiling = Tiling {
+            in_runs: [0, 1]
+                .map(|side| may_have_runs && wanted[side] && layout.has_runs(side, lanes)),
             variant,
             layout,
             tile,

@@ -7,8 +7,8 @@ use super::step::{apply, fetch_factor};
 use super::walk::Tile;
 use super::{MmaPassParams, MmaPassSpec, MmaStep, Overlap, Phase, Refetch, TILE_RANK};
 use crate::arch::{
-    Counter, Global, Shared, Target, block_size, commit_copies, opaque, shuffle, sync_block,
-    thread_index, wait_for_copies,
+    Counter, Global, Shared, Target, block_size, commit_copies, complete_stores, fence_proxy_async,
+    opaque, shuffle, sync_block, thread_index, wait_for_copies, wait_for_stores,
 };
 use crate::kernel::Kernel;
 use crate::scalar::{Real, Run, Vector};
@@ -83,6 +83,7 @@ impl Overlap {
     /// # Safety
     /// Every thread must reach this same call.
     unsafe fn finish(&self, pass: u32, batch: u32) {
+        complete_stores();
         sync_block();
         if thread_index() == 0 {
             self.finished(pass, batch).signal();
@@ -171,48 +172,82 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
         Self::fetch_factors(phase, item, [memory; 2], |refetch| refetch != Refetch::ForEachJob);
         // With two buffers, the first turn only fetches and the last only computes.
         let ahead = if phase.second_buffer == 0 { 0 } else { jobs.step };
-        let (mut next, mut filled) = (jobs.first, 0);
+        let (mut next, mut filled, mut parity) = (jobs.first, 0, 1);
+        // Where the last tile that was fetched starts.
+        let mut fetched = 0;
+        phase.prepare_runs();
         while next < jobs.end + ahead {
             if next > jobs.first {
                 if ahead > 0 {
                     wait_for_copies(0);
+                    phase.wait_for_runs(parity);
+                }
+                if phase.runs[0].len == 0 {
+                    wait_for_stores::<0>();
                 }
                 sync_block();
             }
+            let earlier = fetched;
             if next < jobs.end {
-                let (item, tile) = jobs.get(phase, next);
-                let buffer = memory.offset(filled);
-                tile.fetch::<T>(phase.x.locate(item - u64::from(jobs.lapped[0])), buffer);
-                if phase.refetches[Refetch::ForEachJob as usize] {
-                    Self::fetch_factors(phase, item, [memory, buffer], |refetch| {
-                        refetch == Refetch::ForEachJob
-                    });
-                }
+                fetched = filled + Self::fetch(phase, &jobs, next, [memory, memory.offset(filled)]);
+                parity ^= 1;
             }
             commit_copies();
             filled = phase.second_buffer - filled;
             if next >= jobs.first + ahead {
-                Self::take_job(phase, &jobs, next - ahead, [memory, memory.offset(filled)]);
+                let start = if ahead > 0 { earlier } else { fetched };
+                Self::take_job(phase, &jobs, (next - ahead, parity), memory, start);
             }
             next = opaque(next + jobs.step);
         }
+        wait_for_stores::<0>();
     }
 
+    /// Starts to copy the tile of a `job` and its own factors, and returns how far into the `buffer` that tile starts.
+    ///
     /// # Safety
-    /// Every thread must reach this same call. The job must be in its `buffer`, or with only one, on its way.
-    unsafe fn take_job(phase: &Phase, jobs: &Jobs, job: u32, [memory, buffer]: [Shared<T>; 2]) {
+    /// Every thread must reach this same call, and nothing but stores of runs may be using the buffer.
+    unsafe fn fetch(phase: &Phase, jobs: &Jobs, job: u32, [memory, buffer]: [Shared<T>; 2]) -> u32 {
+        let (item, tile) = jobs.get(phase, job);
+        let (vector, mut shift) = (phase.x.locate(item - u64::from(jobs.lapped[0])), 0);
+        if phase.runs[0].len > 0 {
+            shift = tile.fetch_runs::<T>(vector, buffer);
+        } else {
+            tile.fetch::<T>(vector, buffer);
+        }
+        if phase.refetches[Refetch::ForEachJob as usize] {
+            Self::fetch_factors(phase, item, [memory, buffer], |refetch| {
+                refetch == Refetch::ForEachJob
+            });
+        }
+        shift
+    }
+
+    /// Takes a `job` whose tile has this `start` in the `memory`, and whose fetch has this `parity`.
+    ///
+    /// # Safety
+    /// Every thread must reach this same call. The job must be in its buffer, or with only one, on its way.
+    unsafe fn take_job(
+        phase: &Phase,
+        jobs: &Jobs,
+        (job, parity): (u32, u32),
+        memory: Shared<T>,
+        start: u32,
+    ) {
+        let buffer = memory.offset(start);
         let (item, tile) = jobs.get(phase, job);
         if phase.prefetch.starts > 0 {
             tile.prefetch::<T>(phase.y.locate(item));
         }
         if phase.second_buffer == 0 {
             wait_for_copies(0);
+            phase.wait_for_runs(parity);
             sync_block();
         }
         let mut index = 0;
         while index < phase.step_count {
-            let (step, fragments) =
-                (phase.step(index), |step| Self::fragments(step, [memory, buffer]));
+            let starts = [memory, memory.offset(start / T::LANES as u32 * T::LANES as u32)];
+            let (step, fragments) = (phase.step(index), |step| Self::fragments(step, starts));
             let count = tile.depth * step.fibres;
             if Self::SPEC.pairs && step.is_paired {
                 index += 1;
@@ -221,8 +256,11 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
             } else {
                 apply::<T, DOWN, ACROSS>(step, (buffer, fragments(step)), count);
             }
-            sync_block();
             index += 1;
+            if index == phase.step_count && phase.runs[1].len > 0 {
+                fence_proxy_async();
+            }
+            sync_block();
         }
 
         let (item, tile) = jobs.get(phase, job);
@@ -237,6 +275,9 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
         }
         let (mut result, mut beta) = (buffer, T::from_raw(phase.beta));
         let (mut vector, mut walk) = (phase.y.locate(item - u64::from(jobs.lapped[1])), 0);
+        if phase.runs[1].len > 0 && tile.store_runs(vector, buffer) {
+            return;
+        }
         let groups = &phase.groups;
         if groups.splits > 0 {
             let (row, start, end) = groups.of(&phase.y, item);

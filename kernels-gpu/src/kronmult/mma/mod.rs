@@ -8,7 +8,7 @@
 //!     of the outer axis            of the inner axis
 //! ```
 //!
-//! A *job* is one tile of one item. A block takes its jobs one after another: it [fetches](Walk) the tile,
+//! A *job* is one tile of one item. A block takes its jobs one after another: it fetches the tile, by [runs](Runs) or by a [walk](Walk),
 //! perhaps while it works on the last, takes a [step](MmaStep) for each factor, and writes the tile out. Each axis has
 //! room for the longer side of its factor, so a warp overwrites the fibres that it has read and needs no
 //! other's. The host pads the axes' strides against bank conflicts.
@@ -18,6 +18,7 @@
 
 mod block;
 mod pair;
+mod runs;
 mod step;
 mod walk;
 
@@ -89,6 +90,21 @@ pub struct Walk {
     pub pitch: u32,
     /// In bytes of global memory, the strides of the outer axis, of a line, of a row of the tile's width, and of an element.
     pub strides: [i64; 4],
+}
+
+/// How TMA moves a tile that has the whole inner axis: in runs, which are contiguous in both memories. The places of any two runs
+/// differ by as much within a vector in the one as in the other.
+#[derive(Clone, Copy, Debug, Default, DeviceCopy)]
+#[repr(C)]
+pub struct Runs {
+    /// Elements in a run: at least two vectors' worth, or zero if the tile does not move so.
+    pub len: u32,
+    /// Runs for each index of the outer axis, which follow each other in global memory.
+    pub count: Divisor,
+    /// Where each starts in the tile.
+    pub places: Places,
+    /// The stride of the outer axis in global memory.
+    pub stride: i64,
 }
 
 /// When a factor is fetched.
@@ -167,7 +183,12 @@ pub struct Phase {
     pub tile_vectors: u32,
     /// Whether L2 should give up the lines of x, and of y, before others.
     pub is_streamed: [bool; 2],
-    /// The fetch of x.
+    /// The runs of x, and those of y, which take α = 1, β = 0 and no shared outputs. With the first, a tile may start anywhere in the
+    /// first vector of its buffer, unless all of x starts on vectors.
+    pub runs: [Runs; 2],
+    /// Where the barrier for the first lies, in bytes.
+    pub barrier: u32,
+    /// The fetch of x, if it has no runs.
     pub fetch: Walk,
     /// The update of y, and that of a partial sum.
     pub updates: [Walk; 2],

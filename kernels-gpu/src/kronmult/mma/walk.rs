@@ -11,9 +11,9 @@ const UNROLL: usize = 4;
 /// The same tile of every vector.
 #[derive(Clone, Copy)]
 pub(super) struct Tile<'a> {
-    phase: &'a Phase,
+    pub phase: &'a Phase,
     /// Its first index along the outer and the inner axis.
-    corner: [u64; 2],
+    pub corner: [u64; 2],
     /// How much of its depth exists.
     pub depth: u32,
     /// How much of its width.
