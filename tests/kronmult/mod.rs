@@ -1,5 +1,8 @@
 //! Kronecker products.
 
+mod case;
+mod variants;
+
 use ferrokern::internals::{self, Datasheet, Overrides};
 use ferrokern::reference::{self, Checked, Expected, Kronecker, Matrix};
 use ferrokern::{Array, Device, Float, Kronmult};
@@ -7,292 +10,13 @@ use proptest::prelude::*;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use self::case::Reach::{self, Common, Own, Table};
+use self::case::{Case, Kind, add_explicitly, check, check_against, check_until};
+pub use self::variants::check_variant;
 use crate::cards::H100;
 use crate::support::{
     self, Placed, Placing, assert_close, assert_refused, device, extent, gpu, one_of, seeded,
 };
-
-/// How items reach an operand.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Reach {
-    Common,
-    Own,
-    Table(usize),
-}
-
-use Reach::{Common, Own, Table};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    Dense,
-    Diagonal,
-    Identity,
-}
-
-#[derive(Clone, Debug)]
-struct Case {
-    factors: Vec<([usize; 2], Reach)>,
-    /// Those of the first factors. Any but a dense one has as many columns as rows.
-    kinds: Vec<Kind>,
-    is_kronecker_sum: bool,
-    indices_on_device: bool,
-    x: Reach,
-    y: Reach,
-    batch: usize,
-    scales: [f64; 2],
-    /// Seed 0 makes every operand dense.
-    seed: u64,
-}
-
-impl Case {
-    fn new(shapes: &[[usize; 2]], batch: usize, y: Reach) -> Self {
-        Self {
-            factors: shapes.iter().map(|&shape| (shape, Own)).collect(),
-            kinds: Vec::new(),
-            is_kronecker_sum: false,
-            indices_on_device: false,
-            x: Own,
-            y,
-            batch,
-            scales: [0.7, 1.3],
-            seed: 0,
-        }
-    }
-
-    fn kind(&self, factor: usize) -> Kind {
-        self.kinds.get(factor).copied().unwrap_or(Kind::Dense)
-    }
-
-    fn shape(&self, factor: usize) -> [usize; 2] {
-        let shape @ [rows, _] = self.factors[factor].0;
-        if self.kind(factor) == Kind::Dense && !self.is_kronecker_sum { shape } else { [rows; 2] }
-    }
-}
-
-/// An operand, and how each item reaches it.
-struct Reached<T: Checked> {
-    placed: Placed<T>,
-    wide: Vec<f64>,
-    /// Each item's row.
-    rows: Vec<usize>,
-    is_table: bool,
-    on_device: Option<Array<i64>>,
-    row_len: usize,
-}
-
-impl<T: Checked> Reached<T> {
-    fn new(
-        device: &Device,
-        rng: &mut SmallRng,
-        case: &Case,
-        shape: &[usize],
-        reach: Reach,
-        scale: T,
-    ) -> Self {
-        let (leading, rows): (_, Vec<usize>) = match reach {
-            Common => (None, vec![0; case.batch]),
-            Own => (Some(case.batch), (0..case.batch).collect()),
-            Table(len) => (Some(len), (0..case.batch).map(|_| rng.random_range(0..len)).collect()),
-        };
-        let full: Vec<_> = leading.into_iter().chain(shape.iter().copied()).collect();
-        let placing = if case.seed == 0 { Placing::Dense } else { Placing::any(rng) };
-        let placed = Placed::output(device, rng, &full, placing, scale);
-        let is_table = matches!(reach, Table(_));
-        let signed: Vec<_> = rows.iter().map(|&row| row as i64).collect();
-        let on_device = (is_table && case.indices_on_device)
-            .then(|| device.upload(&signed, [case.batch]).unwrap());
-        Self {
-            wide: placed.wide(),
-            placed,
-            rows,
-            is_table,
-            on_device,
-            row_len: shape.iter().product(),
-        }
-    }
-
-    fn row(&self, row: usize) -> &[f64] {
-        &self.wide[row * self.row_len..][..self.row_len]
-    }
-}
-
-/// Adds α·(⊗ factors)·x to a sum.
-type Adder = fn(&mut Kronecker, f64, &[Matrix], &[f64]);
-
-/// Forms the whole Kronecker matrix, as `numpy.kron` defines it.
-fn add_explicitly(sum: &mut Kronecker, alpha: f64, factors: &[Matrix], x: &[f64]) {
-    let (mut values, mut shape) = (vec![1.0], [1, 1]);
-    for &Matrix { values: factor, shape: [m, n] } in factors {
-        let next = [shape[0] * m, shape[1] * n];
-        let entry =
-            |i: usize, j: usize| values[i / m * shape[1] + j / n] * factor[i % m * n + j % n];
-        values =
-            (0..next[0] * next[1]).map(|index| entry(index / next[1], index % next[1])).collect();
-        shape = next;
-    }
-    sum.add(alpha, &[Matrix { values: &values, shape }], x);
-}
-
-fn check_against<T: Float + Checked>(device: &Device, case: &Case, add: Adder) {
-    let (rng, [alpha, beta], one) =
-        (&mut support::rng(case.seed), case.scales.map(T::narrow), T::narrow(1.0));
-    let positions = || 0..case.factors.len();
-    let len = |side: usize| positions().map(|factor| case.shape(factor)[side]).product::<usize>();
-    let operand = |factor: usize| {
-        let rank = match case.kind(factor) {
-            Kind::Dense => 2,
-            Kind::Diagonal => 1,
-            Kind::Identity => return None,
-        };
-        Some(Reached::new(
-            device,
-            rng,
-            case,
-            &case.shape(factor)[..rank],
-            case.factors[factor].1,
-            one,
-        ))
-    };
-    let factors: Vec<_> = positions().map(operand).collect();
-    let x = Reached::new(device, rng, case, &[len(1)], case.x, one);
-    let mut y = Reached::new(device, rng, case, &[len(0)], case.y, beta);
-
-    let mut call = Kronmult::new().alpha(alpha).beta(beta);
-    call = if case.is_kronecker_sum { call.kronecker_sum() } else { call };
-    for (position, factor) in factors.iter().enumerate() {
-        call = match case.kind(position) {
-            Kind::Dense => call,
-            Kind::Diagonal => call.diagonal(position),
-            Kind::Identity => call.identity(position, case.shape(position)[0]),
-        };
-        call = match factor {
-            Some(Reached { on_device: Some(rows), .. }) => {
-                call.factor_index_on_device(position, rows.view())
-            }
-            Some(Reached { is_table: true, rows, .. }) => call.factor_index(position, rows),
-            _ => call,
-        };
-    }
-    call = match &x.on_device {
-        Some(rows) => call.input_index_on_device(rows.view()),
-        None if x.is_table => call.input_index(&x.rows),
-        None => call,
-    };
-    call = match &y.on_device {
-        Some(rows) => call.output_index_on_device(rows.view()),
-        None if y.is_table => call.output_index(&y.rows),
-        None => call,
-    };
-    let views: Vec<_> = factors.iter().flatten().map(|factor| factor.placed.view()).collect();
-    let mut plan = call.plan(&views, x.placed.view(), y.placed.view()).unwrap();
-    plan.run(&views, x.placed.view(), y.placed.view_mut())
-        .unwrap_or_else(|error| panic!("{case:?} {plan:?}: {error}"));
-
-    let outputs = y.wide.len().checked_div(y.row_len).unwrap_or(0);
-    let mut sums: Vec<_> =
-        (0..outputs).map(|row| Kronecker::new(beta.widen(), y.row(row))).collect();
-    for item in (0..case.batch).filter(|_| outputs > 0) {
-        for term in 0..if case.is_kronecker_sum { factors.len() } else { 1 } {
-            let values = |position: usize| {
-                let factor = factors[position]
-                    .as_ref()
-                    .filter(|_| !case.is_kronecker_sum || position == term);
-                let (own, [n, _]) =
-                    (factor.map(|factor| factor.row(factor.rows[item])), case.shape(position));
-                let on_diagonal = |at: usize| own.map_or(1.0, |own| own[at / n]);
-                match own {
-                    Some(own) if case.kind(position) == Kind::Dense => own.to_vec(),
-                    _ => (0..n * n)
-                        .map(|at| if at % (n + 1) == 0 { on_diagonal(at) } else { 0.0 })
-                        .collect(),
-                }
-            };
-            let values: Vec<Vec<f64>> = positions().map(values).collect();
-            let matrices: Vec<_> = positions()
-                .map(|at| Matrix { values: &values[at], shape: case.shape(at) })
-                .collect();
-            add(&mut sums[y.rows[item]], alpha.widen(), &matrices, x.row(x.rows[item]));
-        }
-    }
-    let expected: Vec<Expected> = sums.iter().flat_map(Kronecker::expected::<T>).collect();
-    assert_close(&y.placed.read(), &expected, (case, plan));
-    assert_eq!(x.placed.read(), x.placed.values);
-}
-
-fn check<T: Float + Checked>(device: &Device, case: &Case) {
-    check_against::<T>(device, case, Kronecker::add);
-}
-
-/// Each case has another of the planner's good plans, so that they differ in tile, threads and buffers.
-fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, &Case)) {
-    let variant = internals::variants(device).into_iter().find(|known| *known == name);
-    let common = |case: Case| Case {
-        factors: case.factors.iter().map(|&(shape, _)| (shape, Common)).collect(),
-        ..case
-    };
-    let cases = [
-        Case::new(&[[n, n], [5, 6]], 9, Own),
-        Case { seed: 1, ..Case::new(&[[3, 2], [n - 1, 7], [2, 5]], 7, Own) },
-        Case { seed: 2, ..Case::new(&[[n - 3, n]], 40, Table(5)) },
-        Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, 4]], 30, Common) },
-        common(Case::new(&[[n, n - 2]], 150, Own)),
-        // A factor that is too large for this kernel gives the other an inner axis.
-        Case::new(&[[n, 3], [130, 2]], 3, Table(2)),
-    ];
-    for (plan_rank, case) in (n..).zip(cases) {
-        let overrides = Overrides { variant, plan_rank, ..Overrides::default() };
-        check(&internals::with_overrides(device, overrides), &case);
-    }
-}
-
-fn check_short_vectors(device: &Device, check: fn(&Device, &Case)) {
-    for (seed, y) in [(0, Own), (0, Common), (1, Own), (2, Common)] {
-        for (shapes, batch) in [
-            (&[[2, 2]; 4][..], 1500),
-            (&[[3, 5], [7, 2], [1, 3]], 90),
-            (&[[37, 41]], 11),
-            (&[[3, 3]], 2),
-        ] {
-            let mut case = Case { seed, ..Case::new(shapes, batch, y) };
-            case.factors[0].1 = if seed == 2 { Common } else { Own };
-            check(device, &Case { scales: [0.7, seed as f64], ..case });
-        }
-    }
-}
-
-/// More items than the simulated card has clusters, so that sums last over rounds, and end within them.
-fn check_clusters(device: &Device, n: usize, check: fn(&Device, &Case)) {
-    let ragged = [[n - 1, n], [2, 8], [7, 3], [n, 2], [8, 5], [3, 7]];
-    let small = [[2, 1], [5, 2], [1, 6], [3, n], [2, 3], [6, 1]];
-    check(device, &Case::new(&[[n, n]; 6], 2, Common));
-    check(device, &Case { seed: 1, scales: [0.7, 0.0], ..Case::new(&ragged, 3, Own) });
-    check(device, &Case { seed: 2, ..Case::new(&small, 70, Table(9)) });
-    check(device, &Case { x: Table(4), ..Case::new(&small, 37, Own) });
-}
-
-/// On exact and ragged factors.
-pub fn check_variant(device: &Device, name: &str) {
-    let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
-    let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
-    if name.contains("mma") {
-        return check_tensor_cores(device, name, n, check);
-    } else if name.contains("cluster") {
-        return check_clusters(device, n, check);
-    } else if name.contains("short") {
-        return check_short_vectors(device, check);
-    } else if name.contains("diagonal") || name.contains("index") {
-        let mut case =
-            Case { indices_on_device: true, ..Case::new(&[[3, 3], [4, 2], [5, 5]], 70, Table(9)) };
-        case.kinds = vec![Kind::Diagonal, Kind::Dense, Kind::Diagonal];
-        return check(device, &case);
-    }
-    check(device, &Case::new(&[[n, n]; 3], 3, Own));
-    check(device, &Case { seed: 1, ..Case::new(&[[n, n - 1], [1, n], [n - 1, 2]], 7, Own) });
-    check(device, &Case { seed: 2, ..Case::new(&[[n, n]], 300, Table(5)) });
-    check(device, &Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, n]], 150, Common) });
-    // A factor that is too large for this kernel gives the others an inner axis.
-    check(device, &Case::new(&[[n, n], [n, 2], [19, 18]], 5, Table(2)));
-}
 
 fn reach() -> impl Strategy<Value = Reach> {
     prop_oneof![Just(Common), Just(Own), (1..6usize).prop_map(Table)]
@@ -391,6 +115,35 @@ fn long_vectors_summed_over_several_rounds() {
     check_rounds::<f32>(3, 7);
     check_rounds::<f64>(4, 6);
     check_rounds::<f64>(5, 6);
+}
+
+/// Odd lengths start each vector at another place in 16 bytes, in x and in y apart.
+#[test]
+fn tiles_move_in_runs_that_start_anywhere() {
+    let device = device();
+    let batch = 4 * device.info().multiprocessors as usize + 1;
+    let forcing = |variant| Overrides { variant: Some(variant), ..Overrides::default() };
+    for (shapes, y, scales) in [
+        (&[[9, 9], [7, 7], [11, 11]][..], Own, [1.0, 0.0]),
+        (&[[9, 7], [6, 9], [11, 11]], Own, [1.0, 0.0]),
+        (&[[8, 9], [7, 7], [12, 11]], Own, [0.7, 1.3]),
+        (&[[6, 6], [16, 16], [16, 16]], Common, [0.7, 1.3]),
+    ] {
+        let case = Case { scales, ..Case::new(shapes, batch, y) };
+        check_until::<f64>(&device, forcing("kronmult_mma_16_f64"), &case, "by TMA");
+        check_until::<f32>(&device, forcing("kronmult_mma_16_f32"), &case, "by TMA");
+    }
+}
+
+/// With little scratch memory, the items go in several chunks, and the last is short.
+#[test]
+fn one_product_runs_through_all_items() {
+    let shapes = [[19, 17], [31, 33], [35, 29]];
+    for (scratch_bytes, seed) in [(None, 0), (Some(3 << 20), 1)] {
+        let overrides = Overrides { scratch_bytes, ..Overrides::default() };
+        let case = Case { seed, ..Case::new(&shapes, 37, Common) };
+        check_until::<f64>(&device(), overrides, &case, "GEMM through all items");
+    }
 }
 
 #[test]
@@ -563,6 +316,24 @@ fn nor_does_it_on_the_tensor_cores() {
         (0..3).for_each(|at| {
             if name.ends_with("f32") { run::<f32>(device, at) } else { run::<f64>(device, at) }
         });
+    });
+}
+
+#[test]
+fn nor_in_a_sum_in_registers() {
+    support::for_each_variant(&["kronmult_sum_12_f64"], |device, name| {
+        for infinite in 0..4 {
+            let value = |operand| if operand == infinite { f64::INFINITY } else { 1.0 };
+            let factors = [(0, [9, 5]), (1, [3, 11]), (2, [2, 3])]
+                .map(|(at, shape)| device.full(value(at), shape).unwrap());
+            let (factors, x) =
+                (factors.each_ref().map(Array::view), device.full(value(3), [4, 165]));
+            let (x, mut y) = (x.unwrap(), device.zeros([54]).unwrap());
+            let mut plan = Kronmult::new().plan(&factors, x.view(), y.view()).unwrap();
+            assert!(internals::describe_plan(&plan).contains(name), "{plan:?}");
+            plan.run(&factors, x.view(), y.view_mut()).unwrap();
+            assert_eq!(y.to_vec().unwrap(), [f64::INFINITY; 54]);
+        }
     });
 }
 

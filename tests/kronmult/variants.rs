@@ -1,0 +1,93 @@
+//! The cases that each kind of kernel is forced on.
+
+use ferrokern::Device;
+use ferrokern::internals::{self, Overrides};
+
+use super::case::Reach::{Common, Own, Table};
+use super::case::{Case, Kind, check};
+
+/// Each case has another of the planner's good plans, so that they differ in tile, threads and buffers.
+fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, &Case)) {
+    let variant = internals::variants(device).into_iter().find(|known| *known == name);
+    let common = |case: Case| Case {
+        factors: case.factors.iter().map(|&(shape, _)| (shape, Common)).collect(),
+        ..case
+    };
+    let cases = [
+        Case::new(&[[n, n], [5, 6]], 9, Own),
+        Case { seed: 1, ..Case::new(&[[3, 2], [n - 1, 7], [2, 5]], 7, Own) },
+        Case { seed: 2, ..Case::new(&[[n - 3, n]], 40, Table(5)) },
+        Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, 4]], 30, Common) },
+        common(Case::new(&[[n, n - 2]], 150, Own)),
+        // A factor that is too large for this kernel gives the other an inner axis.
+        Case::new(&[[n, 3], [130, 2]], 3, Table(2)),
+    ];
+    for (plan_rank, case) in (n..).zip(cases) {
+        let overrides = Overrides { variant, plan_rank, ..Overrides::default() };
+        check(&internals::with_overrides(device, overrides), &case);
+    }
+}
+
+/// The inner axes end inside a warp's columns and inside a block's.
+fn check_sums_in_registers(device: &Device, n: usize, check: fn(&Device, &Case)) {
+    check(device, &Case::new(&[[n, n], [n, n], [5, 4]], 1, Common));
+    check(
+        device,
+        &Case { seed: 1, ..Case::new(&[[n - 1, 2], [3, n - 3], [7, 9], [6, 6]], 11, Common) },
+    );
+    let mut indexed =
+        Case { seed: 2, x: Table(3), ..Case::new(&[[2, n], [n, 1], [9, 9]], 70, Common) };
+    (indexed.factors[0].1, indexed.factors[1].1) = (Table(4), Common);
+    check(device, &Case { scales: [1.0, 0.0], ..indexed });
+}
+
+fn check_short_vectors(device: &Device, check: fn(&Device, &Case)) {
+    for (seed, y) in [(0, Own), (0, Common), (1, Own), (2, Common)] {
+        for (shapes, batch) in [
+            (&[[2, 2]; 4][..], 1500),
+            (&[[3, 5], [7, 2], [1, 3]], 90),
+            (&[[37, 41]], 11),
+            (&[[3, 3]], 2),
+        ] {
+            let mut case = Case { seed, ..Case::new(shapes, batch, y) };
+            case.factors[0].1 = if seed == 2 { Common } else { Own };
+            check(device, &Case { scales: [0.7, seed as f64], ..case });
+        }
+    }
+}
+
+/// More items than the simulated card has clusters, so that sums last over rounds, and end within them.
+fn check_clusters(device: &Device, n: usize, check: fn(&Device, &Case)) {
+    let ragged = [[n - 1, n], [2, 8], [7, 3], [n, 2], [8, 5], [3, 7]];
+    let small = [[2, 1], [5, 2], [1, 6], [3, n], [2, 3], [6, 1]];
+    check(device, &Case::new(&[[n, n]; 6], 2, Common));
+    check(device, &Case { seed: 1, scales: [0.7, 0.0], ..Case::new(&ragged, 3, Own) });
+    check(device, &Case { seed: 2, ..Case::new(&small, 70, Table(9)) });
+    check(device, &Case { x: Table(4), ..Case::new(&small, 37, Own) });
+}
+
+/// On exact and ragged factors.
+pub fn check_variant(device: &Device, name: &str) {
+    let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
+    let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
+    if name.contains("mma") {
+        return check_tensor_cores(device, name, n, check);
+    } else if name.contains("cluster") {
+        return check_clusters(device, n, check);
+    } else if name.contains("sum") {
+        return check_sums_in_registers(device, n, check);
+    } else if name.contains("short") {
+        return check_short_vectors(device, check);
+    } else if name.contains("diagonal") || name.contains("index") {
+        let mut case =
+            Case { indices_on_device: true, ..Case::new(&[[3, 3], [4, 2], [5, 5]], 70, Table(9)) };
+        case.kinds = vec![Kind::Diagonal, Kind::Dense, Kind::Diagonal];
+        return check(device, &case);
+    }
+    check(device, &Case::new(&[[n, n]; 3], 3, Own));
+    check(device, &Case { seed: 1, ..Case::new(&[[n, n - 1], [1, n], [n - 1, 2]], 7, Own) });
+    check(device, &Case { seed: 2, ..Case::new(&[[n, n]], 300, Table(5)) });
+    check(device, &Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, n]], 150, Common) });
+    // A factor that is too large for this kernel gives the others an inner axis.
+    check(device, &Case::new(&[[n, n], [n, 2], [19, 18]], 5, Table(2)));
+}
