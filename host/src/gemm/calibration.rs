@@ -1,13 +1,12 @@
 //! The plans of a product, for the bench to fit the cost model to their times.
 
-use ferrokern_kernels::gemm::Matrices;
-use ferrokern_kernels::index::{Axes, Items, Strides};
-use ferrokern_kernels::scalar::{Dtype, Raw};
+use ferrokern_kernels::index::{Axes, Strides};
+use ferrokern_kernels::scalar::Dtype;
 
+use super::Product;
 pub use super::model::COSTS as GEMM_COSTS;
 use super::model::Model;
 use super::plan::for_each_plan;
-use super::{Form, Product};
 use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
@@ -26,24 +25,18 @@ impl DenseProduct {
     /// Every legal plan, on a card whose blocks can have this much shared memory.
     pub fn plans(&self, sheet: &Datasheet, shared_bytes: u32) -> Vec<CostedPlan> {
         let [m, n, k, batch] = self.sizes.map(|size| size as i64);
-        let matrices = |[rows, columns]: [i64; 2], by_columns| {
+        let dense = |[rows, columns]: [i64; 2], by_columns| {
             let [row, column] = if by_columns { [1, rows] } else { [columns, 1] };
-            Matrices { items: Items::default(), strides: Strides { row, column } }
+            Strides { row, column }
         };
+        let strides = [
+            dense([m, k], self.transposed[0]),
+            dense([n, k], !self.transposed[1]),
+            dense([m, n], false),
+        ];
         let product = Product {
-            dtypes: self.dtypes,
-            a: matrices([m, k], self.transposed[0]),
-            b_transposed: matrices([n, k], !self.transposed[1]),
-            c: matrices([m, n], false),
-            sizes: [m, n, k].map(|size| size as u64),
-            items: 1,
             batch: Axes::new((batch > 1).then_some((batch as u64, [m * k, n * k, m * n]))),
-            alpha: Raw::ZERO,
-            beta: Raw::ZERO,
-            conjugates: [false; 2],
-            form: Form::Plain,
-            guard: Default::default(),
-            may_use_scratch: true,
+            ..Product::placeholder(self.dtypes, [m, n, k].map(|size| size as u64), strides)
         };
         let (card, mut plans) = (Card::new(sheet, shared_bytes), Vec::new());
         for_each_plan(&card, &product, &mut |&product, plan| {

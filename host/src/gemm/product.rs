@@ -116,6 +116,27 @@ impl Product {
         unsafe { product.multiply_and_reduce(device, plan, partials) }
     }
 
+    /// A single product to plan with, whose A, Bᵀ and C have these `strides` and no addresses yet.
+    pub fn placeholder(dtypes: [Dtype; 3], sizes: [u64; 3], strides: [Strides; 3]) -> Self {
+        let [a, b_transposed, c] =
+            strides.map(|strides| Matrices { items: Items::default(), strides });
+        Self {
+            dtypes,
+            a,
+            b_transposed,
+            c,
+            sizes,
+            items: 1,
+            batch: Axes::new([]),
+            alpha: Raw::ZERO,
+            beta: Raw::ZERO,
+            conjugates: [false; 2],
+            form: Form::Plain,
+            guard: Guard::default(),
+            may_use_scratch: true,
+        }
+    }
+
     /// The same with A or B conjugated.
     pub fn conjugating(self, conjugates: [bool; 2]) -> Self {
         Self { conjugates, ..self }

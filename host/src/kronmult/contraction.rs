@@ -9,8 +9,8 @@
 //! The sum then stays in registers, and T is read at the speed of memory.
 
 use ferrokern_kernels::gemm::Matrices;
-use ferrokern_kernels::index::{Axes, Items, Strides};
-use ferrokern_kernels::scalar::{Dtype, Raw};
+use ferrokern_kernels::index::{Items, Strides};
+use ferrokern_kernels::scalar::Dtype;
 
 use super::OPERATION;
 use super::model::Model;
@@ -20,7 +20,7 @@ use crate::array::Untyped;
 use crate::array::layout::Layout;
 use crate::device::Card;
 use crate::elementwise::convert;
-use crate::gemm::{Form, Product};
+use crate::gemm::Product;
 use crate::{Error, Result};
 
 /// The sizes of such a product.
@@ -99,25 +99,10 @@ impl Contraction {
 
     /// The product into a dense y, with no addresses yet.
     fn product(&self, items: usize, padding: usize) -> Product {
-        let matrices = |row: usize, column: usize| Matrices {
-            items: Items::default(),
-            strides: Strides { row: row as i64, column: column as i64 },
-        };
-        Product {
-            dtypes: [self.dtype; 3],
-            a: matrices(self.pitch(items), 1),
-            b_transposed: matrices(1, self.inner + padding),
-            c: matrices(self.inner, 1),
-            sizes: [self.shape[0], self.inner, self.shape[1] * items].map(|size| size as u64),
-            items: 1,
-            batch: Axes::new([]),
-            alpha: Raw::ZERO,
-            beta: Raw::ZERO,
-            conjugates: [false; 2],
-            form: Form::Plain,
-            guard: Default::default(),
-            may_use_scratch: true,
-        }
+        let strides = [[self.pitch(items), 1], [1, self.inner + padding], [self.inner, 1]]
+            .map(|[row, column]| Strides { row: row as i64, column: column as i64 });
+        let sizes = [self.shape[0], self.inner, self.shape[1] * items].map(|size| size as u64);
+        Product::placeholder([self.dtype; 3], sizes, strides)
     }
 }
 
