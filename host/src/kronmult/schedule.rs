@@ -210,7 +210,7 @@ impl Schedule {
         let Request { dtype, items, most_items, sums, .. } = self.request;
         let budget = card.scratch_bytes / dtype.size();
         align_first_result(&mut self.stages, dtype, budget);
-        let per_item = self.intermediate_len(0) + self.intermediate_len(1) + self.stacked_len();
+        let per_item = self.chunk_len();
         let has_others = sums || self.overlap.is_some();
         let for_intermediates =
             if has_others { budget - budget / OTHERS_GET_ONE_IN } else { budget };
@@ -238,9 +238,13 @@ impl Schedule {
             }
             Method::Gemm | Method::Scale => 1,
         };
-        let taken = self.intermediate_len(0) + self.intermediate_len(1) + self.stacked_len();
-        let fitting = budget.saturating_sub(taken) / last.partial_pitch(dtype);
+        let fitting = budget.saturating_sub(self.chunk_len()) / last.partial_pitch(dtype);
         self.splits = wanted.min(fitting).max(1);
+    }
+
+    /// Elements that a chunk takes in scratch memory, without the partial sums.
+    fn chunk_len(&self) -> usize {
+        self.intermediate_len(0) + self.intermediate_len(1) + self.stacked_len()
     }
 
     /// Elements that a chunk, or its ring, takes in the scratch buffer of even or odd stages.
