@@ -8,7 +8,7 @@ use ferrokern_kernels::operations::{ReduceOp, Section};
 use ferrokern_kernels::reduce::{
     ReduceBoxesParams, ReduceParams, ReduceSpec, SHORT_RUN, Schedule, Source,
 };
-use ferrokern_kernels::scalar::Dtype;
+use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
 use super::boxes::{self, BoxPlan};
 use super::plan::{Lines, plan};
@@ -121,6 +121,7 @@ pub fn describe<const N: usize, const ARRAYS: usize, S>(
         lines: merge_axes_as_stored(lines, all_lines),
         elements: merge_axes(parts.each_ref().map(|[_, line]| line)),
         is_partial: false,
+        is_flat: false,
         schedule: Schedule::default(),
         parts: 0,
         scalars,
@@ -233,7 +234,15 @@ unsafe fn launch<const N: usize, const ARRAYS: usize, S: Copy + 'static>(
         most_along: u32::MAX,
     };
     let plan = plan(device.card(), lines);
-    let planned = ReduceParams { schedule: plan.schedule, parts: plan.parts, ..params };
+    let is_in_vectors = |side: usize| {
+        params.elements.strides[0][side] == 1
+            && params.inputs[side].is_multiple_of(VECTOR_BYTES as u64)
+    };
+    let is_flat = params.source == Source::Stride
+        && count == 1
+        && params.elements.rank == 1
+        && (0..spec.inputs).all(is_in_vectors);
+    let planned = ReduceParams { is_flat, schedule: plan.schedule, parts: plan.parts, ..params };
     // SAFETY: the caller's contract, and the partial results are as many as the plan writes.
     unsafe {
         match plan.parts {

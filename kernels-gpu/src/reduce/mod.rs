@@ -27,7 +27,7 @@ pub use norm::{ComplexNorm, Norm, ScaledNorm};
 use reductions::tree;
 pub use reductions::{ArgMax, ArgMin, Dot, Fold, InnerProduct, Mean, Reduction, RunShape};
 
-use crate::arch::{Global, Shared, WARP_SIZE, sync_block, thread_index};
+use crate::arch::{Global, Shared, WARP_SIZE, sync_block, thread_index, unlikely};
 use crate::block::for_each_index;
 use crate::index::{Axes, WideDivisor, array_of};
 use crate::kernel::{Kernel, Params};
@@ -102,6 +102,8 @@ pub struct ReduceParams<const N: usize = 2, const ARRAYS: usize = 3, Scalars = (
     pub source: Source,
     /// Whether the output takes partial results: a dense row of all lines for each part.
     pub is_partial: bool,
+    /// Whether there is one line of [`Source::Stride`], which is a row of vectors in every input.
+    pub is_flat: bool,
     /// The first elements of the inputs. Most operations have only one.
     pub inputs: [u64; N],
     /// The first result.
@@ -175,9 +177,20 @@ impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const AR
 
         for round in 0..rounds {
             let (row, column) = split(round * threads + thread_index());
-            let (line, part) = locate(row >> along, column);
-            let run = part << along | u64::from(row & ((1 << along) - 1));
-            let partial = Self::join_lanes(Self::join_run(params, line, run), across, shuffled);
+            // A small reduction spends most of its time on the way to its loads, and a flat one has a short way.
+            let first =
+                (block * u64::from(rounds * threads) + u64::from(row)) * Self::LONG_RUN as u64;
+            let is_whole = first + Self::LONG_RUN as u64 <= params.len;
+            let partial = if unlikely(!params.is_flat | (!is_whole & (first < params.len))) {
+                let (line, part) = locate(row >> along, column);
+                Self::join_run(params, line, part << along | u64::from(row & ((1 << along) - 1)))
+            } else if is_whole {
+                let runs = array_of(|side| Global::new(params.inputs[side]).offset(first as i64));
+                Self::join_vectors(params, runs, first)
+            } else {
+                R::IDENTITY
+            };
+            let partial = Self::join_lanes(partial, across, shuffled);
             if row & ((1 << shuffled) - 1) == 0 {
                 slots.offset(row >> shuffled << across | column).store(partial);
             }
@@ -272,7 +285,6 @@ impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const AR
         let in_row = if params.elements.rank == 1 { len } else { row.get() - row.div_rem(first).1 };
         let offsets = params.elements.offsets(first);
         let runs: [_; N] = array_of(|side| input(side, offsets[side]));
-        let whole = RunShape { len: Self::LONG_RUN, exists: None, first, key: 0 };
         if in_row < len || exists < len as u32 {
             let next = params.elements.offsets((first + in_row).min(params.len - 1));
             let in_row = in_row.min(len) as u32;
@@ -288,16 +300,29 @@ impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const AR
         let is_dense = |side: usize| strides[side] == 1 && runs[side].is_aligned_for::<Vector<T>>();
         if !(0..L::INPUTS).all(is_dense) {
             let at = |side: usize, place: usize| runs[side].offset(place as i64 * strides[side]);
+            let whole = RunShape { len: Self::LONG_RUN, exists: None, first, key: 0 };
             return R::join_run(whole, |place| {
                 L::leaf(array_of(|side| at(side % L::INPUTS, place).load()), &params.scalars)
             });
         }
+        Self::join_vectors(params, runs, first)
+    }
+
+    /// The join of a whole long run, from element `first` of its line on.
+    ///
+    /// # Safety
+    /// It must lie in the vectors at which the `runs` of the inputs start.
+    unsafe fn join_vectors(
+        params: &<Self as Kernel>::Params,
+        runs: [Global<T>; N],
+        first: u64,
+    ) -> R::Partial {
         let vectors: [Vector<T>; VECTORS] = array_of(|index| {
             // Three inputs leave one vector unused.
             let index = index % (VECTORS / L::INPUTS * L::INPUTS);
             runs[index % L::INPUTS].cast().offset((index / L::INPUTS) as i64).load()
         });
-        R::join_run(whole, |place| {
+        R::join_run(RunShape { len: Self::LONG_RUN, exists: None, first, key: 0 }, |place| {
             let vector = place / T::LANES * L::INPUTS;
             L::leaf(
                 array_of(|side| vectors[vector + side % L::INPUTS][place % T::LANES]),
@@ -333,7 +358,7 @@ impl<T: Scalar, R: Reduction<L::Leaf>, L: Leaves<T, N>, const N: usize, const AR
     /// # Safety
     /// The line and its part must exist.
     unsafe fn write(params: &<Self as Kernel>::Params, line: u64, part: u64, partial: R::Partial) {
-        if params.row_len > 0 {
+        if unlikely(params.row_len > 0) {
             let part = Self::first_part(params, line) + part;
             if part < Self::first_part(params, line + 1) {
                 Global::new(params.output).offset(part as i64).store(partial);
