@@ -27,6 +27,8 @@ const CARD: Datasheet = Datasheet {
     f64_slowdown: 2,
 };
 const SHARED_BYTES: u32 = 227 << 10;
+/// Not 132 over 16, since a cluster lies within one group of multiprocessors.
+const LARGEST_CLUSTERS: u32 = 7;
 const LAUNCH_MICROSECONDS: f64 = 2.9;
 
 const TYPES: [Dtype; 5] = [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::I8];
@@ -62,9 +64,14 @@ pub fn print(files: &[PathBuf]) -> Result<()> {
     ensure!(!times.is_empty(), "no plan was timed: run the bench with --plans");
     for (family, costs) in [("gemm/", GEMM_COSTS), ("kronmult/", KRONMULT_COSTS)] {
         let own = times.iter().filter(|(case, _)| case.starts_with(family));
+        let timed: usize = own.clone().map(|(_, times)| times.len()).sum();
         let cases: Vec<_> = own.filter_map(|(case, times)| samples(plans(case)?, times)).collect();
         if !cases.is_empty() {
             print_family(costs, &cases)?;
+            let used: usize = cases.iter().map(Vec::len).sum();
+            println!(
+                "It took {used} of the {timed} timed plans: those that the planner offers today and that the model covers"
+            );
         }
     }
     Ok(())
@@ -113,7 +120,7 @@ fn plans(case: &str) -> Option<Vec<CostedPlan>> {
             sums: last == "shared",
             reads_y: last != "common",
         };
-        return Some(product.plans(&CARD, SHARED_BYTES, MOST_PLANS));
+        return Some(product.plans(&CARD, SHARED_BYTES, LARGEST_CLUSTERS, MOST_PLANS));
     }
     let product = DenseProduct {
         dtypes: [dtype, dtype, if dtype == Dtype::I8 { Dtype::I32 } else { dtype }],

@@ -29,8 +29,14 @@ pub struct DenseKronmult {
 
 impl DenseKronmult {
     /// The plans for this many [`ranks`](crate::internals::Overrides::plan_rank), on a card whose blocks
-    /// can have this much shared memory.
-    pub fn plans(&self, sheet: &Datasheet, shared_bytes: u32, ranks: usize) -> Vec<CostedPlan> {
+    /// can have this much shared memory, and which holds this many of the `largest_clusters`.
+    pub fn plans(
+        &self,
+        sheet: &Datasheet,
+        shared_bytes: u32,
+        largest_clusters: u32,
+        ranks: usize,
+    ) -> Vec<CostedPlan> {
         let Self { dtype, sizes: [count, rows, columns, items], are_common, sums, reads_y } = *self;
         let factor = FactorShape { rows, columns, is_common: are_common, kind: FactorKind::Dense };
         let factors = vec![factor; count];
@@ -44,7 +50,9 @@ impl DenseKronmult {
             reads_y,
             has_tables: false,
         };
-        let card = Card::new(sheet, shared_bytes);
+        let mut card = Card::new(sheet, shared_bytes);
+        let [.., largest] = &mut card.clusters;
+        *largest = largest_clusters;
         let schedules: BTreeMap<_, _> = (0..ranks)
             .filter_map(|plan_rank| Schedule::search(&Card { plan_rank, ..card }, &request))
             .filter(|schedule| {

@@ -121,21 +121,21 @@ model! {
     contraction = 1.1;
 
     /// The start and the tail of a launch of clusters.
-    cluster_start = 9000.0;
+    cluster_start = 9200.0;
     /// How many times longer than at its peak memory takes.
-    cluster_memory = 1.1;
+    cluster_memory = 1.15;
     /// The barriers of an item.
-    cluster_round = 1500.0;
+    cluster_round = 1450.0;
     /// A cube, to a warp that is alone.
     cluster_turn = 1000.0;
     /// A plane of a cube, among many.
-    cluster_plane = 6.0;
+    cluster_plane = 5.87;
     /// What that grows by for each byte of a row of the first factor.
-    cluster_combination = 0.85;
+    cluster_combination = 0.754;
     /// A byte of y that a block writes.
-    cluster_write = 0.09;
+    cluster_write = 0.0967;
     /// The same if it reads that first.
-    cluster_update = 0.17;
+    cluster_update = 0.161;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2560.0;
