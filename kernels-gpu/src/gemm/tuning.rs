@@ -2,7 +2,7 @@
 //!
 //! A rate is `ferrokern-bench --variant NAME gemm/TYPE/4096x4096x4096/nt` on an H100, as multiply-adds
 //! per multiprocessor per cycle of 1.98 GHz. Those of the integer and packed ones, and of skinny ones
-//! but for f64, are estimates.
+//! but for f64, are estimates. That of `F32Skinny` is the most that it reached on drawn products with up to 16 rows.
 
 use core::marker::PhantomData;
 
@@ -44,7 +44,7 @@ blockings! {
     /// 32 × 32, for products that are too small to fill the card with any other.
     F32SlicedK = WidenedTile<2, 4>, warps (1, 1), slices 4, depth 64, stages 4, blocks 2, rate 62;
     /// 16 × 128, for few rows.
-    F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 50;
+    F32Skinny = FmaTile<f32, 1, 1>, warps (1, 4), depth 32, stages 3, blocks 4, rate 42;
     /// 128 × 128, with 8 × 8 accumulators in a thread.
     F32Large = FmaTile<f32, 2, 2>, warps (4, 2), depth 16, stages 3, blocks 2, rate 89;
     /// 64 × 64, with 8 × 4 accumulators in a thread.
