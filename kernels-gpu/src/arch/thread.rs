@@ -107,6 +107,11 @@ pub fn unlikely(condition: bool) -> bool {
     }
 }
 
+/// The opposite of [`unlikely`]: the code for which it holds comes first.
+pub fn likely(condition: bool) -> bool {
+    !unlikely(!condition)
+}
+
 /// Returns `value`, computed by now. The optimiser would put that off until its first use, and
 /// keep all that it is made of in registers meanwhile.
 pub fn computed_here<T: Scalar>(value: T) -> T {

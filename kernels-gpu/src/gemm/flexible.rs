@@ -13,7 +13,7 @@ use super::GemmParams;
 use super::job::Job;
 use super::task::{Part, Task};
 use crate::arch::{
-    Global, Shared, Target, block_size, commit_copies, opaque, sync_block, thread_index, unlikely,
+    Global, Shared, Target, block_size, commit_copies, likely, opaque, sync_block, thread_index,
     wait_for_copies,
 };
 use crate::block::BoxCopy;
@@ -301,7 +301,7 @@ impl<T: Task, const REGISTERS: u32> Flexible<T, REGISTERS> {
                 first.cast().offset(along / 8 * 8).store(value);
             }
         };
-        match (!unlikely(beta != Scalar::ZERO), geometry.lies_by_rows[2]) {
+        match (likely(beta == Scalar::ZERO), geometry.lies_by_rows[2]) {
             (true, true) => accumulators
                 .for_each_sum(|row, column, sum| put([row, rows], [column, columns], *sum)),
             (true, false) => accumulators

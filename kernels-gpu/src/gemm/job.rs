@@ -3,7 +3,7 @@
 use super::epilogue::Destination;
 use super::scheduler::Place;
 use super::{GemmParams, Matrices};
-use crate::arch::{opaque, unlikely};
+use crate::arch::{likely, opaque, unlikely};
 use crate::index::{LowerTiles, WideDivisor};
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, Widen};
@@ -135,7 +135,7 @@ impl<'a> Job<'a> {
 
     /// Whether C has the narrow type of `A`. For most types it is known not to when they compile.
     pub fn narrows<A: Widen>(&self) -> bool {
-        size_of::<A::Narrow>() < size_of::<A::Sum>() && !unlikely(!self.params.narrows)
+        size_of::<A::Narrow>() < size_of::<A::Sum>() && likely(self.params.narrows)
     }
 
     /// # Safety

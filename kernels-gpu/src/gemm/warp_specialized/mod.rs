@@ -26,8 +26,8 @@ use super::consumer::{BoxShape, Consumer, WGMMA_STEPS};
 use super::job::Job;
 use super::{Fetch, GemmParams, GemmSpec, Guard};
 use crate::arch::{
-    Target, TensorMap, Tma, WARP_SIZE, block_index, elect_one, grid_dependency_wait,
-    setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, unlikely, warp_index,
+    Target, TensorMap, Tma, WARP_SIZE, block_index, elect_one, grid_dependency_wait, likely,
+    setmaxnreg_dec, setmaxnreg_inc, shuffle, sync_cluster, warp_index,
 };
 use crate::index::LowerTiles;
 use crate::kernel::{Kernel, Params};
@@ -156,7 +156,7 @@ impl<C: Consumer> Kernel for WarpSpecialized<C> {
         let is_producer = warp < PRODUCER_WARPS;
         let is_rare = (is_producer & Self::copies_words(params))
             | (!is_producer & C::STAGES_RESULT & (params.epilogue != Epilogue::Tma));
-        if !unlikely(is_rare) {
+        if likely(!is_rare) {
             Self::take_role::<true>(params, job, warp, stage);
         } else if C::STAGES_RESULT {
             Self::take_role::<false>(params, job, warp, stage);
@@ -181,7 +181,7 @@ impl<C: Consumer> WarpSpecialized<C> {
     ) {
         // One warpgroup has all the registers that it can use from the start.
         let trades_registers = C::WARPS > PRODUCER_WARPS;
-        if (BY_TMA || Self::SPEC.copies_words) && !unlikely(warp >= PRODUCER_WARPS) {
+        if (BY_TMA || Self::SPEC.copies_words) && likely(warp < PRODUCER_WARPS) {
             if trades_registers {
                 setmaxnreg_dec::<40>();
             }
