@@ -76,8 +76,8 @@ impl Gram {
         let addend = addend.as_ref().map(|(d, scales)| (d.untyped(), *scales));
         // SAFETY: all are live views of these shapes, and C is borrowed exclusively.
         c.device().compiling_together(|| unsafe {
-            let unsettled = product.map_or(Ok(None), |product| product.launch_lower(c.device()))?;
-            symmetrize(c.untyped(), addend, unsettled)
+            let pending = product.map_or(Ok(None), |product| product.launch_lower(c.device()))?;
+            symmetrize(c.untyped(), addend, pending)
         })
     }
 }
@@ -90,11 +90,11 @@ pub fn mirror<T: AnyFloat>(matrices: ViewMut<'_, T>) -> Result<()> {
 
 /// # Safety
 /// C must be square matrices that are free to be written, and D must have their shape. If some rows and columns are
-/// `unsettled`, all others must have been written before the last launch began.
+/// `pending`, all others must have been written before the last launch began.
 unsafe fn symmetrize(
     c: Untyped,
     addend: Option<(Untyped, [f64; 2])>,
-    unsettled: Option<[Range<u64>; 2]>,
+    pending: Option<[Range<u64>; 2]>,
 ) -> Result<()> {
     if c.is_empty() {
         return Ok(());
@@ -112,7 +112,7 @@ unsafe fn symmetrize(
         folded: folded.map(WideDivisor::new),
         adds: addend.is_some(),
         scales,
-        unsettled: unsettled
+        pending: pending
             .unwrap_or([0..matrices.rows, 0..matrices.rows])
             .map(|along| [along.start as u32, along.end as u32]),
     };

@@ -40,7 +40,7 @@ pub struct SymmetrizeParams {
     pub scales: [Raw; 2],
     /// The start and the end of the rows and of the columns that the kernel before may still be writing, which must reach
     /// the triangle. No other tile waits for it.
-    pub unsettled: [[u32; 2]; 2],
+    pub pending: [[u32; 2]; 2],
 }
 
 impl SymmetrizeParams {
@@ -82,7 +82,7 @@ impl<T: Widen, const DEPENDENT_LAUNCH: bool> Kernel for Symmetrize<T, DEPENDENT_
         let (n, lanes) = (params.matrices.rows as u32, T::LANES as u32);
         let meets = |first: u32, [start, end]: [u32; 2]| (first < end) & (first + SIDE > start);
         if DEPENDENT_LAUNCH {
-            match meets(top, params.unsettled[0]) & meets(left, params.unsettled[1]) {
+            match meets(top, params.pending[0]) & meets(left, params.pending[1]) {
                 true => grid_dependency_wait(),
                 false => fence_device(),
             }
