@@ -5,7 +5,7 @@
 use core::marker::PhantomData;
 
 use super::rotation::Rotation;
-use super::transfer::{scale_for, size_key, size_of_key, unit_of};
+use super::transfer::{greatest_key, scale_for, size_of_key, unit_of};
 use super::{Eigh, Svd, TinyParams};
 use crate::arch::opaque;
 use crate::index::array_of;
@@ -110,7 +110,7 @@ impl<T: Real, const N: usize> Kernel for Jacobi<Svd, T, N> {
 
 /// A `matrix` [brought near 1](scale_for), and its greatest magnitude.
 fn normalized<T: Real, const N: usize>(matrix: [[T; N]; N]) -> ([[T; N]; N], T) {
-    let key = (0..N * N).fold(0, |key, index| key.max(size_key(matrix[index / N][index % N])));
+    let key = greatest_key(N * N, |index| matrix[index / N][index % N]);
     let greatest = size_of_key(key);
     (array_of(|row| array_of(|column| matrix[row][column].times(scale_for(greatest)))), greatest)
 }

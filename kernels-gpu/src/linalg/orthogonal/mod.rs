@@ -22,6 +22,7 @@ mod qr;
 mod register_columns;
 mod rotation;
 mod svd;
+mod tiny_columns;
 mod tiny_least_squares;
 mod tiny_qr;
 mod transfer;

@@ -13,7 +13,7 @@ use core::ops::Range;
 use super::group::{Group, Vector};
 use super::home::{Home, Scope};
 use super::householder::{Products, Reflector, Reflectors};
-use super::transfer::{scale_for, size_key, size_of_key};
+use super::transfer::{greatest_key, scale_for, size_of_key};
 use super::triangularize::Triangular;
 use super::workspace::{Address, Workspace};
 use crate::arch::{Shared, WARP_SIZE, ballot, in_register, lane_index, opaque, shuffle};
@@ -158,7 +158,7 @@ impl<T: Field, H: Home, const ROWS: usize> Entries<T, H, ROWS> {
     /// # Safety
     /// Every lane must reach this same call.
     unsafe fn normalize(&mut self) -> T::Real {
-        let key = (0..ROWS).fold(0, |key, index| key.max(size_key(self.0[index])));
+        let key = greatest_key(ROWS, |index| self.0[index]);
         let greatest: T::Real = size_of_key(warp::reduce::<_, Max>(key, H::LANES));
         self.0 = array_of(|index| self.0[index].scaled(scale_for(greatest)));
         greatest

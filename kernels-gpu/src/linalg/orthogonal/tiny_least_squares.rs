@@ -4,7 +4,7 @@
 
 use core::marker::PhantomData;
 
-use super::tiny_qr::{annihilate, greatest_of, normalize};
+use super::tiny_columns::{annihilate, greatest_of, normalize};
 use super::transfer::{scale_for, times_ratio};
 use super::{FullRank, LeastSquares, TinyParams};
 use crate::index::array_of;

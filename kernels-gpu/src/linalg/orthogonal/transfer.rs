@@ -23,6 +23,11 @@ pub fn size_key<T: Field>(value: T) -> i32 {
     value.imaginary().map_or(key(value.real()), |part| key(part).max(key(value.real())))
 }
 
+/// The greatest key among a constant `count` of values.
+pub fn greatest_key<T: Field>(count: usize, value: impl Fn(usize) -> T) -> i32 {
+    (0..count).fold(0, |key, index| key.max(size_key(value(index))))
+}
+
 /// The greatest magnitude that has this `key`.
 pub fn size_of_key<R: Real>(key: i32) -> R {
     R::from_raw(Raw::new(((key as u64 + 1) << R::TRAILING_BITS) - 1))
