@@ -87,7 +87,7 @@ impl<T: Field> Kernel for RowMeans<T> {
 pub enum Phase {
     /// Nothing. It writes the bound on the condition that the pivots give, and sets the vector to p.
     Pivots,
-    /// The same as a last phase, whose result is the bound that the pivots give.
+    /// Nothing. It writes that bound as the final status, for factors whose condition is not asked for.
     Bound,
     /// w, which it turns into its signs.
     Signs,
@@ -152,7 +152,7 @@ impl<T: Field> Kernel for Assess<T> {
 
         let mut found = match params.phase {
             Phase::Pivots | Phase::Bound => {
-                for row in rows(n) {
+                for row in rows(if params.phase == Phase::Pivots { n } else { 0 }) {
                     vector(row).store(T::from_real(scale.times(Real::nearest(noise(row)))));
                 }
                 let (least, greatest) =
