@@ -14,7 +14,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Factors;
 use super::pivot::{Board, Pivot};
-use super::rows::{History, RESTING_TOGETHER};
+use super::rows::History;
 use crate::arch::{
     Shared, Target, WARP_SIZE, block_index, block_size, commit_copies, copy_async_or_zero,
     lane_index, opaque, shuffle, sync_block, sync_cluster_memory, sync_warp, thread_index,
@@ -25,6 +25,9 @@ use crate::kernel::{Kernel, Params};
 use crate::linalg::reciprocal::Reciprocal;
 use crate::matrix::Pitched;
 use crate::scalar::{Dtype, Field, Run, Vector};
+
+/// Registers rest in groups of this many, since each group takes a branch.
+const RESTING_TOGETHER: usize = 8;
 
 /// The most columns in a panel: one for each lane of a warp.
 pub const PANEL_WIDTH: u32 = WARP_SIZE;

@@ -51,9 +51,6 @@ pub(super) struct History<T> {
 /// A pivot's `row` holds its position above this many bits of its index.
 const INDEX_BITS: u32 = 8;
 
-/// Registers rest in groups of this many, since each group takes a branch.
-pub(super) const RESTING_TOGETHER: usize = 8;
-
 impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const INVERTS: bool>
     Rows<T, ROWS, COLUMNS, SLABS, INVERTS>
 {
@@ -62,6 +59,8 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
     const HEIGHT: u32 = Team::of(Self::SIZE.div_ceil(ROWS as u32)).size();
     /// Rows, with those that only fill up the threads.
     const ALL_ROWS: u32 = Self::HEIGHT * ROWS as u32;
+    /// Unrolling pays where the steps are mostly bookkeeping, or where it tells which registers rest.
+    const IS_UNROLLED: bool = Self::SIZE <= 4 || !INVERTS;
     pub const TEAM: Team = Team::of(Self::HEIGHT * SLABS);
     pub const SPEC: TeamSpec = TeamSpec {
         dtype: T::DTYPE,
@@ -170,9 +169,8 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
         let kept = computed_here(if is_crowded { epsilon } else { one });
         let (kept, removed) = (T::from_real(kept), T::from_real(computed_here(one.minus(kept))));
         let (left, mut rotation) = (self.slab() * COLUMNS as u32, 0);
-        // The steps of the smallest size are mostly bookkeeping, which unrolling removes.
-        for step in 0..if Self::SIZE <= 4 { Self::SIZE } else { self.n } {
-            if Self::SIZE <= 4 && step == self.n {
+        for step in 0..if Self::IS_UNROLLED { Self::SIZE } else { self.n } {
+            if Self::IS_UNROLLED && step == self.n {
                 break;
             }
             let has_column = SLABS == 1 || step.wrapping_sub(left) < COLUMNS as u32;
@@ -371,14 +369,7 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
 
     /// Whether the registers from this `vector` on can rest, if only the first few hold `unfinished` columns.
     fn rests_from(vector: usize, unfinished: u32) -> bool {
-        let (first, may_rest) = (vector * T::LANES, SLABS > 1 || vector > 0);
-        let together = match (COLUMNS, SLABS) {
-            (17.., _) => RESTING_TOGETHER,
-            (_, 1) => RESTING_TOGETHER / 2,
-            // A branch keeps the loads behind it waiting, and narrow slabs are there to cut latency.
-            _ => COLUMNS,
-        };
-        !INVERTS && may_rest && first.is_multiple_of(together) && first as u32 >= unfinished
+        !INVERTS && (vector * T::LANES) as u32 >= unfinished
     }
 
     /// The sum of the magnitudes in each whole row, times [`shrink`].
