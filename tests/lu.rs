@@ -124,11 +124,12 @@ pub fn check_variant(device: &Device, name: &str) {
     let (n, batch) = match size {
         Some(size @ ..=32) => (size - usize::from(name.contains("f64")), 35),
         Some(size @ ..=128) => (size - 3, 2),
+        Some(size) if name.contains("tiled") => (size - 3, 1),
         _ => (131, 1),
     };
     let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
     check(device, n, 2, &vec![Kind::Random; batch], 1);
-    if name.contains("blocked") {
+    if name.contains("blocked") || name.contains("tiled") {
         [1, 2, 31, 32, 33, 64, 80].into_iter().for_each(|n| check(device, n, 1, &Kind::ALL, 2));
     }
     if name.contains("determinant") {
@@ -186,7 +187,7 @@ fn blocking_changes_no_bit_of_the_factors_or_the_inverse() {
         };
         let (on_chip, factored) = (results("lu_factor_80"), results("lu_blocked_factor"));
         assert!((factored.0, factored.1) == (on_chip.0, on_chip.1));
-        assert!(results("lu_blocked_invert").2 == results("lu_invert_80").2);
+        assert!(results("lu_blocked_invert").2 == results("lu_tiled_invert_128").2);
     }
     check::<f64>("f64");
     check::<f32>("f32");
@@ -215,8 +216,10 @@ fn the_pivots_are_lapacks_even_where_magnitudes_tie() {
         let mut close = Kind::Random.make::<f64>(&mut rng(0), n);
         close.iter_mut().step_by(n).for_each(|first| *first = 1.0 + 1e-12 * *first);
         for a in hadamard.into_iter().chain([close]) {
-            let pivots =
-                device.upload(&a, [n, n]).unwrap().lu().unwrap().pivots().to_vec().unwrap();
+            let matrix = device.upload(&a, [n, n]).unwrap();
+            let pivots = matrix.lu().unwrap().pivots().to_vec().unwrap();
+            let bare = Lu::without_condition(matrix.view()).unwrap();
+            assert_eq!(bare.pivots().to_vec().unwrap(), pivots, "n = {n}");
             assert_eq!(pivots, reference::pivots_and_determinant(n, &a).0, "n = {n}");
         }
     }

@@ -311,23 +311,10 @@ crate::operations! {
         lu_invert_24<T in f64> = eliminate!(InvertParams, T, rows 1, columns 24, slabs 1);
         lu_invert_32<T in f32, f64> = eliminate!(InvertParams, T, rows 1, columns 32, slabs 1);
         lu_invert_36<T in f32> = eliminate!(InvertParams, T, rows 3, columns 36, slabs 1);
-        lu_invert_36<T in f64> = eliminate!(InvertParams, T, rows 2, columns 36, slabs 1);
         lu_invert_40<T in f32> = eliminate!(InvertParams, T, rows 3, columns 40, slabs 1);
-        lu_invert_40<T in f64> = eliminate!(InvertParams, T, rows 2, columns 40, slabs 1);
-        lu_invert_48<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 48, slabs 1);
-        lu_invert_52<T in f64> = eliminate!(InvertParams, T, rows 2, columns 52, slabs 1);
+        lu_invert_48<T in f32> = eliminate!(InvertParams, T, rows 2, columns 48, slabs 1);
         lu_invert_56<T in f32> = eliminate!(InvertParams, T, rows 2, columns 56, slabs 1);
-        lu_invert_56_slabs<T in f32> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
-        lu_invert_56<T in f64> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 2);
-        lu_invert_56_slabs<T in f64> = eliminate!(InvertParams, T, rows 2, columns 14, slabs 4);
-        lu_invert_64<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
-        lu_invert_72<T in f32> = eliminate!(InvertParams, T, rows 3, columns 36, slabs 2);
-        lu_invert_80<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 20, slabs 4);
-        lu_invert_96<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 24, slabs 4);
-        lu_invert_112<T in f32> = eliminate!(InvertParams, T, rows 2, columns 28, slabs 4);
-        lu_invert_112<T in f64> = eliminate!(InvertParams, T, rows 4, columns 14, slabs 8);
-        lu_invert_128<T in f32> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 4);
-        lu_invert_128<T in f64> = eliminate!(InvertParams, T, rows 4, columns 16, slabs 8);
+        lu_invert_64<T in f32> = eliminate!(InvertParams, T, rows 2, columns 32, slabs 2);
         lu_invert_4<T in c64, c128> = eliminate!(InvertParams, T, rows 2, columns 4, slabs 1);
         lu_invert_8<T in c64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
         lu_invert_8<T in c128> = eliminate!(InvertParams, T, rows 1, columns 8, slabs 1);
@@ -408,22 +395,23 @@ crate::operations! {
         lu_bare_18<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 18, slabs 1);
         lu_bare_20<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 20, slabs 1);
         lu_bare_24<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 24, slabs 1);
-        lu_bare_24<T in f64> = eliminate!(BareFactorParams, T, rows 1, columns 24, slabs 1);
-        lu_bare_32<T in f32, f64> = eliminate!(BareFactorParams, T, rows 1, columns 32, slabs 1);
-        lu_bare_36<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 36, slabs 1);
-        lu_bare_36<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 36, slabs 1);
-        lu_bare_40<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 40, slabs 1);
-        lu_bare_40<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 40, slabs 1);
-        lu_bare_48<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 48, slabs 1);
-        lu_bare_52<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 52, slabs 1);
-        lu_bare_56<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 56, slabs 1);
-        lu_bare_56<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 28, slabs 2);
-        lu_bare_56_slabs<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 14, slabs 4);
-        lu_bare_64<T in f32> = eliminate!(BareFactorParams, T, rows 2, columns 64, slabs 1);
-        lu_bare_64<T in f64> = eliminate!(BareFactorParams, T, rows 2, columns 32, slabs 2);
-        lu_bare_72<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 72, slabs 1);
-        lu_bare_80<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 20, slabs 4);
-        lu_bare_96<T in f32> = eliminate!(BareFactorParams, T, rows 3, columns 24, slabs 4);
+    }
+    TiledParams<InvertParams> {
+        lu_tiled_invert_64<T in f32> = tiled!(InvertParams, FmaTiles<T>, rows 2);
+        lu_tiled_invert_64<T in f64> = tiled!(InvertParams, MmaTiles, rows 2);
+        lu_tiled_invert_128<T in f32> = tiled!(InvertParams, FmaTiles<T>, rows 4);
+        lu_tiled_invert_128<T in f64> = tiled!(InvertParams, MmaTiles, rows 4);
+        lu_tiled_invert_160<T in f64> = tiled!(InvertParams, MmaTiles, rows 5);
+        lu_tiled_invert_192<T in f32> = tiled!(InvertParams, FmaTiles<T>, rows 6);
+        lu_tiled_invert_224<T in f32> = tiled!(InvertParams, FmaTiles<T>, rows 7);
+    }
+    TiledParams<BareFactorParams> {
+        lu_tiled_factor_64<T in f32> = tiled!(BareFactorParams, FmaTiles<T>, rows 2);
+        lu_tiled_factor_64<T in f64> = tiled!(BareFactorParams, MmaTiles, rows 2);
+        lu_tiled_factor_128<T in f32> = tiled!(BareFactorParams, FmaTiles<T>, rows 4);
+        lu_tiled_factor_128<T in f64> = tiled!(BareFactorParams, MmaTiles, rows 4);
+        lu_tiled_factor_160<T in f64> = tiled!(BareFactorParams, MmaTiles, rows 5);
+        lu_tiled_factor_224<T in f32> = tiled!(BareFactorParams, FmaTiles<T>, rows 7);
     }
     BlockedFactorParams {
         lu_blocked_factor<T in f32> = Blocked<BlockedFactorParams, FmaUpdate<T>>;

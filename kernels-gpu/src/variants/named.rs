@@ -120,3 +120,7 @@ macro_rules! join {
 macro_rules! symmetrize {
     ($t:ty, dependent_launch $dependent_launch:literal) => { Symmetrize<$t, $dependent_launch> };
 }
+
+macro_rules! tiled {
+    ($params:ty, $update:ty, rows $rows:literal) => { Tiled<$params, $update, $rows> };
+}

@@ -1,8 +1,8 @@
 //! Inverses and solutions in one call.
 
-use ferrokern_kernels::linalg::lu::{BlockedInvertParams, Factors, InvertParams};
+use ferrokern_kernels::linalg::lu::{BlockedInvertParams, Factors, InvertParams, TiledParams};
 
-use super::{Lu, PanelKernel, factor_on_chip};
+use super::{Lu, PanelKernel, TiledKernel, factor_on_chip};
 use crate::linalg::launch::{batches, fastest_holding, launch_teams};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::linalg::status::Method;
@@ -12,6 +12,9 @@ use crate::{Array, Cholesky, ConditionReport, Field, Result, Strided, View, View
 /// The kernel that factors a member solves for one column after another. More than this many are
 /// better spread over the card, from stored factors.
 const MOST_FUSED_COLUMNS: usize = 4;
+
+/// From here on a row no longer has a lane of its own in a warp.
+const LEAST_TILED_ORDER: u64 = 33;
 
 /// Inverts a batch of matrices by elimination with partial pivoting.
 ///
@@ -45,15 +48,26 @@ impl Inverse {
         if a.is_empty() {
             return Lu::invert_once(a, x);
         }
-        let on_chip = fastest_holding::<InvertParams, T>(device, n, (a.len() / n / n) as u64);
-        if let Some(variant) = on_chip.filter(|_| !device.card().forces::<BlockedInvertParams>()) {
+        let members = (a.len() / n / n) as u64;
+        let in_registers = fastest_holding::<InvertParams, T>(device, n, members);
+        let (card, sizes) = (device.card(), [n as u64, 0, members]);
+        if let Some(kernel) =
+            TiledKernel::choose::<T>(card, sizes, in_registers.is_some(), LEAST_TILED_ORDER)
+        {
+            let (job, report) = inversion(a, &x)?;
+            let params = TiledParams { job, layout: kernel.layout };
+            // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
+            // room for each member.
+            return unsafe { kernel.launch(device, &params) }.map(|()| report);
+        }
+        if let Some(variant) = in_registers.filter(|_| !card.forces::<BlockedInvertParams>()) {
             let (params, report) = inversion(a, &x)?;
             // SAFETY: both are live batches of this shape, X is borrowed exclusively, and the report has
             // room for each member.
             return unsafe { launch_teams(device, variant, params.matrices.len, &params) }
                 .map(|()| report);
         }
-        match PanelKernel::holding::<T>(device.card(), n) {
+        match PanelKernel::holding::<T>(card, n) {
             Some(kernel) => invert_blocked(&kernel, a, x),
             None => Lu::invert_once(a, x),
         }

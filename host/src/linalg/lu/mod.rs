@@ -4,18 +4,19 @@ mod assessment;
 mod direct;
 mod halves;
 mod panels;
+mod tiled;
 
-use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams, Phase, Rearrangement,
-    SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES, TallPanelParams,
+    BareFactorParams, BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams,
+    Phase, Rearrangement, SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES, TallPanelParams,
+    TiledParams,
 };
-use ferrokern_kernels::linalg::{Batches, TeamSpec};
 
 use assessment::Assessment;
 pub use direct::{Inverse, Solve};
 use panels::PanelKernel;
+use tiled::TiledKernel;
 
 use super::ConditionReport;
 use super::factorization::Factorization;
@@ -297,48 +298,38 @@ unsafe fn factor_on_chip<T: Field>(
     factors: Factors,
     measures: bool,
 ) -> Result<bool> {
-    /// # Safety
-    /// As above.
-    unsafe fn launch<T: Field, P: Listed<Spec = TeamSpec>>(
-        device: &Device,
-        matrices: &Batches<3>,
-        params: P,
-    ) -> Result<bool> {
-        let Some(variant) = fastest_holding::<P, T>(device, matrices.rows as usize, matrices.len)
-        else {
-            return Ok(false);
-        };
-        // SAFETY: the caller's contract.
-        unsafe { launch_teams(device, variant, matrices.len, &params) }.map(|()| true)
-    }
+    /// From here on a row no longer has a lane of its own in half a warp.
+    const LEAST_TILED_ORDER: u64 = 17;
+
     let (device, matrices) = (operands[0].device(), batches(operands));
-    if device.card().forces::<BlockedFactorParams>() {
+    let (card, n, members) = (device.card(), matrices.rows, matrices.len);
+    if card.forces::<BlockedFactorParams>() {
         return Ok(false);
     }
-    let bare = FactorParams::<false> { matrices, columns, factors };
-    // SAFETY: the caller's contract.
-    if !measures && unsafe { launch::<T, _>(device, &matrices, bare) }? {
-        return Ok(true);
+    // Complex types have only the kernels that measure, since others would not be worth their size.
+    if measures || T::DTYPE.is_complex() {
+        let Some(variant) = fastest_holding::<_, T>(device, n as usize, members) else {
+            return Ok(false);
+        };
+        let params = FactorParams::<true> { matrices, columns, factors };
+        // SAFETY: the caller's contract.
+        return unsafe { launch_teams(device, variant, members, &params) }.map(|()| true);
     }
-    // Complex types have no other kernel, since one would not be worth its size.
-    let pays = measures || T::DTYPE.is_complex() || beats_panels::<T>(device.card(), &matrices);
-    let measuring = FactorParams::<true> { matrices, columns, factors };
+    let job = BareFactorParams { matrices, columns, factors };
+    let in_registers = fastest_holding::<_, T>(device, n as usize, members);
+    let sizes = [n, columns.into(), members];
+    let tiled = TiledKernel::choose::<T>(card, sizes, in_registers.is_some(), LEAST_TILED_ORDER);
     // SAFETY: the caller's contract.
-    Ok(pays && unsafe { launch::<T, _>(device, &matrices, measuring) }?)
-}
-
-/// Whether the kernel that also measures the condition is faster than the launches by panels that do not. It takes half as long over
-/// a member, but a multiprocessor holds fewer of them. Measured on an H100.
-fn beats_panels<T: Field>(card: &Card, matrices: &Batches<3>) -> bool {
-    /// Above this, a member fills more than half of a multiprocessor's registers.
-    const SHARING_BYTES: u64 = 96 * 96 * 8;
-
-    let members = match size_of::<T>() {
-        size if matrices.rows.saturating_pow(2) > SHARING_BYTES / size as u64 => 1,
-        8 => 3,
-        _ => 8,
-    };
-    matrices.len <= members * u64::from(card.multiprocessors)
+    unsafe {
+        match (tiled, in_registers) {
+            (Some(kernel), _) => {
+                kernel.launch(device, &TiledParams { job, layout: kernel.layout })?
+            }
+            (None, Some(variant)) => launch_teams(device, variant, members, &job)?,
+            (None, None) => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
 impl<T: Field> Factorization<T> for Lu<T> {

@@ -1,7 +1,7 @@
 //! P·A = L·U with partial pivoting, and what follows from it.
 //!
 //! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch, and so does [`TinyLu`] for one that fits
-//! in a thread. [`Blocked`] inverts or factors one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
+//! in a thread. [`Tiled`] does the same in shared memory, but measures only the condition of an inverse. [`Blocked`] inverts or factors one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
 //! [`SwapRows`], substitution and GEMM.
 //!
 //! A member's factors come with three records:
@@ -20,6 +20,7 @@ mod pivot;
 mod rows;
 mod swaps;
 mod tall_panel;
+mod tiled;
 mod tiny;
 mod update;
 
@@ -32,6 +33,7 @@ pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, PanelSpec};
 pub use permute::{Permute, PermuteParams, Rearrangement};
 pub use swaps::{SwapRows, SwapRowsParams};
 pub use tall_panel::{TallPanel, TallPanelParams};
+pub use tiled::{FmaTiles, MmaTiles, Tiled, TiledLayout, TiledParams, TiledSpec};
 pub use tiny::TinyLu;
 pub use update::{FmaUpdate, MmaUpdate};
 
