@@ -108,8 +108,10 @@ pub unsafe fn substitute<T: Field, const GROUP: usize>(
     let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
-        let groups = (n - first).min(lanes).div_ceil(GROUP as u32);
-        for group in 0..opaque(groups) {
+        // With a single group, every column is a constant. Smaller teams have several chunks, and no registers for that.
+        let is_single = GROUP as u32 == lanes && lanes > 4;
+        let groups = if is_single { 1 } else { (n - first).min(lanes).div_ceil(GROUP as u32) };
+        for group in 0..if is_single { 1 } else { opaque(groups) } {
             let k = |turn: usize| {
                 first + in_order(group * GROUP as u32 + turn as u32, groups * GROUP as u32)
             };
@@ -169,6 +171,9 @@ pub unsafe fn substitute_in_chunks<T: Field, const ROWS: usize>(
         }
         let (len, within) = ((n - first).min(team.size()), (|k| entry(chunk, first + k), |_| ()));
         values[chunk] = match team.size() {
+            16 if chunks == 1 && !T::DTYPE.is_complex() => {
+                substitute::<T, 16>(team, len, triangle, within, values[chunk], solved)
+            }
             4.. => substitute::<T, 4>(team, len, triangle, within, values[chunk], solved),
             _ => substitute::<T, 1>(team, len, triangle, within, values[chunk], solved),
         };
