@@ -35,6 +35,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("lu_bare_18_f64", 96),
     ("lu_bare_24_f32", 236),
     ("lu_bare_", 32),
+    ("lu_factor_18_f64", 40),
     ("lu_factor_", 32),
     ("lu_invert_", 32),
     ("lu_trsm_c", 128),

@@ -1,7 +1,7 @@
 //! The condition of a member that is eliminated on chip, and whether growth has spoilt it.
 
-use crate::arch::FloatInstructions;
 use crate::block::Team;
+use crate::linalg::reciprocal::Reciprocal;
 use crate::linalg::status::{has_result, regular};
 use crate::operator::{Max, Min, Operator};
 use crate::scalar::{Field, Number, Ordered, Real, Scalar};
@@ -31,7 +31,7 @@ pub(super) unsafe fn condition<T: Field, const ROWS: usize>(
         let (exists, pivot, sum) = rows[row];
         let pivot = pivot.rough_magnitude();
         // The ratio of two scales of A comes first, so nothing overflows.
-        let ratio = pivot.roughly_over(norm).roughly_over(sum);
+        let ratio = roughly_over(roughly_over(pivot, norm), sum);
 
         let of_row = if !pivot.is_finite() || !norm.is_finite() {
             T::Real::nan()
@@ -57,6 +57,15 @@ pub(super) unsafe fn condition<T: Field, const ROWS: usize>(
     }
     let largest = team.reduce::<_, Max>(largest).times(Real::nearest(shrink(size)));
     with_growth(condition, largest, norm)
+}
+
+/// A quotient within two ulps. The instruction for f64 has a branch, so each would wait for the one before.
+fn roughly_over<T: Real>(value: T, divisor: T) -> T {
+    if T::TRAILING_BITS > 0 {
+        Reciprocal::new(divisor).divide(value)
+    } else {
+        value.roughly_over(divisor)
+    }
 }
 
 /// Pivots up to this many times ‖A‖∞ are ordinary: the error bounds of LAPACK allow for them.
