@@ -241,6 +241,7 @@ crate::operations! {
         newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 2, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
         newton_112_f32<M in F64Sm90> = strips!(f32, M, tiles 14, chunk 2, parts 1);
+        newton_120_f32<M in F64Sm90> = strips!(f32, M, tiles 15, chunk 3, a in f32);
         newton_128_f32<M in F64Sm90> = strips!(f32, M, tiles 16, chunk 2, a in f32);
         newton_4<T in c64, c128> = patches!(T, down 4, rows 1, columns 4);
         newton_8<T in c64, c128> = patches!(T, down 4, rows 2, columns 4);
