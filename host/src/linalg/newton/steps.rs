@@ -6,31 +6,32 @@ use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::linalg::newton::{
     JudgeParams, JudgeStepParams, NewtonParams, Squares, StepParams, StepSpec, Stopping,
 };
-use ferrokern_kernels::scalar::Dtype;
+use ferrokern_kernels::scalar::{Dtype, VECTOR_BYTES};
 
 use super::NewtonReport;
-use super::aligned::{Aligned, is_aligned};
+use super::aligned::Aligned;
 use super::judging::Judge;
 use super::products::begin;
 use crate::device::{Buffer, Card, Grid};
 use crate::linalg::launch::{batches, launch_threads};
 use crate::{Field, Result, View, ViewMut};
 
-// These figures are fitted to orders from 80 to 320 on an H200.
+// These figures are fitted to orders from 73 to 370 on an H200.
 
 /// The cycles of a block in which nothing is multiplied. Another on its multiprocessor can hide them.
-const BLOCK_CYCLES: f64 = 8000.0;
+const BLOCK_CYCLES: f64 = 6000.0;
 
 /// What a block takes for each byte that its warps stream.
-const BYTE_CYCLES: f64 = 0.006;
+const BYTE_CYCLES: f64 = 0.008;
 
 /// The launches before and after the steps.
-const OTHER_CYCLES: f64 = 30_000.0;
+const OTHER_CYCLES: f64 = 45_000.0;
 
-/// The share of their peak that the tensor cores reach here and on chip.
-const EFFICIENCY: f64 = 0.85;
+/// The share of their peak that the tensor cores reach here, and on chip.
+const EFFICIENCY: f64 = 0.8;
+const ON_CHIP_EFFICIENCY: f64 = 0.85;
 
-/// The same in a step by GEMM, the side of its tiles, and the cycles of its launches.
+/// That share in a step by GEMM, the side of its tiles, and the cycles of its launches.
 const BY_GEMM: (f64, u32, f64) = (0.66, 64, 22_000.0);
 
 /// The kernel for `members` of order `n`, if it is faster than GEMM and than the one that would keep them `on_chip`.
@@ -51,7 +52,7 @@ pub fn choose(
     let other = match on_chip {
         Some(on_chip) => {
             let rounds = members.div_ceil(multiprocessors.into()) as f64;
-            let step = 2.0 * f64::from(on_chip.spec.size).powi(3) / rate / EFFICIENCY;
+            let step = 2.0 * f64::from(on_chip.spec.size).powi(3) / rate / ON_CHIP_EFFICIENCY;
             rounds * step - OTHER_CYCLES / f64::from(stopping.steps)
         }
         // A judged step by GEMM passes over memory twice more.
@@ -88,6 +89,15 @@ fn step_cycles(card: &Card, variant: &Variant<StepParams>, n: u32, members: u64)
     Some(blocks as f64 * (arithmetic + streaming + BLOCK_CYCLES / f64::from(resident)))
 }
 
+/// The least shared memory that keeps a multiprocessor from taking more than its share of a few `blocks`. Those of a dependent
+/// launch go wherever room comes free first, and would pile up there.
+fn spreading_bytes(card: &Card, blocks: u64) -> u32 {
+    match blocks.div_ceil(card.multiprocessors.into()) {
+        share @ 2..=4 => card.shared_bytes_for(share as u32 + 1) + VECTOR_BYTES as u32,
+        _ => 0,
+    }
+}
+
 /// Queues the iteration into `x`, and fills the `report`. All batches have one shape, and are not empty.
 pub fn iterate<T: Field>(
     variant: &Variant<StepParams>,
@@ -96,22 +106,24 @@ pub fn iterate<T: Field>(
     stopping: Stopping,
     report: &NewtonReport,
 ) -> Result<()> {
-    let (device, (batch, [n, _], strides)) = (a.device(), a.layout().matrices());
-    let suits = is_aligned(a) && strides.column == 1 && n.is_multiple_of(2);
-    let own_a = (!suits).then(|| Aligned::copy_of(a)).transpose()?;
-    let a = own_a.as_ref().map_or(Ok(a), Aligned::view)?;
-    let mut turns = [Aligned::like(a)?, Aligned::like(a)?];
-    begin(a, start, turns[0].view_mut()?)?;
+    let (device, (batch, [n, _], _)) = (a.device(), a.layout().matrices());
+    // The kernel takes column-major matrices, so these hold transposes.
+    let [own_a, first, second] = [(); 3].map(|()| Aligned::staggered_like(a));
+    let (mut own_a, mut turns) = (own_a?, [first?, second?]);
+    own_a.view_mut()?.copy_from(a.t())?;
+    let a = own_a.view()?.t();
+    begin(a, start, turns[0].view_mut()?.t())?;
 
     let (members, n) = (batch.len() as u64, n as u32);
     let (strips, warps) = (u64::from(n.div_ceil(variant.spec.width)), StepSpec::warps(n));
-    let (threads, shared_bytes) = (warps * WARP_SIZE, variant.spec.shared_bytes(n));
-    let grid = Grid { blocks: members * strips, threads, shared_bytes };
+    let blocks = members * strips;
+    let shared_bytes = variant.spec.shared_bytes(n).max(spreading_bytes(device.card(), blocks));
+    let grid = Grid { blocks, threads: warps * WARP_SIZE, shared_bytes };
     let squares =
         Buffer::new(device, grid.blocks as usize * warps as usize * size_of::<Squares>())?;
     let (first_judged, mut step) = (stopping.first_judged(), 0);
     loop {
-        let factors = batches([a, turns[0].view()?]);
+        let factors = batches([a, turns[0].view()?.t()]);
         let judge = Judge::new((device, report), Some(factors), &turns[1], stopping)?;
         let params = StepParams {
             iterates: judge.iterates,
@@ -131,7 +143,7 @@ pub fn iterate<T: Field>(
                 )?;
                 if judge.is_over(step)? {
                     judge.confirm::<T>()?;
-                    return x.copy_from(turns[0].view()?);
+                    return x.copy_from(turns[0].view()?.t());
                 }
             }
         }

@@ -4,6 +4,9 @@
 //! of X, and then of R, in shared memory, and R never reaches global memory. A warp has 16 rows of the strip. No other
 //! warp needs its rows of A and of X, so those stream from L2 straight into its registers. The products are taken in f64.
 //!
+//! Any other instruction holds up the tensor cores. So the matrices are column-major, and a lane has two neighbouring rows:
+//! one load is then an operand as it stands.
+//!
 //! A step writes the next X before the last is judged. So a member that has stopped gets its last X back in the step after.
 
 use core::marker::PhantomData;
@@ -14,7 +17,7 @@ use super::strips::{STRIP, hidden_zero};
 use super::{Iterates, Progress, Verdict};
 use crate::arch::{
     F64Sm90, Global, Shared, Target, WARP_SIZE, grid_dependency_wait, lane_index,
-    launch_dependents, opaque, sync_block, uniform_warp_index,
+    launch_dependents, opaque, sync_block, sync_warp, uniform_warp_index,
 };
 use crate::block::Team;
 use crate::index::{WideDivisor, array_of};
@@ -26,8 +29,8 @@ use crate::warp::{self, Accumulator, Major, MmaTile, Panel, Tile};
 
 const WARP: Team = Team::of(WARP_SIZE);
 
-/// How far a lane's pair of elements takes a product along k: two instructions.
-const CHUNK: u32 = 8;
+/// How far an instruction goes along k.
+const DEPTH: u32 = 4;
 
 /// ‖R‖², ‖A‖² and ‖X‖² over a warp's tile.
 pub type Squares = [f64; 3];
@@ -36,8 +39,8 @@ pub type Squares = [f64; 3];
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct StepParams {
-    /// A and X, with the next X in the place of the residuals. Their rows must be contiguous and start on pairs, and one
-    /// of odd length must be followed by a zero.
+    /// A and X, with the next X in the place of the residuals. Their columns must be contiguous and start on pairs, less
+    /// than 2³² bytes apart, and one of odd length must be followed by a zero.
     pub iterates: Iterates,
     /// Strips in a member.
     pub strips: WideDivisor,
@@ -74,7 +77,7 @@ impl Params for StepParams {
     type Spec = StepSpec;
 }
 
-/// The step with strips of 8 × `ACROSS` columns, `AHEAD` chunks on their way to a warp, and registers for `WARPS` on a multiprocessor.
+/// The step with strips of 8 × `ACROSS` columns, the operands of `AHEAD` instructions on their way to a warp, and registers for `WARPS` on a multiprocessor.
 pub struct Step<T, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>(PhantomData<T>);
 
 type Sums<const ACROSS: usize> = MmaTile<F64Sm90, 1, ACROSS>;
@@ -123,16 +126,21 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32> Kernel
 
         let mut identity = Sums::<ACROSS>::zero();
         identity.for_each_sum(|row, column, entry| {
-            *entry =
-                if own.top + row == own.left + column && own.top + row < n { 1.0 } else { 0.0 };
+            *entry = if own.row(row) == own.left + column { 1.0 } else { 0.0 };
         });
-        let residual = Self::multiply(own, (a, (-0f64).to_bits()), own.load(x), identity);
+        let mut negated = own.load::<T, ACROSS>(x);
+        negated.for_each_sum(|_, _, entry| *entry = -*entry);
+        let mut residual = Self::multiply(own, a, negated, identity);
+        if own.row(lane_index() / 4 + 8) >= n {
+            residual
+                .for_each_sum(|row, _, entry| *entry = if own.row(row) < n { *entry } else { 0.0 });
+        }
         if params.squares != 0 {
             measure(0, residual);
         }
         if params.step < iterates.stopping.steps {
             sync_block();
-            let mut sums = Self::multiply(own, (x, 0), residual, Sums::zero());
+            let mut sums = Self::multiply(own, x, residual, Sums::zero());
             sums.add(&own.load(x));
             own.store(next, sums);
         }
@@ -142,56 +150,63 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32> Kernel
 impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>
     Step<T, ACROSS, AHEAD, WARPS>
 {
-    /// Adds to this warp's `sums` the product of a `matrix`, whose bits are flipped by `flips`, with a strip of which it
-    /// brings its own `tile`.
+    /// Adds to this warp's `sums` the product of a `matrix` with a strip of which it brings its own `tile`.
+    /// Rows that do not exist get sums that mean nothing.
     ///
     /// # Safety
     /// The whole block must reach this same call, with a barrier since the last.
     unsafe fn multiply(
         own: Place,
-        (matrix, flips): (Matrix<T>, u64),
+        matrix: Matrix<T>,
         mut tile: Sums<ACROSS>,
         mut sums: Sums<ACROSS>,
     ) -> Sums<ACROSS> {
-        let (n, place, flips) = (own.n, lane_index() % 4 * 2, flips | hidden_zero(own.n));
-        let row = |half: usize| opaque(own.top) + lane_index() / 4 + 8 * half as u32;
-        let mut rows: [Global<T>; 2] = array_of(|half| matrix.at(row(half), place));
-        let lens: [u32; 2] =
-            array_of(|half| opaque(if row(half) < n { n.saturating_sub(place) } else { 0 }));
-        let load = |rows: [Global<T>; 2], first: u32, further: u32| -> [Pair<T>; 2] {
-            array_of(|half| match first + further < lens[half] {
-                true => rows[half].offset(further.into()).cast().load(),
-                false => Run::zero(),
-            })
+        let (n, row) = (own.n, opaque(own.top) + lane_index() / 4 * 2);
+        // Beyond the last row or column, that is read again. The strip has zeros for such a column.
+        let columns = matrix.transposed().pitched().right_of(row.min((n - 1) / 2 * 2));
+        // ptxas gives all loads one scoreboard, so a wait for the `earlier` ones would be one for these too, had it not come first.
+        let zero = hidden_zero(n) as u32;
+        let load = |first: u32, earlier: T| -> [Pair<T>; AHEAD] {
+            let own = opaque((first + lane_index() % 4) | (earlier.leading_word() as u32 & zero));
+            let pairs = array_of(|turn| {
+                columns.at((own + turn as u32 * DEPTH).min(n - 1), 0).cast().load()
+            });
+            // This keeps the loads from sinking to their use.
+            sync_warp();
+            pairs
         };
-        let mut ahead: [_; AHEAD] = array_of(|chunk| load(rows, 0, chunk as u32 * CHUNK));
+        let mut even = load(0, T::ZERO);
 
         let pitch = Panel::<f64>::pitch_for(Self::SPEC.width);
-        let strip = Panel { origin: Shared::START, major: Major::Mn, pitch };
-        // A lane's pair holds an even k and an odd one, so the rows of a chunk lie in that order.
-        tile.for_each_run(|row, column, run| {
-            strip.at(column, own.top + row / 8 * 8 + row % 2 * 4 + row % 8 / 2).cast().store(*run)
-        });
+        let strip = Panel { origin: Shared::START.in_register(), major: Major::Mn, pitch };
+        tile.for_each_run(|row, column, run| strip.at(column, own.row(row)).cast().store(*run));
         sync_block();
 
-        let (mut first, round) = (0, AHEAD as u32 * CHUNK);
-        while first < n {
-            for chunk in 0..AHEAD {
-                let k = chunk as u32 * CHUNK;
-                if chunk > 0 && first + k >= n {
+        let (mut first, round) = (0, AHEAD as u32 * DEPTH);
+        let mut take = |first: u32, operands: [Pair<T>; AHEAD]| {
+            let strip = strip.skip(0, first);
+            for turn in 0..AHEAD {
+                // The strip has zeros up to a multiple of 16.
+                if turn > 0 && turn % 2 == 0 && first + turn as u32 * DEPTH >= n {
                     break;
                 }
-                let moved = |entry: T| f64::from_bits(entry.into().to_bits() ^ flips);
-                let left: [_; 2] =
-                    array_of(|parity| array_of(|half| moved(ahead[chunk][half][parity])));
-                ahead[chunk] = load(rows, first, round + k);
-                for parity in 0..2 {
-                    let right = Sums::load_b(strip.skip(0, first).skip(0, k + 4 * parity as u32));
-                    sums.multiply_add(&([left[parity]], right));
-                }
+                let right = Sums::load_b(strip.skip(0, turn as u32 * DEPTH));
+                sums.multiply_add(&([array_of(|half| operands[turn][half].into())], right));
             }
-            (first, rows) =
-                (opaque(first + round), array_of(|half| rows[half].offset(round.into())));
+        };
+        // Two sets of registers take turns, since a copy from one to the other would cost as much as the loads.
+        loop {
+            let odd = load(first + round, even[0][0]);
+            take(first, even);
+            if first + round >= n {
+                break;
+            }
+            even = load(first + 2 * round, odd[0][0]);
+            take(first + round, odd);
+            first = opaque(first + 2 * round);
+            if first >= n {
+                break;
+            }
         }
         sums
     }
@@ -206,30 +221,38 @@ struct Place {
 }
 
 impl Place {
-    /// Visits the pairs of a `tile` that exist, with their places in a `matrix` and their first columns.
+    /// The row of the matrices for a `row` of the instruction.
+    fn row(self, row: u32) -> u32 {
+        self.top + row % 8 * 2 + row / 8
+    }
+
+    /// Visits this lane's pairs of a `tile` that exist, with their places in a `matrix` and whether both rows do.
     fn for_each_pair<T: Real, const ACROSS: usize>(
         self,
         (matrix, tile): (Matrix<T>, &mut Sums<ACROSS>),
-        visit: impl Fn(Global<Pair<T>>, u32, &mut Pair<f64>),
+        visit: impl Fn(Global<Pair<T>>, bool, [&mut f64; 2]),
     ) {
         // Hidden, or the addresses and tests of one visit would be kept for the next.
-        let (top, left) =
-            (opaque(self.top) + lane_index() / 4, opaque(self.left) + lane_index() % 4 * 2);
-        tile.for_each_run(|row, column, run| {
-            let (row, further) = (top + row / 8 * 8, column / 8 * 8);
-            if row < self.n && left + further < self.n {
-                visit(matrix.at(row, left).offset(further.into()).cast(), left + further, run);
+        let (row, left) =
+            (opaque(self.top) + lane_index() / 4 * 2, opaque(self.left) + lane_index() % 4 * 2);
+        let columns = matrix.transposed().pitched().right_of(row);
+        for index in 0..2 * ACROSS {
+            let column = left + (index / 2 * 8 + index % 2) as u32;
+            let [upper, lower] = &mut tile.registers()[index / 2];
+            if row < self.n && column < self.n {
+                let entries = [&mut upper[index % 2], &mut lower[index % 2]];
+                visit(columns.at(column, 0).cast(), row + 1 < self.n, entries);
             }
-        });
+        }
     }
 
     /// # Safety
     /// The matrix must lie as [`StepParams`] says.
     unsafe fn load<T: Real, const ACROSS: usize>(self, matrix: Matrix<T>) -> Sums<ACROSS> {
         let mut tile = Sums::zero();
-        self.for_each_pair((matrix, &mut tile), |at, _, run| {
+        self.for_each_pair((matrix, &mut tile), |at, _, [upper, lower]| {
             let pair = at.load();
-            *run = Run::from_fn(|lane| pair[lane].into());
+            (*upper, *lower) = (pair[0].into(), pair[1].into());
         });
         tile
     }
@@ -237,11 +260,10 @@ impl Place {
     /// # Safety
     /// The same, and no other warp may be using the tile.
     unsafe fn store<T: Real, const ACROSS: usize>(self, matrix: Matrix<T>, mut tile: Sums<ACROSS>) {
-        self.for_each_pair((matrix, &mut tile), |at, column, run| {
-            // An infinity in a row would turn the zero after it into NaN.
-            let entry =
-                |lane: usize| if lane == 0 || column + 1 < self.n { run[lane] } else { 0.0 };
-            at.store(Run::from_fn(|lane| T::nearest(entry(lane))));
+        self.for_each_pair((matrix, &mut tile), |at, has_both, [upper, lower]| {
+            // An infinity in a column would turn the zero after it into NaN.
+            let entries = [*upper, if has_both { *lower } else { 0.0 }];
+            at.store(Run::from_fn(|lane| T::nearest(entries[lane])));
         });
     }
 }
