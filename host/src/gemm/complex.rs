@@ -33,9 +33,7 @@ pub fn is_expanded(product: &Product, device: &Device) -> bool {
 pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     let product = oriented(product, device);
     let ([a, b, c], dtype) = (operands(&product, device), product.dtypes[2]);
-    let ([alpha, beta], mut buffers) =
-        ([product.alpha, product.beta].map(|scale| scale.parts(dtype)), Vec::new());
-    let are_real = alpha[1].is_zero(dtype.real()) && beta[1].is_zero(dtype.real());
+    let ((scales, are_real), mut buffers) = (real_scales(&product), Vec::new());
     let mut dense = |shape: &[usize]| {
         let layout = Layout::row_major(OPERATION, shape)?;
         let buffer = buffers.push_mut(Buffer::new(device, layout.len() * dtype.size())?);
@@ -44,7 +42,6 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
     let is_direct = are_real && has_rows(c);
     let left = if has_rows(a) { a } else { dense(a.shape())? };
     let result = if is_direct { c } else { dense(c.shape())? };
-    let scales = if are_real { [alpha[0], beta[0]] } else { [Raw::one(dtype.real()), Raw::ZERO] };
     let real_product =
         |right| describe(dtype.real(), scales, [as_reals(left), right, as_reals(result)]);
 
@@ -70,6 +67,14 @@ pub unsafe fn launch(product: &Product, device: &Device) -> Result<()> {
             (false, false) => axpby([product.alpha, product.beta], [result, c], c),
         }
     }
+}
+
+/// The α and β of the real product, and whether they are the product's own. If not, those are applied afterwards.
+fn real_scales(product: &Product) -> ([Raw; 2], bool) {
+    let (dtype, real) = (product.dtypes[2], product.dtypes[2].real());
+    let [alpha, beta] = [product.alpha, product.beta].map(|scale| scale.parts(dtype));
+    let are_real = alpha[1].is_zero(real) && beta[1].is_zero(real);
+    (if are_real { [alpha[0], beta[0]] } else { [Raw::one(real), Raw::ZERO] }, are_real)
 }
 
 /// B's contiguous axis if it has one, and its reals in the shape that they have once they are expanded.
@@ -149,12 +154,11 @@ unsafe fn expand(b: Untyped, doubled: Untyped, [of_a, of_b]: [bool; 2]) -> Resul
 pub fn explain(product: &Product, device: &Device) -> Result<String> {
     let product = oriented(product, device);
     let ([a, b, c], [m, n, k]) = (operands(&product, device), product.sizes);
-    let [left, result] = [a, c]
-        .map(|array| if has_rows(array) { Ok(array) } else { placeholder(array, array.shape()) });
-    let (left, result, dtype) = (left?, result?, c.dtype.real());
-    let real_product = |right| {
-        describe(dtype, [Raw::one(dtype), Raw::ZERO], [as_reals(left), right, as_reals(result)])
-    };
+    let (scales, are_real) = real_scales(&product);
+    let left = if has_rows(a) { a } else { placeholder(a, a.shape())? };
+    let result = if are_real && has_rows(c) { c } else { placeholder(c, c.shape())? };
+    let real_product =
+        |right| describe(c.dtype.real(), scales, [as_reals(left), right, as_reals(result)]);
     match without_expansion(b, product.conjugates, real_product)? {
         Some(real) => waves::explain(Some(real), device),
         None => Ok(format!(
