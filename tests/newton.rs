@@ -84,6 +84,11 @@ fn check_steps<T: Float + Checked>(device: &Device) {
         check::<T>(device, n, n == 18);
     }
     check_doubts::<T>(device, 23);
+    // So tight a tolerance is in doubt, and has the residual measured again in scratch memory whose rows have gaps.
+    let exact = device.upload(&identity::<T>(24), [24, 24]).unwrap();
+    let newton = Newton::new().start(exact.view()).tolerance(T::ROUNDOFF);
+    let report = newton.run(exact.view(), device.zeros([24, 24]).unwrap().view_mut()).unwrap();
+    assert!(report.failures().unwrap().is_empty());
     let n = 21;
     let members = [near_identity::<T>(1, n), identity(n), vec![T::narrow(f64::INFINITY); n * n]];
     let a = device.upload(&members.concat(), [3, n, n]).unwrap();

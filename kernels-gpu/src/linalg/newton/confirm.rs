@@ -143,8 +143,11 @@ impl<T: Field> Kernel for Confirm<T> {
         if progress.verdict != Verdict::Unconfirmed {
             return;
         }
-        let bounds =
-            iterates.elements().map(|element| iterates.residual::<T>(member, element).load());
+        let exists = |element: &u64| div_rem(*element, iterates.pitch).1 < iterates.matrices.rows;
+        let bounds = iterates
+            .elements()
+            .filter(exists)
+            .map(|element| iterates.residual::<T>(member, element).load());
         let squares = bounds.fold(T::Real::ZERO, |sum, bound| bound.add_square(sum));
         // Past this barrier every thread has read the report.
         let squares = SWEEPERS.reduce::<_, Add>(squares);

@@ -21,9 +21,9 @@ use crate::scalar::{Dtype, Field, Scalar};
 pub struct Iterates {
     /// A and X.
     pub matrices: Batches<2>,
-    /// A batch for R, which is dense but for zeros after each row.
+    /// A batch for R, which is dense but for a gap after each row. [`Judge`] needs zeros there.
     pub residuals: u64,
-    /// The length of those rows, with their zeros.
+    /// The length of those rows, with their gaps.
     pub pitch: u64,
     /// A [`Progress`] for each member.
     pub reports: u64,

@@ -162,9 +162,9 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>
         mut sums: Sums<ACROSS>,
     ) -> Sums<ACROSS> {
         let (n, row) = (own.n, opaque(own.top) + lane_index() / 4 * 2);
-        // Beyond the last row or column, that is read again. The strip has zeros for such a column.
+        // Indices are clamped to the last row and column. The strip has zeros to meet a column that is repeated so.
         let columns = matrix.transposed().pitched().right_of(row.min((n - 1) / 2 * 2));
-        // ptxas gives all loads one scoreboard, so a wait for the `earlier` ones would be one for these too, had it not come first.
+        // ptxas gives all loads one scoreboard. A false dependency on an `earlier` load puts the wait for that before these are issued.
         let zero = hidden_zero(n) as u32;
         let load = |first: u32, earlier: T| -> [Pair<T>; AHEAD] {
             let own = opaque((first + lane_index() % 4) | (earlier.leading_word() as u32 & zero));
