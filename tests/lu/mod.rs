@@ -178,6 +178,17 @@ fn subnormal_solutions_are_exact() {
     check::<f32>(&device(), 1e-45f32.into());
 }
 
+#[test]
+fn a_norm_that_underflows_spoils_no_condition() {
+    let device = device();
+    for n in [2, 12, 40] {
+        let a = device.upload(&identity::<f64>(n), [n, n]).unwrap().mul(5e-324).unwrap();
+        for lu in [Lu::new(a.view()), Lu::without_condition(a.view())] {
+            assert!(lu.unwrap().report().failures().unwrap().is_empty(), "n = {n}");
+        }
+    }
+}
+
 /// LAPACK's test of `gecon` allows a factor of 30 between the estimate and the condition of the inverse.
 #[test]
 fn the_estimate_holds_where_scales_differ_and_one_row_leads() {

@@ -37,6 +37,9 @@ pub(super) unsafe fn condition<T: Field, const ROWS: usize>(
             T::Real::nan()
         } else if pivot == zero {
             singular
+        } else if norm == zero {
+            // The norm of subnormals may have underflowed.
+            T::Real::HIGHEST
         } else if ratio.is_nan() {
             zero
         } else {
@@ -59,7 +62,7 @@ pub(super) unsafe fn condition<T: Field, const ROWS: usize>(
     with_growth(condition, largest, norm)
 }
 
-/// A quotient within two ulps. The instruction for f64 has a branch, so each would wait for the one before.
+/// A quotient within two ulps, if the divisor is finite and not zero. The instruction for f64 has a branch, so each would wait for the one before.
 fn roughly_over<T: Real>(value: T, divisor: T) -> T {
     if T::TRAILING_BITS > 0 {
         Reciprocal::new(divisor).divide(value)
