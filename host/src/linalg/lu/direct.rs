@@ -13,7 +13,7 @@ use crate::{Array, Cholesky, ConditionReport, Field, Result, Strided, View, View
 /// better spread over the card, from stored factors.
 const MOST_FUSED_COLUMNS: usize = 4;
 
-/// From here on a row no longer has a lane of its own in a warp.
+/// From this order on, shared memory beats the registers on a batch of inverses that the card holds at once.
 const LEAST_TILED_ORDER: u64 = 33;
 
 /// Inverts a batch of matrices by elimination with partial pivoting.

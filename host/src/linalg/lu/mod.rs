@@ -298,7 +298,7 @@ unsafe fn factor_on_chip<T: Field>(
     factors: Factors,
     measures: bool,
 ) -> Result<bool> {
-    /// From here on a row no longer has a lane of its own in half a warp.
+    /// From this order on, shared memory beats the registers on a batch that the card holds at once.
     const LEAST_TILED_ORDER: u64 = 17;
 
     let (device, matrices) = (operands[0].device(), batches(operands));

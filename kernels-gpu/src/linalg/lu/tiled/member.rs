@@ -146,20 +146,20 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
         computed_here(warp::reduce::<T, Max>(greatest, WARP_SIZE))
     }
 
-    /// Takes all steps. For an inverse, `above` is the multiple of itself that a pivot's row loses. One thread
+    /// Takes all steps. For an inverse, which takes the rows above too, `loss` is the multiple of itself that a pivot's row loses. One thread
     /// calls `record` for each step, with the position that its pivot came from.
     ///
     /// # Safety
     /// The whole block must reach this same call, once, after [`Self::load`].
     pub unsafe fn eliminate<U: TileUpdate<Real = T>>(
         &self,
-        above: Option<T>,
+        loss: Option<T>,
         record: impl Fn(u32, u32),
     ) {
-        let (inverts, mut first) = (above.is_some(), 0);
+        let (inverts, mut first) = (loss.is_some(), 0);
         while first < self.layout.n {
             if self.warp == 0 {
-                self.eliminate_panel(first, above, &record);
+                self.eliminate_panel(first, loss, &record);
             }
             sync_block();
             let start = if inverts { 0 } else { first + WIDTH as u32 };
@@ -339,7 +339,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
         self.memory.offset(Self::TABLES[0]).cast().offset(position)
     }
 
-    /// Room for a value from each row, which is free once the elimination is over.
+    /// The sum of the magnitudes in a row of A, and later in the row of the inverse at that position.
     pub fn sum(&self, row: u32) -> Shared<T> {
         self.memory.offset(Self::TABLES[1]).cast().offset(row)
     }
