@@ -15,7 +15,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::measure::with_growth;
-use super::panel::{Panel, load_row, store_row};
+use super::panel::{Panel, load_row, store_row, substitute_forward};
 use super::rows::History;
 use super::swaps::{Swaps, Top};
 use super::update::{Strip, Update};
@@ -227,7 +227,7 @@ impl<T: Real> Member<T> {
                 column = swaps.apply(own);
             }
             if is_updated {
-                Self::substitute(&mut column);
+                substitute_forward(&mut column, |row| Self::diagonal_block(row as u32));
             }
             swaps.put(self.matrix.right_of(thread_index()), &column);
         }
@@ -240,21 +240,6 @@ impl<T: Real> Member<T> {
                 rows,
             };
             U::subtract(&strip, &column, |row| panel.row_of(row));
-        }
-    }
-
-    /// Solves with the diagonal block of L.
-    ///
-    /// # Safety
-    /// That must be settled.
-    unsafe fn substitute(column: &mut Top<T>) {
-        for row in 1..WIDTH {
-            let of_l: Top<T> = load_row(Self::diagonal_block(row as u32));
-            for k in 0..WIDTH {
-                if k < row {
-                    column[row] = (-of_l[k]).mul_add(column[k], column[row]);
-                }
-            }
         }
     }
 

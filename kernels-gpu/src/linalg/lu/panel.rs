@@ -316,3 +316,21 @@ pub(super) unsafe fn store_row<T: Field, const WIDTH: usize>(row: Shared<T>, val
             .store(Vector::from_fn(|lane| values[vector * T::LANES + lane]));
     }
 }
+
+/// Solves for a `column` with the unit lower triangle of a panel's diagonal block, whose rows start where `row_of_l` tells.
+///
+/// # Safety
+/// As for [`load_row`], with each row but the first.
+pub(super) unsafe fn substitute_forward<T: Field, const WIDTH: usize>(
+    column: &mut [T; WIDTH],
+    row_of_l: impl Fn(usize) -> Shared<T>,
+) {
+    for row in 1..WIDTH {
+        let of_l: [T; WIDTH] = load_row(row_of_l(row));
+        for k in 0..WIDTH {
+            if k < row {
+                column[row] = (-of_l[k]).mul_add(column[k], column[row]);
+            }
+        }
+    }
+}

@@ -13,7 +13,7 @@ use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::strips::{STRIP, hidden_zero};
+use super::strips::{STEP, STRIP, hidden_zero};
 use super::{Iterates, Progress, Verdict};
 use crate::arch::{
     F64Sm90, Global, Shared, Target, WARP_SIZE, grid_dependency_wait, lane_index,
@@ -28,9 +28,6 @@ use crate::scalar::{Dtype, Number, Pair, Real, Run};
 use crate::warp::{self, Accumulator, Major, MmaTile, Panel, Tile};
 
 const WARP: Team = Team::of(WARP_SIZE);
-
-/// How far an instruction goes along k.
-const DEPTH: u32 = 4;
 
 /// ‖R‖², ‖A‖² and ‖X‖² over a warp's tile.
 pub type Squares = [f64; 3];
@@ -168,9 +165,8 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>
         let zero = hidden_zero(n) as u32;
         let load = |first: u32, earlier: T| -> [Pair<T>; AHEAD] {
             let own = opaque((first + lane_index() % 4) | (earlier.leading_word() as u32 & zero));
-            let pairs = array_of(|turn| {
-                columns.at((own + turn as u32 * DEPTH).min(n - 1), 0).cast().load()
-            });
+            let pairs =
+                array_of(|turn| columns.at((own + turn as u32 * STEP).min(n - 1), 0).cast().load());
             // This keeps the loads from sinking to their use.
             sync_warp();
             pairs
@@ -182,15 +178,15 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32>
         tile.for_each_run(|row, column, run| strip.at(column, own.row(row)).cast().store(*run));
         sync_block();
 
-        let (mut first, round) = (0, AHEAD as u32 * DEPTH);
+        let (mut first, round) = (0, AHEAD as u32 * STEP);
         let mut take = |first: u32, operands: [Pair<T>; AHEAD]| {
             let strip = strip.skip(0, first);
             for turn in 0..AHEAD {
                 // The strip has zeros up to a multiple of 16.
-                if turn > 0 && turn % 2 == 0 && first + turn as u32 * DEPTH >= n {
+                if turn > 0 && turn % 2 == 0 && first + turn as u32 * STEP >= n {
                     break;
                 }
-                let right = Sums::load_b(strip.skip(0, turn as u32 * DEPTH));
+                let right = Sums::load_b(strip.skip(0, turn as u32 * STEP));
                 sums.multiply_add(&([array_of(|half| operands[turn][half].into())], right));
             }
         };

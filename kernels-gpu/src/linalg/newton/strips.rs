@@ -42,7 +42,7 @@ pub struct Strips<
 pub(super) const STRIP: u32 = 16;
 
 /// How far an instruction goes along k.
-const STEP: u32 = 4;
+pub(super) const STEP: u32 = 4;
 
 impl<
     T: Real,

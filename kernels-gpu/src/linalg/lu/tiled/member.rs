@@ -11,7 +11,7 @@ use crate::arch::{
 use crate::block::{Team, for_each_index};
 use crate::index::array_of;
 use crate::linalg::lu::measure::{condition, shrink};
-use crate::linalg::lu::panel::load_row;
+use crate::linalg::lu::panel::substitute_forward;
 use crate::matrix::Matrix;
 use crate::operator::{Max, Operator};
 use crate::scalar::{Real, Run, Vector};
@@ -189,14 +189,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
                 _ if inverts && depth < WIDTH as u32 => T::ZERO,
                 entry => entry,
             });
-            for k in 1..WIDTH {
-                let of_l: [T; WIDTH] = load_row(self.diagonal_block(k));
-                for before in 0..WIDTH {
-                    if before < k {
-                        values[k] = (-of_l[before]).mul_add(values[before], values[k]);
-                    }
-                }
-            }
+            substitute_forward(&mut values, |k| self.diagonal_block(k));
             for k in 0..WIDTH {
                 self.top(k as u32).offset(place).store(values[k]);
                 if !inverts && first + (k as u32) < n {
