@@ -77,6 +77,8 @@ pub struct Barrier {
     pub copies: Vec<(u32, Vec<u8>)>,
     /// The copies of threads that have arrived once those are done.
     pub thread_copies: Vec<PendingCopy>,
+    /// For each copy from shared memory, its block and its source, and its place among the `copies`.
+    pub sources: Vec<(usize, u32, usize)>,
     pub phase: u32,
 }
 

@@ -28,7 +28,13 @@ impl Cluster<'_> {
         if barrier.arrivals == barrier.count && bytes == barrier.expected_bytes {
             (barrier.arrivals, barrier.expected_bytes, barrier.phase) = (0, 0, barrier.phase ^ 1);
             let thread_copies = std::mem::take(&mut barrier.thread_copies);
-            for (target, bytes) in std::mem::take(&mut barrier.copies) {
+            let copies = std::mem::take(&mut barrier.copies);
+            for (sender, offset, copy) in std::mem::take(&mut barrier.sources) {
+                if !self.shared[sender].bytes()[offset as usize..].starts_with(&copies[copy].1) {
+                    return Err(FaultKind::CopyInFlight { offset });
+                }
+            }
+            for (target, bytes) in copies {
                 self.shared[rank].land_bulk_copy(target, &bytes)?;
             }
             for copy in thread_copies {
@@ -71,12 +77,43 @@ pub fn sync_cluster() {
     suspend(Stop::ClusterBarrier(Location::caller()));
 }
 
+/// The first half of such a barrier. All threads meet here, but this one sees what others did before only once it has waited.
+#[track_caller]
+pub fn arrive_at_cluster() {
+    let earlier = with_cluster(|cluster| cluster.shared[cluster.place.0].last_block_barrier());
+    sync_cluster();
+    with_cluster(|cluster| {
+        cluster.shared[cluster.place.0].hold_back(cluster.place.1, Some(earlier))
+    });
+}
+
+/// The second half.
+pub fn wait_for_cluster() {
+    with_cluster(|cluster| cluster.shared[cluster.place.0].hold_back(cluster.place.1, None));
+}
+
 /// Writes to the shared memory of the cluster's block number `rank`.
 pub fn store_remote(rank: u32, offset: u32, bytes: &[u8]) {
     require_architecture(90);
     execute(|cluster| {
         check_alignment(offset.into(), bytes.len())?;
         cluster.shared[rank as usize].write_remotely(offset, bytes.len())?.copy_from_slice(bytes);
+        Ok(())
+    });
+}
+
+/// Starts to copy `len` bytes, which are whole vectors, from `source` to `target` in the cluster's block number `rank`. They
+/// report to that block's barrier at `barrier`, and the source must not change before its phase ends.
+pub fn copy_remote(rank: u32, target: u32, source: u32, len: u32, barrier: u32) {
+    require_architecture(90);
+    execute(|cluster| {
+        check_alignment((target | source | len).into(), 16)?;
+        let ((own, thread), rank) = (cluster.place, rank as usize);
+        let bytes = cluster.shared[own].read_in_bulk(thread, source, len as usize)?.to_vec();
+        cluster.shared[rank].start_bulk_copy(target, bytes.len())?;
+        let barrier = cluster.barrier(rank, barrier)?;
+        barrier.sources.push((own, source, barrier.copies.len()));
+        barrier.copies.push((target, bytes));
         Ok(())
     });
 }

@@ -78,6 +78,8 @@ pub struct SharedMemory {
     block_barrier: u32,
     warp_barriers: [u32; 32],
     proxy_fence: u32,
+    /// For each thread between the halves of a barrier, the time of the last whole one.
+    held_back: Vec<Option<u32>>,
 }
 
 impl SharedMemory {
@@ -90,6 +92,7 @@ impl SharedMemory {
             block_barrier: 1,
             warp_barriers: [1; 32],
             proxy_fence: 1,
+            held_back: Vec::new(),
         }
     }
 
@@ -101,6 +104,16 @@ impl SharedMemory {
     pub fn pass_block_barrier(&mut self) {
         self.time += 1;
         self.block_barrier = self.time;
+    }
+
+    pub fn last_block_barrier(&self) -> u32 {
+        self.block_barrier
+    }
+
+    /// Has a `thread` see only what came before an earlier `barrier`, or with none, what the others see.
+    pub fn hold_back(&mut self, thread: usize, barrier: Option<u32>) {
+        self.held_back.resize(self.held_back.len().max(thread + 1), None);
+        self.held_back[thread] = barrier;
     }
 
     pub fn pass_warp_barrier(&mut self, warp: usize) {
@@ -236,7 +249,12 @@ impl SharedMemory {
         Observer {
             now: Access { time: self.time, warp: warp as u8, lane: lane as u8 },
             cluster_barrier: self.cluster_barrier,
-            block_barrier: self.block_barrier,
+            block_barrier: self
+                .held_back
+                .get(thread)
+                .copied()
+                .flatten()
+                .unwrap_or(self.block_barrier),
             warp_barrier: self.warp_barriers[warp],
         }
     }

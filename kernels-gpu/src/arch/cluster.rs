@@ -3,12 +3,29 @@
 #[cfg(target_os = "cuda")]
 use core::arch::asm;
 
-use super::Shared;
 #[cfg(all(feature = "simulator", not(target_os = "cuda")))]
 use super::simulated_hopper as simulated;
+use super::{Barrier, Shared};
 use crate::scalar::Scalar;
 
 impl<T: Scalar> Shared<T> {
+    /// Has TMA start to copy `len` bytes from `source` to this place in the cluster's block number `rank`. They report to
+    /// that block's `barrier`.
+    ///
+    /// # Safety
+    /// They must be whole vectors on both sides, and in bounds. The source must be settled and fenced, and stay as it is until
+    /// the barrier's phase ends. Nothing may be using the target, and that phase must come to expect the bytes.
+    pub unsafe fn copy_in(self, rank: u32, source: Self, len: u32, barrier: Barrier) {
+        backend! {
+            gpu: asm!("{{ .reg .b32 target, barrier; \
+                       mapa.shared::cluster.u32 target, {1}, {0}; mapa.shared::cluster.u32 barrier, {4}, {0}; \
+                       cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [target], [{2}], {3}, [barrier]; }}",
+                in(reg32) rank, in(reg32) self.address(), in(reg32) source.address(), in(reg32) len,
+                in(reg32) barrier.0.address(), options(nostack)),
+            simulator: simulated::copy_remote(rank, self.address(), source.address(), len, barrier.0.address()),
+        }
+    }
+
     /// Writes a value of 4 or 8 bytes to this place in the cluster's block number `rank`.
     ///
     /// # Safety
@@ -50,6 +67,31 @@ impl<T: Scalar> Shared<T> {
                 simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>().min(8)]);
             },
         }
+    }
+}
+
+/// The first half of a barrier for the whole cluster. It releases this thread's writes to its own block, and the `mbarrier`s that it has
+/// made to all.
+///
+/// # Safety
+/// Every thread of the cluster must call this and [`wait_for_cluster`] in turn, and whole warps together.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn arrive_at_cluster() {
+    backend! {
+        gpu: asm!("fence.acq_rel.cta;", "fence.mbarrier_init.release.cluster;", "barrier.cluster.arrive.relaxed.aligned;",
+            options(nostack)),
+        simulator: simulated::arrive_at_cluster(),
+    }
+}
+
+/// The second half, which waits until all have arrived.
+///
+/// # Safety
+/// As for [`arrive_at_cluster`].
+pub unsafe fn wait_for_cluster() {
+    backend! {
+        gpu: asm!("barrier.cluster.wait.acquire.aligned;", options(nostack)),
+        simulator: simulated::wait_for_cluster(),
     }
 }
 

@@ -93,6 +93,23 @@ impl<T: Copy> Global<T> {
             simulator: _ = simulated::load_global::<u8>(self.address),
         }
     }
+
+    /// Has TMA bring the whole vectors among `len` elements into L2, from sm_90 on.
+    ///
+    /// # Safety
+    /// They must be inside a buffer.
+    pub(crate) unsafe fn prefetch_run(self, len: u32) {
+        let grain = crate::scalar::VECTOR_BYTES as u64;
+        let start = self.address.next_multiple_of(grain);
+        let end = self.offset(len.into()).address / grain * grain;
+        if start < end {
+            backend! {
+                gpu: asm!("cp.async.bulk.prefetch.L2.global [{}], {};",
+                    in(reg64) start, in(reg32) (end - start) as u32, options(nomem, nostack)),
+                simulator: _ = [start, end - 1].map(|address| simulated::load_global::<u8>(address)),
+            }
+        }
+    }
 }
 
 /// A pointer to the block's shared memory.

@@ -88,6 +88,28 @@ impl Mma for F64Sm80 {
 /// f64 as one `m16n8k4`.
 pub struct F64Sm90;
 
+impl F64Sm90 {
+    /// Two steps as one `m16n8k8`.
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    pub unsafe fn multiply_add_twice(
+        a: [[f64; 2]; 2],
+        b: [f64; 2],
+        accumulators: &mut [[f64; 2]; 2],
+    ) {
+        backend! {
+            gpu: asm!("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 \
+                       {{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};",
+                inout(reg64) accumulators[0][0], inout(reg64) accumulators[0][1],
+                inout(reg64) accumulators[1][0], inout(reg64) accumulators[1][1],
+                in(reg64) a[0][0], in(reg64) a[0][1], in(reg64) a[1][0], in(reg64) a[1][1],
+                in(reg64) b[0], in(reg64) b[1], options(nomem, nostack)),
+            simulator: (0..2).for_each(|step| Self::multiply_add(a[step], b[step], accumulators)),
+        }
+    }
+}
+
 impl Mma for F64Sm90 {
     type A = f64;
     type B = f64;

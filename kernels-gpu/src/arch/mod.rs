@@ -37,7 +37,7 @@ mod wgmma;
 use ferrokern_simulator::{hopper as simulated_hopper, thread as simulated};
 
 pub use barrier::{Barrier, setmaxnreg_dec, setmaxnreg_inc, sync_cluster};
-pub use cluster::sync_cluster_memory;
+pub use cluster::{arrive_at_cluster, sync_cluster_memory, wait_for_cluster};
 pub use copy::{
     commit_copies, copy_async, copy_async_if, copy_async_or_zero, copy_async_prefix,
     wait_for_copies,
