@@ -339,19 +339,36 @@ fn nor_in_a_sum_in_registers() {
 
 #[test]
 fn nor_in_a_cluster() {
-    const SHAPES: [[usize; 2]; 6] = [[5, 4], [5, 7], [6, 7], [3, 5], [7, 5], [6, 3]];
-    fn run<T: Float + Checked>(device: &Device, infinite: usize) {
-        let value = |operand| T::narrow(if operand == infinite { f64::INFINITY } else { 1.0 });
-        let factors: [_; 6] = std::array::from_fn(|at| device.full(value(at), SHAPES[at]).unwrap());
-        let x = device.full(value(6), [2, 14_700]).unwrap();
-        let y = x.kronmult(&factors.each_ref().map(|factor| factor.view())).unwrap();
-        assert_eq!(reference::widen(&y.to_vec().unwrap()), [f64::INFINITY; 2 * 18_900]);
-    }
-    support::for_each_variant(&["kronmult_cluster"], |device, name| {
-        (0..7).for_each(|at| {
-            if name.ends_with("f32") { run::<f32>(device, at) } else { run::<f64>(device, at) }
-        });
+    support::for_each_variant(&["kronmult_cluster_6_f64"], |device, _| {
+        (0..7).for_each(|at| keeps_an_infinity(device, &[[6, 6]; 6], false, at));
     });
+}
+
+#[test]
+fn nor_in_planes_or_assembled_factors() {
+    support::for_each_variant(&["kronmult_planes_32_f64"], |device, _| {
+        (0..3).for_each(|at| keeps_an_infinity(device, &[[19, 21], [18, 27]], false, at));
+    });
+    support::for_each_variant(&["kronmult_assembled_16_f64"], |device, _| {
+        (0..3).for_each(|at| keeps_an_infinity(device, &[[9, 5], [3, 11]], true, at));
+    });
+    support::for_each_variant(&["kronmult_assembled_4_f64"], |device, _| {
+        (0..5)
+            .for_each(|at| keeps_an_infinity(device, &[[3, 2], [2, 3], [3, 3], [4, 2]], true, at));
+    });
+}
+
+/// All operands are ones, but for one that is `infinite`. x is the last.
+fn keeps_an_infinity(device: &Device, shapes: &[[usize; 2]], sums: bool, infinite: usize) {
+    let value = |operand| if operand == infinite { f64::INFINITY } else { 1.0 };
+    let factors: Vec<_> =
+        (0..).zip(shapes).map(|(at, &shape)| device.full(value(at), shape).unwrap()).collect();
+    let [rows, columns] = [0, 1].map(|axis| shapes.iter().map(|shape| shape[axis]).product());
+    let x = device.full(value(shapes.len()), [2, columns]).unwrap();
+    let mut y = device.zeros::<f64>(&[2, rows][usize::from(sums)..]).unwrap();
+    let factors: Vec<_> = factors.iter().map(Array::view).collect();
+    Kronmult::new().run(&factors, x.view(), y.view_mut()).unwrap();
+    assert_eq!(y.to_vec().unwrap(), vec![f64::INFINITY; y.len()]);
 }
 
 #[test]

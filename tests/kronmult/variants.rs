@@ -58,12 +58,42 @@ fn check_short_vectors(device: &Device, check: fn(&Device, &Case)) {
 
 /// More items than the simulated card has clusters, so that sums last over rounds, and end within them.
 fn check_clusters(device: &Device, n: usize, check: fn(&Device, &Case)) {
-    let ragged = [[n - 1, n], [2, 8], [7, 3], [n, 2], [8, 5], [3, 7]];
-    let small = [[2, 1], [5, 2], [1, 6], [3, n], [2, 3], [6, 1]];
-    check(device, &Case::new(&[[n, n]; 6], 2, Common));
-    check(device, &Case { seed: 1, scales: [0.7, 0.0], ..Case::new(&ragged, 3, Own) });
-    check(device, &Case { seed: 2, ..Case::new(&small, 70, Table(9)) });
-    check(device, &Case { x: Table(4), ..Case::new(&small, 37, Own) });
+    let case = |seed, batch, y| Case { seed, ..Case::new(&[[n, n]; 6], batch, y) };
+    check(device, &case(0, 3, Common));
+    check(device, &Case { scales: [0.7, 0.0], ..case(1, 1, Own) });
+    check(device, &Case { scales: [1.0, 1.0], ..case(0, 3, Own) });
+    check(device, &Case { x: Table(2), ..case(2, 5, Table(2)) });
+}
+
+/// Leading identities give a vector several planes, so that jobs have several turns and end within them.
+fn check_planes(device: &Device, n: usize, check: fn(&Device, &Case)) {
+    for (seed, shapes, batch) in [
+        (0, [[1, 1], [n, n], [n, n]], 3),
+        (1, [[19, 19], [n.next_multiple_of(16) - 1, n - 9], [17, n - 1]], 3),
+        (2, [[5, 5], [3, n - 3], [2, n - 7]], 40),
+    ] {
+        for reach in [Own, Common] {
+            let mut case =
+                Case { seed, scales: [0.7, seed as f64], ..Case::new(&shapes, batch, Own) };
+            case.kinds = vec![Kind::Identity, Kind::Dense, Kind::Dense];
+            (case.factors[1].1, case.factors[2].1) = (Common, reach);
+            check(device, &Case { x: if seed == 2 { Table(7) } else { Own }, ..case });
+        }
+    }
+}
+
+/// Outputs with many items and with few, so that sums both span warps and end within them.
+fn check_assembled(device: &Device, n: usize, check: fn(&Device, &Case)) {
+    let count = if n == 4 { 4 } else { 2 };
+    let ragged = [[n - 1, n - 2], [2, n - 1], [n, 1], [3, 3]];
+    for (seed, (y, batch)) in
+        (0..).zip([(Common, 5), (Common, 700), (Table(3), 300), (Table(200), 500)])
+    {
+        check(device, &Case { seed, ..Case::new(&[[n, n]; 4][..count], batch, y) });
+        let mut case = Case { seed, x: Table(9), ..Case::new(&ragged[..count], batch, y) };
+        (case.factors[0].1, case.factors[1].1) = (Table(4), Common);
+        check(device, &Case { scales: [1.0, 0.0], ..case });
+    }
 }
 
 /// On exact and ragged factors.
@@ -72,8 +102,12 @@ pub fn check_variant(device: &Device, name: &str) {
     let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
     if name.contains("mma") {
         return check_tensor_cores(device, name, n, check);
-    } else if name.contains("cluster") {
+    } else if name.contains("cluster") || name.contains("block") {
         return check_clusters(device, n, check);
+    } else if name.contains("planes") {
+        return check_planes(device, n, check);
+    } else if name.contains("assembled") {
+        return check_assembled(device, n, check);
     } else if name.contains("sum") {
         return check_sums_in_registers(device, n, check);
     } else if name.contains("short") {

@@ -101,6 +101,7 @@ impl Card {
         let of_size =
             |size| CLUSTER_SIZES.iter().position(|&own| own == size).map(|at| self.clusters[at]);
         match of_size(size) {
+            _ if size == 1 => self.multiprocessors * blocks,
             None | Some(0) => 0,
             Some(alone) => of_size(size / 2).filter(|_| blocks == 2).unwrap_or(alone * blocks),
         }

@@ -8,7 +8,7 @@ pub use super::model::COSTS as KRONMULT_COSTS;
 use super::model::Model;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Request, Schedule, Stage};
-use super::{cluster, fma, mma, short, sum};
+use super::{assembled, cluster, fma, mma, planes, short, sum};
 use crate::cost::CostedPlan;
 use crate::device::{Card, Datasheet};
 
@@ -79,6 +79,8 @@ fn cycles(card: &Card, model: &Model, schedule: &Schedule) -> f64 {
             Method::Fma(tiling) => cycles += fma::cycles(card, model, &task, tiling),
             Method::Short(tiling) => cycles += short::cycles(card, model, &task, tiling),
             Method::Cluster(tiling) => cycles += cluster::cycles(card, model, &task, tiling),
+            Method::Planes(tiling) => cycles += planes::cycles(card, model, &task, tiling),
+            Method::Assembled(kernel) => cycles += assembled::cycles(card, model, &task, kernel),
             Method::Mma(tiling) => demands.push(mma::Demand::new(card, &task, tiling)),
             Method::Sum(tiling) => cycles += sum::cycles(card, model, &task, tiling),
             Method::Contraction(contraction) => {

@@ -2,9 +2,10 @@
 //!
 //! [`problem`] checks the operands, [`grouping`] sorts items by output, and [`schedule`] chooses stages, for runs of
 //! factors from [`partition`]. A stage is mostly a pass, by multiply-adds ([`fma`]), on the tensor cores ([`mma`]),
-//! over [`short`] vectors or by a [`cluster`]. Items with one output may end as [`summing`] has them. [`work`] takes the
+//! over [`short`] vectors, over [`planes`], with [`assembled`] factors or by a [`cluster`]. Items with one output may end as [`summing`] has them. [`work`] takes the
 //! items through the stages.
 
+mod assembled;
 pub mod calibration;
 mod cluster;
 mod contraction;
@@ -15,6 +16,7 @@ mod mma;
 mod model;
 mod partition;
 mod plan;
+mod planes;
 mod problem;
 mod schedule;
 mod short;

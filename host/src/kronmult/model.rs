@@ -124,18 +124,44 @@ model! {
     cluster_start = 9200.0;
     /// How many times longer than at its peak memory takes.
     cluster_memory = 1.15;
-    /// The barriers of an item.
-    cluster_round = 1450.0;
-    /// A cube, to a warp that is alone.
-    cluster_turn = 1000.0;
-    /// A plane of a cube, among many.
-    cluster_plane = 5.87;
-    /// What that grows by for each byte of a row of the first factor.
-    cluster_combination = 0.754;
+    /// A round, apart from its lines.
+    cluster_round = 600.0;
+    /// A line of a stage, along its last axis.
+    cluster_line = 3.0;
+    /// What that grows by for each of its bytes.
+    cluster_byte = 0.04;
+    /// A byte of a vector that a block takes alone.
+    block_byte = 0.13;
     /// A byte of y that a block writes.
     cluster_write = 0.0967;
     /// The same if it reads that first.
     cluster_update = 0.161;
+
+    /// The start and the tail of a pass over planes.
+    planes_start = 6000.0;
+    /// How many times longer than at its peak memory takes.
+    planes_memory = 1.1;
+    /// The same for what it reads and then writes.
+    planes_update_memory = 2.3;
+    /// An element of a band in every warp of a block, for each term of its two products.
+    planes_step = 0.066;
+    /// What it takes besides.
+    planes_element = 0.5;
+    /// The wait of a warp for a plane.
+    planes_turn = 500.0;
+    /// The wait for the factors.
+    planes_copy = 3000.0;
+    /// What that grows by for each entry of one.
+    planes_entry = 0.3;
+
+    /// The start, the tail and the join of a launch that gives each item to a warp.
+    assembled_start = 15_000.0;
+    /// How many times longer than at its peak memory takes.
+    assembled_memory = 1.1;
+    /// An item in each warp.
+    assembled_turn = 1900.0;
+    /// The same with two factors in a side.
+    assembled_paired_turn = 1900.0;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2560.0;

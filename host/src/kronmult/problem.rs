@@ -39,6 +39,11 @@ pub struct FactorShape {
 }
 
 impl FactorShape {
+    /// Its rows and columns, for a kernel that takes factors so small.
+    pub fn sides(&self) -> [u32; 2] {
+        [self.rows as u32, self.columns as u32]
+    }
+
     pub fn identity(order: usize) -> Self {
         Self { rows: order, columns: order, is_common: true, kind: FactorKind::Identity(order) }
     }

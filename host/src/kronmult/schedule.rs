@@ -12,7 +12,7 @@ use super::contraction::Contraction;
 use super::model::H100;
 use super::partition::{in_one_launch, one_by_one};
 use super::problem::{FactorKind, FactorShape};
-use super::{cluster, fma, mma, short, sum, summing};
+use super::{assembled, cluster, fma, mma, planes, short, sum, summing};
 use crate::device::Card;
 use crate::memo::Memo;
 
@@ -91,6 +91,8 @@ pub enum Method {
     Mma(Box<mma::Tiling>),
     Short(Box<short::Tiling>),
     Cluster(Box<cluster::Tiling>),
+    Planes(planes::Tiling),
+    Assembled(assembled::Kernel),
     /// For one factor that is too large for a pass.
     Gemm,
     /// For the first two factors, and the sum of all items.
@@ -102,9 +104,9 @@ pub enum Method {
 }
 
 impl Method {
-    /// Whether it is a pass that takes any task.
+    /// Whether it is a pass, which can be the last stage of any schedule.
     pub fn is_pass(&self) -> bool {
-        matches!(self, Self::Fma(_) | Self::Mma(_) | Self::Short(_) | Self::Cluster(_))
+        !matches!(self, Self::Gemm | Self::Sum(_) | Self::Contraction(_) | Self::Scale)
     }
 
     /// The cheapest, and its cycles.
@@ -115,6 +117,8 @@ impl Method {
                 mma::best(card, task).map(|(cycles, of)| (cycles, Self::Mma(of.into()))),
                 short::best(card, task).map(|(cycles, of)| (cycles, Self::Short(of.into()))),
                 cluster::best(card, task).map(|(cycles, of)| (cycles, Self::Cluster(of.into()))),
+                planes::best(card, task).map(|(cycles, of)| (cycles, Self::Planes(of))),
+                assembled::best(card, task).map(|(cycles, of)| (cycles, Self::Assembled(of))),
             ];
             let scattered = |(cycles, method): (f64, Self)| {
                 let choice = (std::mem::discriminant(&method), task.factors.len());
@@ -177,7 +181,10 @@ impl Schedule {
         let mut stages = [diagonal_stages(&request.factors), dense].concat();
         let mut overlap = None;
         if !sums
-            && let [Stage { method: Method::Fma(_) | Method::Mma(_), .. }, second] = &stages[..]
+            && let [
+                Stage { method: Method::Fma(_) | Method::Mma(_) | Method::Planes(_), .. },
+                second,
+            ] = &stages[..]
             && second.method.is_pass()
             && let Some((_, both, how)) = in_one_launch(card, &whole)
                 .filter(|of| of.0 * card.scatter("one launch").powi(4) < cycles)
@@ -236,7 +243,10 @@ impl Schedule {
                 let padding = self.stages[self.stages.len() - 2].padding;
                 contraction.cost(card, &H100, [self.chunk, padding]).map_or(1, |(_, splits)| splits)
             }
-            Method::Gemm | Method::Scale => 1,
+            Method::Assembled(kernel) => {
+                assembled::splits(card, kernel, self.request.has_one_output).min(self.chunk)
+            }
+            Method::Planes(_) | Method::Gemm | Method::Scale => 1,
         };
         let fitting = budget.saturating_sub(self.chunk_len()) / last.partial_pitch(dtype);
         self.splits = wanted.min(fitting).max(1);
@@ -308,6 +318,8 @@ impl Display for Stage {
             Method::Mma(tiling) => tiling.fmt(f),
             Method::Short(tiling) => tiling.fmt(f),
             Method::Cluster(tiling) => tiling.fmt(f),
+            Method::Planes(tiling) => tiling.fmt(f),
+            Method::Assembled(kernel) => f.write_str(kernel.name),
             Method::Gemm => f.write_str("GEMM"),
             Method::Sum(sum::Tiling { variant, splits }) => {
                 write!(f, "{}, {splits} splits", variant.name)
@@ -323,8 +335,12 @@ pub fn align_first_result(stages: &mut [Stage], dtype: Dtype, budget: usize) {
     let [first, second, ..] = stages else { return };
     let tile = first.result_len / first.outer;
     let padding = tile.next_multiple_of(ALIGNMENT_BYTES / dtype.size()) - tile;
-    let can_skip =
-        |stage: &Stage| !matches!(stage.method, Method::Cluster(_) | Method::Gemm | Method::Scale);
+    let can_skip = |stage: &Stage| {
+        !matches!(
+            stage.method,
+            Method::Cluster(_) | Method::Assembled(_) | Method::Gemm | Method::Scale
+        )
+    };
     // Runs leave by TMA only if they start in a vector as they came, and a sum in registers fetches single elements anyway.
     if matches!((&first.method, &second.method), (Method::Mma(of), Method::Sum(_)) if of.in_runs[1])
     {

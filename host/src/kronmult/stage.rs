@@ -11,7 +11,7 @@ use ferrokern_kernels::scalar::{Dtype, Raw};
 use super::grouping::Sharing;
 use super::problem::{FactorKind, FactorShape};
 use super::schedule::{Method, Stage};
-use super::{OPERATION, cluster, fma, mma, short, sum};
+use super::{OPERATION, assembled, cluster, fma, mma, planes, short, sum};
 use crate::device::Grid;
 use crate::gemm::{Form, Product};
 use crate::{Device, Result};
@@ -65,6 +65,8 @@ impl Launch<'_> {
                 Method::Mma(tiling) => mma::queue(self, tiling),
                 Method::Short(tiling) => short::queue(self, tiling),
                 Method::Cluster(tiling) => cluster::queue(self, tiling),
+                Method::Planes(tiling) => planes::queue(self, tiling),
+                Method::Assembled(kernel) => assembled::queue(self, kernel),
                 Method::Sum(tiling) => sum::queue(self, tiling),
                 Method::Gemm => self.product().launch(self.device),
                 Method::Contraction(contraction) => contraction.queue(self),

@@ -78,7 +78,7 @@ pub unsafe fn queue(launch: &Launch, &Tiling { variant, .. }: &Tiling) -> Result
         inner: inner as u64,
         tiles: WideDivisor::new(tiles),
         factors: [launch.factors[0], launch.factors[1]],
-        shapes: [0, 1].map(|at| [launch.shapes[at].rows as u32, launch.shapes[at].columns as u32]),
+        shapes: [0, 1].map(|at| launch.shapes[at].sides()),
         groups,
         y: launch.y.vectors,
         alpha: launch.alpha,

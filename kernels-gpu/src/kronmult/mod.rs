@@ -27,14 +27,17 @@
 //! has to wait for y.
 //!
 //! The [`mma`] pass does the same on the tensor cores, [`Short`] for short vectors, and the [`cluster`] pass
-//! for long ones of six axes. [`SumPass`] ends a sum into one output.
+//! for long ones of six axes. [`Planes`] takes the last two axes through registers. [`SumPass`] ends a sum into one output, and
+//! [`Assembled`] takes a whole sum of short vectors.
 //! [`Scale`] applies diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
 
+mod assembled;
 pub mod cluster;
 mod diagonal;
 mod join;
 pub mod mma;
 mod pass;
+mod planes;
 mod short;
 mod sort;
 mod step;
@@ -44,9 +47,11 @@ mod transfer;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use assembled::{Assembled, AssembledParams, AssembledSpec};
 pub use diagonal::{Batch, Diagonal, Scale, ScaleParams};
 pub use join::{Join, JoinParams};
 pub use pass::Pass;
+pub use planes::{Planes, PlanesParams, PlanesSpec};
 pub use short::{Short, ShortParams, ShortStep, Staging};
 pub use sort::{Sort, SortParams};
 pub use sum::{SumPass, SumPassParams, SumPassSpec};
@@ -55,7 +60,7 @@ pub use tables::{Entry, Table, TableParams};
 use crate::arch::{Global, Shared};
 use crate::index::{Divisor, Items};
 use crate::kernel::Params;
-use crate::scalar::{Dtype, Raw, VECTOR_BYTES};
+use crate::scalar::{Dtype, Number, Raw, VECTOR_BYTES};
 
 /// The most factors that one pass applies.
 pub const MAX_FACTORS: usize = 12;
@@ -180,7 +185,37 @@ pub struct Groups {
     pub partial_pitch: u64,
 }
 
+/// Where a split puts its sum for one output.
+#[derive(Clone, Copy)]
+struct Output<T> {
+    vector: Global<T>,
+    stride: i64,
+    /// What the vector is multiplied by first.
+    beta: T,
+    /// The end of the split's items that add into it.
+    end: u64,
+}
+
 impl Groups {
+    /// That of the `item`, which is the first of it in this `split`. The split must be a range of its own.
+    ///
+    /// # Safety
+    /// The tables must cover `item`.
+    unsafe fn output<T: Number>(&self, y: &Batch, beta: T, split: u64, item: u64) -> Output<T> {
+        if self.splits == 0 {
+            return Output { vector: y.items.locate(item), stride: y.stride, beta, end: item + 1 };
+        }
+        let ((row, start, end), first) =
+            (self.of(&y.items, item), self.first + split * self.split_stride);
+        let end = end.min(first + self.split_stride);
+        if self.writes_partial(&y.items, split, start) {
+            let vector = Global::new(self.partials).offset((split * self.partial_pitch) as i64);
+            return Output { vector, stride: 1, beta: T::ZERO, end };
+        }
+        let beta = if start < first { T::ONE } else { beta };
+        Output { vector: y.items.at_row(row), stride: y.stride, beta, end }
+    }
+
     /// Whether `split` writes a partial sum for the output whose first item is `start`.
     fn writes_partial(&self, outputs: &Items, split: u64, start: u64) -> bool {
         if outputs.table == 0 {

@@ -22,11 +22,11 @@ use crate::gemm::limbs::{Choose, Split, SplitParams, Survey};
 use crate::gemm::tuning::*;
 use crate::gemm::*;
 use crate::kernel::{Listed, Variant};
-use crate::kronmult::cluster::{ClusterPass, ClusterPassParams};
+use crate::kronmult::cluster::{BlockPass, ClusterPass, ClusterPassParams};
 use crate::kronmult::mma::{MmaPass, MmaPassParams};
 use crate::kronmult::{
-    Join, JoinParams, Pass, PassParams, Scale, ScaleParams, Short, ShortParams, Sort, SortParams,
-    SumPass, SumPassParams, Table, TableParams,
+    Assembled, AssembledParams, Join, JoinParams, Pass, PassParams, Planes, PlanesParams, Scale,
+    ScaleParams, Short, ShortParams, Sort, SortParams, SumPass, SumPassParams, Table, TableParams,
 };
 use crate::linalg::cholesky::{Cholesky, CholeskyParams};
 use crate::linalg::determinant::{Determinant, DeterminantParams};
@@ -664,8 +664,23 @@ crate::operations! {
         kronmult_sum_16<T in f64> = sum_pass!(T, size 16, strips 1, registers 255);
     }
     ClusterPassParams {
-        kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, planes 7, cluster 16);
-        kronmult_cluster_8<T in f32, f64> = cluster_pass!(T, planes 8, cluster 16);
+        kronmult_block_5<T in f32, f64> = block_pass!(T, size 5, turns 3);
+        kronmult_cluster_6<T in f32, f64> = cluster_pass!(T, size 6, cluster 8, rows 3, strips 2);
+        kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, size 7, cluster 16, rows 2, strips 2);
+        kronmult_cluster_8<T in f64> = cluster_pass!(T, size 8, cluster 16, rows 1, strips 2);
+        kronmult_cluster_8<T in f32> = cluster_pass!(T, size 8, cluster 16, rows 2, strips 2);
+    }
+    PlanesParams {
+        kronmult_planes_32<T in f32, f64> = planes!(T, down 2, across 4, registers 168);
+        kronmult_planes_40<T in f32, f64> = planes!(T, down 1, across 5, registers 168);
+        kronmult_planes_48<T in f32, f64> = planes!(T, down 1, across 6, registers 168);
+        kronmult_planes_56<T in f32, f64> = planes!(T, down 2, across 7, registers 255);
+        kronmult_planes_64<T in f32, f64> = planes!(T, down 2, across 8, registers 255);
+        kronmult_planes_64_b<T in f64> = planes!(T, down 1, across 8, registers 168);
+    }
+    AssembledParams {
+        kronmult_assembled_16<T in f32, f64> = assembled!(T, factors 1);
+        kronmult_assembled_4<T in f32, f64> = assembled!(T, factors 2);
     }
     ShortParams {
         kronmult_short<T in f32, f64, c64, c128> = Short<T>;

@@ -106,7 +106,23 @@ macro_rules! sum_pass {
 }
 
 macro_rules! cluster_pass {
-    ($t:ty, planes $planes:literal, cluster $cluster:literal) => { ClusterPass<$t, $planes, $cluster> };
+    ($t:ty, size $size:literal, cluster $cluster:literal, rows $rows:literal, strips $strips:literal) => {
+        ClusterPass<$t, $size, $cluster, $rows, $strips>
+    };
+}
+
+macro_rules! block_pass {
+    ($t:ty, size $size:literal, turns $turns:literal) => { BlockPass<$t, $size, $turns> };
+}
+
+macro_rules! planes {
+    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => {
+        Planes<$t, $down, $across, $registers>
+    };
+}
+
+macro_rules! assembled {
+    ($t:ty, factors $factors:literal) => { Assembled<$t, $factors> };
 }
 
 macro_rules! split_k {

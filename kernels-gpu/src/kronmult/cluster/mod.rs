@@ -1,52 +1,50 @@
-//! Six factors of up to 8 × 8 in one pass, for vectors that fit only the shared memory of a whole cluster.
+//! Six factors of one order from 5 to 8 in one pass, for vectors that fit only the registers of a whole cluster.
 //!
-//! A vector is seen as a matrix, whose rows and columns are both *cubes* of three axes.
+//! A vector is seen as a matrix, with a row for each index of its first two axes. The factors go in [pairs](pair).
 //!
 //! ```text
-//!                x                                 the blocks' buffers             y
-//!  +--------------------------+               +--------+--------+--------+
-//!  | a warp takes a row, and  |   stores to   | a warp |        |        |    each block
-//!  | applies the last three   | ------------> | takes  |        |        | -> writes its
-//!  | factors                  |  other blocks | columns|        |        |    columns
-//!  +--------------------------+               +--------+--------+--------+
+//!          x                  the producers of a block                the consumers of each block
+//!  +---------------+        +-----------+-----------+               +-------+-------+-------+
+//!  | a row         | -----> | factors   | factors   | ---- TMA ---> | factors 0 and 1, on   | -> y
+//!  +---------------+        | 2 and 3   | 4 and 5   |               | their own columns     |
+//!  | the next, for |        +-----------+-----------+               +-------+-------+-------+
+//!  | another block |            in a stage of its own                  from a ring of rows
 //! ```
 //!
-//! A warp applies the first three factors to its two columns, and adds up the items of one output in registers.
-//! So memory sees each vector once. The blocks of a cluster start together, so their waits for each other end
-//! whatever else runs on the card.
+//! The blocks take *stages* of a few rows in turn, and meet after each *round*. A stage is loaded in one round, takes
+//! a pair in each of the next two, and travels in the fourth, to be consumed as soon as it has arrived. So memory, arithmetic and the
+//! links between blocks are all busy at once.
+//!
+//! The consumers keep the output in registers, and add up its items there, so memory sees each vector once. The blocks
+//! of a cluster start together, so their waits for each other end whatever else runs on the card.
+//!
+//! For order 5 one block is enough, and [`BlockPass`] is simpler.
 
-mod cube;
+mod alone;
+mod consume;
+mod exchange;
+mod pair;
+mod produce;
 
 use core::marker::PhantomData;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use self::cube::{Factors, Lane, Plane, SIDE};
+pub use self::alone::BlockPass;
+use self::pair::{COPY_LEN, STRIP};
 use super::{Batch, Groups};
 use crate::arch::{
-    Global, Shared, Target, WARP_SIZE, block_index, block_size, commit_copies, computed_here,
-    copy_async_or_zero, lane_index, opaque, sync_block, sync_cluster, sync_cluster_memory,
-    thread_index, uniform_warp_index, wait_for_copies,
+    Barrier, Shared, Target, WARP_SIZE, arrive_at_cluster, block_index, computed_here,
+    fence_proxy_async, in_register, launch_dependents, uniform_warp_index,
 };
 use crate::gemm::Matrices;
-use crate::index::{Divisor, array_of};
 use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Raw, Real};
+use crate::scalar::{Dtype, Raw, Real, VECTOR_BYTES};
 
-/// The columns of a warp.
-pub const WARP_COLUMNS: u32 = 2;
+/// The rounds from a stage's load to its journey. It has a buffer in each of these but the first, and one more on its way.
+pub const ROUNDS_BEFORE_SENDING: u32 = 3;
 
-/// A buffer has a line for each element of a cube, in the order of the lanes that will hold them. An odd pitch spreads
-/// those over the banks.
-const PITCH: u32 = WARP_SIZE + 1;
-
-/// Shared memory starts with the copies of two items' factors, which are used in turn.
-const COPIES_LEN: u32 = 6 * SIDE * SIDE;
-
-/// A prefetch comes this often along a vector.
-const PREFETCH_BYTES: u32 = 64;
-
-/// Launch with a cluster for each split, a warp for every [`WARP_COLUMNS`] of the `width`, and the spec's shared memory.
+/// Launch with a cluster of full blocks for each split, and the spec's shared memory.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct ClusterPassParams {
@@ -59,17 +57,12 @@ pub struct ClusterPassParams {
     /// β. If it is zero, y is not read.
     pub beta: Raw,
     /// Which items, into which outputs. A cluster takes a range of `split_stride` items, even if none is shared.
+    /// Their rows are fewer than 2³¹.
     pub groups: Groups,
     /// The factors.
     pub factors: [Matrices; 6],
-    /// The rows and columns of the first three, and of the last.
-    pub shapes: [[[u32; 2]; 3]; 2],
-    /// The lengths of the second and the third axis of x.
-    pub row_axes: [Divisor; 2],
-    /// The rows and columns of x, and of y.
-    pub extents: [[u32; 2]; 2],
-    /// The columns of y that a block has: no more than a warp has lanes.
-    pub width: Divisor,
+    /// Whether to bring each item's y into L2 before it is read. It must then be the item's own, and contiguous.
+    pub prefetches_y: bool,
 }
 
 /// What a planner knows of such a kernel.
@@ -77,10 +70,10 @@ pub struct ClusterPassParams {
 pub struct ClusterPassSpec {
     /// The element type.
     pub dtype: Dtype,
-    /// The most rows and columns that the first and the fourth factor may have.
-    pub planes: u32,
-    /// The same for the others.
-    pub side: u32,
+    /// The order of the factors.
+    pub size: u32,
+    /// Rows of x in a stage.
+    pub rows: u32,
     /// Shared memory for a block.
     pub shared_bytes: u32,
 }
@@ -89,266 +82,141 @@ impl Params for ClusterPassParams {
     type Spec = ClusterPassSpec;
 }
 
-/// The pass for cubes of up to `PLANES` planes, by clusters of `CLUSTER` blocks.
-pub struct ClusterPass<T, const PLANES: usize, const CLUSTER: u32>(PhantomData<T>);
+/// The pass for factors of `N` × `N`, by clusters of `CLUSTER` blocks, with `ROWS` in a stage and `STRIPS` for a consumer.
+pub struct ClusterPass<T, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>(
+    PhantomData<T>,
+);
 
-/// A lane's share of the sums of its warp's columns.
-type Sums<T, const PLANES: usize> = [[Plane<T>; PLANES]; WARP_COLUMNS as usize];
+/// A cluster's items, as one of its blocks sees them.
+#[derive(Clone, Copy)]
+struct Split {
+    index: u64,
+    first: u64,
+    count: u32,
+    /// How many stages this block takes.
+    stages: u32,
+    /// How many the first block takes, which is the most.
+    rounds: u32,
+    /// The start of shared memory. In a cluster it is no constant, and would be found anew for every access.
+    memory: Shared<u8>,
+}
 
-impl<T: Real, const PLANES: usize, const CLUSTER: u32> Kernel for ClusterPass<T, PLANES, CLUSTER> {
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize> Kernel
+    for ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+{
     type Params = ClusterPassParams;
     const SPEC: ClusterPassSpec = ClusterPassSpec {
         dtype: T::DTYPE,
-        planes: PLANES as u32,
-        side: SIDE,
-        shared_bytes: (2 * COPIES_LEN + Self::line(PLANES as u32, 0)) * size_of::<T>() as u32,
+        size: N as u32,
+        rows: ROWS,
+        shared_bytes: Self::END * size_of::<T>() as u32,
     };
-    const THREADS: u32 = WARP_SIZE / WARP_COLUMNS * WARP_SIZE;
+    const THREADS: u32 = (Self::PRODUCERS + Self::CONSUMERS) * WARP_SIZE;
     const CLUSTER: u32 = CLUSTER;
     const TARGET: Target = Target::Sm90;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(params: &ClusterPassParams, block: u64) {
-        let (groups, split) = (&params.groups, block / u64::from(CLUSTER));
-        let first = groups.first + split * groups.split_stride;
-        let count = (groups.end - first).min(groups.split_stride) as u32;
-        let mut sums = Self::NO_SUMS;
-        Self::fetch_factors(params, first, 0);
-        wait_for_copies(0);
-        let mut round = 0;
-        while round < count {
-            let (item, is_last) = (first + u64::from(round), round + 1 == count);
-            Self::scatter_rows(params, item, round, || {
-                // All blocks have started, and have done with their buffers.
-                sync_cluster(CLUSTER);
-                if !is_last {
-                    Self::fetch_factors(params, item + 1, round + 1);
-                }
-            });
-            wait_for_copies(0);
-            sync_cluster_memory();
-
-            if groups.splits == 0 && T::from_raw(params.beta) != T::ZERO {
-                Self::prefetch(&params.y, item, params.extents[1]);
-            }
-            if !is_last {
-                Self::prefetch(&params.x, item + 1, params.extents[0]);
-            }
-            Self::add_columns(params, round, &mut sums);
-            if let Some((y, beta)) = Self::target(params, (split, first), item, is_last) {
-                Self::post(params, core::mem::replace(&mut sums, Self::NO_SUMS));
-                Self::update(params, y, beta);
-            }
-            round = opaque(round + 1);
+        let (groups, index) = (&params.groups, block / u64::from(CLUSTER));
+        let first = groups.first + index * groups.split_stride;
+        let count = in_register((groups.end - first).min(groups.split_stride) as u32);
+        let stages_of = |rank: u32| (count * Self::ITEM_STAGES + CLUSTER - 1 - rank) / CLUSTER;
+        let (stages, rounds) = (stages_of(Self::rank()), stages_of(0));
+        let (memory, warp) = (Shared::START.in_register(), uniform_warp_index());
+        let split = Split { index, first, count, stages, rounds, memory };
+        launch_dependents();
+        // If the first of the four schedulers has a warp more, it gets a producer fewer.
+        let role = warp.checked_sub(1).unwrap_or(Self::PRODUCERS + Self::CONSUMERS - 1);
+        match role.checked_sub(Self::PRODUCERS) {
+            None => Self::produce(params, split, role),
+            Some(consumer) => Self::consume(params, split, consumer),
         }
     }
 }
 
-impl<T: Real, const PLANES: usize, const CLUSTER: u32> ClusterPass<T, PLANES, CLUSTER> {
-    const NO_SUMS: Sums<T, PLANES> = [[[T::ZERO; 2]; PLANES]; _];
-    const BUFFER: Shared<T> = Shared::START.offset(2 * COPIES_LEN);
+/// The layout of shared memory. There a row is a square, with a line for each index of axes 2 and 3.
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>
+    ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+{
+    const SIDE: u32 = (N * N) as u32;
+    /// Four more than a multiple of eight, so that a strip is free of bank conflicts along either side.
+    const PITCH: u32 = (Self::SIDE + 4).next_multiple_of(8) - 4;
+    const ROW_LEN: u32 = Self::SIDE * Self::PITCH;
 
-    /// Where the lines for one `turn` of a `plane` start in a buffer.
-    const fn line(plane: u32, turn: u32) -> u32 {
-        (2 * plane + turn) * WARP_SIZE * PITCH
+    const ITEM_STAGES: u32 = Self::SIDE.div_ceil(ROWS);
+
+    /// Warps that take a strip of each stage.
+    const PRODUCERS: u32 = (ROWS * Self::SIDE).div_ceil(STRIP);
+    /// A consumer has this *segment* of every row.
+    const SEGMENT: u32 = STRIPS as u32 * STRIP;
+    /// What segments cover of a line: its gap too, unless they can end where that starts.
+    const COVERED: u32 =
+        if Self::SIDE.is_multiple_of(Self::SEGMENT) { Self::SIDE } else { Self::PITCH };
+    const CONSUMERS: u32 = (Self::SIDE * Self::COVERED).div_ceil(CLUSTER * Self::SEGMENT);
+    /// A block's *part* of a row, gaps included.
+    const PART: u32 = Self::segment_start(Self::CONSUMERS);
+
+    /// The ring holds the rows that are arriving, those of the round before, and those that were too few to use then.
+    const RING_ROWS: u32 = (2 * CLUSTER * ROWS + N as u32 - 1).next_multiple_of(ROWS);
+    /// An odd multiple of 32 bytes, against bank conflicts.
+    const RING_PITCH: u32 = {
+        let sector = 2 * (VECTOR_BYTES / size_of::<T>()) as u32;
+        (Self::PART + sector).next_multiple_of(2 * sector) - sector
+    };
+
+    /// The barrier that the rows of a round report to.
+    const ARRIVAL: Barrier = Barrier(Shared::START);
+    /// Where the copies of the producers' two pairs start, and then those of each consumer's one. All have two, used in turn.
+    const COPIES: u32 = T::LANES as u32;
+    const STAGES: u32 = Self::COPIES + 4 * (2 + Self::CONSUMERS) * COPY_LEN;
+    const RING: u32 = Self::STAGES + ROUNDS_BEFORE_SENDING * ROWS * Self::ROW_LEN;
+    const END: u32 = Self::RING + Self::RING_ROWS * Self::RING_PITCH;
+
+    /// The place in a part of the segment with this `index`.
+    const fn segment_start(index: u32) -> u32 {
+        let covered = index * Self::SEGMENT;
+        covered + covered / Self::COVERED * (Self::PITCH - Self::COVERED)
+    }
+
+    /// The copies of the `pair` of that number, for an even or an odd `turn`.
+    fn copies(split: Split, pair: u32, turn: u32) -> Shared<T> {
+        split.memory.cast().offset(Self::COPIES + (2 * pair + turn % 2) * 2 * COPY_LEN)
+    }
+
+    /// The buffer of the stage that is loaded in this `round`.
+    fn stage(split: Split, round: u32) -> Shared<T> {
+        split
+            .memory
+            .cast()
+            .offset(Self::STAGES + round % ROUNDS_BEFORE_SENDING * ROWS * Self::ROW_LEN)
     }
 
     fn rank() -> u32 {
         block_index() % CLUSTER
     }
 
-    /// The first three factors of a `round`, or the last.
-    fn factors(params: &ClusterPassParams, round: u32, half: usize) -> Factors<'_, T> {
-        let copies = Shared::START.offset(round % 2 * COPIES_LEN + half as u32 * COPIES_LEN / 2);
-        Factors { copies, shapes: &params.shapes[half] }
+    /// Whether this block loads a stage in a `round`, which may have wrapped below zero.
+    fn has_stage(split: Split, round: u32) -> bool {
+        round < split.stages
     }
 
-    /// # Safety
-    /// Every thread must call this, with a barrier since the factors of two rounds before were read.
-    unsafe fn fetch_factors(params: &ClusterPassParams, item: u64, round: u32) {
-        let mut index = opaque(thread_index());
-        while index < COPIES_LEN {
-            // The minimum spares a bounds check.
-            let (factor, row, column) =
-                ((index / (SIDE * SIDE)).min(5) as usize, index / SIDE % SIDE, index % SIDE);
-            let (Matrices { items, strides }, [rows, columns]) =
-                (&params.factors[factor], params.shapes.as_flattened()[factor]);
-            let source = items.locate::<T>(item).offset(strides.at(row.into(), column.into()));
-            let target = Self::factors(params, round, 0).copies.offset(index);
-            copy_async_or_zero(target, source, (row < rows) & (column < columns));
-            index = opaque(index + block_size());
-        }
-        commit_copies();
+    /// The item whose stage this block loads in a `round`, and which of its stages that is.
+    fn stage_of(split: Split, round: u32) -> (u64, u32) {
+        let index = round * CLUSTER + Self::rank();
+        (split.first + u64::from(index / Self::ITEM_STAGES), index % Self::ITEM_STAGES)
     }
 
-    /// Has the cluster bring the vector of an `item` into L2, if that is contiguous.
+    /// What a warp does until it waits for the others overlaps the time that the barrier takes.
     ///
     /// # Safety
-    /// The item must exist.
-    unsafe fn prefetch(vectors: &Batch, item: u64, [rows, columns]: [u32; 2]) {
-        let step = PREFETCH_BYTES / size_of::<T>() as u32;
-        let mut index = (Self::rank() * block_size() + opaque(thread_index())) * step;
-        let vector = vectors.items.locate::<T>(item);
-        while vectors.stride == 1 && index < rows * columns {
-            vector.offset(index.into()).prefetch();
-            index = opaque(index + CLUSTER * block_size() * step);
-        }
+    /// As for [`arrive_at_cluster`].
+    unsafe fn end_round() {
+        fence_proxy_async();
+        arrive_at_cluster();
     }
+}
 
-    /// Applies the last three factors to this warp's rows of x, and sends each result to the block that has its
-    /// column. The first row is on its way during the `wait` for the buffers.
-    ///
-    /// # Safety
-    /// Every thread of the cluster must reach this same call. After the wait, the factors must be settled.
-    unsafe fn scatter_rows(params: &ClusterPassParams, item: u64, round: u32, wait: impl Fn()) {
-        let (factors, [rows, columns]) = (Self::factors(params, round, 1), params.extents[0]);
-        let [[planes, _], [down, input_down], [across, input_across]] = *factors.shapes;
-        let load = |row: u32| {
-            let (Lane { g, t }, stride) = (Lane::own(), computed_here(params.x.stride));
-            let at = |index: u32| i64::from(index) * stride;
-            let own =
-                params.x.items.locate::<T>(item).offset(at(row * columns + g * input_across + t));
-            factors.gather::<PLANES>(row < rows, |plane, turn| {
-                own.offset(at(plane * input_down * input_across + 4 * turn)).load()
-            })
-        };
-        // The blocks take the rows in turn, so that each has about as many.
-        let mut row = uniform_warp_index() * CLUSTER + Self::rank();
-        let mut cube = load(row);
-        wait();
-        while row < rows {
-            factors.apply_to_planes(&mut cube);
-            let (upper, v) = params.row_axes[1].div_rem(row);
-            let (plane, u) = params.row_axes[0].div_rem(upper);
-            let line = Self::BUFFER.offset(Self::line(plane, v / 4) + (4 * u + v % 4) * PITCH);
-            let lane = Lane::own();
-            let counts = lane.exists([across, down]).map(|exists| if exists { planes } else { 0 });
-            for plane in 0..PLANES {
-                let results = factors.combine(plane, &cube, [T::ZERO; 2]);
-                for turn in 0..2 {
-                    let column = (plane as u32 * down + lane.t + 4 * turn as u32) * across + lane.g;
-                    let (rank, place) = params.width.div_rem(column);
-                    line.offset(place).store_in_if(
-                        (plane as u32) < counts[turn],
-                        rank,
-                        results[turn],
-                    );
-                }
-            }
-            row = opaque(row + CLUSTER * block_size() / WARP_SIZE);
-            if row >= rows {
-                break;
-            }
-            cube = load(row);
-        }
-    }
-
-    /// This lane's first element of one of its warp's columns, and whether that column exists.
-    ///
-    /// # Safety
-    /// Every lane must reach this same call.
-    unsafe fn column(params: &ClusterPassParams, index: usize) -> (Shared<T>, bool) {
-        let own = index as u32 * (block_size() / WARP_SIZE) + uniform_warp_index();
-        let width = params.width.get();
-        let exists = own < width && Self::rank() * width + own < params.extents[1][1];
-        (Self::BUFFER.offset(opaque(lane_index()) * PITCH + own), exists)
-    }
-
-    /// Applies the first three factors to this warp's columns, and adds the results to the `sums`.
-    ///
-    /// # Safety
-    /// Every lane must reach this same call, with the buffer and the factors settled.
-    unsafe fn add_columns(params: &ClusterPassParams, round: u32, sums: &mut Sums<T, PLANES>) {
-        for index in 0..WARP_COLUMNS as usize {
-            let ((own, exists), factors) =
-                (Self::column(params, index), Self::factors(params, opaque(round), 0));
-            if exists {
-                let mut cube = factors.gather::<PLANES>(true, |plane, turn| {
-                    own.offset(Self::line(plane, turn)).load()
-                });
-                factors.apply_to_planes(&mut cube);
-                sums[index] = array_of(|plane| factors.combine(plane, &cube, sums[index][plane]));
-            }
-        }
-    }
-
-    /// Where the sums go and their β, unless the next item adds to them.
-    ///
-    /// # Safety
-    /// The `item` must be one of the `split`, which starts at item `first`.
-    unsafe fn target(
-        params: &ClusterPassParams,
-        (split, first): (u64, u64),
-        item: u64,
-        is_last: bool,
-    ) -> Option<((Global<T>, i64), T)> {
-        let (ClusterPassParams { y, groups, .. }, beta) = (params, T::from_raw(params.beta));
-        if groups.splits == 0 {
-            return Some(((y.items.locate(item), y.stride), beta));
-        }
-        let (row, start, end) = groups.of(&y.items, item);
-        (is_last || item + 1 == end).then(|| match groups.writes_partial(&y.items, split, start) {
-            true => (
-                (Global::new(groups.partials).offset((split * groups.partial_pitch) as i64), 1),
-                T::ZERO,
-            ),
-            false => ((y.items.at_row(row), y.stride), if start < first { T::ONE } else { beta }),
-        })
-    }
-
-    /// Puts the `sums` in the place of this warp's columns, for the block to read.
-    ///
-    /// # Safety
-    /// Every thread of the block must reach this same call.
-    unsafe fn post(params: &ClusterPassParams, sums: Sums<T, PLANES>) {
-        for index in 0..WARP_COLUMNS as usize {
-            let (own, _) = Self::column(params, index);
-            for line in 0..2 * PLANES {
-                own.offset(Self::line(0, line as u32)).store(sums[index][line / 2][line % 2]);
-            }
-        }
-        sync_block();
-    }
-
-    /// Sets the block's columns of `y` to α·(the posted sums) + β·themselves. A warp takes the lines that one
-    /// lane has posted, with a column in each of its own lanes.
-    ///
-    /// # Safety
-    /// Every lane must reach this same call. The vector, of this stride, must be live and the cluster's alone.
-    unsafe fn update(params: &ClusterPassParams, (y, stride): (Global<T>, i64), beta: T) {
-        let ([[planes, _], [down, _], [across, _]], [_, columns]) =
-            (params.shapes[0], params.extents[1]);
-        let (own, alpha) = (opaque(lane_index()), T::from_raw(params.alpha));
-        let column = Self::rank() * params.width.get() + own;
-        let planes = if own < params.width.get() && column < columns { planes } else { 0 };
-        let mut source = uniform_warp_index();
-        while source < 4 * across {
-            let (lane, stride) = (Lane::number(source), computed_here(stride));
-            let at = |index: u32| i64::from(index) * stride;
-            let corner = y.offset(at((lane.t * across + lane.g) * columns + column));
-            let counts = lane.exists([across, down]).map(|exists| if exists { planes } else { 0 });
-            let place = |line: usize| {
-                let (plane, turn) = (line as u32 / 2, line as u32 % 2);
-                (
-                    corner.offset(at((plane * down + 4 * turn) * across * columns)),
-                    plane < counts[line % 2],
-                )
-            };
-            let olds: [Plane<T>; PLANES] = array_of(|plane| {
-                array_of(|turn| match place(2 * plane + turn) {
-                    (at, true) if beta != T::ZERO => at.load(),
-                    _ => T::ZERO,
-                })
-            });
-            for line in 0..2 * PLANES {
-                if let (at, true) = place(line) {
-                    let sum = Self::BUFFER
-                        .offset(Self::line(0, line as u32) + source * PITCH + own)
-                        .load();
-                    at.store(olds[line / 2][line % 2].mul_add(beta, sum.times(alpha)));
-                }
-            }
-            source = opaque(source + block_size() / WARP_SIZE);
-        }
-    }
+/// Calls `access` with the `stride`, which is a constant if it is 1. Its offsets then take no instructions.
+fn with_stride<R>(stride: i64, mut access: impl FnMut(i64) -> R) -> R {
+    if stride == 1 { access(1) } else { access(computed_here(stride)) }
 }
