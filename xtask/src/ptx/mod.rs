@@ -1,6 +1,8 @@
 //! From Rust to packed PTX, with a module for each kernel. docs/toolchain.md explains each step.
 
 mod pack;
+#[path = "../../../host/src/device/ptx/registers.rs"]
+mod registers;
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,7 +23,6 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("gemm_large_", 660),
     // A few values that live across the steps: cheaper than a block fewer on each multiprocessor.
     ("kronmult_8_paired_f64", 124),
-    ("kronmult_cluster_8", 400),
     ("kronmult_", 64),
     ("gemm_flexible_", 128),
     ("gemm_gathered_", 32),

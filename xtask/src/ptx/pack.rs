@@ -1,20 +1,20 @@
 //! The files that the host crate embeds.
 //!
 //! Each family of kernels has a pack, so that a change rewrites only its own. A pack is a series of
-//! `.lzma` blocks, each of a few modules that end in a zero byte. `manifest.tsv` starts with a hash of
-//! the sources, and then says where each kernel is. `packs.rs` includes the packs.
+//! `.lzma` blocks, each of a few modules that end in a zero byte and have relative [`registers`].
+//! `manifest.tsv` starts with a hash of the sources, and then says where each kernel is. `packs.rs` includes the packs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ferrokern_build::internals::{files_under, hex_digest};
 use lzma_rust2::{LzmaOptions, LzmaWriter};
 use rayon::prelude::*;
 
-use super::Compiled;
+use super::{Compiled, registers};
 use crate::workspace;
 
 /// What the packed PTX may add to every user's download and binary.
@@ -85,10 +85,10 @@ fn family(kernel: &Compiled) -> &str {
     kernel.name.split('_').next().unwrap_or_default()
 }
 
-/// A hash of the kernel crate and of the code that compiles it.
+/// A hash of the kernel crate and of the code that compiles, packs and unpacks it.
 pub fn hash_sources() -> Result<String> {
     let mut contents = Vec::new();
-    for folder in ["kernels-gpu/src", "build/src", "xtask/src/ptx"] {
+    for folder in ["kernels-gpu/src", "build/src", "xtask/src/ptx", "host/src/device/ptx"] {
         for path in files_under(&workspace().join(folder))? {
             if path.extension().is_some_and(|extension| extension == "rs" || extension == "ll") {
                 contents.push(fs::read(path)?);
@@ -99,7 +99,8 @@ pub fn hash_sources() -> Result<String> {
 }
 
 fn compress(block: &[Compiled]) -> Result<Vec<u8>> {
-    let ptx: String = block.iter().flat_map(|kernel| [&kernel.ptx, "\0"]).collect();
+    let ptx: String =
+        block.iter().map(|kernel| Ok(relative(kernel)? + "\0")).collect::<Result<_>>()?;
     // Text has no alignment to model, and unrolled code has long repeats.
     let options = LzmaOptions {
         dict_size: DICTIONARY_BYTES,
@@ -110,6 +111,22 @@ fn compress(block: &[Compiled]) -> Result<Vec<u8>> {
     let mut writer = LzmaWriter::new_use_header(Vec::new(), &options, Some(ptx.len() as u64))?;
     std::io::copy(&mut ptx.as_bytes(), &mut writer)?;
     Ok(writer.finish()?)
+}
+
+/// Its PTX, with the numbers that [`registers::absolute`] takes.
+fn relative(kernel: &Compiled) -> Result<String> {
+    let mut places = HashMap::new();
+    let text = registers::renumber(&kernel.ptx, |class, seen, number| {
+        let place = *places.entry((class.to_owned(), number)).or_insert(seen.len());
+        if place < seen.len() {
+            return Some(2 * (seen.len() - 1 - place) as i64);
+        }
+        let step = number - seen.last().unwrap_or(&0);
+        seen.push(number);
+        Some(4 * step.abs() + if step < 0 { 3 } else { 1 })
+    });
+    text.filter(|text| registers::absolute(text).as_ref() == Some(&kernel.ptx))
+        .with_context(|| format!("{} would not unpack as it is", kernel.name))
 }
 
 fn first_line(sources: &str) -> String {

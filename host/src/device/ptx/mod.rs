@@ -1,12 +1,14 @@
 //! The PTX that `cargo xtask build-ptx` packed. `xtask/src/ptx/pack.rs` describes the format.
 
+mod registers;
+
 use std::ffi::CString;
 use std::io::{BufRead, BufReader};
 
 use lzma_rust2::LzmaReader;
 
-static MANIFEST: &str = include_str!("../../ptx/manifest.tsv");
-static PACKS: &[(&str, &[u8])] = include!("../../ptx/packs.rs");
+static MANIFEST: &str = include_str!("../../../ptx/manifest.tsv");
+static PACKS: &[(&str, &[u8])] = include!("../../../ptx/packs.rs");
 
 /// The module that holds the kernel of this name.
 pub fn unpack(kernel: &str) -> Option<CString> {
@@ -15,7 +17,8 @@ pub fn unpack(kernel: &str) -> Option<CString> {
     let (family, start, place) = (fields.next()?, fields.next()?, fields.next()?);
     let (_, pack) = PACKS.iter().find(|(name, _)| *name == family)?;
     let block = LzmaReader::new_mem_limit(pack.get(start.parse().ok()?..)?, u32::MAX, None).ok()?;
-    CString::new(BufReader::new(block).split(0).nth(place.parse().ok()?)?.ok()?).ok()
+    let relative = BufReader::new(block).split(0).nth(place.parse().ok()?)?.ok()?;
+    CString::new(registers::absolute(str::from_utf8(&relative).ok()?)?).ok()
 }
 
 #[cfg(test)]
