@@ -38,6 +38,18 @@ pub trait Mma {
         b: Self::Word,
         accumulators: &mut [[Self::Sum; 2]; 2],
     );
+
+    /// The same for two steps along k, which may be one instruction.
+    ///
+    /// # Safety
+    /// As for one.
+    unsafe fn multiply_add_twice(
+        a: [[Self::Word; 2]; 2],
+        b: [Self::Word; 2],
+        accumulators: &mut [[Self::Sum; 2]; 2],
+    ) {
+        (0..2).for_each(|step| Self::multiply_add(a[step], b[step], accumulators));
+    }
 }
 
 /// f64 as two `m8n8k4`, which run at half the rate of [`F64Sm90`] on Hopper.
@@ -85,30 +97,8 @@ impl Mma for F64Sm80 {
     }
 }
 
-/// f64 as one `m16n8k4`.
+/// f64 as one `m16n8k4`, or two steps as one `m16n8k8`.
 pub struct F64Sm90;
-
-impl F64Sm90 {
-    /// Two steps as one `m16n8k8`.
-    ///
-    /// # Safety
-    /// Every lane of the warp must reach this same call.
-    pub unsafe fn multiply_add_twice(
-        a: [[f64; 2]; 2],
-        b: [f64; 2],
-        accumulators: &mut [[f64; 2]; 2],
-    ) {
-        backend! {
-            gpu: asm!("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 \
-                       {{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};",
-                inout(reg64) accumulators[0][0], inout(reg64) accumulators[0][1],
-                inout(reg64) accumulators[1][0], inout(reg64) accumulators[1][1],
-                in(reg64) a[0][0], in(reg64) a[0][1], in(reg64) a[1][0], in(reg64) a[1][1],
-                in(reg64) b[0], in(reg64) b[1], options(nomem, nostack)),
-            simulator: (0..2).for_each(|step| Self::multiply_add(a[step], b[step], accumulators)),
-        }
-    }
-}
 
 impl Mma for F64Sm90 {
     type A = f64;
@@ -133,6 +123,18 @@ impl Mma for F64Sm90 {
                 simulated::require_architecture(90);
                 simulate(a, b, accumulators, Self::step);
             },
+        }
+    }
+
+    unsafe fn multiply_add_twice(a: [[f64; 2]; 2], b: [f64; 2], accumulators: &mut [[f64; 2]; 2]) {
+        backend! {
+            gpu: asm!("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 \
+                       {{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};",
+                inout(reg64) accumulators[0][0], inout(reg64) accumulators[0][1],
+                inout(reg64) accumulators[1][0], inout(reg64) accumulators[1][1],
+                in(reg64) a[0][0], in(reg64) a[0][1], in(reg64) a[1][0], in(reg64) a[1][1],
+                in(reg64) b[0], in(reg64) b[1], options(nomem, nostack)),
+            simulator: (0..2).for_each(|step| Self::multiply_add(a[step], b[step], accumulators)),
         }
     }
 }
@@ -178,7 +180,7 @@ impl<A: Widen<Sum = i32>, B: Widen<Sum = i32>> Mma for Int8<A, B> {
     }
 }
 
-/// `f16` or `bf16` as `m16n8k8`, with accumulators in `f32`.
+/// `f16` or `bf16` as `m16n8k8`, or two steps as `m16n8k16`, with accumulators in `f32`.
 pub struct Half<T>(PhantomData<T>);
 
 impl<T: Widen<Sum = f32>> Mma for Half<T> {
@@ -203,18 +205,8 @@ impl<T: Widen<Sum = f32>> Mma for Half<T> {
             simulator: simulate(a, b, accumulators, Self::step),
         }
     }
-}
 
-impl<T: Widen<Sum = f32>> Half<T> {
-    /// Two steps as one `m16n8k16`.
-    ///
-    /// # Safety
-    /// Every lane of the warp must reach this same call.
-    pub unsafe fn multiply_add_twice(
-        a: [[i32; 2]; 2],
-        b: [i32; 2],
-        accumulators: &mut [[f32; 2]; 2],
-    ) {
+    unsafe fn multiply_add_twice(a: [[i32; 2]; 2], b: [i32; 2], accumulators: &mut [[f32; 2]; 2]) {
         #[cfg(target_os = "cuda")]
         macro_rules! mma_k16 {
             ($types:literal) => {

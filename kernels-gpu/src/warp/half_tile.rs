@@ -1,7 +1,7 @@
 //! A [`Tile`] of 16-bit floats that loads by `ldmatrix`, and so takes panels that lie either way.
 
 use super::{Accumulator, Major, MmaTile, Panel, Tile};
-use crate::arch::{Half, Target, lane_index, ldmatrix};
+use crate::arch::{Half, Mma, Target, lane_index, ldmatrix};
 use crate::index::array_of;
 use crate::scalar::{Pair, Scalar, Widen};
 

@@ -8,6 +8,8 @@ mod products;
 mod root;
 mod steps;
 
+use ferrokern_kernels::kernel::Variant;
+use ferrokern_kernels::linalg::TeamSpec;
 use ferrokern_kernels::linalg::newton::{NewtonParams, PickParams};
 
 pub use convergence::{Convergence, NewtonOutcome, NewtonReport};
@@ -17,11 +19,11 @@ pub use polar::{NewtonSchulz, Orthogonalize};
 pub use root::InverseSqrt;
 
 use super::Inverse;
-use super::launch::{batches, launch_teams, launch_threads, smallest_holding};
+use super::launch::{batches, cheapest, launch_teams, launch_threads};
 use super::shapes::check_inverse;
 use crate::device::Buffer;
 use crate::error::require;
-use crate::{Array, Field, Result, View, ViewMut};
+use crate::{Array, Device, Field, Result, View, ViewMut};
 
 const OPERATION: &str = "newton";
 
@@ -109,7 +111,7 @@ impl<'a, T: Field> Newton<'a, T> {
         }
         let start = self.start.map(|start| start.broadcast(a.shape())).transpose()?;
         let mut report = NewtonReport::unwritten(device, batch.len())?;
-        let on_chip = smallest_holding::<NewtonParams, T>(device, n);
+        let on_chip = on_chip_kernel::<T>(device, n, batch.len());
         let sizes = (T::DTYPE, n, batch.len() as u64);
         if let Some(variant) = steps::choose(device.card(), sizes, stopping, on_chip) {
             steps::iterate(variant, (a, start), x.view_mut(), stopping, &report)?;
@@ -148,6 +150,24 @@ impl<'a, T: Field> Newton<'a, T> {
         }
         Ok(())
     }
+}
+
+/// The smallest kernel that takes order `n`. One that gives a thread several long rows pads less than the tensor cores, but takes longer
+/// for one member. So it counts as a little smaller than it is if there are many `members`, and else as twice as large.
+fn on_chip_kernel<T: Field>(
+    device: &Device,
+    n: usize,
+    members: usize,
+) -> Option<&'static Variant<NewtonParams>> {
+    let each = members / device.card().multiprocessors as usize;
+    cheapest::<NewtonParams, T, _>(device, |&TeamSpec { size, team, .. }| {
+        let halves = match (size > 8.max(2 * team.size()), 3 * each >= (size * size) as usize) {
+            (true, true) => 2 * size - 1,
+            (true, false) => 4 * size,
+            (false, _) => 2 * size,
+        };
+        (n <= size as usize).then_some(halves)
+    })
 }
 
 /// Replaces the members of `x` that did not converge by direct inverses, and says so in the report.

@@ -31,6 +31,10 @@ const OTHER_CYCLES: f64 = 45_000.0;
 const EFFICIENCY: f64 = 0.8;
 const ON_CHIP_EFFICIENCY: f64 = 0.85;
 
+/// What a step takes besides on chip, if a member has more warps than a multiprocessor has schedulers. Too few others are then
+/// there to hide its barriers.
+const ON_CHIP_CYCLES: f64 = 4000.0;
+
 /// That share in a step by GEMM, the side of its tiles, and the cycles of its launches.
 const BY_GEMM: (f64, u32, f64) = (0.66, 64, 22_000.0);
 
@@ -53,7 +57,9 @@ pub fn choose(
         Some(on_chip) => {
             let rounds = members.div_ceil(multiprocessors.into()) as f64;
             let step = 2.0 * f64::from(on_chip.spec.size).powi(3) / rate / ON_CHIP_EFFICIENCY;
-            rounds * step - OTHER_CYCLES / f64::from(stopping.steps)
+            let is_large = on_chip.spec.team.size() > 4 * WARP_SIZE;
+            rounds * (step + if is_large { ON_CHIP_CYCLES } else { 0.0 })
+                - OTHER_CYCLES / f64::from(stopping.steps)
         }
         // A judged step by GEMM passes over memory twice more.
         None if stopping.early => f64::INFINITY,

@@ -91,6 +91,9 @@ impl<T: Real, const ACROSS: usize, const AHEAD: usize, const WARPS: u32> Kernel
 
     unsafe fn run(params: &StepParams, block: u64) {
         let (iterates, warp) = (&params.iterates, uniform_warp_index());
+        // Steps go backwards and forwards in turn, so that each starts on what the last left in L2.
+        let last = iterates.matrices.len * params.strips.get() - 1;
+        let block = if params.step.is_multiple_of(2) { last - block } else { block };
         let ((member, strip), n) = (params.strips.div_rem(block), iterates.matrices.rows as u32);
         let [a, x] = iterates.matrices.member::<T>(member);
         let next = Matrix { corner: iterates.residual(member, 0), ..x };

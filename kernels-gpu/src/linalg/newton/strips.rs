@@ -13,7 +13,7 @@ use core::marker::PhantomData;
 use super::Workspace;
 use super::rim::{Rim, Shares};
 use crate::arch::{
-    Mma, Shared, Target, WARP_SIZE, commit_copies, lane_index, opaque, wait_for_copies,
+    Mma, Shared, Target, WARP_SIZE, commit_copies, in_register, lane_index, opaque, wait_for_copies,
 };
 use crate::block::Team;
 use crate::index::array_of;
@@ -35,7 +35,20 @@ pub struct Strips<
 > {
     source: Matrix<T>,
     n: u32,
+    /// This lane's first elements. ptxas would find them anew in each step, while the tensor cores wait.
+    own: Places<A>,
     types: PhantomData<(A, M)>,
+}
+
+#[derive(Clone, Copy)]
+struct Places<A> {
+    /// In the warp's strip of Xᵀ.
+    in_strip: Shared<f64>,
+    /// In the right operands.
+    in_a: Shared<A>,
+    in_x: Shared<f64>,
+    /// How far the diagonal lies beyond it, in each half of the strip.
+    diagonal: [u32; 2],
 }
 
 /// Rows of a matrix instruction's result.
@@ -71,7 +84,18 @@ where
     unsafe fn new(source: Matrix<T>, n: u32) -> Self {
         const { assert!(TILES.is_multiple_of(CHUNK) && (PARTS == 1 || PARTS.is_multiple_of(2))) }
         const { assert!(RIM == 0 || (RIM <= STEP as usize && TILES % 2 == 1 && CHUNK == TILES)) }
-        let strips = Self { source, n, types: PhantomData };
+        let (g, t) = (lane_index() / 4, lane_index() % 4);
+        let diagonal = |half: usize| match Self::strip_row(g + 8 * half as u32) {
+            row if row < n => interleaved(row).wrapping_sub(2 * t),
+            _ => u32::MAX,
+        };
+        let own = Places {
+            in_strip: Self::transposed_x().at(2 * t, Self::strip_row(g)).in_register(),
+            in_a: Self::part(0).at(g, t).in_register(),
+            in_x: Self::transposed_x().at(g, t).in_register(),
+            diagonal: array_of(|half| in_register(diagonal(half))),
+        };
+        let strips = Self { source, n, own, types: PhantomData };
         strips.fetch(0);
         strips
     }
@@ -81,10 +105,9 @@ where
     }
 
     unsafe fn round_x(&self) {
-        Self::load_strip::<TILES>(0).for_each_run(|row, column, run| {
-            let rounded = Pair::<f64>::from_fn(|lane| T::nearest(run[lane]).into());
-            Self::in_strip(row, column).cast().store(rounded);
-        });
+        let mut strip = self.load_strip::<TILES>(0);
+        strip.for_each_sum(|_, _, entry| *entry = T::nearest(*entry).into());
+        self.store_strip(0, strip);
         if RIM > 0 {
             Self::for_own_rim(|row, column| {
                 let place = Self::in_rim(row, column);
@@ -98,7 +121,13 @@ where
         let mut sums = MmaTile::<M, 1, TILES>::zero();
         let identity =
             |row, column| if interleaved(row) == column && row < self.n { 1.0 } else { 0.0 };
-        sums.for_each_sum(|row, column, sum| *sum = identity(Self::strip_row(row), column));
+        for index in 0..2 * TILES {
+            // The diagonal crosses even tiles in the upper half, and odd ones in the lower.
+            let (tile, half, column) = (index / 2, index / 2 % 2, index % 2);
+            if self.own.diagonal[half] == (8 * tile + column) as u32 {
+                sums.registers()[tile][half][column] = 1.0;
+            }
+        }
         let mut rim = Shares::ZERO;
         for part in 0..if PARTS > 1 { opaque(PARTS) } else { 1 } {
             if PARTS > 1 {
@@ -108,7 +137,8 @@ where
                 commit_copies();
             }
             for tile in 0..Self::DEPTH / 8 {
-                let strip = Self::load_strip::<1>(part * Self::DEPTH + 8 * tile)
+                let strip = self
+                    .load_strip::<1>(part * Self::DEPTH + 8 * tile)
                     .to_operand(hidden_zero(self.n) | (-0f64).to_bits());
                 let of_rim: [Pair<f64>; RIM] = array_of(|row| {
                     Self::in_rim(row, 8 * tile + lane_index() % 4 * 2).cast().load()
@@ -116,7 +146,10 @@ where
                 for half in 0..2 {
                     let k = 8 * tile + half * STEP;
                     if !self.is_padding(k) {
-                        let own = Self::part(part).skip(lane_index() / 4, lane_index() % 4);
+                        let own = Panel {
+                            origin: self.own.in_a.offset(part % 2 * Self::PART_LEN),
+                            ..Self::part(0)
+                        };
                         let right = array_of(|j| own.at(8 * j as u32, k).load().into());
                         rim.multiply_add(array_of(|row| -of_rim[row][half as usize]), right);
                         sums.multiply_add(&([strip[0][half as usize]], right));
@@ -152,7 +185,7 @@ where
             };
             of_a = Number::mul_add(run[1], run[1], Number::mul_add(run[0], run[0], of_a));
         });
-        let mut of_x = Self::squares(&mut (Self::load_strip::<TILES>(0), Rim::ZERO));
+        let mut of_x = Self::squares(&mut (self.load_strip::<TILES>(0), Rim::ZERO));
         Self::for_own_rim(|row, column| {
             let a =
                 Self::part(0).at(interleaved(Self::IN_STRIPS + row as u32), column).load().into();
@@ -169,12 +202,12 @@ where
         let chunks = (TILES / CHUNK) as u32;
         for chunk in 0..if chunks > 1 { opaque(chunks) } else { 1 } {
             let left = chunk * 8 * CHUNK as u32;
-            let (old, mut sums) = (Self::load_strip::<CHUNK>(left), MmaTile::<M, 1, CHUNK>::zero());
+            let (old, mut sums) = (self.load_strip::<CHUNK>(left), MmaTile::<M, 1, CHUNK>::zero());
             let mut rim = Shares::ZERO;
             for step in 0..Self::WIDTH / STEP {
                 if !self.is_padding(step * STEP) {
-                    let right = Self::transposed_x().skip(left, step * STEP);
-                    let right = MmaTile::<M, 1, CHUNK>::load_b(right);
+                    let own = Panel { origin: self.own.in_x, ..Self::transposed_x() };
+                    let right = array_of(|j| own.at(left + 8 * j as u32, step * STEP).load());
                     rim.multiply_add(residual_rim.operand(step), right);
                     sums.multiply_add(&([residual[step as usize / 2][step as usize % 2]], right));
                 }
@@ -183,9 +216,7 @@ where
             let rim = rim.total(|row, column| Self::in_rim(row, column).load());
             // No later chunk reads these columns.
             Self::TEAM.sync();
-            sums.for_each_run(|row, column, run| {
-                Self::in_strip(row, left + column).cast().store(*run)
-            });
+            self.store_strip(left, sums);
             if RIM > 0 {
                 if Self::has_rim() {
                     rim.for_each(|row, column, sum| Self::in_rim(row, column).store(sum));
@@ -225,8 +256,9 @@ where
         Self::TEAM.rank() / WARP_SIZE * STRIP + row / 4 * 4 + row % 2 * 2 + row / 2 % 2
     }
 
-    fn in_strip(row: u32, column: u32) -> Shared<f64> {
-        Self::transposed_x().at(column, Self::strip_row(row))
+    /// This lane's pair in one `half` of a `tile` of the strip, from column `left` on.
+    fn in_strip(&self, left: u32, tile: usize, half: usize) -> Shared<Pair<f64>> {
+        self.own.in_strip.offset(8 * half as u32 * Self::X_PITCH + left + 8 * tile as u32).cast()
     }
 
     fn in_rim(row: usize, column: u32) -> Shared<f64> {
@@ -248,12 +280,22 @@ where
     ///
     /// # Safety
     /// They must exist, with a barrier since X arrived.
-    unsafe fn load_strip<const ACROSS: usize>(left: u32) -> MmaTile<M, 1, ACROSS> {
+    unsafe fn load_strip<const ACROSS: usize>(&self, left: u32) -> MmaTile<M, 1, ACROSS> {
         let mut tiles = MmaTile::zero();
-        tiles.for_each_run(|row, column, run| {
-            *run = Self::in_strip(row, left + column).cast().load()
-        });
+        for index in 0..2 * ACROSS {
+            let pair = self.in_strip(left, index / 2, index % 2).load();
+            tiles.registers()[index / 2][index % 2] = [pair[0], pair[1]];
+        }
         tiles
+    }
+
+    /// # Safety
+    /// They must exist, with a barrier since another warp read them.
+    unsafe fn store_strip<const ACROSS: usize>(&self, left: u32, mut tiles: MmaTile<M, 1, ACROSS>) {
+        for index in 0..2 * ACROSS {
+            let entries = tiles.registers()[index / 2][index % 2];
+            self.in_strip(left, index / 2, index % 2).store(Pair::from_fn(|lane| entries[lane]));
+        }
     }
 
     /// Sizes go up by two steps or more, so the last may be all padding. After a rim it always is.
