@@ -204,6 +204,10 @@ crate::operations! {
         newton_2<T in f64> = patches!(T, down 1, rows 2, columns 2);
         newton_4<T in f32, f64> = patches!(T, down 1, rows 4, columns 4);
         newton_8<T in f32, f64> = patches!(T, down 2, rows 4, columns 4);
+        newton_9<T in f32, f64> = own_rows!(T, size 9, rows 3);
+        newton_10<T in f32> = own_rows!(T, size 10, rows 3);
+        newton_12<T in f32> = own_rows!(T, size 12, rows 3);
+        newton_17<T in f32> = own_rows!(T, size 17, rows 3);
         newton_16<T in f32> = patches!(T, down 4, rows 4, columns 4);
         newton_24<T in f32> = patches!(T, down 4, rows 6, columns 4);
         newton_32<T in f32> = patches!(T, down 4, rows 8, columns 4);
@@ -302,6 +306,8 @@ crate::operations! {
         lu_invert_thread_6<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 6);
         lu_invert_thread_7<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 7);
         lu_invert_thread_8<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 8);
+        lu_invert_thread_9<T in f32, f64> = in_thread!(TinyLu, InvertParams, T, size 9);
+        lu_invert_thread_10<T in f32> = in_thread!(TinyLu, InvertParams, T, size 10);
         lu_invert_8<T in f32, f64> = eliminate!(InvertParams, T, rows 2, columns 8, slabs 1);
         lu_invert_10<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 10, slabs 1);
         lu_invert_12<T in f32, f64> = eliminate!(InvertParams, T, rows 3, columns 12, slabs 1);
@@ -340,6 +346,8 @@ crate::operations! {
         lu_factor_thread_6<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 6);
         lu_factor_thread_7<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 7);
         lu_factor_thread_8<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 8);
+        lu_factor_thread_9<T in f32, f64> = in_thread!(TinyLu, FactorParams, T, size 9);
+        lu_factor_thread_10<T in f32> = in_thread!(TinyLu, FactorParams, T, size 10);
         lu_factor_8<T in f32, f64> = eliminate!(FactorParams, T, rows 2, columns 8, slabs 1);
         lu_factor_10<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 10, slabs 1);
         lu_factor_12<T in f32, f64> = eliminate!(FactorParams, T, rows 3, columns 12, slabs 1);
@@ -389,6 +397,9 @@ crate::operations! {
         lu_bare_thread_6<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 6);
         lu_bare_thread_7<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 7);
         lu_bare_thread_8<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 8);
+        lu_bare_thread_9<T in f32, f64> = in_thread!(TinyLu, BareFactorParams, T, size 9);
+        lu_bare_thread_10<T in f32> = in_thread!(TinyLu, BareFactorParams, T, size 10);
+        lu_bare_thread_11<T in f32> = in_thread!(TinyLu, BareFactorParams, T, size 11);
         lu_bare_8<T in f32, f64> = eliminate!(BareFactorParams, T, rows 2, columns 8, slabs 1);
         lu_bare_10<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 10, slabs 1);
         lu_bare_12<T in f32, f64> = eliminate!(BareFactorParams, T, rows 3, columns 12, slabs 1);
@@ -665,18 +676,14 @@ crate::operations! {
     }
     ClusterPassParams {
         kronmult_block_5<T in f32, f64> = block_pass!(T, size 5, turns 3);
-        kronmult_cluster_6<T in f32, f64> = cluster_pass!(T, size 6, cluster 8, rows 3, strips 2);
-        kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, size 7, cluster 16, rows 2, strips 2);
-        kronmult_cluster_8<T in f64> = cluster_pass!(T, size 8, cluster 16, rows 1, strips 2);
-        kronmult_cluster_8<T in f32> = cluster_pass!(T, size 8, cluster 16, rows 2, strips 2);
+        kronmult_cluster_6<T in f32, f64> = cluster_pass!(T, size 6, cluster 8, rows 3, producers_start true);
+        kronmult_cluster_7<T in f32, f64> = cluster_pass!(T, size 7, cluster 16, rows 2, producers_start false);
+        kronmult_cluster_8<T in f64> = cluster_pass!(T, size 8, cluster 16, rows 1, producers_start false);
+        kronmult_cluster_8<T in f32> = cluster_pass!(T, size 8, cluster 16, rows 2, producers_start false);
     }
     PlanesParams {
-        kronmult_planes_32<T in f32, f64> = planes!(T, down 2, across 4, registers 168);
-        kronmult_planes_40<T in f32, f64> = planes!(T, down 1, across 5, registers 168);
-        kronmult_planes_48<T in f32, f64> = planes!(T, down 1, across 6, registers 168);
-        kronmult_planes_56<T in f32, f64> = planes!(T, down 2, across 7, registers 255);
-        kronmult_planes_64<T in f32, f64> = planes!(T, down 2, across 8, registers 255);
-        kronmult_planes_64_b<T in f64> = planes!(T, down 1, across 8, registers 168);
+        kronmult_planes_56<T in f32, f64> = planes!(T, down 2, across 7);
+        kronmult_planes_64<T in f32, f64> = planes!(T, down 2, across 8);
     }
     AssembledParams {
         kronmult_assembled_16<T in f32, f64> = assembled!(T, factors 1);

@@ -32,6 +32,10 @@ macro_rules! realign {
     (launches_dependents $launches_dependents:literal) => { Realign<$launches_dependents> };
 }
 
+macro_rules! own_rows {
+    ($t:ty, size $size:literal, rows $rows:literal) => { Newton<OwnRows<$t, $size, $rows>> };
+}
+
 macro_rules! patches {
     ($t:ty, down $down:literal, rows $rows:literal, columns $columns:literal) => { Newton<Patches<$t, $down, $rows, $columns>> };
 }
@@ -106,8 +110,8 @@ macro_rules! sum_pass {
 }
 
 macro_rules! cluster_pass {
-    ($t:ty, size $size:literal, cluster $cluster:literal, rows $rows:literal, strips $strips:literal) => {
-        ClusterPass<$t, $size, $cluster, $rows, $strips>
+    ($t:ty, size $size:literal, cluster $cluster:literal, rows $rows:literal, producers_start $start:literal) => {
+        ClusterPass<$t, $size, $cluster, $rows, $start>
     };
 }
 
@@ -116,9 +120,7 @@ macro_rules! block_pass {
 }
 
 macro_rules! planes {
-    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => {
-        Planes<$t, $down, $across, $registers>
-    };
+    ($t:ty, down $down:literal, across $across:literal) => { Planes<$t, $down, $across> };
 }
 
 macro_rules! assembled {

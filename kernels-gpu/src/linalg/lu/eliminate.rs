@@ -121,8 +121,11 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
         }
         let (TeamSpec { team, size, .. }, n) = (Self::SPEC, params.matrices.rows as u32);
         let Some((member, is_own)) = team.member(block, params.matrices.len) else { return };
-        let mut rows =
-            Rows::<T, ROWS, COLUMNS, SLABS, MEASURES>::load(params.matrices.member(member)[0], n);
+        let [a, b, _] = params.matrices.member::<T>(member);
+        if params.columns > 0 {
+            b.at(team.rank().min(n - 1), 0u32).prefetch();
+        }
+        let mut rows = Rows::<T, ROWS, COLUMNS, SLABS, MEASURES>::load(a, n);
         rows.eliminate(true);
         let condition = rows.condition(true);
 

@@ -11,6 +11,11 @@ pub(super) const fn shrink(size: u32) -> f64 {
     1.0 / size.next_power_of_two() as f64
 }
 
+/// Whether the entries above the pivots could overflow, for a [shrunk](shrink) `norm`. They grow with the condition.
+pub(super) fn is_crowded<T: Real>(norm: T, size: u32) -> bool {
+    !(norm / T::EPSILON.times(T::nearest(shrink(size)))).is_finite()
+}
+
 /// The [status](crate::linalg::status) of a member of an order up to `size`, from its `norm` and from this thread's `rows`
 /// of the inverse. Of each it takes whether it exists, its pivot, and the sum of its magnitudes times the pivot's. The norm and
 /// the sums are [shrunk](shrink). `is_finite` is false in a thread whose part of the result overflowed.

@@ -8,7 +8,7 @@
 //!   above it as well uses lanes that would otherwise idle, and yields the inverse, and with it the
 //!   exact condition. Where only the factors are wanted, the registers that would hold the inverse rest.
 
-use super::measure::{condition, shrink};
+use super::measure::{condition, is_crowded, shrink};
 use super::pivot::{Board, Pivot};
 use crate::arch::{Shared, WARP_SIZE, commit_copies, computed_here, in_register, wait_for_copies};
 use crate::block::Team;
@@ -165,7 +165,7 @@ impl<T: Field, const ROWS: usize, const COLUMNS: usize, const SLABS: u32, const 
         // Entries above the pivots grow with the condition. Near overflow, a row makes room for that
         // once it has been the pivot's, when it no longer bears on the factors.
         let (one, epsilon) = (T::Real::ONE, T::Real::EPSILON);
-        let is_crowded = INVERTS && !(self.norm / epsilon.times(Self::shrink())).is_finite();
+        let is_crowded = INVERTS && is_crowded(self.norm, Self::SIZE);
         let kept = computed_here(if is_crowded { epsilon } else { one });
         let (kept, removed) = (T::from_real(kept), T::from_real(computed_here(one.minus(kept))));
         let (left, mut rotation) = (self.slab() * COLUMNS as u32, 0);

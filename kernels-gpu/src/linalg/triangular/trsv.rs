@@ -108,10 +108,8 @@ pub unsafe fn substitute<T: Field, const GROUP: usize>(
     let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
     // Takes the unknowns from `first` on out of `value`. Each comes from `unknown(k, value)`.
     let take_out = |first: u32, value: &mut T, unknown: &dyn Fn(u32, T) -> T| {
-        // With a single group, every column is a constant. Smaller teams have several chunks, and no registers for that.
-        let is_single = GROUP as u32 == lanes && lanes > 4;
-        let groups = if is_single { 1 } else { (n - first).min(lanes).div_ceil(GROUP as u32) };
-        for group in 0..if is_single { 1 } else { opaque(groups) } {
+        let groups = (n - first).min(lanes).div_ceil(GROUP as u32);
+        for group in 0..opaque(groups) {
             let k = |turn: usize| {
                 first + in_order(group * GROUP as u32 + turn as u32, groups * GROUP as u32)
             };
@@ -172,7 +170,7 @@ pub unsafe fn substitute_in_chunks<T: Field, const ROWS: usize>(
         let (len, within) = ((n - first).min(team.size()), (|k| entry(chunk, first + k), |_| ()));
         values[chunk] = match team.size() {
             16 if chunks == 1 && !T::DTYPE.is_complex() => {
-                substitute::<T, 16>(team, len, triangle, within, values[chunk], solved)
+                substitute_unrolled::<T, 16>(team, len, triangle, within.0, values[chunk])
             }
             4.. => substitute::<T, 4>(team, len, triangle, within, values[chunk], solved),
             _ => substitute::<T, 1>(team, len, triangle, within, values[chunk], solved),
@@ -189,4 +187,32 @@ pub unsafe fn substitute_in_chunks<T: Field, const ROWS: usize>(
         }
     }
     values
+}
+
+/// [`substitute`] for a team of `LANES` within a warp, with entries that are near at hand. It takes the fewest instructions, where
+/// that loads a group of entries ahead.
+///
+/// # Safety
+/// As for that.
+unsafe fn substitute_unrolled<T: Field, const LANES: u32>(
+    team: Team,
+    n: u32,
+    triangle: Triangle,
+    entry: impl Fn(u32) -> T,
+    mut value: T,
+) -> T {
+    let row = team.rank();
+    let diagonal = Reciprocal::new(if triangle.is_unit || row >= n { T::ONE } else { entry(row) });
+    let finished = |value| if triangle.is_unit { value } else { diagonal.divide(value) };
+    // A bit for each unknown that this row needs.
+    let (before, all) = ((1u32 << row) - 1, if row < n { (1u32 << n) - 1 } else { 0 });
+    let needed = opaque(all & if triangle.is_lower { before } else { !(2 * before + 1) });
+    for turn in 0..LANES - 1 {
+        let k = if triangle.is_lower { turn } else { LANES - 1 - turn };
+        let unknown = shuffle(finished(value), lane_index() / LANES * LANES + k);
+        if needed >> k & 1 == 1 {
+            value = (-entry(k)).mul_add(unknown, value);
+        }
+    }
+    finished(value)
 }

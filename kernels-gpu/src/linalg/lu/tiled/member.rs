@@ -28,21 +28,31 @@ const TURNS: usize = 4;
 pub struct TiledLayout {
     pub(super) n: u32,
     /// The column of the first right-hand side. Zeros fill up the vector before it, and that of the last.
-    pub(super) sides: u32,
+    pub(super) b_start: u32,
     /// Columns, with those.
     pub(super) width: u32,
     /// An odd number of vectors, which spreads a column of them over the banks.
     pitch_bytes: u32,
     /// That of the pivots' rows, which spreads an operand of a matrix instruction over them.
-    top_pitch_bytes: u32,
+    pivot_pitch_bytes: u32,
 }
 
-/// Where the tables start, after a word for the condition and the panel's diagonal block. They have a pivot, a sum, a row and a
-/// position for each of `size`. The pivots' rows follow, and then the matrix.
-const fn table_bytes(element: u32, size: u32) -> [u32; 5] {
-    let pivots = VECTOR_BYTES + (WIDTH * WIDTH) as u32 * element;
-    let order = pivots + 2 * size * element;
-    [pivots, pivots + size * element, order, order + 4 * size, order + 8 * size]
+/// Where the tables start, in bytes, after a word for the condition and the panel's diagonal block.
+struct Tables {
+    pivots: u32,
+    sums: u32,
+    order: u32,
+    positions: u32,
+    /// The matrix follows these.
+    pivot_rows: u32,
+}
+
+impl Tables {
+    const fn new(element: u32, size: u32) -> Self {
+        let pivots = VECTOR_BYTES + (WIDTH * WIDTH) as u32 * element;
+        let (sums, order) = (pivots + size * element, pivots + 2 * size * element);
+        Self { pivots, sums, order, positions: order + 4 * size, pivot_rows: order + 8 * size }
+    }
 }
 
 impl TiledLayout {
@@ -50,14 +60,14 @@ impl TiledLayout {
     pub fn new(spec: &TiledSpec, n: u32, columns: u32) -> (Self, u32) {
         let element = spec.dtype.size() as u32;
         let lanes = VECTOR_BYTES / element;
-        let sides = n.next_multiple_of(lanes);
-        let width = sides + columns.next_multiple_of(lanes);
+        let b_start = n.next_multiple_of(lanes);
+        let width = b_start + columns.next_multiple_of(lanes);
         let pitch_bytes = ((width / lanes) | 1) * VECTOR_BYTES;
-        let top_pitch_bytes = (width.next_multiple_of(TILE) + 4) * element;
-        let rows = WIDTH as u32 * top_pitch_bytes + n * pitch_bytes;
+        let pivot_pitch_bytes = (width.next_multiple_of(TILE) + 4) * element;
+        let rows = WIDTH as u32 * pivot_pitch_bytes + n * pitch_bytes;
         (
-            Self { n, sides, width, pitch_bytes, top_pitch_bytes },
-            table_bytes(element, spec.size)[4] + rows,
+            Self { n, b_start, width, pitch_bytes, pivot_pitch_bytes },
+            Tables::new(element, spec.size).pivot_rows + rows,
         )
     }
 }
@@ -72,13 +82,14 @@ pub(super) struct Member<T, const ROWS: usize> {
 
 impl<T: Real, const ROWS: usize> Member<T, ROWS> {
     const SIZE: u32 = ROWS as u32 * WARP_SIZE;
-    const TABLES: [u32; 5] = table_bytes(size_of::<T>() as u32, Self::SIZE);
+    const TABLES: Tables = Tables::new(size_of::<T>() as u32, Self::SIZE);
 
     /// # Safety
     /// The whole block must reach this same call.
     pub unsafe fn new(layout: &TiledLayout) -> Self {
         let memory = Shared::<u8>::START.in_register();
-        let matrix = memory.offset(Self::TABLES[4] + WIDTH as u32 * layout.top_pitch_bytes);
+        let matrix =
+            memory.offset(Self::TABLES.pivot_rows + WIDTH as u32 * layout.pivot_pitch_bytes);
         Self {
             layout: *layout,
             warp: uniform_warp_index(),
@@ -92,7 +103,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
     /// # Safety
     /// The whole block must reach this same call, once, with the shapes of the layout.
     pub unsafe fn load(&self, a: Matrix<T>, sides: Option<(Matrix<T>, u32)>) -> T {
-        let TiledLayout { n, sides: left, width, .. } = self.layout;
+        let TiledLayout { n, b_start: left, width, .. } = self.layout;
         if a.strides.column == 1 {
             let (warps, mut row) = (block_size() / WARP_SIZE, self.warp);
             let (mut target, mut source) =
@@ -132,8 +143,8 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
         for_each_index(n.next_multiple_of(WIDTH as u32), |row| {
             self.order(row).store(row.min(n - 1))
         });
-        for_each_index(WIDTH as u32 * self.layout.top_pitch_bytes / VECTOR_BYTES, |vector| {
-            self.top(0).cast().offset(vector).store(Vector::<T>::zero());
+        for_each_index(WIDTH as u32 * self.layout.pivot_pitch_bytes / VECTOR_BYTES, |vector| {
+            self.pivot_row(0).cast().offset(vector).store(Vector::<T>::zero());
         });
         commit_copies();
         wait_for_copies(0);
@@ -146,20 +157,20 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
         computed_here(warp::reduce::<T, Max>(greatest, WARP_SIZE))
     }
 
-    /// Takes all steps. For an inverse, which takes the rows above too, `loss` is the multiple of itself that a pivot's row loses. One thread
+    /// Takes all steps. For an inverse, which takes the rows above too, `own_multiplier` is that of a pivot's row, which is subtracted from itself. One thread
     /// calls `record` for each step, with the position that its pivot came from.
     ///
     /// # Safety
     /// The whole block must reach this same call, once, after [`Self::load`].
     pub unsafe fn eliminate<U: TileUpdate<Real = T>>(
         &self,
-        loss: Option<T>,
+        own_multiplier: Option<T>,
         record: impl Fn(u32, u32),
     ) {
-        let (inverts, mut first) = (loss.is_some(), 0);
+        let (inverts, mut first) = (own_multiplier.is_some(), 0);
         while first < self.layout.n {
             if self.warp == 0 {
-                self.eliminate_panel(first, loss, &record);
+                self.eliminate_panel(first, own_multiplier, &record);
             }
             sync_block();
             let start = if inverts { 0 } else { first + WIDTH as u32 };
@@ -171,7 +182,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
         }
     }
 
-    /// Makes the [`top`](Self::top) rows, from column `start` on, by substitution with the diagonal block of L.
+    /// Makes the [pivots' rows](Self::pivot_row), from column `start` on, by substitution with the diagonal block of L.
     ///
     /// # Safety
     /// There must have been a barrier since the panel at column `first` was eliminated.
@@ -191,7 +202,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
             });
             substitute_forward(&mut values, |k| self.diagonal_block(k));
             for k in 0..WIDTH {
-                self.top(k as u32).offset(place).store(values[k]);
+                self.pivot_row(k as u32).offset(place).store(values[k]);
                 if !inverts && first + (k as u32) < n {
                     entries[k].store(values[k]);
                 }
@@ -245,7 +256,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
                 watch(entries[lane]);
             }
         };
-        let (vectors, mut next) = (self.layout.sides / T::LANES as u32, 0);
+        let (vectors, mut next) = (self.layout.b_start / T::LANES as u32, 0);
         while next + TURNS as u32 <= vectors {
             let loaded: [_; TURNS] = array_of(|turn| start.offset(next + turn as u32).load());
             (0..TURNS).for_each(|turn| add(loaded[turn]));
@@ -329,27 +340,27 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
 
     /// The pivot of a step.
     pub fn pivot(&self, position: u32) -> Shared<T> {
-        self.memory.offset(Self::TABLES[0]).cast().offset(position)
+        self.memory.offset(Self::TABLES.pivots).cast().offset(position)
     }
 
     /// The sum of the magnitudes in a row of A, and later in the row of the inverse at that position.
     pub fn sum(&self, row: u32) -> Shared<T> {
-        self.memory.offset(Self::TABLES[1]).cast().offset(row)
+        self.memory.offset(Self::TABLES.sums).cast().offset(row)
     }
 
     /// The row of A that has this position in P·A.
     pub fn order(&self, position: u32) -> Shared<u32> {
-        self.memory.offset(Self::TABLES[2]).cast().offset(position)
+        self.memory.offset(Self::TABLES.order).cast().offset(position)
     }
 
     /// Room for the inverse of that table.
     pub fn position(&self, row: u32) -> Shared<u32> {
-        self.memory.offset(Self::TABLES[3]).cast().offset(row)
+        self.memory.offset(Self::TABLES.positions).cast().offset(row)
     }
 
     /// The row of the panel's pivot number `k`, as that step saw it.
-    pub fn top(&self, k: u32) -> Shared<T> {
-        self.memory.offset(Self::TABLES[4] + k * self.layout.top_pitch_bytes).cast()
+    pub fn pivot_row(&self, k: u32) -> Shared<T> {
+        self.memory.offset(Self::TABLES.pivot_rows + k * self.layout.pivot_pitch_bytes).cast()
     }
 
     /// What has become of a row of A.

@@ -23,7 +23,7 @@ use member::Member;
 pub use member::TiledLayout;
 pub use update::{FmaTiles, MmaTiles, TileUpdate};
 
-use super::measure::shrink;
+use super::measure::{is_crowded, shrink};
 use super::{BareFactorParams, InvertParams};
 use crate::arch::{Global, WARP_SIZE, block_size, lane_index, opaque, sync_block, thread_index};
 use crate::block::{Team, for_each_index};
@@ -80,7 +80,7 @@ impl<T: Real, U: TileUpdate<Real = T>, const ROWS: usize> Kernel for Tiled<Inver
 
         // Entries above the pivots grow with the condition. Near overflow, a row makes room for that once it has
         // been the pivot's.
-        let is_crowded = !(norm / T::EPSILON.times(T::nearest(shrink(Self::SIZE)))).is_finite();
+        let is_crowded = is_crowded(norm, Self::SIZE);
         let kept = if is_crowded { T::EPSILON } else { T::ONE };
         member.eliminate::<U>(Some(T::ONE.minus(kept)), |_, _| ());
         if is_crowded {
@@ -160,7 +160,7 @@ impl<T: Real, U: TileUpdate<Real = T>, const ROWS: usize> Kernel
                 n,
                 Triangle::UPPER,
                 |chunk, k| rows[chunk].offset(k).load(),
-                array_of(|chunk| rows[chunk].offset(layout.sides + column).load()),
+                array_of(|chunk| rows[chunk].offset(layout.b_start + column).load()),
                 member.pivot(0),
             );
             for chunk in 0..ROWS {

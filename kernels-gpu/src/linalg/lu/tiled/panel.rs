@@ -31,20 +31,25 @@ impl<T: Real, const MOST: usize> Member<T, MOST> {
     ///
     /// # Safety
     /// Every lane of one warp must reach this same call, with a barrier since the member was used.
-    pub unsafe fn eliminate_panel(&self, first: u32, loss: Option<T>, record: impl Fn(u32, u32)) {
+    pub unsafe fn eliminate_panel(
+        &self,
+        first: u32,
+        own_multiplier: Option<T>,
+        record: impl Fn(u32, u32),
+    ) {
         const { assert!(MOST as u32 * WARP_SIZE <= POSITION as u32 + 1) }
-        let start = if loss.is_some() { 0 } else { first };
+        let start = if own_multiplier.is_some() { 0 } else { first };
         // Factors have ever fewer rows left. An inverse keeps all, and a smaller kernel takes most of the lower orders.
-        let least = if loss.is_some() && MOST > 2 { MOST - 1 } else { 1 };
+        let least = if own_multiplier.is_some() && MOST > 2 { MOST - 1 } else { 1 };
         let rows = (self.layout.n - start).div_ceil(WARP_SIZE) as usize;
         let is_enough = |count: usize| (least..MOST).contains(&count) && rows <= count;
         let from = match () {
-            _ if is_enough(1) => self.take_steps::<1>(first, start, loss),
-            _ if is_enough(2) => self.take_steps::<2>(first, start, loss),
-            _ if is_enough(3) => self.take_steps::<3>(first, start, loss),
-            _ if is_enough(4) => self.take_steps::<4>(first, start, loss),
-            _ if is_enough(5) => self.take_steps::<5>(first, start, loss),
-            _ => self.take_steps::<MOST>(first, start, loss),
+            _ if is_enough(1) => self.take_steps::<1>(first, start, own_multiplier),
+            _ if is_enough(2) => self.take_steps::<2>(first, start, own_multiplier),
+            _ if is_enough(3) => self.take_steps::<3>(first, start, own_multiplier),
+            _ if is_enough(4) => self.take_steps::<4>(first, start, own_multiplier),
+            _ if is_enough(5) => self.take_steps::<5>(first, start, own_multiplier),
+            _ => self.take_steps::<MOST>(first, start, own_multiplier),
         };
         let (k, step) = (lane_index(), first + lane_index());
         if k < WIDTH as u32 && step < self.layout.n {
@@ -57,7 +62,12 @@ impl<T: Real, const MOST: usize> Member<T, MOST> {
     ///
     /// # Safety
     /// As for that, and the rows must suffice.
-    unsafe fn take_steps<const ROWS: usize>(&self, first: u32, start: u32, loss: Option<T>) -> u32 {
+    unsafe fn take_steps<const ROWS: usize>(
+        &self,
+        first: u32,
+        start: u32,
+        own_multiplier: Option<T>,
+    ) -> u32 {
         let (n, width) = (self.layout.n, self.layout.width);
         let own = |row: usize| start + lane_index() + row as u32 * WARP_SIZE;
         let origins: [u32; ROWS] = array_of(|row| self.order(own(row).min(n - 1)).load());
@@ -95,7 +105,7 @@ impl<T: Real, const MOST: usize> Member<T, MOST> {
             let divisor = Reciprocal::of_pivot(of_pivot[k]);
             for row in 0..ROWS {
                 let (is_pivot, quotient) = (tags[row] == winner, divisor.divide(values[row][k]));
-                let multiplier = loss.filter(|_| is_pivot).unwrap_or(quotient);
+                let multiplier = own_multiplier.filter(|_| is_pivot).unwrap_or(quotient);
                 values[row] = array_of(|column| match values[row][column] {
                     entry if column > k => (-multiplier).mul_add(of_pivot[column], entry),
                     _ if column == k => multiplier,
@@ -113,7 +123,7 @@ impl<T: Real, const MOST: usize> Member<T, MOST> {
         }
 
         for row in 0..ROWS {
-            if loss.is_none() && tags[row] < 0 && own(row) < n {
+            if own_multiplier.is_none() && tags[row] < 0 && own(row) < n {
                 // It has gone on losing multiples since it was the pivot's.
                 values[row] = load_row(self.diagonal_block((position(tags[row]) - first) as usize));
             }

@@ -32,14 +32,14 @@ pub trait TileUpdate {
     /// They must be settled.
     unsafe fn load(row: Shared<Self::Real>, len: u32) -> Self::Multipliers;
 
-    /// Updates this lane's vector of two `rows`. The quad's four vectors of R start where `top` tells for each k.
+    /// Updates this lane's vector of two `rows`. The quad's four vectors of R start where `pivot_row` tells for each k.
     ///
     /// # Safety
     /// Every lane must reach this same call, and R must be settled.
     unsafe fn subtract(
         rows: &mut [Vector<Self::Real>; 2],
         multipliers: [Self::Multipliers; 2],
-        top: impl Fn(u32) -> Shared<Self::Real>,
+        pivot_row: impl Fn(u32) -> Shared<Self::Real>,
     );
 }
 
@@ -64,10 +64,10 @@ impl<T: Real> TileUpdate for FmaTiles<T> {
     unsafe fn subtract(
         rows: &mut [Vector<T>; 2],
         multipliers: [[T; WIDTH]; 2],
-        top: impl Fn(u32) -> Shared<T>,
+        pivot_row: impl Fn(u32) -> Shared<T>,
     ) {
         for k in 0..WIDTH {
-            let of_r: Vector<T> = top(k as u32).cast().offset(lane_index() % QUAD).load();
+            let of_r: Vector<T> = pivot_row(k as u32).cast().offset(lane_index() % QUAD).load();
             *rows = array_of(|row| {
                 Vector::from_fn(|lane| multipliers[row][k].mul_add(of_r[lane], rows[row][lane]))
             });
@@ -92,12 +92,12 @@ impl TileUpdate for MmaTiles {
     unsafe fn subtract(
         rows: &mut [Vector<f64>; 2],
         multipliers: [[f64; 2]; 2],
-        top: impl Fn(u32) -> Shared<f64>,
+        pivot_row: impl Fn(u32) -> Shared<f64>,
     ) {
         let mut sums = array_of(|row| [rows[row][0], rows[row][1]]);
         for step in 0..2 {
             let k = step as u32 * QUAD + lane_index() % QUAD;
-            let of_r = top(k).offset(lane_index() / QUAD).load();
+            let of_r = pivot_row(k).offset(lane_index() / QUAD).load();
             F64Sm80::multiply_add(array_of(|row| multipliers[row][step]), of_r, &mut sums);
         }
         *rows = array_of(|row| Vector::from_fn(|lane| sums[row][lane]));
@@ -152,7 +152,7 @@ impl<T: Real, const ROWS: usize> Member<T, ROWS> {
                     });
                 for vector in 0..count {
                     U::subtract(&mut tile[vector], multipliers, |k| {
-                        self.top(k).offset(column(vector) - start)
+                        self.pivot_row(k).offset(column(vector) - start)
                     });
                 }
                 // Lanes with no row of their own have read the last.
