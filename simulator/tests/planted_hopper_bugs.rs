@@ -148,6 +148,54 @@ fn pass_words_around(weak: Option<u32>) -> Result<(), FaultKind> {
     Simulator::new(90, 1).launch(grid, &kernel).map_err(|fault| fault.kind)
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Exchange {
+    Sound,
+    SendsBeforeTheBarrierEnds,
+    ReusesTheSource,
+}
+
+/// In each of two blocks, one warp writes a vector and another has TMA send it to the other block.
+fn swap_vectors(how: Exchange) -> Result<(), FaultKind> {
+    const ARRIVAL: u32 = 32;
+    let kernel = || {
+        let (rank, index) = (thread::block_index(), thread::index());
+        if index == 0 {
+            hopper::init_barrier(ARRIVAL, 1);
+            // SAFETY: a `u32` has no padding.
+            unsafe { thread::store_shared(0, rank) };
+        }
+        hopper::fence_proxy_async();
+        hopper::arrive_at_cluster();
+        if how != Exchange::SendsBeforeTheBarrierEnds {
+            hopper::wait_for_cluster();
+        }
+        if index == 32 {
+            hopper::copy_remote(1 - rank, 16, 0, 16, ARRIVAL);
+            if how == Exchange::ReusesTheSource {
+                // SAFETY: as above.
+                unsafe { thread::store_shared(0, 7u32) };
+            }
+            hopper::arrive(ARRIVAL, None, 16);
+        }
+        hopper::wait(ARRIVAL, 0);
+        // SAFETY: every bit pattern is a `u32`.
+        assert_eq!(unsafe { thread::load_shared::<u32>(16) }, 1 - rank);
+    };
+    let grid = Grid { blocks: 2, threads: 64, shared_bytes: ARRIVAL + 8, cluster: 2 };
+    Simulator::new(90, 1).launch(grid, &kernel).map_err(|fault| fault.kind)
+}
+
+#[test]
+fn a_copy_to_another_block_needs_a_settled_source_that_stays() {
+    assert_eq!(swap_vectors(Exchange::Sound), Ok(()));
+    assert!(matches!(
+        swap_vectors(Exchange::SendsBeforeTheBarrierEnds),
+        Err(FaultKind::Race { .. })
+    ));
+    assert!(matches!(swap_vectors(Exchange::ReusesTheSource), Err(FaultKind::CopyInFlight { .. })));
+}
+
 #[test]
 fn a_store_to_another_block_needs_the_clusters_barrier_on_either_side() {
     assert_eq!(pass_words_around(None), Ok(()));
