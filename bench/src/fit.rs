@@ -27,8 +27,8 @@ const CARD: Datasheet = Datasheet {
     f64_slowdown: 2,
 };
 const SHARED_BYTES: u32 = 227 << 10;
-/// Not 132 over 16, since a cluster lies within one group of multiprocessors.
-const LARGEST_CLUSTERS: u32 = 7;
+/// Of 8 blocks and of 16. They are fewer than 132 multiprocessors would make, since a cluster lies within one group of multiprocessors.
+const CLUSTERS: [u32; 2] = [15, 7];
 const LAUNCH_MICROSECONDS: f64 = 2.9;
 
 const TYPES: [Dtype; 5] = [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::Bf16, Dtype::I8];
@@ -120,7 +120,7 @@ fn plans(case: &str) -> Option<Vec<CostedPlan>> {
             sums: last == "shared",
             reads_y: last != "common",
         };
-        return Some(product.plans(&CARD, SHARED_BYTES, LARGEST_CLUSTERS, MOST_PLANS));
+        return Some(product.plans(&CARD, SHARED_BYTES, CLUSTERS, MOST_PLANS));
     }
     let product = DenseProduct {
         dtypes: [dtype, dtype, if dtype == Dtype::I8 { Dtype::I32 } else { dtype }],

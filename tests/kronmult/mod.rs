@@ -346,8 +346,8 @@ fn nor_in_a_cluster() {
 
 #[test]
 fn nor_in_planes_or_assembled_factors() {
-    support::for_each_variant(&["kronmult_planes_32_f64"], |device, _| {
-        (0..3).for_each(|at| keeps_an_infinity(device, &[[19, 21], [18, 27]], false, at));
+    support::for_each_variant(&["kronmult_planes_56_f64"], |device, _| {
+        (0..3).for_each(|at| keeps_an_infinity(device, &[[19, 21], [18, 51]], false, at));
     });
     support::for_each_variant(&["kronmult_assembled_16_f64"], |device, _| {
         (0..3).for_each(|at| keeps_an_infinity(device, &[[9, 5], [3, 11]], true, at));

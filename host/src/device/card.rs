@@ -41,7 +41,7 @@ pub(crate) struct Card {
     pub shared_bytes: u32,
     /// How many clusters of each of the [`CLUSTER_SIZES`] it holds, if a block takes a whole multiprocessor.
     /// Multiprocessors come in groups of unequal sizes, and a cluster lies within one.
-    pub clusters: [u32; 4],
+    pub clusters: [u32; 2],
     pub blocks_per_launch: u32,
     /// What an operation that works through a batch in chunks may hold at once.
     pub scratch_bytes: usize,
@@ -56,7 +56,7 @@ pub(crate) struct Card {
 pub(crate) const SECTOR_BYTES: u32 = 32;
 
 /// Not every card that has clusters takes the last.
-pub(super) const CLUSTER_SIZES: [u32; 4] = [2, 4, 8, 16];
+pub(super) const CLUSTER_SIZES: [u32; 2] = [8, 16];
 
 /// Shared memory that the driver keeps for each resident block.
 const RESERVED_SHARED_BYTES: u32 = 1024;
@@ -96,15 +96,13 @@ impl Card {
         variant.blocks_per_sm.min(self.blocks_fitting(shared_bytes))
     }
 
-    /// How many clusters of this `size` it holds at least, if a multiprocessor holds this many of their `blocks`.
-    pub fn clusters_resident(&self, size: u32, blocks: u32) -> u32 {
-        let of_size =
-            |size| CLUSTER_SIZES.iter().position(|&own| own == size).map(|at| self.clusters[at]);
-        match of_size(size) {
-            _ if size == 1 => self.multiprocessors * blocks,
-            None | Some(0) => 0,
-            Some(alone) => of_size(size / 2).filter(|_| blocks == 2).unwrap_or(alone * blocks),
-        }
+    /// How many clusters of a variant it holds at least. A block that is alone counts as one.
+    pub fn clusters_resident<P: Listed>(&self, variant: &Variant<P>, shared_bytes: u32) -> u32 {
+        let alone = match CLUSTER_SIZES.iter().position(|&size| size == variant.cluster) {
+            Some(at) => self.clusters[at],
+            None => self.multiprocessors * u32::from(variant.cluster == 1),
+        };
+        alone * self.blocks_resident(variant, shared_bytes)
     }
 
     /// The most shared memory that each of this many blocks on a multiprocessor can have.

@@ -29,12 +29,12 @@ pub struct DenseKronmult {
 
 impl DenseKronmult {
     /// The plans for this many [`ranks`](crate::internals::Overrides::plan_rank), on a card whose blocks
-    /// can have this much shared memory, and which holds this many of the `largest_clusters`.
+    /// can have this much shared memory, and which holds this many `clusters` of 8 blocks and of 16.
     pub fn plans(
         &self,
         sheet: &Datasheet,
         shared_bytes: u32,
-        largest_clusters: u32,
+        clusters: [u32; 2],
         ranks: usize,
     ) -> Vec<CostedPlan> {
         let Self { dtype, sizes: [count, rows, columns, items], are_common, sums, reads_y } = *self;
@@ -50,9 +50,7 @@ impl DenseKronmult {
             reads_y,
             has_tables: false,
         };
-        let mut card = Card::new(sheet, shared_bytes);
-        let [.., largest] = &mut card.clusters;
-        *largest = largest_clusters;
+        let card = Card { clusters, ..Card::new(sheet, shared_bytes) };
         let schedules: BTreeMap<_, _> = (0..ranks)
             .filter_map(|plan_rank| Schedule::search(&Card { plan_rank, ..card }, &request))
             .filter(|schedule| {

@@ -6,6 +6,7 @@ use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::kronmult::Groups;
 use ferrokern_kernels::kronmult::cluster::{ClusterPassParams, ROUNDS_BEFORE_SENDING};
 
+use super::grouping::Sharing;
 use super::model::{H100, Model};
 use super::problem::FactorShape;
 use super::schedule::Task;
@@ -39,8 +40,7 @@ pub fn best(card: &Card, task: &Task) -> Option<(f64, Tiling)> {
         if spec.dtype != task.dtype || !factors.iter().all(fits) {
             return None;
         }
-        let clusters = card
-            .clusters_resident(variant.cluster, card.blocks_resident(variant, spec.shared_bytes));
+        let clusters = card.clusters_resident(variant, spec.shared_bytes);
         let tiling = Tiling { variant, clusters };
         // If it is forced, it must also beat two passes of other kernels.
         let weight =
@@ -107,6 +107,16 @@ pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
     if groups.splits == 0 {
         groups = Groups { split_stride: items.div_ceil(tiling.splits(items)) as u64, ..groups };
     }
+    let (variant, spec) = (tiling.variant, tiling.variant.spec);
+    let stages = spec.size.pow(2).div_ceil(spec.rows);
+    let (all, mut split_stages) = (items as u32 * stages, groups.split_stride as u32 * stages);
+    if let Some(summation) = launch.summation.filter(|of| of.sharing == Sharing::All)
+        && spec.size.is_multiple_of(spec.rows)
+    {
+        split_stages =
+            all.div_ceil(summation.splits as u32).next_multiple_of(spec.size / spec.rows);
+        groups.splits = all.div_ceil(split_stages).into();
+    }
     let params = ClusterPassParams {
         x: launch.x.vectors,
         y: launch.y.vectors,
@@ -114,12 +124,16 @@ pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
         beta: launch.beta,
         groups,
         factors: std::array::from_fn(|factor| launch.factors[factor]),
+        split_stages,
         prefetches_y: groups.splits == 0
             && !launch.beta.is_zero(launch.dtype)
             && launch.y.vectors.stride == 1,
     };
-    let (variant, splits) = (tiling.variant, (items as u64).div_ceil(groups.split_stride));
-    let grid = Grid::full(variant, splits * u64::from(variant.cluster), variant.spec.shared_bytes);
+    let grid = Grid::full(
+        variant,
+        (all.div_ceil(split_stages) * variant.cluster).into(),
+        spec.shared_bytes,
+    );
     // SAFETY: the caller's contract, and the tiling fits its variant.
     unsafe {
         launch.device.launch(tiling.variant, grid, &params)?;

@@ -104,7 +104,7 @@ pub enum Method {
 }
 
 impl Method {
-    /// Whether it is a pass, which can be the last stage of any schedule.
+    /// Whether it is a pass, which does all of a task that it has taken, sums included.
     pub fn is_pass(&self) -> bool {
         !matches!(self, Self::Gemm | Self::Sum(_) | Self::Contraction(_) | Self::Scale)
     }

@@ -78,7 +78,8 @@ pub fn nearest<P: Listed<Spec = TeamSpec>, T: Field>(
         .ok_or_else(|| Error::unsupported(OPERATION, T::DTYPE))
 }
 
-fn cheapest<P: Listed<Spec = TeamSpec>, T: Field, Cost: Ord + Copy>(
+/// The kernel for `T` that fits the card and has the least `cost`.
+pub fn cheapest<P: Listed<Spec = TeamSpec>, T: Field, Cost: Ord + Copy>(
     device: &Device,
     cost: impl Fn(&TeamSpec) -> Option<Cost>,
 ) -> Option<&'static Variant<P>> {

@@ -32,38 +32,30 @@ impl<T: Scalar> Shared<T> {
     /// The pointer must be aligned and in bounds. [`sync_cluster_memory`] must come before, and part the store
     /// from every other access to the place.
     pub unsafe fn store_in(self, rank: u32, value: T) {
-        self.store_in_if(true, rank, value);
-    }
-
-    /// The same under a predicate, which takes no branch.
-    ///
-    /// # Safety
-    /// As for that, if it `is_wanted`.
-    pub unsafe fn store_in_if(self, is_wanted: bool, rank: u32, value: T) {
         const { assert!(size_of::<T>() >= 4) }
         let [bits, rest] = value.to_raw().0;
         if size_of::<T>() > 8 {
-            self.cast::<i64>().store_bits_in(is_wanted, rank, bits);
-            return self.cast::<i64>().offset(1).store_bits_in(is_wanted, rank, rest);
+            self.cast::<i64>().store_bits_in(rank, bits);
+            return self.cast::<i64>().offset(1).store_bits_in(rank, rest);
         }
-        self.store_bits_in(is_wanted, rank, bits);
+        self.store_bits_in(rank, bits);
     }
 
     /// # Safety
     /// The same, for a type of 4 or 8 bytes.
-    unsafe fn store_bits_in(self, is_wanted: bool, rank: u32, bits: u64) {
+    unsafe fn store_bits_in(self, rank: u32, bits: u64) {
         #[cfg(target_os = "cuda")]
         macro_rules! store {
             ($type:literal, $($value:tt)*) => {
-                asm!(concat!("{{ .reg .pred p; .reg .b32 remote; setp.ne.u32 p, {}, 0; \
-                        mapa.shared::cluster.u32 remote, {}, {}; @p st.shared::cluster.", $type, " [remote], {}; }}"),
-                    in(reg32) u32::from(is_wanted), in(reg32) self.address(), in(reg32) rank, $($value)*,
+                asm!(concat!("{{ .reg .b32 remote; \
+                        mapa.shared::cluster.u32 remote, {}, {}; st.shared::cluster.", $type, " [remote], {}; }}"),
+                    in(reg32) self.address(), in(reg32) rank, $($value)*,
                     options(nostack))
             };
         }
         backend! {
             gpu: if size_of::<T>() == 4 { store!("b32", in(reg32) bits as u32) } else { store!("b64", in(reg64) bits) },
-            simulator: if is_wanted {
+            simulator: {
                 simulated::store_remote(rank, self.address(), &bits.to_le_bytes()[..size_of::<T>().min(8)]);
             },
         }

@@ -45,6 +45,24 @@ pub unsafe fn sync_block() {
     backend!(gpu: cuda_std::thread::sync_threads(), simulator: simulated::sync_block())
 }
 
+/// Waits for a `team` of this many neighbouring `warps`, and makes its earlier writes visible to it. A block has 15 at most.
+///
+/// # Safety
+/// Every thread of the block must reach this same call. The simulator has them all meet.
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub(crate) unsafe fn sync_warps(team: u32, warps: u32) {
+    if warps == 1 {
+        return sync_warp();
+    }
+    backend! {
+        gpu: asm!("bar.sync {}, {};", in(reg32) team + 1, in(reg32) warps * WARP_SIZE, options(nostack)),
+        simulator: {
+            _ = team;
+            simulated::sync_block();
+        },
+    }
+}
+
 /// Waits for the warp, and makes its earlier writes visible to it.
 ///
 /// # Safety

@@ -11,7 +11,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::{Batch, Groups};
 use crate::arch::{
-    F64Sm90, Global, Shared, Target, WARP_SIZE, ballot, lane_index, launch_dependents, opaque,
+    F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, ballot, lane_index, launch_dependents, opaque,
     shuffle, sync_block, uniform_warp_index,
 };
 use crate::gemm::Matrices;

@@ -173,8 +173,8 @@ pub struct Groups {
     pub split_stride: u64,
     /// Items from the start of a split to its end, at most.
     pub split_span: u64,
-    /// Items from one of a split's rounds to the next. If all items share one output the splits take
-    /// turns, round by round; else each is a range of its own.
+    /// Items from one of a split's rounds to the next. In a [`Pass`] with one output for all, the splits
+    /// take turns, round by round; else each is a range of its own.
     pub round_stride: u64,
     /// If outputs come from a table, which must be sorted: for each item, the first that has its output
     /// and the first after those, as two `u64`s. Without a table, items that share anything all share row 0.

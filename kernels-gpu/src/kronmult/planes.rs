@@ -1,8 +1,10 @@
 //! Two factors of up to 64 × 64 on the tensor cores, for axes with no other after them: Y = L·X·Rᵀ for each *plane* X.
 //!
-//! A warp has a band of the rows of L. It reads X straight from global memory as the B operand, a *strip* of rows at a time, and
-//! holds its band of L·X in registers. Those are laid out as the B operand of the transposed product R·(L·X)ᵀ, whose results go
-//! straight to Y. So shared memory holds only the factors, and the warps meet only to replace them.
+//! A warp has a *band* of the rows of L, takes X as the B operand, and holds its band of L·X in registers. Those are laid out as the B
+//! operand of the transposed product R·(L·X)ᵀ, whose results go straight to Y. So nothing returns to shared memory between the two.
+//!
+//! The first product goes through X in *strips* of rows, and each is replaced at once by that of the next plane. Memory is then busy
+//! with reads during the first product, and with writes during the second.
 
 use core::marker::PhantomData;
 
@@ -10,13 +12,16 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::Vectors;
 use crate::arch::{
-    F64Sm90, Global, Shared, Target, WARP_SIZE, computed_here, elect_one, lane_index, opaque,
-    sync_block, uniform_warp_index,
+    F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
+    copy_async_or_zero, elect_one, in_register, lane_index, opaque, sync_block, sync_warps,
+    uniform_warp_index, wait_for_copies,
 };
 use crate::gemm::Matrices;
-use crate::index::{WideDivisor, array_of};
+use crate::index::{NarrowDivisor, array_of};
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Raw, Real, Run, Vector};
+
+const WARPS: u32 = 8;
 
 /// The rows and columns of a factor that one instruction takes. A lane has a vector of it for each of the instruction's two steps.
 const FRAGMENT: [u32; 2] = [16, 8];
@@ -40,16 +45,16 @@ pub struct PlanesParams {
     pub shapes: [[u32; 2]; 2],
     /// The first item.
     pub first: u64,
-    /// Planes in a vector.
-    pub planes: WideDivisor,
+    /// Planes in a vector. Those of all items are fewer than 2³¹.
+    pub planes: NarrowDivisor,
     /// How many planes in a row have the same factors: those of an item, or all.
-    pub span: u64,
-    /// The most planes in a *job*, which lies within a span.
-    pub depth: u32,
+    pub span: u32,
+    /// The turns of a *job*, which lies within a span. In each, a block takes as many planes as its spec says, or those that are left.
+    pub turns: NarrowDivisor,
     /// Jobs in a span.
-    pub jobs_per_span: WideDivisor,
-    /// Jobs in all. The blocks take them in turn.
-    pub jobs: u64,
+    pub jobs_per_span: NarrowDivisor,
+    /// Jobs in all. They are dealt out to the blocks.
+    pub jobs: u32,
     /// Blocks in the launch.
     pub blocks: u32,
     /// Whether the jobs go from the last to the first.
@@ -76,75 +81,69 @@ impl Params for PlanesParams {
 }
 
 /// The pass for factors of up to 8·`ACROSS` columns, in bands of 16·`DOWN` rows.
-pub struct Planes<T, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>(PhantomData<T>);
+pub struct Planes<T, const DOWN: usize, const ACROSS: usize>(PhantomData<T>);
 
 /// A warp's band of L·X. Lane 4g + t has the columns 2t and 2t + 1 of the rows g and g + 8 of each tile.
 type Band<const DOWN: usize, const ACROSS: usize> = [[[[f64; 2]; 2]; ACROSS]; DOWN];
 
-/// Fragments along a strip, and its rows.
-const DEEP: usize = 2;
-const STRIP: u32 = DEEP as u32 * FRAGMENT[1];
+/// Rows in a strip.
+const STRIP: u32 = 2 * FRAGMENT[1];
 
-impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kernel
-    for Planes<T, DOWN, ACROSS, REGISTERS>
-{
+impl<T: Real, const DOWN: usize, const ACROSS: usize> Kernel for Planes<T, DOWN, ACROSS> {
     type Params = PlanesParams;
     const SPEC: PlanesSpec = PlanesSpec {
         dtype: T::DTYPE,
         size: Self::SIZE,
         band: DOWN as u32 * FRAGMENT[0],
-        planes: Self::WARPS / Self::BANDS,
-        shared_bytes: 2 * Self::FACTOR_VECTORS * size_of::<Vector<f64>>() as u32,
+        planes: WARPS / Self::BANDS,
+        shared_bytes: 2 * Self::FACTOR_VECTORS * size_of::<Vector<f64>>() as u32
+            + WARPS / Self::BANDS * Self::BUFFER_LEN * size_of::<T>() as u32,
     };
-    const THREADS: u32 = Self::WARPS * WARP_SIZE;
+    const THREADS: u32 = WARPS * WARP_SIZE;
     const TARGET: Target = Target::Sm90;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(params: &PlanesParams, block: u64) {
         let (memory, warp) = (Shared::<Vector<f64>>::START.in_register(), uniform_warp_index());
         let (own, band) = (warp / Self::BANDS, warp % Self::BANDS);
-        let (mut job, mut held) = (block, u64::MAX);
-        while job < params.jobs {
-            let (span, first, count) = params.job(job);
-            if span != held {
+        let buffer =
+            memory.offset(2 * Self::FACTOR_VECTORS).cast::<T>().offset(own * Self::BUFFER_LEN);
+        let x_of = |turn: u32| {
+            params
+                .plane(block, turn, own, Self::SPEC.planes)
+                .map(|plane| params.locate(&params.x, plane))
+        };
+        let (first, mut top) = (x_of(0), 0);
+        while top < params.shapes[0][1] {
+            Self::fetch_strip(params, (first, buffer), top, band);
+            top = opaque(top + STRIP);
+        }
+        // All else is found anew from the turn, so as to take no registers from the products.
+        let mut turn = 0;
+        while let Some([span, _, done]) = params.job(block, turn) {
+            if turn == 0 || (done == 0 && params.jobs > params.jobs_per_span.get()) {
                 sync_block();
-                Self::copy_factors(params, params.first + span, memory);
+                Self::copy_factors(params, params.first + u64::from(span), memory);
                 sync_block();
-                held = span;
             }
-            job += u64::from(params.blocks);
-            let mut index = if band * Self::SPEC.band < params.shapes[0][0] { own } else { count };
-            while index < count {
-                let plane = first + u64::from(index);
-                index = opaque(index + Self::SPEC.planes);
-                let left = memory.offset(band * (DOWN * ACROSS) as u32 * FRAGMENT_VECTORS);
-                let (x, columns) = (params.locate(&params.x, plane), params.shapes[1][1]);
-                // Memory is busy with reads during the first product, and with writes during the second. L2 would drop what came much sooner.
-                let ahead = 2 * STRIP * columns;
-                let halfway = Self::multiply_left(params, left, x, |top| {
-                    Self::prefetch(&params.x, (x, band), top * columns + ahead, STRIP * columns);
-                });
+            let (next, left) =
+                (x_of(turn + 1), memory.offset(band * (DOWN * ACROSS) as u32 * FRAGMENT_VECTORS));
+            wait_for_copies(0);
+            sync_warps(own, Self::BANDS);
+            // A warp with no plane takes this product too, on whatever it holds.
+            let halfway = Self::multiply_left(params, left, buffer, |top| {
+                sync_warps(own, Self::BANDS);
+                Self::fetch_strip(params, (next, buffer), top, band);
+            });
+            let plane = params.plane(block, opaque(turn), own, Self::SPEC.planes);
+            turn = opaque(turn + 1);
+            if let Some(plane) = plane.filter(|_| band * Self::SPEC.band < params.shapes[0][0]) {
                 let y = params.locate(&params.y, plane);
                 Self::multiply_right(
                     params,
                     memory.offset(Self::FACTOR_VECTORS),
                     halfway,
                     (y, band),
-                    || {
-                        let next = if index < count {
-                            Some(first + u64::from(index))
-                        } else {
-                            params.plane_of(job, own)
-                        };
-                        if let Some(next) = next {
-                            Self::prefetch(
-                                &params.x,
-                                (params.locate(&params.x, next), band),
-                                0,
-                                ahead,
-                            );
-                        }
-                    },
                 );
             }
         }
@@ -152,37 +151,43 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kern
 }
 
 impl PlanesParams {
-    /// The span of a `job`, its first plane, and how many it has.
-    fn job(&self, job: u64) -> (u64, u64, u32) {
-        let job = if self.runs_backwards { self.jobs - 1 - job } else { job };
-        let (span, within) = self.jobs_per_span.div_rem(job);
-        let before = within * u64::from(self.depth);
-        (span, span * self.span + before, (self.span - before).min(self.depth.into()) as u32)
+    /// If a `block` has this `turn`: the span of its job, which of that span's jobs it is, and its turns before this.
+    fn job(&self, block: u64, turn: u32) -> Option<[u32; 3]> {
+        let (round, done) = self.turns.div_rem(turn);
+        let job = round * self.blocks + block as u32;
+        let later = self.jobs.checked_sub(job + 1)?;
+        let (span, within) =
+            self.jobs_per_span.div_rem(if self.runs_backwards { later } else { job });
+        Some([span, within, done])
     }
 
-    /// The plane with this `index` in a `job`, if both exist.
-    fn plane_of(&self, job: u64, index: u32) -> Option<u64> {
-        let (_, first, count) = (job < self.jobs).then(|| self.job(job))?;
-        (index < count).then_some(first + u64::from(index))
+    /// The plane with this `index` among the `count` of a `block`'s `turn`, if it exists.
+    fn plane(&self, block: u64, turn: u32, index: u32, count: u32) -> Option<u32> {
+        let [span, within, done] = self.job(block, turn)?;
+        let plane = (within * self.turns.get() + done) * count + index;
+        (plane < self.span).then_some(span * self.span + plane)
     }
 
     /// # Safety
     /// The `plane` must exist.
-    unsafe fn locate<T: Copy>(&self, vectors: &Vectors, plane: u64) -> Global<T> {
+    unsafe fn locate<T: Copy>(&self, vectors: &Vectors, plane: u32) -> Global<T> {
         let (item, within) = self.planes.div_rem(plane);
-        vectors.items.locate(self.first + item).offset(within as i64 * vectors.strides[0])
+        vectors
+            .items
+            .locate(self.first + u64::from(item))
+            .offset(i64::from(within) * vectors.strides[0])
     }
 }
 
-impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
-    Planes<T, DOWN, ACROSS, REGISTERS>
-{
-    const WARPS: u32 = 4 * (512 / REGISTERS);
+impl<T: Real, const DOWN: usize, const ACROSS: usize> Planes<T, DOWN, ACROSS> {
     const SIZE: u32 = ACROSS as u32 * FRAGMENT[1];
     const BANDS: u32 = Self::SIZE.div_ceil(DOWN as u32 * FRAGMENT[0]);
     /// A factor's fragments lie row by row.
     const FRAGMENTS: u32 = Self::BANDS * (DOWN * ACROSS) as u32;
     const FACTOR_VECTORS: u32 = Self::FRAGMENTS * FRAGMENT_VECTORS;
+    /// A buffer for each plane follows the factors. This pitch spreads every other row over the banks.
+    const PITCH: u32 = Self::SIZE + T::LANES as u32;
+    const BUFFER_LEN: u32 = Self::SIZE * Self::PITCH;
 
     /// Copies L and α·R of an `item`, padded with zeros. Lane 4g + t has the columns 2t and 2t + 1 of the rows g and g + 8 of a fragment.
     ///
@@ -190,28 +195,47 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
     /// Every thread must call this. The item must exist, and nothing may be using the `memory`.
     unsafe fn copy_factors(params: &PlanesParams, item: u64, memory: Shared<Vector<f64>>) {
         let (lane, warp) = (opaque(lane_index()), uniform_warp_index());
-        for factor in 0..opaque(2) {
-            let (Matrices { items, strides }, [rows, columns]) =
-                (&params.factors[factor.min(1) as usize], params.shapes[factor.min(1) as usize]);
-            let scale: f64 = if factor == 0 { 1.0 } else { T::from_raw(params.alpha).into() };
-            let (corner, step) = (items.locate::<T>(item), warp % 2);
-            for turn in 0..(2 * Self::FRAGMENTS).div_ceil(Self::WARPS) {
-                let fragment = warp / 2 + turn * Self::WARPS / 2;
-                let column = fragment % ACROSS as u32 * FRAGMENT[1] + lane % 4 * 2 + step;
-                let entries = Vector::<f64>::from_fn(|half| {
-                    let row = fragment / ACROSS as u32 * FRAGMENT[0] + lane / 4 + 8 * half as u32;
-                    match (row < rows) & (column < columns) {
-                        true => {
-                            scale
-                                * corner.offset(strides.at(row.into(), column.into())).load().into()
-                        }
-                        false => 0.0,
+        // Warps take the two factors and the two steps side by side, so that all loads are in flight together.
+        let (factor, step, first) = (warp % 2, warp / 2 % 2, warp / 4);
+        let (Matrices { items, strides }, [rows, columns]) =
+            (&params.factors[factor as usize], params.shapes[factor as usize]);
+        let (corner, scale) = (
+            items.locate::<T>(item),
+            if factor == 0 { 1.0 } else { T::from_raw(params.alpha).into() },
+        );
+        for down in 0..(Self::BANDS * DOWN as u32).div_ceil(WARPS / 4) {
+            let down = first + down * WARPS / 4;
+            let (row, column) = (down * FRAGMENT[0] + lane / 4, lane % 4 * 2 + step);
+            let entry = |across: usize, half: usize| {
+                let (row, column) = (row + 8 * half as u32, column + across as u32 * FRAGMENT[1]);
+                let exists = (row < rows) & (column < columns);
+                (
+                    if exists {
+                        corner.offset(strides.at(row.into(), column.into())).load()
+                    } else {
+                        T::ZERO
+                    },
+                    exists,
+                )
+            };
+            let entries: [[_; 2]; ACROSS] = array_of(|across| array_of(|half| entry(across, half)));
+            for across in 0..ACROSS {
+                let fragment = down * ACROSS as u32 + across as u32;
+                let scaled = Vector::from_fn(|half| {
+                    if let (entry, true) = entries[across][half] {
+                        scale * entry.into()
+                    } else {
+                        0.0
                     }
                 });
                 if fragment < Self::FRAGMENTS {
-                    let place =
-                        (factor * Self::FRAGMENTS + fragment) * FRAGMENT_VECTORS + step * WARP_SIZE;
-                    memory.offset(place + lane).store(entries);
+                    memory
+                        .offset(
+                            (factor * Self::FRAGMENTS + fragment) * FRAGMENT_VECTORS
+                                + step * WARP_SIZE
+                                + lane,
+                        )
+                        .store(scaled);
                 }
             }
         }
@@ -227,71 +251,97 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
         })
     }
 
-    /// Has the warp with the first `band` bring what a `plane` of these `vectors` has of `len` elements from `start` on into L2, if
-    /// it is contiguous.
+    /// Starts to copy the strip of a plane `x`, if there is one, from row `top` on to its `buffer`. It is padded with zeros. Each `band` takes a share.
     ///
     /// # Safety
-    /// Every lane must reach this same call, and the plane must be live.
-    unsafe fn prefetch(vectors: &Vectors, (plane, band): (Global<T>, u32), start: u32, len: u32) {
-        if band == 0 && vectors.strides[1] == 1 && start < vectors.rows && elect_one() {
-            plane.offset(start.into()).prefetch_run(len.min(vectors.rows - start));
+    /// Every lane must call this. The plane must be live, and nothing may be using the strip's place.
+    unsafe fn fetch_strip(
+        params: &PlanesParams,
+        (x, buffer): (Option<Global<T>>, Shared<T>),
+        top: u32,
+        band: u32,
+    ) {
+        let Some(x) = x else { return };
+        let (columns, stride) = (params.shapes[1][1], params.x.strides[1]);
+        let first = top + band * (STRIP / Self::BANDS);
+        if (stride == 1) & columns.is_multiple_of(T::LANES as u32) & x.is_aligned_for::<Vector<T>>()
+        {
+            Self::fetch_rows::<Vector<T>>(params, (x, 1), buffer, first);
+        } else {
+            Self::fetch_rows::<T>(params, (x, computed_here(stride)), buffer, first);
+        }
+        commit_copies();
+    }
+
+    /// The same for a warp's rows from the `first` on, in units of `U`.
+    ///
+    /// # Safety
+    /// As for that, and the rows must consist of aligned units.
+    unsafe fn fetch_rows<U: Copy>(
+        params: &PlanesParams,
+        (x, stride): (Global<T>, i64),
+        buffer: Shared<T>,
+        first: u32,
+    ) {
+        let ([[_, rows], [_, columns]], unit) =
+            (params.shapes, (size_of::<U>() / size_of::<T>()) as u32);
+        // Several short rows lie side by side in the warp.
+        let lanes = (Self::SIZE / unit).next_power_of_two().min(WARP_SIZE);
+        let (lane, abreast) = (opaque(lane_index()), WARP_SIZE / lanes);
+        let (row, column) = (first + lane / lanes, lane % lanes * unit);
+        let mut source = x.offset(i64::from(row * columns + column) * stride);
+        let (target, leap) =
+            (buffer.offset(row * Self::PITCH + column), i64::from(abreast * columns) * stride);
+        for turn in 0..STRIP / Self::BANDS / abreast {
+            for pass in 0..Self::SIZE.div_ceil(lanes * unit) {
+                let (down, across) = (turn * abreast, pass * lanes * unit);
+                let has_row = Self::SIZE.is_multiple_of(STRIP) || row + down < Self::SIZE;
+                if has_row & (across + lanes * unit <= Self::SIZE || column + across < Self::SIZE) {
+                    let exists =
+                        down < if column + across < columns { rows.saturating_sub(row) } else { 0 };
+                    let source = source.offset(i64::from(across) * stride).cast::<U>();
+                    copy_async_or_zero(
+                        target.offset(down * Self::PITCH + across).cast(),
+                        source,
+                        exists,
+                    );
+                }
+            }
+            source = source.offset(leap).computed_here();
         }
     }
 
-    /// The band of L whose `fragments` these are, times the plane `x`. It calls `at_strip` with the first row of each.
+    /// The band of L whose `fragments` these are, times the plane in the `buffer`. After each strip it calls `release` with its first row.
     ///
     /// # Safety
-    /// Every lane must reach this same call, with the fragments settled and the plane live.
+    /// Every lane must reach this same call, with both settled.
     unsafe fn multiply_left(
         params: &PlanesParams,
         fragments: Shared<Vector<f64>>,
-        x: Global<T>,
-        at_strip: impl Fn(u32),
+        buffer: Shared<T>,
+        release: impl Fn(u32),
     ) -> Band<DOWN, ACROSS> {
         let ([[_, rows], [_, columns]], lane) = (params.shapes, opaque(lane_index()));
         let (g, t, mut band) = (lane / 4, lane % 4, [[[[0.0; 2]; 2]; ACROSS]; DOWN]);
         let mut top = 0;
         while top < rows {
-            let load = |stride: i64, is_checked: bool| -> [[[T; 2]; ACROSS]; DEEP] {
-                let row = |deep: usize, step: usize| {
-                    top + deep as u32 * FRAGMENT[1] + 2 * t + step as u32
-                };
-                let starts: [[_; 2]; DEEP] = array_of(|deep| {
-                    array_of(|step| {
-                        x.offset(i64::from(row(deep, step) * columns + g) * stride).computed_here()
-                    })
-                });
-                let element = |deep: usize, across: usize, step: usize| {
-                    let left = across as u32 * FRAGMENT[1];
-                    match !is_checked
-                        || (row(deep, step) < rows) & (across + 1 < ACROSS || left + g < columns)
-                    {
-                        true => starts[deep][step].offset(i64::from(left) * stride).load(),
-                        false => T::ZERO,
-                    }
-                };
-                array_of(|deep| array_of(|across| array_of(|step| element(deep, across, step))))
-            };
-            at_strip(top);
-            // Columns that do not exist may come from the next row, since their results are dropped.
-            let strip = match params.x.strides[1] == 1
-                && (top + STRIP - 1) * columns + Self::SIZE <= params.x.rows
-            {
-                true => load(1, false),
-                false => load(computed_here(params.x.strides[1]), true),
-            };
             let own = fragments.offset(top / FRAGMENT[1] * FRAGMENT_VECTORS + lane);
-            for deep in 0..DEEP {
-                if deep == 0 || top + deep as u32 * FRAGMENT[1] < rows {
-                    for down in 0..DOWN {
-                        let a = Self::fragment(own, down * ACROSS + deep);
-                        for across in 0..ACROSS {
-                            let b = array_of(|step| strip[deep][across][step].into());
-                            F64Sm90::multiply_add_twice(a, b, &mut band[down][across]);
+            let strip = buffer.offset((top + 2 * t) * Self::PITCH + g);
+            for half in 0..2 {
+                if half == 0 || top + FRAGMENT[1] < rows {
+                    let a: [_; DOWN] = array_of(|down| Self::fragment(own, down * ACROSS + half));
+                    for across in 0..ACROSS {
+                        let element = |step: usize| {
+                            (8 * half + step) as u32 * Self::PITCH + 8 * across as u32
+                        };
+                        let b = array_of(|step| strip.offset(element(step)).load().into());
+                        for down in 0..DOWN {
+                            F64Sm90::multiply_add_twice(a[down], b, &mut band[down][across]);
                         }
                     }
                 }
             }
+            release(top);
             top = opaque(top + STRIP);
         }
         // Padding is zero on both sides of the next product, so it never meets an infinity.
@@ -312,18 +362,14 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
         fragments: Shared<Vector<f64>>,
         halfway: Band<DOWN, ACROSS>,
         (y, band): (Global<T>, u32),
-        near_the_end: impl Fn(),
     ) {
         let ([[rows, _], [columns, _]], beta) = (params.shapes, T::from_raw(params.beta));
-        if beta != T::ZERO {
-            Self::prefetch(&params.y, (y, band), 0, params.y.rows);
+        if beta != T::ZERO && band == 0 && params.y.strides[1] == 1 && elect_one() {
+            y.prefetch_run(params.y.rows);
         }
-        let mut left = 0;
+        let (mut left, lane) = (0, in_register(lane_index()));
         while left < columns {
-            if left + FRAGMENT[0] >= columns {
-                near_the_end();
-            }
-            let lane = opaque(lane_index());
+            let lane = opaque(lane);
             let own =
                 fragments.offset(left / FRAGMENT[0] * ACROSS as u32 * FRAGMENT_VECTORS + lane);
             // For each 8 rows of the band, the rows 2t and 2t + 1 of the columns g and g + 8.
@@ -348,29 +394,31 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
             let counts: [u32; 2] = array_of(|half| {
                 if column + 8 * (half as u32) < columns { rows.saturating_sub(row) } else { 0 }
             });
-            for down in 0..DOWN {
+            let mut start = corner;
+            for eighth in 0..2 * DOWN {
                 let place = |slot: usize| {
-                    let (below, half) =
-                        ((16 * down + slot / 4 * 8 + slot % 2) as u32, slot / 2 % 2);
+                    let (half, below) = (slot / 2, slot % 2);
                     (
-                        corner.offset(i64::from(below) * pitch).offset(8 * half as i64 * stride),
-                        below < counts[half],
+                        start.offset(below as i64 * pitch + 8 * half as i64 * stride),
+                        ((8 * eighth + below) as u32) < counts[half],
                     )
                 };
-                let mut news: [T; 8] =
-                    array_of(|slot| T::nearest(results[down][slot / 4][slot / 2 % 2][slot % 2]));
+                let mut news: [T; 4] = array_of(|slot| {
+                    T::nearest(results[eighth / 2][eighth % 2][slot / 2][slot % 2])
+                });
                 if beta != T::ZERO {
-                    let olds: [T; 8] =
+                    let olds: [T; 4] =
                         array_of(
                             |slot| if let (at, true) = place(slot) { at.load() } else { T::ZERO },
                         );
                     news = array_of(|slot| olds[slot].mul_add(beta, news[slot]));
                 }
-                for slot in 0..8 {
+                for slot in 0..4 {
                     if let (at, true) = place(slot) {
                         at.store(news[slot]);
                     }
                 }
+                start = start.offset(8 * pitch).computed_here();
             }
             left = opaque(left + FRAGMENT[0]);
         }

@@ -1,7 +1,7 @@
 //! The consumers: they apply the first two factors to the rows that arrive, and keep the output.
 
 use super::pair::{COPY_LEN, Dealing, Lines, Pair, STRIP, fetch_factor, own_planes};
-use super::{ClusterPass, ClusterPassParams, Split, with_stride};
+use super::{ClusterPass, ClusterPassParams, ROUNDS_BEFORE_SENDING, STRIPS, Split, with_stride};
 use crate::arch::{
     Global, commit_copies, elect_one, opaque, sync_warp, wait_for_cluster, wait_for_copies,
 };
@@ -19,10 +19,10 @@ struct Progress {
 }
 
 /// A lane's share of the sums of its warp's segment.
-type Sums<T, const N: usize, const STRIPS: usize> = [[Lines<T>; N]; STRIPS];
+type Sums<T, const N: usize> = [[Lines<T>; N]; STRIPS];
 
-impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>
-    ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
+    ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
 {
     /// # Safety
     /// Every lane of every consumer must call this, with the index of its `warp` among those.
@@ -42,7 +42,9 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         };
         while item < split.count {
             let start @ Output { beta, end, .. } = output(item);
-            let (end, mut sums) = ((end - split.first) as u32, [[[[T::ZERO; 2]; 2]; N]; STRIPS]);
+            let has_one_output = params.groups.splits > 0 && params.y.items.table == 0;
+            let end = if has_one_output { split.count } else { (end - split.first) as u32 };
+            let mut sums = [[[[T::ZERO; 2]; 2]; N]; STRIPS];
             if beta != T::ZERO {
                 Self::for_each_sum((start, warp), &mut sums, |sum, at| *sum = at.load());
                 if beta != T::ONE {
@@ -70,7 +72,7 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
     /// Visits each of this lane's `sums` that exists, with its place in the output.
     fn for_each_sum(
         (output, warp): (Output<T>, u32),
-        sums: &mut Sums<T, N, STRIPS>,
+        sums: &mut Sums<T, N>,
         visit: impl Fn(&mut T, Global<T>),
     ) {
         let (plane, dealing) = (own_planes()[0], Dealing::global::<N>());
@@ -122,11 +124,11 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         split: Split,
         (item, warp): (u32, u32),
         progress: &mut Progress,
-        sums: &mut Sums<T, N, STRIPS>,
+        sums: &mut Sums<T, N>,
     ) {
-        // Later pairs were waited for at the end of a round, since an item has more rows than ever arrive at once.
+        // Later pairs were waited for at the end of a round, since a whole item has more rows than ever arrive at once.
         const { assert!(Self::SIDE >= CLUSTER * ROWS + N as u32) }
-        if item == 0 {
+        if item <= 1 {
             wait_for_copies(0);
         }
         sync_warp();
@@ -136,8 +138,10 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
             [Dealing::IN_TURN, Dealing::global::<N>()],
         )
         .times::<N>(T::from_raw(params.alpha));
-        let mut line = 0;
-        while line < N as u32 {
+        let lines_of = |stages: u32| (stages.min(Self::ITEM_STAGES) * ROWS) / N as u32;
+        let mut line = if item == 0 { lines_of(split.skipped) } else { 0 };
+        let end = lines_of(split.skipped + split.len - item * Self::ITEM_STAGES);
+        while line < end {
             while progress.arrived < N as i32 {
                 Self::next_round(params, split, warp, progress);
             }
@@ -164,8 +168,8 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         Self::pass_rows(progress, Self::ITEM_STAGES * ROWS - Self::SIDE);
     }
 
-    /// L2 keeps little for longer than a round, so the next output is fetched about that long before an item ends.
-    const PREFETCH_LINE: u32 = (N as u32 - 1).saturating_sub(CLUSTER * ROWS / N as u32);
+    /// L2 keeps little for longer than two rounds, so the next output is fetched about that long before an item ends.
+    const PREFETCH_LINE: u32 = (N as u32 - 1).saturating_sub(2 * CLUSTER * ROWS / N as u32);
 
     /// Brings the block's share of the output of the split's `item` into L2, if it exists.
     ///
@@ -189,6 +193,8 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         progress.arrived -= count as i32;
     }
 
+    /// Takes a round through to where its rows have arrived. The warp uses those while the others end it.
+    ///
     /// # Safety
     /// Every lane must reach this same call, with too few rows left for a line.
     unsafe fn next_round(
@@ -197,7 +203,19 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         warp: u32,
         progress: &mut Progress,
     ) {
-        progress.arrived += Self::exchange(params, split, progress.round, warp) as i32;
+        let loaded = progress.round.wrapping_sub(ROUNDS_BEFORE_SENDING);
+        if progress.round > 0 {
+            wait_for_cluster();
+        }
+        if !Self::producers_start(params) {
+            Self::start_round::<false>(params, split, progress.round, warp);
+        }
+        Self::prefetch_x::<false>(params, split, progress.round, warp);
+        if loaded < split.rounds {
+            Self::ARRIVAL.wait(loaded % 2);
+            progress.arrived += (CLUSTER * ROWS) as i32;
+        }
+        Self::end_round();
         progress.round = opaque(progress.round + 1);
     }
 }

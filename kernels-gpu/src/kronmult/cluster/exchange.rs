@@ -1,30 +1,34 @@
-//! What the consumers do between rounds: they send the stages off, fetch the producers' factors, and wait for those of others.
+//! What a round starts with: sending a stage off, and fetching for the next round.
 
 use super::pair::{COPY_LEN, fetch_factor};
 use super::{ClusterPass, ClusterPassParams, ROUNDS_BEFORE_SENDING, Split};
-use crate::arch::{commit_copies, elect_one, wait_for_cluster, wait_for_copies};
+use crate::arch::{commit_copies, elect_one};
 use crate::scalar::Real;
 
-impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>
-    ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
+    ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
 {
-    /// Waits for the round before this `round` to end, and takes it through to where its rows have arrived. Returns how many those are.
+    /// Whether the producers start the rounds. They have more time than the consumers if those are fewer, and write an output for each item.
+    pub(super) fn producers_start(params: &ClusterPassParams) -> bool {
+        PRODUCERS_START || (Self::PRODUCERS > Self::CONSUMERS && params.groups.splits == 0)
+    }
+
+    /// Sends the stage that is ready, and starts to fetch what the producers need next.
     ///
     /// # Safety
-    /// Every lane of every consumer must call this for each round, with the index of its `warp`, and with too few rows left for a line.
-    pub(super) unsafe fn exchange(
+    /// Every lane of the producers, or of the consumers, must call this once the round before has ended, with the index of its `warp`. It must wait for
+    /// its copies before it ends this `round`.
+    pub(super) unsafe fn start_round<const BY_PRODUCERS: bool>(
         params: &ClusterPassParams,
         split: Split,
         round: u32,
         warp: u32,
-    ) -> u32 {
-        const { assert!(Self::CONSUMERS >= 4, "each of the producers' factors needs one") }
-        if round > 0 {
-            wait_for_cluster();
-        }
+    ) {
+        const { assert!(Self::CONSUMERS >= 4 && Self::PRODUCERS >= 4, "each factor needs a warp") }
+        let warps = if BY_PRODUCERS { Self::PRODUCERS } else { Self::CONSUMERS };
         let (loaded, pair) = (round.wrapping_sub(ROUNDS_BEFORE_SENDING), warp / 2);
         if loaded < split.rounds && elect_one() {
-            Self::send(split, loaded, warp);
+            Self::send(split, loaded, (warp, warps));
         }
         if pair < 2 && Self::has_stage(split, round.wrapping_sub(pair)) {
             let (item, _) = Self::stage_of(split, round - pair);
@@ -32,19 +36,33 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
             fetch_factor::<T, N>(params, (item, 2 + warp), (copy, warp.is_multiple_of(2)));
         }
         commit_copies();
-        if loaded < split.rounds {
-            Self::ARRIVAL.wait(loaded % 2);
+    }
+
+    /// Has the last of the producers or of the consumers, whichever are more, bring the stage into L2 that is loaded at the end of this
+    /// `round`. L2 would drop what came much sooner.
+    ///
+    /// # Safety
+    /// Every lane must reach this same call, with the index of its `warp`.
+    pub(super) unsafe fn prefetch_x<const BY_PRODUCERS: bool>(
+        params: &ClusterPassParams,
+        split: Split,
+        round: u32,
+        warp: u32,
+    ) {
+        let is_own = BY_PRODUCERS == (Self::PRODUCERS >= Self::CONSUMERS)
+            && warp + 1 == Self::PRODUCERS.max(Self::CONSUMERS);
+        if is_own && Self::has_stage(split, round) && params.x.stride == 1 && elect_one() {
+            let ((item, stage), len) = (Self::stage_of(split, round), Self::SIDE * Self::SIDE);
+            let start = params.x.items.locate::<T>(item).offset((stage * ROWS * len).into());
+            start.prefetch_run((Self::SIDE - stage * ROWS).min(ROWS) * len);
         }
-        wait_for_copies(0);
-        Self::end_round();
-        if loaded < split.rounds { CLUSTER * ROWS } else { 0 }
     }
 
     /// Sends this `warp`'s share of the stage that was `loaded` in that round. One that does not exist goes too, and is not used.
     ///
     /// # Safety
-    /// One lane of each consumer must call this, with the stage settled and fenced, and room in the rings.
-    unsafe fn send(split: Split, loaded: u32, warp: u32) {
+    /// One lane of each of the `warps` must call this, with the stage settled and fenced, and room in the rings.
+    unsafe fn send(split: Split, loaded: u32, (warp, warps): (u32, u32)) {
         let part = |rank: u32| {
             let start = rank * Self::PART;
             (start, Self::ROW_LEN.saturating_sub(start).min(Self::PART) * size_of::<T>() as u32)
@@ -58,9 +76,9 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
             Self::stage(split, loaded),
             split.memory.cast::<T>().offset(Self::RING + first * Self::RING_PITCH),
         );
-        for turn in 0..CLUSTER.div_ceil(Self::CONSUMERS) {
+        for turn in 0..CLUSTER.div_ceil(warps) {
             // Each block starts with another, so that none gets all its rows at once.
-            let index = warp + turn * Self::CONSUMERS;
+            let index = warp + turn * warps;
             let rank = (index + Self::rank() + 1) % CLUSTER;
             let (start, bytes) = part(rank);
             if index < CLUSTER && bytes > 0 {

@@ -35,7 +35,7 @@ use self::pair::{COPY_LEN, STRIP};
 use super::{Batch, Groups};
 use crate::arch::{
     Barrier, Shared, Target, WARP_SIZE, arrive_at_cluster, block_index, computed_here,
-    fence_proxy_async, in_register, launch_dependents, uniform_warp_index,
+    fence_proxy_async, in_register, launch_dependents, uniform_warp_index, wait_for_copies,
 };
 use crate::gemm::Matrices;
 use crate::kernel::{Kernel, Params};
@@ -43,6 +43,9 @@ use crate::scalar::{Dtype, Raw, Real, VECTOR_BYTES};
 
 /// The rounds from a stage's load to its journey. It has a buffer in each of these but the first, and one more on its way.
 pub const ROUNDS_BEFORE_SENDING: u32 = 3;
+
+/// Strips that a consumer takes.
+const STRIPS: usize = 2;
 
 /// Launch with a cluster of full blocks for each split, and the spec's shared memory.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
@@ -56,11 +59,14 @@ pub struct ClusterPassParams {
     pub alpha: Raw,
     /// β. If it is zero, y is not read.
     pub beta: Raw,
-    /// Which items, into which outputs. A cluster takes a range of `split_stride` items, even if none is shared.
+    /// Which items, into which outputs. A split is a range of `split_stride` items, even if none is shared.
     /// Their rows are fewer than 2³¹.
     pub groups: Groups,
     /// The factors.
     pub factors: [Matrices; 6],
+    /// The stages that each cluster takes: those of its range of items. If all items add into partial sums, and an item's stages are all
+    /// full, it may instead be those of any whole number of lines. A *line* has the rows for one index of axis 0.
+    pub split_stages: u32,
     /// Whether to bring each item's y into L2 before it is read. It must then be the item's own, and contiguous.
     pub prefetches_y: bool,
 }
@@ -82,10 +88,15 @@ impl Params for ClusterPassParams {
     type Spec = ClusterPassSpec;
 }
 
-/// The pass for factors of `N` × `N`, by clusters of `CLUSTER` blocks, with `ROWS` in a stage and `STRIPS` for a consumer.
-pub struct ClusterPass<T, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>(
-    PhantomData<T>,
-);
+/// The pass for factors of `N` × `N`, by clusters of `CLUSTER` blocks, with `ROWS` in a stage. If `PRODUCERS_START`, those start
+/// the rounds of a sum too, which pays if the consumers are the slower.
+pub struct ClusterPass<
+    T,
+    const N: usize,
+    const CLUSTER: u32,
+    const ROWS: u32,
+    const PRODUCERS_START: bool,
+>(PhantomData<T>);
 
 /// A cluster's items, as one of its blocks sees them.
 #[derive(Clone, Copy)]
@@ -93,7 +104,11 @@ struct Split {
     index: u64,
     first: u64,
     count: u32,
-    /// How many stages this block takes.
+    /// The stages of the first item that an earlier split takes.
+    skipped: u32,
+    /// Its stages.
+    len: u32,
+    /// How many of those this block takes.
     stages: u32,
     /// How many the first block takes, which is the most.
     rounds: u32,
@@ -101,8 +116,8 @@ struct Split {
     memory: Shared<u8>,
 }
 
-impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize> Kernel
-    for ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
+    Kernel for ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
 {
     type Params = ClusterPassParams;
     const SPEC: ClusterPassSpec = ClusterPassSpec {
@@ -118,12 +133,18 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
 
     unsafe fn run(params: &ClusterPassParams, block: u64) {
         let (groups, index) = (&params.groups, block / u64::from(CLUSTER));
-        let first = groups.first + index * groups.split_stride;
-        let count = in_register((groups.end - first).min(groups.split_stride) as u32);
-        let stages_of = |rank: u32| (count * Self::ITEM_STAGES + CLUSTER - 1 - rank) / CLUSTER;
+        let (before, per_item) =
+            (index * u64::from(params.split_stages), u64::from(Self::ITEM_STAGES));
+        let (first, skipped) = (groups.first + before / per_item, (before % per_item) as u32);
+        let len = in_register(
+            ((groups.end - groups.first) * per_item - before).min(params.split_stages.into())
+                as u32,
+        );
+        let count = (skipped + len).div_ceil(Self::ITEM_STAGES);
+        let stages_of = |rank: u32| (len + CLUSTER - 1 - rank) / CLUSTER;
         let (stages, rounds) = (stages_of(Self::rank()), stages_of(0));
         let (memory, warp) = (Shared::START.in_register(), uniform_warp_index());
-        let split = Split { index, first, count, stages, rounds, memory };
+        let split = Split { index, first, count, skipped, len, stages, rounds, memory };
         launch_dependents();
         // If the first of the four schedulers has a warp more, it gets a producer fewer.
         let role = warp.checked_sub(1).unwrap_or(Self::PRODUCERS + Self::CONSUMERS - 1);
@@ -135,8 +156,8 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
 }
 
 /// The layout of shared memory. There a row is a square, with a line for each index of axes 2 and 3.
-impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>
-    ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
+    ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
 {
     const SIDE: u32 = (N * N) as u32;
     /// Four more than a multiple of eight, so that a strip is free of bank conflicts along either side.
@@ -202,7 +223,7 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
 
     /// The item whose stage this block loads in a `round`, and which of its stages that is.
     fn stage_of(split: Split, round: u32) -> (u64, u32) {
-        let index = round * CLUSTER + Self::rank();
+        let index = round * CLUSTER + Self::rank() + split.skipped;
         (split.first + u64::from(index / Self::ITEM_STAGES), index % Self::ITEM_STAGES)
     }
 
@@ -211,6 +232,7 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
     /// # Safety
     /// As for [`arrive_at_cluster`].
     unsafe fn end_round() {
+        wait_for_copies(0);
         fence_proxy_async();
         arrive_at_cluster();
     }

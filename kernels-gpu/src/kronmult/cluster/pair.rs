@@ -4,7 +4,9 @@
 //! then combines whole lines, by multiply-adds.
 
 use super::ClusterPassParams;
-use crate::arch::{F64Sm90, Shared, WARP_SIZE, copy_async_or_zero, lane_index, opaque, sync_warp};
+use crate::arch::{
+    F64Sm90, Mma, Shared, WARP_SIZE, copy_async_or_zero, lane_index, opaque, sync_warp,
+};
 use crate::gemm::Matrices;
 use crate::index::{Strides, array_of};
 use crate::scalar::{Real, Vector};

@@ -2,7 +2,7 @@
 
 use super::pair::{Dealing, Lines, Pair, STRIP, own_planes};
 use super::{ClusterPass, ClusterPassParams, ROUNDS_BEFORE_SENDING, Split, with_stride};
-use crate::arch::{Global, Shared, elect_one, opaque, wait_for_cluster};
+use crate::arch::{Global, Shared, opaque, wait_for_cluster};
 use crate::index::array_of;
 use crate::scalar::Real;
 
@@ -15,8 +15,8 @@ struct Plane {
     exists: bool,
 }
 
-impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS: usize>
-    ClusterPass<T, N, CLUSTER, ROWS, STRIPS>
+impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
+    ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
 {
     /// # Safety
     /// Every lane of every producer must call this, with the index of its `warp`.
@@ -34,15 +34,10 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const STRIPS:
         let none = [[[T::ZERO; 2]; 2]; N];
         let (mut round, mut lines) = (0u32, none);
         while round < split.rounds + ROUNDS_BEFORE_SENDING {
-            if warp == Self::PRODUCERS - 1
-                && Self::has_stage(split, round)
-                && params.x.stride == 1
-                && elect_one()
-            {
-                let ((item, stage), len) = (Self::stage_of(split, round), Self::SIDE * Self::SIDE);
-                let start = params.x.items.locate::<T>(item).offset((stage * ROWS * len).into());
-                start.prefetch_run((Self::SIDE - stage * ROWS).min(ROWS) * len);
+            if Self::producers_start(params) {
+                Self::start_round::<true>(params, split, round, warp);
             }
+            Self::prefetch_x::<true>(params, split, round, warp);
             // The second pair goes first, which gives the loads time to arrive.
             if Self::has_stage(split, round.wrapping_sub(2)) {
                 let places = Self::places(Self::stage(split, round - 2), planes, [Self::PITCH, 1]);

@@ -54,7 +54,7 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kern
             if rank < overlap.producers {
                 if period < overlap.batches {
                     Self::take_jobs(&phases[0], overlap.jobs(&phases[0], 0, [period, rank]));
-                    overlap.finish(0, period);
+                    overlap.finish((&phases[0], 0), period);
                 }
                 return;
             }
@@ -63,7 +63,7 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kern
         };
         Self::take_jobs(&phases[1], jobs);
         if overlap.counters != 0 {
-            overlap.finish(1, batch);
+            overlap.finish((&phases[1], 1), batch);
         }
     }
 }
@@ -82,8 +82,11 @@ impl Overlap {
 
     /// # Safety
     /// Every thread must reach this same call.
-    unsafe fn finish(&self, pass: u32, batch: u32) {
-        complete_stores();
+    unsafe fn finish(&self, (phase, pass): (&Phase, u32), batch: u32) {
+        // This empties L1, which other blocks are using.
+        if phase.runs[1].len > 0 {
+            complete_stores();
+        }
         sync_block();
         if thread_index() == 0 {
             self.finished(pass, batch).signal();
@@ -182,7 +185,7 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
                     wait_for_copies(0);
                     phase.wait_for_runs(parity);
                 }
-                if phase.runs[0].len == 0 {
+                if phase.runs[0].len == 0 && phase.runs[1].len > 0 {
                     wait_for_stores::<0>();
                 }
                 sync_block();
@@ -200,7 +203,9 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
             }
             next = opaque(next + jobs.step);
         }
-        wait_for_stores::<0>();
+        if phase.runs[1].len > 0 {
+            wait_for_stores::<0>();
+        }
     }
 
     /// Starts to copy the tile of a `job` and its own factors, and returns how far into the `buffer` that tile starts.
