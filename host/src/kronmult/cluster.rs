@@ -76,7 +76,11 @@ pub fn cycles(card: &Card, model: &Model, task: &Task, tiling: &Tiling) -> f64 {
     let busy =
         f64::from(rounds) * round + items as f64 * writes * bytes / f64::from(variant.cluster);
 
-    let outputs = if task.sums { 0.0 } else { 1.0 + f64::from(task.updates) };
+    // A cluster fetches an output while it writes the last. If L2 cannot keep both, it is read twice.
+    let ahead = if variant.cluster > 1 { 2.0 * splits * bytes } else { 0.0 };
+    let crowding = ahead / (model.kept * f64::from(card.multiprocessors));
+    let reads = if task.updates { 1.0 + crowding.powi(4).min(1.0) } else { 0.0 };
+    let outputs = if task.sums { 0.0 } else { 1.0 + reads };
     let memory =
         model.cluster_memory * card.memory_cycles(task.items as f64 * (1.0 + outputs) * bytes);
     let joining = if task.sums {

@@ -121,47 +121,47 @@ model! {
     contraction = 1.1;
 
     /// The start and the tail of a launch of clusters.
-    cluster_start = 9200.0;
+    cluster_start = 5860.0;
     /// How many times longer than at its peak memory takes.
-    cluster_memory = 1.15;
+    cluster_memory = 1.24;
     /// A round, apart from its lines.
-    cluster_round = 600.0;
+    cluster_round = 697.0;
     /// A line of a stage, along its last axis.
-    cluster_line = 3.0;
+    cluster_line = 3.28;
     /// What that grows by for each of its bytes.
-    cluster_byte = 0.04;
+    cluster_byte = 0.0534;
     /// A byte of a vector that a block takes alone.
-    block_byte = 0.13;
+    block_byte = 0.116;
     /// A byte of y that a block writes.
-    cluster_write = 0.0967;
+    cluster_write = 0.104;
     /// The same if it reads that first.
-    cluster_update = 0.161;
+    cluster_update = 0.153;
 
     /// The start and the tail of a pass over planes.
-    planes_start = 6000.0;
+    planes_start = 5490.0;
     /// How many times longer than at its peak memory takes.
-    planes_memory = 1.1;
+    planes_memory = 1.3;
     /// The same for what it reads and then writes.
     planes_update_memory = 2.3;
     /// An element of a band in every warp of a block, for each term of its two products.
-    planes_step = 0.066;
+    planes_step = 0.0793;
     /// What it takes besides.
-    planes_element = 0.5;
+    planes_element = 0.508;
     /// The wait of a warp for a plane.
-    planes_turn = 500.0;
+    planes_turn = 508.0;
     /// The wait for the factors.
-    planes_copy = 3000.0;
+    planes_copy = 4040.0;
     /// What that grows by for each entry of one.
-    planes_entry = 0.3;
+    planes_entry = 0.326;
 
     /// The start, the tail and the join of a launch that gives each item to a warp.
-    assembled_start = 15_000.0;
+    assembled_start = 13_400.0;
     /// How many times longer than at its peak memory takes.
-    assembled_memory = 1.1;
+    assembled_memory = 1.03;
     /// An item in each warp.
-    assembled_turn = 1900.0;
+    assembled_turn = 1840.0;
     /// The same with two factors in a side.
-    assembled_paired_turn = 1900.0;
+    assembled_paired_turn = 1820.0;
 
     /// The start and the tail of a launch for short vectors.
     short_start = 2560.0;

@@ -181,11 +181,7 @@ impl Schedule {
         let mut stages = [diagonal_stages(&request.factors), dense].concat();
         let mut overlap = None;
         if !sums
-            && let [
-                Stage { method: Method::Fma(_) | Method::Mma(_) | Method::Planes(_), .. },
-                second,
-            ] = &stages[..]
-            && second.method.is_pass()
+            && may_share_a_launch(&stages)
             && let Some((_, both, how)) = in_one_launch(card, &whole)
                 .filter(|of| of.0 * card.scatter("one launch").powi(4) < cycles)
         {
@@ -327,6 +323,17 @@ impl Display for Stage {
             Method::Contraction(_) => f.write_str("GEMM through all items"),
             Method::Scale => f.write_str("scaling"),
         }
+    }
+}
+
+/// Whether two passes in one launch could take the place of these `stages`.
+fn may_share_a_launch(stages: &[Stage]) -> bool {
+    match stages {
+        [Stage { method: Method::Fma(_) | Method::Mma(_) | Method::Planes(_), .. }, second] => {
+            second.method.is_pass()
+        }
+        [only] => matches!(only.method, Method::Cluster(_)),
+        _ => false,
     }
 }
 

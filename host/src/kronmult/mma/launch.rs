@@ -143,6 +143,13 @@ fn describe(phase: &mut Phase, launch: &Launch, tiling: &Tiling) {
         (phase.runs[0], phase.barrier) =
             (runs(tiling, &x, 0).unwrap_or_default(), allotment.barrier);
     }
+    // If it is alone on its multiprocessor, no other block works while it waits for a tile.
+    let is_contiguous = extents[1] == 1
+        && x.strides[1] == 1
+        && (tiling.tile[0] == 1 || x.strides[0] == x.rows.into());
+    if tiling.resident == 1 && is_contiguous {
+        phase.next_len = x.rows;
+    }
     if prefetches {
         phase.prefetch = walk(tiling, &y, 1, PREFETCH_BYTES / launch.dtype.size() as u32);
     }

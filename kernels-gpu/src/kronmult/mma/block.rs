@@ -7,8 +7,9 @@ use super::step::{apply, fetch_factor};
 use super::walk::Tile;
 use super::{MmaPassParams, MmaPassSpec, MmaStep, Overlap, Phase, Refetch, TILE_RANK};
 use crate::arch::{
-    Counter, Global, Shared, Target, block_size, commit_copies, complete_stores, fence_proxy_async,
-    opaque, shuffle, sync_block, thread_index, wait_for_copies, wait_for_stores,
+    Counter, Global, Shared, Target, block_size, commit_copies, complete_stores, elect_one,
+    fence_proxy_async, opaque, shuffle, sync_block, thread_index, uniform_warp_index,
+    wait_for_copies, wait_for_stores,
 };
 use crate::kernel::Kernel;
 use crate::scalar::{Real, Run, Vector};
@@ -248,6 +249,18 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
             wait_for_copies(0);
             phase.wait_for_runs(parity);
             sync_block();
+            if phase.next_len > 0
+                && job + jobs.step < jobs.end
+                && uniform_warp_index() == 0
+                && elect_one()
+            {
+                let (item, next) = jobs.get(phase, job + jobs.step);
+                let start = phase.x.locate::<T>(item - u64::from(jobs.lapped[0])).cast::<u8>();
+                start
+                    .offset(next.corner[0] as i64 * phase.fetch.strides[0])
+                    .cast::<T>()
+                    .prefetch_run(next.depth * phase.next_len);
+            }
         }
         let mut index = 0;
         while index < phase.step_count {

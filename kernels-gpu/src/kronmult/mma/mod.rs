@@ -194,6 +194,8 @@ pub struct Phase {
     pub updates: [Walk; 2],
     /// A walk that meets every cache line of y, or has no starts.
     pub prefetch: Walk,
+    /// The elements for each index of the outer axis, if a tile of x is contiguous and the next is to be brought into L2 during the steps.
+    pub next_len: u32,
     /// Whether any factor is fetched in each [way](Refetch).
     pub refetches: [bool; 3],
     /// How many of the steps are in use.
