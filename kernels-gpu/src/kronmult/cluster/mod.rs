@@ -1,6 +1,6 @@
 //! Six factors of one order from 5 to 8 in one pass, for vectors that fit only the registers of a whole cluster.
 //!
-//! A vector is seen as a matrix, with a row for each index of its first two axes. The factors go in [pairs](pair).
+//! A vector is seen as a matrix, with a row for each index of its first two axes. The factors go in pairs.
 //!
 //! ```text
 //!          x                  the producers of a block                the consumers of each block
