@@ -321,7 +321,7 @@ fn nor_does_it_on_the_tensor_cores() {
 
 #[test]
 fn nor_in_a_sum_in_registers() {
-    support::for_each_variant(&["kronmult_sum_12_f64"], |device, name| {
+    support::for_each_variant(&["kronmult_sum_12_f64", "kronmult_sum_bands"], |device, name| {
         for infinite in 0..4 {
             let value = |operand| if operand == infinite { f64::INFINITY } else { 1.0 };
             let factors = [(0, [9, 5]), (1, [3, 11]), (2, [2, 3])]

@@ -35,6 +35,8 @@ fn check_sums_in_registers(device: &Device, n: usize, check: fn(&Device, &Case))
         device,
         &Case { seed: 1, ..Case::new(&[[n - 1, 2], [3, n - 3], [7, 9], [6, 6]], 11, Common) },
     );
+    let ragged = [[n - 7, n - 5], [n - 1, n - 4], [3, 7]];
+    check(device, &Case { scales: [0.7, 0.0], ..Case::new(&ragged, 5, Common) });
     let mut indexed =
         Case { seed: 2, x: Table(3), ..Case::new(&[[2, n], [n, 1], [9, 9]], 70, Common) };
     (indexed.factors[0].1, indexed.factors[1].1) = (Table(4), Common);

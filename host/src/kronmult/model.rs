@@ -98,7 +98,7 @@ model! {
     /// The bytes of a ring, for each multiprocessor, of which L2 keeps half.
     kept = 211_000.0;
 
-    /// The start and the tail of a pass with the sum in registers.
+    /// The start and the tail of a pass with the sum in strips.
     sum_start = 2940.0;
     /// How many times longer than at its peak memory takes.
     sum_memory = 0.864;
@@ -114,6 +114,27 @@ model! {
     sum_item = 507.0;
     /// Its wait for the first turn and for the output.
     sum_block = 4050.0;
+
+    /// The start and the tail of a pass with the sum in bands.
+    bands_start = 2500.0;
+    /// How many times longer than at its peak memory takes.
+    bands_memory = 0.9;
+    /// The same for what it reads and then writes.
+    bands_update_memory = 2.3;
+    /// The sectors that a row of a tile wastes.
+    bands_straddling = 0.3;
+    /// An instruction on the tensor cores.
+    bands_step = 5.2;
+    /// What a turn of a warp takes besides.
+    bands_turn = 12.0;
+    /// The fetch of an element in each lane.
+    bands_fetch = 2.0;
+    /// Its update.
+    bands_update = 8.0;
+    /// The wait of a block for a turn.
+    bands_wait = 250.0;
+    /// Its wait for the first turn and for the output.
+    bands_block = 5000.0;
 
     /// The launch that stacks the factors for a GEMM through all items, and the gap after it.
     stacking = 18_500.0;

@@ -27,7 +27,7 @@
 //! has to wait for y.
 //!
 //! The [`mma`] pass does the same on the tensor cores, [`Short`] for short vectors, and the [`cluster`] pass
-//! for long ones of six axes. [`Planes`] takes the last two axes through registers. [`SumPass`] ends a sum into one output, and
+//! for long ones of six axes. [`Planes`] takes the last two axes through registers. [`SumInStrips`] and [`SumInBands`] end a sum into one output, and
 //! [`Assembled`] takes a whole sum of short vectors.
 //! [`Scale`] applies diagonal factors, and [`Sort`] and [`Table`] group the items of a plan whose indices lie on the device.
 
@@ -54,7 +54,7 @@ pub use pass::Pass;
 pub use planes::{Planes, PlanesParams, PlanesSpec};
 pub use short::{Short, ShortParams, ShortStep, Staging};
 pub use sort::{Sort, SortParams};
-pub use sum::{SumPass, SumPassParams, SumPassSpec};
+pub use sum::{SumInBands, SumInStrips, SumLayout, SumPassParams, SumPassSpec};
 pub use tables::{Entry, Table, TableParams};
 
 use crate::arch::{Global, Shared};

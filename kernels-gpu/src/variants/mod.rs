@@ -26,7 +26,8 @@ use crate::kronmult::cluster::{BlockPass, ClusterPass, ClusterPassParams};
 use crate::kronmult::mma::{MmaPass, MmaPassParams};
 use crate::kronmult::{
     Assembled, AssembledParams, Join, JoinParams, Pass, PassParams, Planes, PlanesParams, Scale,
-    ScaleParams, Short, ShortParams, Sort, SortParams, SumPass, SumPassParams, Table, TableParams,
+    ScaleParams, Short, ShortParams, Sort, SortParams, SumInBands, SumInStrips, SumPassParams,
+    Table, TableParams,
 };
 use crate::linalg::cholesky::{Cholesky, CholeskyParams};
 use crate::linalg::determinant::{Determinant, DeterminantParams};
@@ -667,12 +668,17 @@ crate::operations! {
         kronmult_mma_128_low<T in f32, f64> = mma_pass!(T, down 1, across 16, registers 255);
     }
     SumPassParams {
-        kronmult_sum_8<T in f32> = sum_pass!(T, size 8, strips 4, registers 128);
-        kronmult_sum_8<T in f64> = sum_pass!(T, size 8, strips 2, registers 128);
-        kronmult_sum_12<T in f32> = sum_pass!(T, size 12, strips 2, registers 168);
-        kronmult_sum_12<T in f64> = sum_pass!(T, size 12, strips 1, registers 168);
-        kronmult_sum_16<T in f32> = sum_pass!(T, size 16, strips 2, registers 255);
-        kronmult_sum_16<T in f64> = sum_pass!(T, size 16, strips 1, registers 255);
+        kronmult_sum_8<T in f32> = sum_in_strips!(T, size 8, strips 4, registers 128);
+        kronmult_sum_8<T in f64> = sum_in_strips!(T, size 8, strips 2, registers 128);
+        kronmult_sum_10<T in f64> = sum_in_strips!(T, size 10, strips 1, registers 128);
+        kronmult_sum_12<T in f32> = sum_in_strips!(T, size 12, strips 2, registers 168);
+        kronmult_sum_12<T in f64> = sum_in_strips!(T, size 12, strips 1, registers 168);
+        kronmult_sum_16<T in f32> = sum_in_strips!(T, size 16, strips 2, registers 255);
+        kronmult_sum_16<T in f64> = sum_in_strips!(T, size 16, strips 1, registers 255);
+        kronmult_sum_bands_16<T in f64> = sum_in_bands!(T, across 2, width 16, blocks 2, holds true);
+        kronmult_sum_bands_24<T in f64> = sum_in_bands!(T, across 3, width 8, blocks 2, holds true);
+        kronmult_sum_bands_32<T in f64> = sum_in_bands!(T, across 4, width 8, blocks 2, holds false);
+        kronmult_sum_bands_40<T in f64> = sum_in_bands!(T, across 5, width 8, blocks 1, holds false);
     }
     ClusterPassParams {
         kronmult_block_5<T in f32, f64> = block_pass!(T, size 5, turns 3);

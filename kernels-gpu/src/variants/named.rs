@@ -105,8 +105,12 @@ macro_rules! mma_pass {
     ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers> };
 }
 
-macro_rules! sum_pass {
-    ($t:ty, size $size:literal, strips $strips:literal, registers $registers:literal) => { SumPass<$t, $size, $strips, $registers> };
+macro_rules! sum_in_bands {
+    ($t:ty, across $across:literal, width $width:literal, blocks $blocks:literal, holds $holds:literal) => { SumInBands<$t, $across, $width, $blocks, $holds> };
+}
+
+macro_rules! sum_in_strips {
+    ($t:ty, size $size:literal, strips $strips:literal, registers $registers:literal) => { SumInStrips<$t, $size, $strips, $registers> };
 }
 
 macro_rules! cluster_pass {

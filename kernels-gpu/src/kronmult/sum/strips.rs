@@ -1,6 +1,6 @@
-//! The last pass for items that all add into one output: the two leading factors, with the sum in registers.
+//! The second factor on the tensor cores and the first by FMA, for orders whose sums a single warp can hold.
 //!
-//! A vector is [i, j, inner] here. A warp has some strips of eight columns of the inner axis, and takes a *turn* for each i of each item of its split:
+//! A warp has some *strips* of eight columns of the inner axis, and takes a *turn* for each i of each item of its split:
 //!
 //! 1. The tensor cores apply the second factor along j, with the columns as the B operand.
 //! 2. That result, times each entry of the first factor's column i, is added to the sums.
@@ -9,17 +9,15 @@
 
 use core::marker::PhantomData;
 
-use cust_derive::DeviceCopyCore as DeviceCopy;
-
-use super::{Batch, Groups};
+use super::{SumLayout, SumPassParams, SumPassSpec};
 use crate::arch::{
     F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
     copy_async_or_zero, lane_index, opaque, sync_warp, uniform_warp_index, wait_for_copies,
 };
 use crate::gemm::Matrices;
-use crate::index::{Items, WideDivisor, array_of};
-use crate::kernel::{Kernel, Params};
-use crate::scalar::{Dtype, Raw, Real, Vector};
+use crate::index::array_of;
+use crate::kernel::Kernel;
+use crate::scalar::{Real, Vector};
 
 /// Columns in a strip.
 const STRIP: u32 = 8;
@@ -29,65 +27,22 @@ const STAGES: u32 = 8;
 /// The most of the first factor's rows and of the second's columns, in fours.
 const MOST_STEPS: usize = 4;
 
-/// Launch with a full block for each tile of each split, and the shared memory of the spec.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
-#[repr(C)]
-pub struct SumPassParams {
-    /// The input, which has no table. Its rows follow each other through all items.
-    pub x: Items,
-    /// Elements from one of those to the next.
-    pub pitch: i64,
-    /// The length of the inner axis.
-    pub inner: u64,
-    /// Tiles along it.
-    pub tiles: WideDivisor,
-    /// The factors.
-    pub factors: [Matrices; 2],
-    /// Their rows and columns.
-    pub shapes: [[u32; 2]; 2],
-    /// Which items. Each split is a range of its own.
-    pub groups: Groups,
-    /// The output, which becomes α·(the sum) + β·y unless there are several splits.
-    pub y: Batch,
-    /// α.
-    pub alpha: Raw,
-    /// β. If it is zero, y is not read.
-    pub beta: Raw,
-}
-
-/// What a planner knows of such a kernel.
-#[derive(Clone, Copy, Debug)]
-pub struct SumPassSpec {
-    /// The element type.
-    pub dtype: Dtype,
-    /// The most rows and columns that a factor may have.
-    pub size: u32,
-    /// Strips of eight columns for a warp.
-    pub strips: u32,
-    /// Columns of the inner axis in a tile.
-    pub width: u32,
-    /// Shared memory for a block.
-    pub shared_bytes: u32,
-}
-
-impl Params for SumPassParams {
-    type Spec = SumPassSpec;
-}
-
 /// The pass for factors up to `SIZE` × `SIZE`, with `STRIPS` for a warp and at most this many registers in a thread.
-pub struct SumPass<T, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32>(PhantomData<T>);
+pub struct SumInStrips<T, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32>(
+    PhantomData<T>,
+);
 
 /// For a strip and each row of the first factor, a lane's rows g and g + 8 of the second, and its columns 2t and 2t + 1.
 type Sums<T, const SIZE: usize> = [[[T; 2]; 2]; SIZE];
 
 impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32> Kernel
-    for SumPass<T, SIZE, STRIPS, REGISTERS>
+    for SumInStrips<T, SIZE, STRIPS, REGISTERS>
 {
     type Params = SumPassParams;
     const SPEC: SumPassSpec = SumPassSpec {
         dtype: T::DTYPE,
         size: SIZE as u32,
-        strips: STRIPS as u32,
+        layout: SumLayout::Strips(STRIPS as u32),
         width: WARPS * Self::COLUMNS,
         shared_bytes: WARPS * STAGES * Self::STAGE * size_of::<T>() as u32,
     };
@@ -97,16 +52,14 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32> Kern
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(params: &SumPassParams, block: u64) {
-        const { assert!(SIZE.is_multiple_of(4) && Self::STEPS <= MOST_STEPS) }
+        const { assert!(SIZE.is_multiple_of(T::LANES) && Self::STEPS <= MOST_STEPS) }
         let ((split, tile), warp) = (params.tiles.div_rem(block), uniform_warp_index());
         let left = tile * u64::from(Self::SPEC.width) + u64::from(warp * Self::COLUMNS);
         if left >= params.inner {
             return;
         }
-        let (groups, columns) =
-            (&params.groups, (params.inner - left).min(Self::COLUMNS.into()) as u32);
-        let first = groups.first + split * groups.split_stride;
-        let end = groups.end.min(first + groups.split_stride);
+        let columns = (params.inner - left).min(Self::COLUMNS.into()) as u32;
+        let [first, end] = params.items_of(split);
         let memory = Shared::<T>::START.offset(warp * STAGES * Self::STAGE).in_register();
         let mut ring = Ring::<T, SIZE, STRIPS>::new(params, memory, [first, end], (left, columns));
         for _ in 0..opaque(STAGES - 1) {
@@ -135,7 +88,7 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32> Kern
 }
 
 impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32>
-    SumPass<T, SIZE, STRIPS, REGISTERS>
+    SumInStrips<T, SIZE, STRIPS, REGISTERS>
 {
     const STEPS: usize = Ring::<T, SIZE, STRIPS>::STEPS;
     const COLUMNS: u32 = STRIPS as u32 * STRIP;
@@ -205,21 +158,17 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32>
         /// Rows of the first factor whose loads are in flight together.
         const TOGETHER: usize = 4;
 
-        let SumPassParams { y, groups, shapes: [[rows, _], [rows_within, _]], .. } = params;
-        let partial =
-            Global::<T>::new(groups.partials).offset((split * groups.partial_pitch) as i64);
-        let (vector, stride, beta) = match groups.splits {
-            1 => (y.items.at_row(0), y.stride, T::from_raw(params.beta)),
-            _ => (partial, 1, T::ZERO),
-        };
+        let [[rows, _], [rows_within, _]] = &params.shapes;
+        let (vector, stride, beta) = params.destination::<T>(split);
         let (g, t, pitch) = (lane_index() / 4, lane_index() % 4, params.inner as i64 * stride);
         let mut corner =
             vector.offset(i64::from(g) * pitch + (left + u64::from(2 * t)) as i64 * stride);
         let leap = computed_here(i64::from(*rows_within) * pitch);
-        for top in (0..SIZE / TOGETHER).map(|group| group * TOGETHER) {
+        for top in (0..SIZE.div_ceil(TOGETHER)).map(|group| group * TOGETHER) {
             let place = |index: usize| {
                 let (row, half, pair) = (index / 4, index / 2 % 2, index % 2);
                 let exists = half < Self::HALVES
+                    && top + row < SIZE
                     && (((top + row) as u32) < *rows)
                         & (g + 8 * (half as u32) < *rows_within)
                         & (2 * t + (pair as u32) < columns);
@@ -230,7 +179,7 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32>
                 (at, exists) if exists & (beta != T::ZERO) => at.load(),
                 _ => T::ZERO,
             });
-            for index in 0..4 * TOGETHER {
+            for index in 0..4 * TOGETHER.min(SIZE - top) {
                 let sum = sums[top + index / 4][index / 2 % 2][index % 2];
                 if let (at, true) = place(index) {
                     at.store(olds[index].mul_add(beta, sum.times(T::from_raw(params.alpha))));
@@ -258,7 +207,7 @@ struct Ring<T, const SIZE: usize, const STRIPS: usize> {
 }
 
 impl<T: Real, const SIZE: usize, const STRIPS: usize> Ring<T, SIZE, STRIPS> {
-    const STEPS: usize = SIZE / 4;
+    const STEPS: usize = SIZE.div_ceil(4);
     const STAGE: u32 = (Self::STEPS * STRIPS) as u32 * WARP_SIZE + SIZE as u32;
 
     /// # Safety
