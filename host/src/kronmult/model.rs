@@ -116,25 +116,25 @@ model! {
     sum_block = 4050.0;
 
     /// The start and the tail of a pass with the sum in bands.
-    bands_start = 2500.0;
+    bands_start = 2400.0;
     /// How many times longer than at its peak memory takes.
-    bands_memory = 0.9;
+    bands_memory = 0.615;
     /// The same for what it reads and then writes.
-    bands_update_memory = 2.3;
+    bands_update_memory = 1.96;
     /// The sectors that a row of a tile wastes.
-    bands_straddling = 0.3;
+    bands_straddling = 0.29;
     /// An instruction on the tensor cores.
-    bands_step = 5.2;
+    bands_step = 4.57;
     /// What a turn of a warp takes besides.
-    bands_turn = 12.0;
+    bands_turn = 10.9;
     /// The fetch of an element in each lane.
-    bands_fetch = 2.0;
+    bands_fetch = 1.94;
     /// Its update.
-    bands_update = 8.0;
+    bands_update = 7.64;
     /// The wait of a block for a turn.
-    bands_wait = 250.0;
+    bands_wait = 356.0;
     /// Its wait for the first turn and for the output.
-    bands_block = 5000.0;
+    bands_block = 4110.0;
 
     /// The launch that stacks the factors for a GEMM through all items, and the gap after it.
     stacking = 18_500.0;
