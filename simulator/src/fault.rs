@@ -48,6 +48,8 @@ pub enum FaultKind {
         "a `wgmma` or TMA reads shared memory at offset {offset} with no fence since a `cp.async`"
     )]
     UnfencedCopy { offset: u32 },
+    #[error("TMA copies from shared memory to offset {offset} of the same block")]
+    CopyToOwnBlock { offset: u32 },
     #[error("the kernel panicked")]
     Panic,
     #[error("the host has no room for the stacks of a block's threads")]

@@ -109,6 +109,9 @@ pub fn copy_remote(rank: u32, target: u32, source: u32, len: u32, barrier: u32) 
     execute(|cluster| {
         check_alignment((target | source | len).into(), 16)?;
         let ((own, thread), rank) = (cluster.place, rank as usize);
+        if rank == own {
+            return Err(FaultKind::CopyToOwnBlock { offset: target });
+        }
         let bytes = cluster.shared[own].read_in_bulk(thread, source, len as usize)?.to_vec();
         cluster.shared[rank].start_bulk_copy(target, bytes.len())?;
         let barrier = cluster.barrier(rank, barrier)?;

@@ -153,6 +153,7 @@ enum Exchange {
     Sound,
     SendsBeforeTheBarrierEnds,
     ReusesTheSource,
+    SendsToItself,
 }
 
 /// In each of two blocks, one warp writes a vector and another has TMA send it to the other block.
@@ -171,7 +172,8 @@ fn swap_vectors(how: Exchange) -> Result<(), FaultKind> {
             hopper::wait_for_cluster();
         }
         if index == 32 {
-            hopper::copy_remote(1 - rank, 16, 0, 16, ARRIVAL);
+            let receiver = if how == Exchange::SendsToItself { rank } else { 1 - rank };
+            hopper::copy_remote(receiver, 16, 0, 16, ARRIVAL);
             if how == Exchange::ReusesTheSource {
                 // SAFETY: as above.
                 unsafe { thread::store_shared(0, 7u32) };
@@ -194,6 +196,14 @@ fn a_copy_to_another_block_needs_a_settled_source_that_stays() {
         Err(FaultKind::Race { .. })
     ));
     assert!(matches!(swap_vectors(Exchange::ReusesTheSource), Err(FaultKind::CopyInFlight { .. })));
+}
+
+#[test]
+fn tma_cannot_copy_within_a_block() {
+    assert_eq!(
+        swap_vectors(Exchange::SendsToItself),
+        Err(FaultKind::CopyToOwnBlock { offset: 16 })
+    );
 }
 
 #[test]

@@ -13,8 +13,9 @@ impl<T: Scalar> Shared<T> {
     /// that block's `barrier`.
     ///
     /// # Safety
-    /// They must be whole vectors on both sides, and in bounds. The source must be settled and fenced, and stay as it is until
-    /// the barrier's phase ends. Nothing may be using the target, and that phase must come to expect the bytes.
+    /// That must be another block. The bytes must be whole vectors on both sides, and in bounds.
+    /// The source must be settled and fenced, and stay as it is until the barrier's phase ends.
+    /// Nothing may be using the target, and that phase must come to expect the bytes.
     pub unsafe fn copy_in(self, rank: u32, source: Self, len: u32, barrier: Barrier) {
         backend! {
             gpu: asm!("{{ .reg .b32 target, barrier; \

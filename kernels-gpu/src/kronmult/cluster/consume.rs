@@ -212,6 +212,7 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCE
         }
         Self::prefetch_x::<false>(params, split, progress.round, warp);
         if loaded < split.rounds {
+            Self::keep_segment(split, loaded, warp);
             Self::ARRIVAL.wait(loaded % 2);
             progress.arrived += (CLUSTER * ROWS) as i32;
         }

@@ -2,8 +2,12 @@
 
 use super::pair::{COPY_LEN, fetch_factor};
 use super::{ClusterPass, ClusterPassParams, ROUNDS_BEFORE_SENDING, Split};
-use crate::arch::{commit_copies, elect_one};
+use crate::arch::{Shared, WARP_SIZE, commit_copies, elect_one, lane_index, opaque, sync_warp};
+use crate::index::array_of;
 use crate::scalar::Real;
+
+/// The most rows that a stage has.
+const MOST_ROWS: usize = 3;
 
 impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCERS_START: bool>
     ClusterPass<T, N, CLUSTER, ROWS, PRODUCERS_START>
@@ -58,7 +62,8 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCE
         }
     }
 
-    /// Sends this `warp`'s share of the stage that was `loaded` in that round. One that does not exist goes too, and is not used.
+    /// Sends this `warp`'s share of the stage that was `loaded` in that round to the other blocks.
+    /// One that does not exist goes too, and is not used.
     ///
     /// # Safety
     /// One lane of each of the `warps` must call this, with the stage settled and fenced, and room in the rings.
@@ -68,25 +73,51 @@ impl<T: Real, const N: usize, const CLUSTER: u32, const ROWS: u32, const PRODUCE
             (start, Self::ROW_LEN.saturating_sub(start).min(Self::PART) * size_of::<T>() as u32)
         };
         if warp == 0 {
-            Self::ARRIVAL.arrive_expecting(CLUSTER * ROWS * part(Self::rank()).1);
+            Self::ARRIVAL.arrive_expecting((CLUSTER - 1) * ROWS * part(Self::rank()).1);
         }
-        // The rows of a stage never wrap around the ring.
-        let first = (loaded * CLUSTER + Self::rank()) % (Self::RING_ROWS / ROWS) * ROWS;
-        let (stage, ring) = (
-            Self::stage(split, loaded),
-            split.memory.cast::<T>().offset(Self::RING + first * Self::RING_PITCH),
-        );
-        for turn in 0..CLUSTER.div_ceil(warps) {
+        let [stage, ring] = Self::route(split, loaded);
+        for turn in 0..(CLUSTER - 1).div_ceil(warps) {
             // Each block starts with another, so that none gets all its rows at once.
             let index = warp + turn * warps;
             let rank = (index + Self::rank() + 1) % CLUSTER;
             let (start, bytes) = part(rank);
-            if index < CLUSTER && bytes > 0 {
+            if index < CLUSTER - 1 && bytes > 0 {
                 for row in 0..ROWS {
                     let source = stage.offset(row * Self::ROW_LEN + start);
                     ring.offset(row * Self::RING_PITCH).copy_in(rank, source, bytes, Self::ARRIVAL);
                 }
             }
         }
+    }
+
+    /// Copies a consumer's segment of the block's own stage that was `loaded` in that round. TMA may copy only to other blocks.
+    ///
+    /// # Safety
+    /// Every lane must call this, with the index of its `warp`, the stage settled, and room in the ring.
+    pub(super) unsafe fn keep_segment(split: Split, loaded: u32, warp: u32) {
+        const { assert!(Self::SEGMENT == WARP_SIZE && ROWS as usize <= MOST_ROWS) }
+        let ([stage, ring], own) =
+            (Self::route(split, loaded), Self::segment_start(warp) + opaque(lane_index()));
+        let place = Self::rank() * Self::PART + own;
+        if place < Self::ROW_LEN {
+            // The loads go first, so that they are in flight together.
+            let elements: [T; MOST_ROWS] = array_of(|row| match (row as u32) < ROWS {
+                true => stage.offset(row as u32 * Self::ROW_LEN + place).load(),
+                false => T::ZERO,
+            });
+            for row in 0..ROWS {
+                ring.offset(row * Self::RING_PITCH + own).store(elements[row as usize]);
+            }
+        }
+        sync_warp();
+    }
+
+    /// The stage that was `loaded` in that round, and its place in the rings. Its rows never wrap around those.
+    fn route(split: Split, loaded: u32) -> [Shared<T>; 2] {
+        let first = (loaded * CLUSTER + Self::rank()) % (Self::RING_ROWS / ROWS) * ROWS;
+        [
+            Self::stage(split, loaded),
+            split.memory.cast().offset(Self::RING + first * Self::RING_PITCH),
+        ]
     }
 }
