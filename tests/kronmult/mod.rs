@@ -138,11 +138,14 @@ fn tiles_move_in_runs_that_start_anywhere() {
 /// With little scratch memory, the items go in several chunks, and the last is short.
 #[test]
 fn one_product_runs_through_all_items() {
-    let shapes = [[19, 17], [31, 33], [35, 29]];
+    // The second factor is too large for a sum in registers, which would be cheaper.
+    let shapes = [[19, 17], [41, 33], [35, 29]];
     for (scratch_bytes, seed) in [(None, 0), (Some(3 << 20), 1)] {
         let overrides = Overrides { scratch_bytes, ..Overrides::default() };
         let case = Case { seed, ..Case::new(&shapes, 37, Common) };
-        check_until::<f64>(&device(), overrides, &case, "GEMM through all items");
+        for device in [device(), internals::posing_as(&H100)] {
+            check_until::<f64>(&device, overrides, &case, "GEMM through all items");
+        }
     }
 }
 
