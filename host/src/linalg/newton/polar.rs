@@ -250,6 +250,8 @@ struct Large<T: AnyFloat> {
     /// G, or the residual that stands in its place.
     gram: Aligned<T>,
     polynomial: Aligned<T>,
+    /// Room for a third square, which only steps in pairs need.
+    spare: Option<Aligned<T>>,
 }
 
 impl<T: AnyFloat> Large<T> {
@@ -258,7 +260,8 @@ impl<T: AnyFloat> Large<T> {
         let (mut start, square) =
             (Aligned::like(x)?, || Aligned::new(x.device(), batch.shape(), [m, m]));
         Binary::Div.run(x, &divisors(x)?, start.view_mut()?)?;
-        Ok(Self { turns: [start, Aligned::like(x)?], gram: square()?, polynomial: square()? })
+        let turns = [start, Aligned::like(x)?];
+        Ok(Self { turns, gram: square()?, polynomial: square()?, spare: None })
     }
 
     fn form_gram(&mut self) -> Result<()> {
@@ -275,7 +278,10 @@ impl<T: AnyFloat> Large<T> {
     /// last product, whose factors commute only before they are rounded.
     fn add_step(&mut self, coefficients: [f64; 3]) -> Result<()> {
         let first = self.polynomial.view()?;
-        let mut spare = Aligned::like(first)?;
+        let spare = match &mut self.spare {
+            Some(spare) => spare,
+            none => none.insert(Aligned::like(first)?),
+        };
         Gram::new().run_symmetric([first, self.gram.view()?], None, spare.view_mut()?)?;
         Gram::new().run_symmetric([spare.view()?, first], None, self.gram.view_mut()?)?;
         evaluate(coefficients, self.gram.view()?, spare.view_mut()?)?;
