@@ -86,8 +86,7 @@ impl<T: Real, const FACTORS: usize> Kernel for Assembled<T, FACTORS> {
             true => (block, warp, WARPS),
             false => (block * u64::from(WARPS) + u64::from(warp), 0, 1),
         };
-        let mut start = groups.first + split * groups.split_stride;
-        let last = groups.end.min(start + groups.split_stride);
+        let [mut start, last] = groups.items_of(split);
         while start < last {
             let output = groups.output(&params.y, T::from_raw(params.beta), split, start);
             let mut sums = Self::sum(params, start + u64::from(skipped)..output.end, leap);

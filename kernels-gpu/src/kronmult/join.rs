@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
 use super::{Groups, Vectors};
-use crate::arch::{Global, Target, grid_dependency_wait};
+use crate::arch::{Target, grid_dependency_wait};
 use crate::block::ColumnSums;
 use crate::index::{array_of, div_rem};
 use crate::kernel::{Kernel, Params};
@@ -70,8 +70,7 @@ impl<T: Number, const DEPENDENT_LAUNCH: bool> Join<T, DEPENDENT_LAUNCH> {
             }
             (row, count) = (output, div_rem(end - split_start - 1, groups.split_stride).0 + 1);
         }
-        let partials =
-            Global::<T>::new(groups.partials).offset((partial * groups.partial_pitch) as i64);
+        let partials = groups.partial::<T>(partial);
         let (elements, beta) = (sums.own_columns::<N>(strip), T::from_raw(*beta));
         let output = y.items.at_row::<T>(row);
         let target =

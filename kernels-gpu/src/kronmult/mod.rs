@@ -197,6 +197,17 @@ struct Output<T> {
 }
 
 impl Groups {
+    /// The first item of a `split` that is a range of its own, and its end.
+    fn items_of(&self, split: u64) -> [u64; 2] {
+        let first = self.first + split * self.split_stride;
+        [first, self.end.min(first + self.split_stride)]
+    }
+
+    /// The partial sum of a `split`.
+    fn partial<T: Number>(&self, split: u64) -> Global<T> {
+        Global::new(self.partials).offset((split * self.partial_pitch) as i64)
+    }
+
     /// That of the `item`, which is the first of it in this `split`. The split must be a range of its own.
     ///
     /// # Safety
@@ -209,8 +220,7 @@ impl Groups {
             (self.of(&y.items, item), self.first + split * self.split_stride);
         let end = end.min(first + self.split_stride);
         if self.writes_partial(&y.items, split, start) {
-            let vector = Global::new(self.partials).offset((split * self.partial_pitch) as i64);
-            return Output { vector, stride: 1, beta: T::ZERO, end };
+            return Output { vector: self.partial(split), stride: 1, beta: T::ZERO, end };
         }
         let beta = if start < first { T::ONE } else { beta };
         Output { vector: y.items.at_row(row), stride: y.stride, beta, end }

@@ -149,7 +149,7 @@ impl Job {
     unsafe fn new(params: &SumPassParams, block: u64, width: u32) -> Self {
         let ((split, tile), warp) = (params.tiles.div_rem(block), uniform_warp_index());
         let (band, pair) = (warp / (width / 2), warp % (width / 2));
-        let ([first, end], left) = (params.items_of(split), tile * u64::from(width));
+        let ([first, end], left) = (params.groups.items_of(split), tile * u64::from(width));
         let columns = (params.inner - left).min(width.into()) as u32;
         Self { split, first, items: (end - first) as u32, left, columns, band, pair }
     }

@@ -45,17 +45,10 @@ pub struct SumPassParams {
 }
 
 impl SumPassParams {
-    /// The first item of a `split`, and its end.
-    fn items_of(&self, split: u64) -> [u64; 2] {
-        let first = self.groups.first + split * self.groups.split_stride;
-        [first, self.groups.end.min(first + self.groups.split_stride)]
-    }
-
     /// The vector that the sum of a `split` goes to, its stride, and what it is multiplied by first.
     fn destination<T: Real>(&self, split: u64) -> (Global<T>, i64, T) {
         let Self { y, groups, .. } = self;
-        let partial =
-            Global::<T>::new(groups.partials).offset((split * groups.partial_pitch) as i64);
+        let partial = groups.partial(split);
         match groups.splits {
             1 => (y.items.at_row(0), y.stride, T::from_raw(self.beta)),
             _ => (partial, 1, T::ZERO),

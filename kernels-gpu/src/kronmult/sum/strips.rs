@@ -59,7 +59,7 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32> Kern
             return;
         }
         let columns = (params.inner - left).min(Self::COLUMNS.into()) as u32;
-        let [first, end] = params.items_of(split);
+        let [first, end] = params.groups.items_of(split);
         let memory = Shared::<T>::START.offset(warp * STAGES * Self::STAGE).in_register();
         let mut ring = Ring::<T, SIZE, STRIPS>::new(params, memory, [first, end], (left, columns));
         for _ in 0..opaque(STAGES - 1) {
