@@ -25,6 +25,8 @@ pub struct Overrides {
     pub scratch_bytes: Option<usize>,
     /// A lower limit on the blocks of one launch.
     pub blocks_per_launch: Option<u32>,
+    /// A smaller L2, so that small batches get the hints that large ones do.
+    pub l2_bytes: Option<usize>,
 }
 
 /// The same device, for arrays whose operations are planned with `overrides`.
@@ -33,6 +35,7 @@ pub fn with_overrides(device: &Device, overrides: Overrides) -> Device {
         (card.forced, card.plan_rank) = (overrides.variant, overrides.plan_rank);
         card.scratch_bytes = overrides.scratch_bytes.unwrap_or(card.scratch_bytes);
         card.blocks_per_launch = overrides.blocks_per_launch.unwrap_or(card.blocks_per_launch);
+        card.l2_bytes = overrides.l2_bytes.unwrap_or(card.l2_bytes);
     })
 }
 

@@ -42,6 +42,8 @@ pub(crate) struct Card {
     /// How many clusters of each of the [`CLUSTER_SIZES`] it holds, if a block takes a whole multiprocessor.
     /// Multiprocessors come in groups of unequal sizes, and a cluster lies within one.
     pub clusters: [u32; 2],
+    /// An estimate, which only decides on hints to the cache.
+    pub l2_bytes: usize,
     pub blocks_per_launch: u32,
     /// What an operation that works through a batch in chunks may hold at once.
     pub scratch_bytes: usize,
@@ -54,6 +56,9 @@ pub(crate) struct Card {
 
 /// What L2 and memory move at a time.
 pub(crate) const SECTOR_BYTES: u32 = 32;
+
+/// L2 for each multiprocessor, as an A100 and an H100 have it.
+const L2_BYTES: usize = 388 << 10;
 
 /// Not every card that has clusters takes the last.
 pub(super) const CLUSTER_SIZES: [u32; 2] = [8, 16];
@@ -73,6 +78,7 @@ impl Card {
             cuda_version: (u32::MAX, 0),
             shared_bytes,
             clusters: CLUSTER_SIZES.map(|size| (sheet.multiprocessors / size).max(1)),
+            l2_bytes: L2_BYTES * sheet.multiprocessors as usize,
             blocks_per_launch,
             scratch_bytes,
             forced: None,

@@ -16,6 +16,9 @@ unsafe extern "C" {
     fn ferrokern_shared_pointer_at(address: u32) -> *mut u8;
 }
 
+/// What a [prefetch](Global::prefetch) can be relied on to bring: half a line of the caches.
+pub const PREFETCH_BYTES: u32 = 64;
+
 /// A pointer to global memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -83,7 +86,7 @@ impl<T: Copy> Global<T> {
         }
     }
 
-    /// Asks for the line around the pointer to be brought into L2.
+    /// Asks for the bytes around the pointer to be brought into L2.
     ///
     /// # Safety
     /// The pointer must be inside a buffer.
