@@ -51,6 +51,8 @@ pub struct Launch<'a> {
     pub summation: Option<Summation>,
     /// Stages go forwards and backwards in turn, so that each starts on what the last left in L2.
     pub runs_backwards: bool,
+    /// Whether there are vectors between stages that fit in L2. It should then give up what a stage has read before them.
+    pub stays_in_l2: bool,
 }
 
 impl Launch<'_> {

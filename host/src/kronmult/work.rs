@@ -194,6 +194,8 @@ impl Work {
             Padded { vectors: Batch { items, stride: strides.column }, padding: 0 }
         });
         let (dtype, last) = (schedule.request.dtype, schedule.stages.len() - 1);
+        let card = self.partials.device().card();
+        let stays_in_l2 = last > 0 && schedule.intermediate_len(0) * dtype.size() <= card.l2_bytes;
         let launch = |position: usize| {
             let stage = &schedule.stages[position];
             let between = |position| self.intermediate(schedule, position, items.start);
@@ -210,6 +212,7 @@ impl Work {
                 beta,
                 summation: self.summation(schedule),
                 runs_backwards: (last - position) % 2 == 1,
+                stays_in_l2,
             };
             if position == last {
                 return launch;

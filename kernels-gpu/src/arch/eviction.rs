@@ -59,6 +59,25 @@ impl Eviction {
         }
     }
 
+    /// [`copy_async_or_zero`](super::copy_async_or_zero) of 4 or 8 bytes, with this policy.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn copy_async_or_zero<T: Copy>(
+        self,
+        target: Shared<T>,
+        source: Global<T>,
+        exists: bool,
+    ) {
+        const { assert!(matches!(size_of::<T>(), 4 | 8)) }
+        backend! {
+            gpu: asm!("{{ .reg .pred p; setp.eq.u32 p, {}, 0; cp.async.ca.shared.global.L2::cache_hint.L2::128B [{}], [{}], {}, p, {}; }}",
+                in(reg32) u32::from(exists), in(reg32) target.address(), in(reg64) source.address(),
+                const size_of::<T>(), in(reg64) self.0, options(nostack)),
+            simulator: super::copy_async_or_zero(target, source, exists),
+        }
+    }
+
     /// Has TMA start to copy `len` bytes, with this policy. They report to the `barrier`.
     ///
     /// # Safety

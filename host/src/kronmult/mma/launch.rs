@@ -1,5 +1,6 @@
 //! Launches one pass, or two together.
 
+use ferrokern_kernels::arch::PREFETCH_BYTES;
 use ferrokern_kernels::index::{Divisor, Items, WideDivisor};
 use ferrokern_kernels::kronmult::mma::{self, MmaPassParams, MmaStep, Phase, Runs, Walk};
 use ferrokern_kernels::kronmult::{Batch, Groups, Vectors};
@@ -16,9 +17,6 @@ use crate::kronmult::schedule::Method;
 use crate::kronmult::stage::{Launch, Padded};
 use crate::{Error, Result};
 
-/// A prefetch of y comes at least this often along a line.
-const PREFETCH_BYTES: u32 = 64;
-
 /// # Safety
 /// As for [`Launch::queue`], and the tiling must be the stage's.
 pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
@@ -30,6 +28,8 @@ pub unsafe fn queue(launch: &Launch, tiling: &Tiling) -> Result<()> {
         splits => (splits * phase.tiles.get()) as u32,
     };
     phase.last_block = if launch.runs_backwards { blocks - 1 } else { 0 };
+    // A walk by single elements comes back to each line of x.
+    phase.is_streamed[0] = launch.stays_in_l2 && (phase.runs[0].len > 0 || phase.fetch.unit > 1);
     let grid =
         Grid { blocks: blocks.into(), threads: tiling.threads, shared_bytes: tiling.allot().bytes };
     // SAFETY: the caller's contract, and the tiling fits its variant and its shared memory.

@@ -8,8 +8,8 @@ use super::walk::Tile;
 use super::{MmaPassParams, MmaPassSpec, MmaStep, Overlap, Phase, Refetch, TILE_RANK};
 use crate::arch::{
     Counter, Global, Shared, Target, block_size, commit_copies, complete_stores, elect_one,
-    fence_proxy_async, opaque, shuffle, sync_block, thread_index, uniform_warp_index,
-    wait_for_copies, wait_for_stores,
+    fence_proxy_async, grid_dependency_wait, opaque, shuffle, sync_block, thread_index,
+    uniform_warp_index, wait_for_copies, wait_for_stores,
 };
 use crate::kernel::Kernel;
 use crate::scalar::{Real, Run, Vector};
@@ -45,9 +45,11 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kern
     const THREADS: u32 = 512 / REGISTERS * 128;
     const BLOCKS_PER_SM: u32 = 1;
     const TARGET: Target = Target::Sm90;
+    const DEPENDENT_LAUNCH: bool = true;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(MmaPassParams { overlap, phases }: &MmaPassParams, block: u64) {
+        grid_dependency_wait();
         let (jobs, batch) = if overlap.counters == 0 {
             (Jobs::of_block(&phases[1], block as u32), 0)
         } else {

@@ -12,9 +12,9 @@ use core::marker::PhantomData;
 
 use super::{SumLayout, SumPassParams, SumPassSpec};
 use crate::arch::{
-    F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
-    copy_async_or_zero, lane_index, opaque, sync_block, thread_index, uniform_warp_index,
-    wait_for_copies,
+    Eviction, F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
+    copy_async_or_zero, grid_dependency_wait, lane_index, opaque, sync_block, thread_index,
+    uniform_warp_index, wait_for_copies,
 };
 use crate::gemm::Matrices;
 use crate::index::array_of;
@@ -88,6 +88,7 @@ impl<T: Real, const ACROSS: usize, const WIDTH: u32, const BLOCKS: u32, const HO
     const THREADS: u32 = Self::BANDS * Self::PAIRS * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = BLOCKS;
     const TARGET: Target = Target::Sm90;
+    const DEPENDENT_LAUNCH: bool = true;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(params: &SumPassParams, block: u64) {
@@ -96,6 +97,7 @@ impl<T: Real, const ACROSS: usize, const WIDTH: u32, const BLOCKS: u32, const HO
             assert!(2 * ACROSS as u32 <= Self::BANDS * Self::PAIRS);
             assert!(ACROSS as u32 * Self::SLAB <= STAGES * (Self::STAGE + Self::SECOND));
         }
+        grid_dependency_wait();
         let (job, memory) = (Job::new(params, block, WIDTH), Shared::<T>::START.in_register());
         let mut ahead = Self::first_turn(params, &job);
         for _ in 0..opaque(STAGES - 1) {
@@ -218,7 +220,7 @@ impl<T: Real, const ACROSS: usize, const WIDTH: u32, const BLOCKS: u32, const HO
                 for down in (0..Self::COPIES as u32).map(|copy| copy * Self::LEAP) {
                     if down + Self::LEAP <= Self::SIZE || j + down < Self::SIZE {
                         let target = target.offset(down * Self::PITCHES[0]);
-                        copy_async_or_zero(target, source, j + down < depth);
+                        Eviction::new(true).copy_async_or_zero(target, source, j + down < depth);
                     }
                     source = source.offset(leap).computed_here();
                 }

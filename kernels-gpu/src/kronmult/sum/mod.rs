@@ -22,7 +22,7 @@ use crate::scalar::{Dtype, Raw, Real};
 #[derive(Clone, Copy, Debug, DeviceCopy)]
 #[repr(C)]
 pub struct SumPassParams {
-    /// The input, which has no table. Its rows follow each other through all items.
+    /// The input, which has no table. Its rows follow each other through all items. It is scratch memory, which L2 may give up once it is read.
     pub x: Items,
     /// Elements from one of those to the next.
     pub pitch: i64,

@@ -11,8 +11,9 @@ use core::marker::PhantomData;
 
 use super::{SumLayout, SumPassParams, SumPassSpec};
 use crate::arch::{
-    F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
-    copy_async_or_zero, lane_index, opaque, sync_warp, uniform_warp_index, wait_for_copies,
+    Eviction, F64Sm90, Global, Mma, Shared, Target, WARP_SIZE, commit_copies, computed_here,
+    copy_async_or_zero, grid_dependency_wait, lane_index, opaque, sync_warp, uniform_warp_index,
+    wait_for_copies,
 };
 use crate::gemm::Matrices;
 use crate::index::array_of;
@@ -49,10 +50,12 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize, const REGISTERS: u32> Kern
     const THREADS: u32 = WARPS * WARP_SIZE;
     const BLOCKS_PER_SM: u32 = 512 / REGISTERS;
     const TARGET: Target = Target::Sm90;
+    const DEPENDENT_LAUNCH: bool = true;
     const WIDENS_TO_F64: bool = size_of::<T>() < size_of::<f64>();
 
     unsafe fn run(params: &SumPassParams, block: u64) {
         const { assert!(SIZE.is_multiple_of(T::LANES) && Self::STEPS <= MOST_STEPS) }
+        grid_dependency_wait();
         let ((split, tile), warp) = (params.tiles.div_rem(block), uniform_warp_index());
         let left = tile * u64::from(Self::SPEC.width) + u64::from(warp * Self::COLUMNS);
         if left >= params.inner {
@@ -253,7 +256,7 @@ impl<T: Real, const SIZE: usize, const STRIPS: usize> Ring<T, SIZE, STRIPS> {
                     .source
                     .offset(i64::from(row) * params.pitch)
                     .offset((strip as u32 * STRIP).into());
-                copy_async_or_zero(
+                Eviction::new(true).copy_async_or_zero(
                     target.offset(slot as u32 * WARP_SIZE),
                     source,
                     row < self.rows[strip],
