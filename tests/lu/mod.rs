@@ -84,6 +84,19 @@ fn blocking_changes_no_bit_of_the_factors_or_the_inverse() {
     check::<f32>("f32");
 }
 
+/// Its kernels prefetch, and the simulator holds that to the bounds of the batch.
+#[test]
+fn a_batch_that_outgrows_l2() {
+    for_each_variant(&["lu_blocked"], |device, name| {
+        let variant = internals::variants(device).into_iter().find(|&known| known == name);
+        let overrides = internals::Overrides { variant, l2_bytes: Some(0), ..Default::default() };
+        let check = if name.contains("f32") { check::<f32> } else { check::<f64> };
+        for n in [1, 33, 50, 99] {
+            check(&internals::with_overrides(device, overrides), n, 1, &[Kind::Random; 2], 3);
+        }
+    });
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 

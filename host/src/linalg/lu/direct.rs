@@ -1,8 +1,10 @@
 //! Inverses and solutions in one call.
 
-use ferrokern_kernels::linalg::lu::{BlockedInvertParams, Factors, InvertParams, TiledParams};
+use ferrokern_kernels::linalg::lu::{
+    BlockedInvertParams, BlockedParams, Factors, InvertParams, TiledParams,
+};
 
-use super::{Lu, PanelKernel, TiledKernel, factor_on_chip};
+use super::{Lu, PanelKernel, TiledKernel, factor_on_chip, outgrows_l2};
 use crate::linalg::launch::{batches, fastest_holding, launch_teams};
 use crate::linalg::shapes::{as_systems, check_inverse, solution_shape, square};
 use crate::linalg::status::Method;
@@ -96,11 +98,11 @@ fn invert_blocked<T: Field>(
         let report = invert_blocked(kernel, a, dense.view_mut())?;
         return x.copy_from(&dense).map(|()| report);
     }
-    let (params, report) = inversion(a, &x)?;
+    let (job, report) = inversion(a, &x)?;
+    let params = BlockedParams { job, outgrows_l2: outgrows_l2(a) };
     // SAFETY: both are live batches of this shape, X is borrowed exclusively and lies as the kernel needs, and the report
     // has room for each member.
-    unsafe { kernel.launch(a.device(), params.matrices.len, &BlockedInvertParams(params)) }
-        .map(|()| report)
+    unsafe { kernel.launch(a.device(), job.matrices.len, &params) }.map(|()| report)
 }
 
 /// Solves A·X = B by elimination with partial pivoting, with the shapes of NumPy's `linalg.solve`.

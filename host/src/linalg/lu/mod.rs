@@ -211,7 +211,9 @@ impl<T: Field> Lu<T> {
             Assessment::of_factoring(a, (self.device(), factors), (matrices, first), |matrices| {
                 match blocked_kernel::<T>(self.device().card(), factors.n as usize) {
                     Some(kernel) => {
-                        kernel.launch(self.device(), len, &BlockedFactorParams(factors))
+                        let params =
+                            BlockedFactorParams { job: factors, outgrows_l2: outgrows_l2(a) };
+                        kernel.launch(self.device(), len, &params)
                     }
                     None => halves::factor(matrices, factors),
                 }
@@ -286,6 +288,10 @@ fn blocked_kernel<T: Field>(card: &Card, n: usize) -> Option<PanelKernel<Blocked
         || card.forces::<TallPanelParams>()
         || card.forces::<SwapRowsParams>();
     card.search(|card| PanelKernel::holding::<T>(card, n)).filter(|_| !halves)
+}
+
+fn outgrows_l2<T: Field>(a: View<'_, T>) -> bool {
+    a.len() * size_of::<T>() > a.device().card().l2_bytes
 }
 
 /// Queues the kernel that [`FactorParams`] describes, and tells whether there is one for this order.

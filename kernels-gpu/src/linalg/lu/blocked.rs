@@ -12,7 +12,8 @@
 
 use core::marker::PhantomData;
 
-use cust_derive::DeviceCopyCore as DeviceCopy;
+use cust_core::DeviceCopy;
+use cust_derive::DeviceCopyCore;
 
 use super::measure::with_growth;
 use super::panel::{Panel, load_row, store_row, substitute_forward};
@@ -38,25 +39,25 @@ const SIZE: u32 = 512;
 
 const WIDTH: usize = PANEL_WIDTH as usize;
 
-/// Launch with a block for each member, and a thread for each row. It factors the matrices in place, and writes
-/// all records but the conditions.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
+/// The job of `P`. Launch with a block for each member, and a thread for each row.
+#[derive(Clone, Copy, Debug, DeviceCopyCore)]
 #[repr(C)]
-pub struct BlockedFactorParams(pub Factors);
+pub struct BlockedParams<P: DeviceCopy> {
+    /// The operands and the results.
+    pub job: P,
+    /// Whether the batch is too large to stay in L2.
+    pub outgrows_l2: bool,
+}
 
-impl Params for BlockedFactorParams {
+impl<P: DeviceCopy + 'static> Params for BlockedParams<P> {
     type Spec = PanelSpec;
 }
 
-/// Launch with a block for each member, and a thread for each row. The rows of the inverse must be contiguous, and
-/// follow each other at less than 2³² bytes.
-#[derive(Clone, Copy, Debug, DeviceCopy)]
-#[repr(C)]
-pub struct BlockedInvertParams(pub InvertParams);
+/// It factors the matrices in place, and writes all records but the conditions.
+pub type BlockedFactorParams = BlockedParams<Factors>;
 
-impl Params for BlockedInvertParams {
-    type Spec = PanelSpec;
-}
+/// The rows of the inverse must be contiguous, and follow each other at less than 2³² bytes.
+pub type BlockedInvertParams = BlockedParams<InvertParams>;
 
 /// The job that `P` describes, with the updates of `U`.
 pub struct Blocked<P, U>(PhantomData<(P, U)>);
@@ -68,8 +69,12 @@ impl<T: Real, U: Update<Real = T>> Kernel for Blocked<BlockedFactorParams, U> {
     const BLOCKS_PER_SM: u32 = 1;
     const TARGET: Target = U::TARGET;
 
-    unsafe fn run(BlockedFactorParams(factors): &BlockedFactorParams, index: u64) {
-        let member = Member { matrix: factors.matrix(index).pitched(), n: factors.n as u32 };
+    unsafe fn run(
+        &BlockedParams { job: ref factors, outgrows_l2 }: &BlockedFactorParams,
+        index: u64,
+    ) {
+        let member =
+            Member { matrix: factors.matrix(index).pitched(), n: factors.n as u32, outgrows_l2 };
         member.eliminate::<U>(None, |history| {
             factors.pivot(index, history.position).store(history.swapped_from + 1);
         });
@@ -86,11 +91,14 @@ impl<T: Real, U: Update<Real = T>> Kernel for Blocked<BlockedInvertParams, U> {
     const BLOCKS_PER_SM: u32 = 1;
     const TARGET: Target = U::TARGET;
 
-    unsafe fn run(BlockedInvertParams(params): &BlockedInvertParams, index: u64) {
+    unsafe fn run(
+        &BlockedParams { job: ref params, outgrows_l2 }: &BlockedInvertParams,
+        index: u64,
+    ) {
         let (team, n) = (Team::of(block_size()), params.matrices.rows as u32);
         let [a, x] = params.matrices.member::<T>(index);
         let x = x.pitched();
-        let (member, order) = (Member { matrix: x, n }, T::nearest(n.into()));
+        let (member, order) = (Member { matrix: x, n, outgrows_l2 }, T::nearest(n.into()));
         // The mean of a row of subnormals may have underflowed.
         let mean = member
             .rewrite(|row, column| a.at(row, column), |_, entry| entry)
@@ -144,6 +152,7 @@ impl<T: Real, U: Update<Real = T>> Kernel for Blocked<BlockedInvertParams, U> {
 struct Member<T> {
     matrix: Pitched<T>,
     n: u32,
+    outgrows_l2: bool,
 }
 
 impl<T: Real> Member<T> {
@@ -238,6 +247,7 @@ impl<T: Real> Member<T> {
                 columns: self.n - left,
                 top: swaps.top,
                 rows,
+                is_evicted: self.outgrows_l2,
             };
             U::subtract(&strip, &column, |row| panel.row_of(row));
         }

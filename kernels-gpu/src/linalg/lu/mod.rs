@@ -26,7 +26,7 @@ mod update;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-pub use blocked::{Blocked, BlockedFactorParams, BlockedInvertParams};
+pub use blocked::{Blocked, BlockedFactorParams, BlockedInvertParams, BlockedParams};
 pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
 pub use eliminate::{BareFactorParams, Eliminate, FactorParams, InvertParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, PanelSpec};

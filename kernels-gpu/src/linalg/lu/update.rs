@@ -8,13 +8,18 @@ use core::ops::Range;
 
 use super::PANEL_WIDTH;
 use super::swaps::Top;
-use crate::arch::{Global, Mma, Shared, Target, WARP_SIZE, lane_index, opaque, sync_warp};
+use crate::arch::{
+    Global, Mma, PREFETCH_BYTES, Shared, Target, WARP_SIZE, lane_index, opaque, sync_warp,
+};
 use crate::index::array_of;
 use crate::matrix::Pitched;
 use crate::scalar::{Real, Vector};
 
 /// Rows of the strip in a turn of the loop, or twice as many of half of it. Their loads are in flight together.
 const ROWS: usize = 16;
+
+/// How many rows ahead of its loads a warp prefetches.
+const AHEAD: u32 = 2 * WARP_SIZE;
 
 /// A warp's strip of a matrix, which holds R already.
 pub struct Strip<T> {
@@ -26,6 +31,26 @@ pub struct Strip<T> {
     pub(super) top: Range<u32>,
     /// The rows of C, which start at a multiple of 32.
     pub(super) rows: Range<u32>,
+    /// Whether C has left L2 since the last panel. So few warps cannot hide the wait for memory.
+    pub(super) is_evicted: bool,
+}
+
+impl<T: Real> Strip<T> {
+    /// Asks for a line's worth of a warp's worth of rows to be brought back into L2, from the `first` row and column `left` on, as
+    /// far as those exist.
+    ///
+    /// # Safety
+    /// That row must not lie above those of C.
+    unsafe fn prefetch(&self, first: u32, left: u32) {
+        let (row, end) = (first + opaque(lane_index()), opaque(self.columns).min(WARP_SIZE));
+        let half = PREFETCH_BYTES / size_of::<T>() as u32;
+        if self.is_evicted && row < self.rows.end && left < end {
+            // A row may start anywhere in a line.
+            for column in (0..3).map(|turn| (turn * half).min(2 * half - 1)) {
+                self.matrix.at(row, (opaque(left) + column).min(end - 1)).prefetch();
+            }
+        }
+    }
 }
 
 /// A way to take the products.
@@ -70,6 +95,9 @@ impl<T: Real> Update for FmaUpdate<T> {
         for first in strip.rows.clone().step_by(ROWS) {
             let mut values = next;
             next = load(first + ROWS as u32);
+            if first.is_multiple_of(WARP_SIZE) {
+                strip.prefetch(first + AHEAD, 0);
+            }
             for vector in 0..PANEL_WIDTH as usize / T::LANES {
                 for turn in 0..ROWS {
                     let of_m: Vector<T> =
@@ -104,6 +132,9 @@ impl<M: Mma<A = f64, B = f64, Word = f64, Sum = f64>> Update for MmaUpdate<M> {
         // The four rows of M that half a warp reads at once are two apart, and so lie in different banks.
         let row_of = |tile: usize, place: u32| 8 * tile as u32 + place % 4 * 2 + place / 4;
         let load = |(at, exists): (Global<f64>, bool)| if exists { at.load() } else { 0.0 };
+        for turn in 0..AHEAD / WARP_SIZE {
+            strip.prefetch(strip.rows.start + turn * WARP_SIZE, 0);
+        }
         // Read back, R comes in the layout of an operand.
         sync_warp();
         for left in (0..strip.columns.min(WARP_SIZE)).step_by(16) {
@@ -131,6 +162,13 @@ impl<M: Mma<A = f64, B = f64, Word = f64, Sum = f64>> Update for MmaUpdate<M> {
                         M::multiply_add(of_r[step], of_m, &mut tiles[tile]);
                     }
                 }
+                // Past the last row come the first of the next half.
+                let end = opaque(strip.rows.end).next_multiple_of(WARP_SIZE);
+                let (row, column) = match (first + AHEAD).checked_sub(end) {
+                    None => (first + AHEAD, left),
+                    Some(past) => (strip.rows.start + past, left + 16),
+                };
+                strip.prefetch(row, column);
                 for index in 0..4 * TILES {
                     let (tile, half, pair) = (index / 4, index / 2 % 2, index % 2);
                     if let (at, true) = of_c(tile, half, pair) {
