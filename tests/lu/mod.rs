@@ -97,6 +97,18 @@ fn a_batch_that_outgrows_l2() {
     });
 }
 
+#[test]
+fn many_members_of_an_odd_order_get_a_thread_each() {
+    let device = device();
+    let many = 64 * device.info().multiprocessors as usize;
+    for (members, kernel) in [(many / 8, "lu_bare_8_f32"), (many, "lu_bare_thread_7_f32")] {
+        let a = device.upload(&identity::<f32>(7), [7, 7]).unwrap();
+        let lu = Lu::without_condition(a.view().broadcast([members, 7, 7]).unwrap()).unwrap();
+        assert!(lu.report().failures().unwrap().is_empty());
+        assert!(internals::take_launches(&device).contains_key(kernel));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 

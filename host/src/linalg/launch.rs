@@ -17,6 +17,9 @@ const OPERATION: &str = "inverse";
 /// Entries of small matrices that keep a multiprocessor busy.
 const BUSY_ENTRIES: u64 = 24_000;
 
+/// The members for each multiprocessor from which a thread for each beats a team that has to pad them.
+const MANY_MEMBERS: u64 = 64;
+
 /// Describes batches of one shape, whose matrices have the same number of rows.
 pub fn batches<T: Field, const N: usize>(views: [View<'_, T>; N]) -> Batches<N> {
     mixed_batches(views.each_ref().map(View::untyped))
@@ -50,7 +53,8 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
     n: usize,
     members: u64,
 ) -> Option<&'static Variant<P>> {
-    let busy = BUSY_ENTRIES * u64::from(device.card().multiprocessors);
+    let [busy, many] =
+        [BUSY_ENTRIES, MANY_MEMBERS].map(|each| each * u64::from(device.card().multiprocessors));
     cheapest::<P, T, _>(device, |&TeamSpec { size, team, .. }| {
         (n <= size as usize).then_some(())?;
         if members.saturating_mul((size * size).into()) >= busy {
@@ -59,7 +63,7 @@ pub fn fastest_holding<P: Listed<Spec = TeamSpec>, T: Field>(
         let penalty = match team.size() {
             _ if team.is_block() => 0,
             // A thread that is alone waits for no other, but its steps grow with the cube of the size.
-            1 => u32::from(size > 6),
+            1 => u32::from(size > 6 && members < many),
             threads if size > 2 * threads => size,
             threads if size * size > 64 * threads => size / 4,
             _ => 0,
