@@ -35,8 +35,8 @@ const ON_CHIP_EFFICIENCY: f64 = 0.85;
 /// there to hide its barriers.
 const ON_CHIP_CYCLES: f64 = 4000.0;
 
-/// That share in a step by GEMM, the side of its tiles, and the cycles of its launches.
-const BY_GEMM: (f64, u32, f64) = (0.66, 64, 22_000.0);
+/// That share in a step by GEMM on an H100, the side of its tiles, and the cycles of its launches.
+const BY_GEMM: (f64, u32, f64) = (0.55, 64, 22_000.0);
 
 /// The kernel for `members` of order `n`, if it is faster than GEMM and than the one that would keep them `on_chip`.
 pub fn choose(
