@@ -257,9 +257,12 @@ crate::operations! {
     StepParams {
         newton_step_16<T in f32, f64> = step!(T, across 2, ahead 4, warps 20);
         newton_step_24<T in f32, f64> = step!(T, across 3, ahead 4, warps 24);
-        newton_step_32<T in f32, f64> = step!(T, across 4, ahead 2, warps 24);
-        newton_step_40<T in f32, f64> = step!(T, across 5, ahead 2, warps 20);
-        newton_step_48<T in f32, f64> = step!(T, across 6, ahead 2, warps 20);
+        newton_step_32<T in f32> = step!(T, across 4, ahead 4, warps 24);
+        newton_step_32<T in f64> = step!(T, across 4, ahead 2, warps 24);
+        newton_step_40<T in f32> = step!(T, across 5, ahead 4, warps 20);
+        newton_step_40<T in f64> = step!(T, across 5, ahead 2, warps 20);
+        newton_step_48<T in f32> = step!(T, across 6, ahead 4, warps 20);
+        newton_step_48<T in f64> = step!(T, across 6, ahead 2, warps 20);
         newton_step_64<T in f64> = step!(T, across 8, ahead 2, warps 16);
         newton_step_88<T in f64> = step!(T, across 11, ahead 2, warps 12);
     }
