@@ -447,6 +447,16 @@ crate::operations! {
         lu_panel_2048<T in c128> = panel!(T, width 16, threads 512, cluster 4);
         lu_panel_4096<T in c128> = panel!(T, width 16, threads 512, cluster 8);
     }
+    LookAheadParams {
+        lu_look_ahead_512<T in f32> = look_ahead!(FmaUpdate<T>, cluster 1);
+        lu_look_ahead_1024<T in f32> = look_ahead!(FmaUpdate<T>, cluster 2);
+        lu_look_ahead_2048<T in f32> = look_ahead!(FmaUpdate<T>, cluster 4);
+        lu_look_ahead_4096<T in f32> = look_ahead!(FmaUpdate<T>, cluster 8);
+        lu_look_ahead_512<T in f64> = look_ahead!(MmaUpdate<F64Sm80>, cluster 1);
+        lu_look_ahead_1024<T in f64> = look_ahead!(MmaUpdate<F64Sm90>, cluster 2);
+        lu_look_ahead_2048<T in f64> = look_ahead!(MmaUpdate<F64Sm90>, cluster 4);
+        lu_look_ahead_4096<T in f64> = look_ahead!(MmaUpdate<F64Sm90>, cluster 8);
+    }
     TallPanelParams {
         lu_tall_panel<T in f32, f64, c64, c128> = TallPanel<T>;
     }

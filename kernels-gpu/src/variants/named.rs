@@ -74,6 +74,10 @@ macro_rules! panel {
     ($t:ty, width $width:literal, threads $threads:literal, cluster $cluster:literal) => { FactorPanel<$t, $width, $threads, $cluster> };
 }
 
+macro_rules! look_ahead {
+    ($update:ty, cluster $cluster:literal) => { LookAhead<$update, $cluster> };
+}
+
 macro_rules! trsv {
     ($t:ty, size $size:literal) => { Trsv<$t, $size> };
 }

@@ -33,6 +33,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("newton_step_", 40),
     ("lu_blocked_factor_", 32),
     ("lu_blocked_invert_", 64),
+    ("lu_look_ahead_", 40),
     ("cholesky_thread_5_f32", 24),
     ("lu_bare_18_f64", 96),
     ("lu_bare_24_f32", 236),

@@ -3,12 +3,16 @@
 //! The columns are halved until a panel is left: factor the left half, bring the right half up to
 //! date with a substitution and a product, and factor that. Nearly all arithmetic is then in large
 //! calls to GEMM.
+//!
+//! With look-ahead, the last columns go panel by panel instead, and each launch applies one panel while it factors the next.
 
 use std::ops::Range;
 
 use ferrokern_kernels::arch::WARP_SIZE;
+use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::lu::{
-    Factors, PANEL_WIDTH, PanelParams, SwapRowsParams, TRIANGLES, TallPanelParams,
+    Factors, LookAheadParams, PANEL_WIDTH, PanelParams, PanelSpec, SwapRowsParams, TRIANGLES,
+    TallPanelParams,
 };
 
 use super::panels::PanelKernel;
@@ -39,18 +43,19 @@ struct Halves<'a, T: Field> {
 
 impl<T: Field> Halves<'_, T> {
     fn factor(&self, columns: Range<usize>) -> Result<()> {
-        let (card, rows) = (self.matrices.device().card(), self.factors.n as usize - columns.start);
-        let kernel = match card.forces::<TallPanelParams>() {
-            true => None,
-            false => card.search(|card| PanelKernel::holding::<T>(card, rows)),
-        };
+        let rows = self.factors.n as usize - columns.start;
+        if columns.len() == rows && self.looks_ahead(rows) {
+            return self.factor_with_look_ahead(columns);
+        }
+        let kernel = self.panel_kernel(rows);
         let width = match &kernel {
             Some(kernel) => kernel.width(),
             None if rows > TALL_ROWS => TALL_WIDTH,
             None => PANEL_WIDTH as usize,
         };
         if columns.len() <= width {
-            return self.factor_panel(kernel, columns);
+            self.factor_panel(kernel, &columns)?;
+            return self.swap_rows(&columns);
         }
         let (left, right) = halve(columns, width);
         let below = left.end..self.factors.n as usize;
@@ -66,32 +71,68 @@ impl<T: Field> Halves<'_, T> {
         self.factor(right)
     }
 
+    /// Whether the last columns, with this many `rows`, go by look-ahead. No cost is known for it, so it must be forced.
+    fn looks_ahead(&self, rows: usize) -> bool {
+        self.matrices.device().card().forces::<LookAheadParams>()
+            && self.holding::<LookAheadParams>(rows).is_some()
+    }
+
+    /// The `columns` are the last ones, and [`Self::looks_ahead`] holds for them.
+    fn factor_with_look_ahead(&self, columns: Range<usize>) -> Result<()> {
+        let (device, members) = (self.matrices.device(), self.len as u64);
+        let from = |first: usize| first..columns.end.min(first + PANEL_WIDTH as usize);
+        let mut panel = from(columns.start);
+        let kernel = self.panel_kernel(columns.len());
+        self.factor_panel(kernel.filter(|kernel| kernel.width() >= panel.len()), &panel)?;
+        while panel.end < columns.end {
+            panel = from(panel.end);
+            let kernel =
+                self.holding(columns.end - panel.start).expect("a variant holds a taller panel");
+            let params = LookAheadParams { panel: self.panel(&panel), members };
+            let strips = members * u64::from(params.strips());
+            // SAFETY: the contract of `factor`, the previous panel is factored, and all before it have been applied.
+            unsafe { kernel.launch_beside(device, members, strips, &params) }?;
+        }
+        self.swap_rows(&panel)
+    }
+
+    fn panel_kernel(&self, rows: usize) -> Option<PanelKernel<PanelParams>> {
+        self.holding(rows).filter(|_| !self.matrices.device().card().forces::<TallPanelParams>())
+    }
+
+    fn holding<P: Listed<Spec = PanelSpec>>(&self, rows: usize) -> Option<PanelKernel<P>> {
+        self.matrices.device().card().search(|card| PanelKernel::holding::<T>(card, rows))
+    }
+
     fn factor_panel(
         &self,
         kernel: Option<PanelKernel<PanelParams>>,
-        columns: Range<usize>,
+        columns: &Range<usize>,
     ) -> Result<()> {
         let (device, n, len) = (self.matrices.device(), self.factors.n as usize, self.len as u64);
-        let panel = PanelParams {
-            factors: self.factors,
-            first: columns.start as u32,
-            width: columns.len() as u32,
-        };
+        let panel = self.panel(columns);
         // SAFETY: the contract of `factor`, and the columns before the panel have been applied to it.
         unsafe {
             if let Some(kernel) = kernel {
-                kernel.launch(device, len, &panel)?;
-            } else {
-                let scratch =
-                    Array::<T>::unwritten(device, "lu", &[self.len, PANEL_WIDTH as usize, n])?;
-                let params = TallPanelParams { panel, scratch: scratch.address() };
-                launch_teams(device, nearest::<_, T>(device, n)?, len, &params)?;
+                return kernel.launch(device, len, &panel);
             }
-            launch_blocks::<_, T>(
-                device,
-                len * n.div_ceil(WARP_SIZE as usize) as u64,
-                &SwapRowsParams(panel),
-            )
+            let scratch =
+                Array::<T>::unwritten(device, "lu", &[self.len, PANEL_WIDTH as usize, n])?;
+            let params = TallPanelParams { panel, scratch: scratch.address() };
+            launch_teams(device, nearest::<_, T>(device, n)?, len, &params)
         }
+    }
+
+    /// Repeats the swaps of a factored panel in the other columns.
+    fn swap_rows(&self, columns: &Range<usize>) -> Result<()> {
+        let blocks = self.len as u64 * self.factors.n.div_ceil(WARP_SIZE.into());
+        let params = SwapRowsParams(self.panel(columns));
+        // SAFETY: the contract of `factor`, and the panel's pivots are rows of the matrices.
+        unsafe { launch_blocks::<_, T>(self.matrices.device(), blocks, &params) }
+    }
+
+    fn panel(&self, columns: &Range<usize>) -> PanelParams {
+        let (first, width) = (columns.start as u32, columns.len() as u32);
+        PanelParams { factors: self.factors, first, width }
     }
 }

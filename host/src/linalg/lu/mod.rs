@@ -8,9 +8,9 @@ mod tiled;
 
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    BareFactorParams, BlockedFactorParams, FactorParams, Factors, PanelParams, PermuteParams,
-    Phase, Rearrangement, SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES, TallPanelParams,
-    TiledParams,
+    BareFactorParams, BlockedFactorParams, FactorParams, Factors, LookAheadParams, PanelParams,
+    PermuteParams, Phase, Rearrangement, SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES,
+    TallPanelParams, TiledParams,
 };
 
 use assessment::Assessment;
@@ -285,6 +285,7 @@ impl<T: Field> Lu<T> {
 /// The kernel that factors order `n` in one block, unless one of those that work by halves is forced.
 fn blocked_kernel<T: Field>(card: &Card, n: usize) -> Option<PanelKernel<BlockedFactorParams>> {
     let halves = card.forces::<PanelParams>()
+        || card.forces::<LookAheadParams>()
         || card.forces::<TallPanelParams>()
         || card.forces::<SwapRowsParams>();
     card.search(|card| PanelKernel::holding::<T>(card, n)).filter(|_| !halves)
@@ -309,7 +310,7 @@ unsafe fn factor_on_chip<T: Field>(
 
     let (device, matrices) = (operands[0].device(), batches(operands));
     let (card, n, members) = (device.card(), matrices.rows, matrices.len);
-    if card.forces::<BlockedFactorParams>() {
+    if card.forces::<BlockedFactorParams>() || card.forces::<LookAheadParams>() {
         return Ok(false);
     }
     // Complex types have only the kernels that measure, since others would not be worth their size.

@@ -43,8 +43,25 @@ impl<P: Listed<Spec = PanelSpec>> PanelKernel<P> {
     /// # Safety
     /// As for [`Device::launch`], with as many rows as it was chosen for.
     pub unsafe fn launch(&self, device: &Device, members: u64, params: &P) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_beside(device, members, 0, params) }
+    }
+
+    /// The same, with at least so many `other_blocks` after those of the panels.
+    ///
+    /// # Safety
+    /// As for [`Self::launch`].
+    pub unsafe fn launch_beside(
+        &self,
+        device: &Device,
+        members: u64,
+        other_blocks: u64,
+        params: &P,
+    ) -> Result<()> {
         let Self { variant, threads, shared_bytes } = *self;
-        let grid = Grid { blocks: members * u64::from(variant.cluster), threads, shared_bytes };
+        let cluster = u64::from(variant.cluster);
+        let blocks = members * cluster + other_blocks.next_multiple_of(cluster);
+        let grid = Grid { blocks, threads, shared_bytes };
         // SAFETY: the caller's contract.
         unsafe { device.launch(variant, grid, params) }
     }

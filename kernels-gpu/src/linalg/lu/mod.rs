@@ -2,7 +2,7 @@
 //!
 //! [`Eliminate`] inverts, factors or solves a member that fits on chip, in one launch, and so does [`TinyLu`] for one that fits
 //! in a thread. [`Tiled`] does the same in shared memory, but measures only the condition of an inverse. [`Blocked`] inverts or factors one with a block's worth of rows. The host factors a larger one by halves, with [`FactorPanel`] or [`TallPanel`],
-//! [`SwapRows`], substitution and GEMM.
+//! [`SwapRows`], substitution and GEMM, or panel by panel with [`LookAhead`].
 //!
 //! A member's factors come with three records:
 //!
@@ -13,6 +13,7 @@
 mod blocked;
 mod condition;
 mod eliminate;
+mod look_ahead;
 mod measure;
 mod panel;
 mod permute;
@@ -29,6 +30,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 pub use blocked::{Blocked, BlockedFactorParams, BlockedInvertParams, BlockedParams};
 pub use condition::{Assess, AssessParams, Phase, RowMeans, RowMeansParams};
 pub use eliminate::{BareFactorParams, Eliminate, FactorParams, InvertParams};
+pub use look_ahead::{LookAhead, LookAheadParams};
 pub use panel::{FactorPanel, PANEL_WIDTH, PanelParams, PanelSpec};
 pub use permute::{Permute, PermuteParams, Rearrangement};
 pub use swaps::{SwapRows, SwapRowsParams};

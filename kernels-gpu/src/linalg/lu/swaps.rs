@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
-use super::{PANEL_WIDTH, PanelParams};
+use super::{Factors, PANEL_WIDTH, PanelParams};
 use crate::arch::{Shared, WARP_SIZE, lane_index, opaque, shuffle, sync_warp};
 use crate::block::Team;
 use crate::index::{array_of, div_rem};
@@ -31,6 +31,17 @@ pub(super) struct Swaps {
 
 impl Swaps {
     pub const BYTES: u32 = 2 * PANEL_WIDTH * size_of::<u32>() as u32;
+
+    /// Those of the steps in the `top` rows of a `member`, from its pivots.
+    ///
+    /// # Safety
+    /// Every lane of one warp must reach this same call. It takes the block's [scratch](Team::SCRATCH_BYTES).
+    pub unsafe fn of_pivots(factors: &Factors, member: u64, top: Range<u32>) -> Self {
+        const { assert!(Self::BYTES <= Team::SCRATCH_BYTES) }
+        let swaps = Self { top, memory: Shared::START };
+        swaps.compose(|row| factors.pivot(member, row).load() - 1);
+        swaps
+    }
 
     /// The row that rises to this `depth` below the first.
     pub fn source(&self, depth: u32) -> Shared<u32> {
@@ -124,11 +135,9 @@ impl<T: Field> Kernel for SwapRows<T> {
     const BLOCKS_PER_SM: u32 = if size_of::<T>() > size_of::<f64>() { 8 } else { 16 };
 
     unsafe fn run(params: &SwapRowsParams, block: u64) {
-        const { assert!(Swaps::BYTES <= Team::SCRATCH_BYTES) }
         let PanelParams { ref factors, first, width } = params.0;
         let (member, strip) = div_rem(block, factors.n.div_ceil(WARP_SIZE.into()));
-        let swaps = Swaps { top: first..first + width, memory: Shared::START };
-        swaps.compose(|row| factors.pivot(member, row).load() - 1);
+        let swaps = Swaps::of_pivots(factors, member, first..first + width);
         let column = strip as u32 * WARP_SIZE + lane_index();
         if u64::from(column) < factors.n && !swaps.top.contains(&column) {
             let matrix = factors.matrix::<T>(member).pitched();

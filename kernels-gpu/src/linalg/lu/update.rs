@@ -29,7 +29,7 @@ pub struct Strip<T> {
     pub(super) columns: u32,
     /// The rows of R.
     pub(super) top: Range<u32>,
-    /// The rows of C, which start at a multiple of 32.
+    /// The rows of C. They must start at a multiple of 32 if it `is_evicted`.
     pub(super) rows: Range<u32>,
     /// Whether C has left L2 since the last panel. So few warps cannot hide the wait for memory.
     pub(super) is_evicted: bool,
@@ -64,7 +64,7 @@ pub trait Update {
     ///
     /// # Safety
     /// Every lane must reach this same call. The multipliers must be settled, and be zeros in the rows that
-    /// fill up a multiple of 32.
+    /// bring their number up to a multiple of 32.
     unsafe fn subtract(
         strip: &Strip<Self::Real>,
         column: &Top<Self::Real>,
