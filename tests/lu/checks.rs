@@ -119,6 +119,9 @@ pub fn check_variant(device: &Device, name: &str) {
     if name.contains("blocked") || name.contains("tiled") {
         [1, 2, 31, 32, 33, 64, 80].into_iter().for_each(|n| check(device, n, 1, &Kind::ALL, 2));
     }
+    if name.contains("look_ahead") {
+        [32, 33, 64, 97].into_iter().for_each(|n| check(device, n, 1, &Kind::ALL, 2));
+    }
     if name.contains("determinant") {
         check_determinants::<f32>(device);
         check_determinants::<f64>(device);

@@ -84,6 +84,56 @@ fn blocking_changes_no_bit_of_the_factors_or_the_inverse() {
     check::<f32>("f32");
 }
 
+/// The factors and pivots that a forced `variant` gives for a batch of order `n`, as bits.
+fn forced_factors<T: Float + Checked>(
+    device: &Device,
+    variant: &str,
+    n: usize,
+    a: &[T],
+) -> (Vec<u64>, Vec<i32>) {
+    let variant = internals::variants(device).into_iter().find(|name| name.starts_with(variant));
+    // A few clusters in a launch, so that the grids are split.
+    let overrides =
+        internals::Overrides { variant, blocks_per_launch: Some(19), ..Default::default() };
+    let forced = internals::with_overrides(device, overrides);
+    let a = forced.upload(a, [a.len() / n / n, n, n]).unwrap();
+    let lu = Lu::without_condition(a.view()).unwrap();
+    assert!(internals::take_launches(device).contains_key(variant.unwrap()));
+    // Adding zero hides the sign of one.
+    let factors = widen(&lu.factors().to_vec().unwrap());
+    (factors.iter().map(|value| (value + 0.0).to_bits()).collect(), lu.pivots().to_vec().unwrap())
+}
+
+/// At this order some blocks of every cluster have rows, and a strip's block takes several turns.
+#[test]
+fn look_ahead_changes_no_bit_of_the_factors() {
+    fn check<T: Float + Checked>(suffix: &str) {
+        let (n, rng) = (299, &mut rng(8));
+        let a = [Kind::Random.make::<T>(rng, n), vec![T::narrow(0.3); n * n]].concat();
+        let blocked = forced_factors(&device(), &format!("lu_blocked_factor_{suffix}"), n, &a);
+        for rows in [512, 1024, 2048, 4096] {
+            let name = format!("lu_look_ahead_{rows}_{suffix}");
+            if internals::variants(&device()).contains(&name.as_str()) {
+                assert!(forced_factors(&device(), &name, n, &a) == blocked, "{name}");
+            }
+        }
+    }
+    check::<f64>("f64");
+    check::<f32>("f32");
+}
+
+/// A card without clusters has room for the last panels alone. After the narrow tall panels, those start at column 776.
+#[test]
+fn look_ahead_takes_over_from_the_halves() {
+    let device = internals::simulator(86, 1).unwrap();
+    let (n, name) = (1030, "lu_look_ahead_512_f64");
+    let a = Kind::Random.make::<f64>(&mut rng(9), n);
+    let (factors, pivots) = forced_factors(&device, name, n, &a);
+    let factors = Vec::from_iter(factors.into_iter().map(f64::from_bits));
+    let residual = reference::factor_residual::<f64>(n, &a, &factors, &pivots);
+    assert_close(&[residual], &[SCALED_RESIDUAL], n);
+}
+
 /// Its kernels prefetch, and the simulator holds that to the bounds of the batch.
 #[test]
 fn a_batch_that_outgrows_l2() {
@@ -459,6 +509,17 @@ fn large_matrices_and_large_batches() {
     check::<f32>(&device, 3, 1, &[Kind::Permuted; 70_000], 0);
 
     [2049, 4096, 4100, 8200].into_iter().for_each(|n| check_large(&device, n));
+}
+
+/// The smallest variant leaves taller panels to the others.
+#[test]
+#[ignore = "needs a GPU"]
+fn large_matrices_with_look_ahead() {
+    let variant = Some("lu_look_ahead_512_f64");
+    let device =
+        internals::with_overrides(&gpu(), internals::Overrides { variant, ..Default::default() });
+    check::<f64>(&device, 545, 1, &[Kind::Random; 9], 0);
+    [2049, 4096, 4100].into_iter().for_each(|n| check_large(&device, n));
 }
 
 fn check_large(device: &Device, n: usize) {
