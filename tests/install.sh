@@ -9,7 +9,7 @@ git clone --quiet "$root" ferrokern
 cp ferrokern/rust-toolchain.toml .
 
 # One unoptimised build folder for all keeps this to a few minutes.
-export CARGO_TARGET_DIR=$outside/target CARGO_PROFILE_DEV_DEBUG=false FERROKERN_DEVICE=sim
+export CARGO_TARGET_DIR=$outside/target CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false FERROKERN_DEVICE=sim
 
 # The code in a language, on a page of the manual.
 block() {
