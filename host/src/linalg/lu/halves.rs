@@ -82,8 +82,7 @@ impl<T: Field> Halves<'_, T> {
         let (device, members) = (self.matrices.device(), self.len as u64);
         let from = |first: usize| first..columns.end.min(first + PANEL_WIDTH as usize);
         let mut panel = from(columns.start);
-        let kernel = self.panel_kernel(columns.len());
-        self.factor_panel(kernel.filter(|kernel| kernel.width() >= panel.len()), &panel)?;
+        self.factor_panel(self.panel_kernel(columns.len()), &panel)?;
         while panel.end < columns.end {
             panel = from(panel.end);
             let kernel =
@@ -104,6 +103,7 @@ impl<T: Field> Halves<'_, T> {
         self.matrices.device().card().search(|card| PanelKernel::holding::<T>(card, rows))
     }
 
+    /// By the `kernel` if that is wide enough, and else as a tall panel.
     fn factor_panel(
         &self,
         kernel: Option<PanelKernel<PanelParams>>,
@@ -113,7 +113,7 @@ impl<T: Field> Halves<'_, T> {
         let panel = self.panel(columns);
         // SAFETY: the contract of `factor`, and the columns before the panel have been applied to it.
         unsafe {
-            if let Some(kernel) = kernel {
+            if let Some(kernel) = kernel.filter(|kernel| kernel.width() >= columns.len()) {
                 return kernel.launch(device, len, &panel);
             }
             let scratch =
