@@ -113,7 +113,7 @@ pub(crate) use with_number;
 /// Runs `test` once for each variant whose name starts with one of `prefixes`, on a device that
 /// prefers it, and fails unless that variant was launched. `FERROKERN_VARIANTS` narrows them down to a list of further
 /// prefixes, so that several sanitizers can share the work.
-pub fn for_each_variant(prefixes: &[&str], test: impl Fn(&Device, &str)) {
+pub fn for_each_variant(prefixes: &[&str], test: impl Fn(&Device, &'static str)) {
     let device = device();
     let is_wanted = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let names: BTreeSet<_> = internals::variants(&device).into_iter().filter(is_wanted).collect();

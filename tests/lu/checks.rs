@@ -99,6 +99,17 @@ pub fn check_orders<T: Float + Checked>(device: &Device, orders: impl IntoIterat
     }
 }
 
+pub fn check_large(device: &Device, n: usize) {
+    let rng = &mut rng(0);
+    let (a, b) = (Kind::Random.make::<f64>(rng, n), random::<f64>(rng, n));
+    let (matrix, side) = (device.upload(&a, [n, n]).unwrap(), device.upload(&b, [n]).unwrap());
+    let x = matrix.solve(&side).unwrap();
+    let residual = reference::solve_residual::<f64>(n, &a, &b, &x.to_vec().unwrap());
+    assert_close(&[residual], &[SCALED_RESIDUAL], n);
+    let difference = matrix.inverse().unwrap().matmul(&side).unwrap().sub(&x).unwrap();
+    assert!(difference.max().unwrap().max(-difference.min().unwrap()) < 1e-8 * x.max().unwrap());
+}
+
 pub fn check_at_random(device: &Device, rng: &mut SmallRng) {
     let ([n, batch], columns) = (order_and_batch(rng, 200), extent(rng, 40));
     let kinds = Vec::from_iter((0..batch).map(|_| one_of(rng, &Kind::ALL)));
