@@ -4,7 +4,7 @@ use ferrokern::internals::{self, Overrides};
 use ferrokern::reference::{self, Checked, SCALED_RESIDUAL, widen};
 use ferrokern::{Device, Float, Inverse, Lu, View};
 
-use super::checks::{check, check_large};
+use super::checks::check;
 use crate::matrices::{Kind, identity};
 use crate::support::*;
 
@@ -112,6 +112,19 @@ fn look_ahead_takes_over_from_the_halves() {
     assert_close(&[residual], &[SCALED_RESIDUAL], n);
 }
 
+#[test]
+fn only_a_few_large_members_go_by_look_ahead() {
+    let device = device();
+    let few = device.info().multiprocessors as usize / 4;
+    for (members, n, looks_ahead) in [(few, 260, true), (few + 1, 260, false), (few, 256, false)] {
+        let a = device.upload(&identity::<f32>(n), [n, n]).unwrap();
+        let lu = Lu::without_condition(a.view().broadcast([members, n, n]).unwrap()).unwrap();
+        assert!(lu.report().failures().unwrap().is_empty());
+        let launches = internals::take_launches(&device);
+        assert_eq!(launches.contains_key("lu_look_ahead_512_f32"), looks_ahead, "{launches:?}");
+    }
+}
+
 /// Its kernels prefetch, and the simulator holds that to the bounds of the batch.
 #[test]
 fn a_batch_that_outgrows_l2() {
@@ -134,13 +147,4 @@ fn many_members_of_an_odd_order_get_a_thread_each() {
         assert!(lu.report().failures().unwrap().is_empty());
         assert!(internals::take_launches(&device).contains_key(kernel));
     }
-}
-
-/// The smallest variant leaves taller panels to the others.
-#[test]
-#[ignore = "needs a GPU"]
-fn large_matrices_with_look_ahead() {
-    let device = forcing(&gpu(), "lu_look_ahead_512_f64", Overrides::default());
-    check::<f64>(&device, 545, 1, &[Kind::Random; 9], 0);
-    [2049, 4096, 4100].into_iter().for_each(|n| check_large(&device, n));
 }

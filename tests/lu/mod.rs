@@ -201,6 +201,7 @@ fn large_matrices_and_large_batches() {
     let device = gpu();
     check_orders::<f64>(&device, [255, 256, 257]);
     [512, 513, 1025].into_iter().for_each(|n| check::<f64>(&device, n, 1, &[Kind::Random], 0));
+    check::<f64>(&device, 545, 1, &[Kind::Random; 9], 0);
     check::<f32>(&device, 515, 40, &[Kind::Random, Kind::IllConditioned], 0);
     check::<f32>(&device, 3, 1, &[Kind::Permuted; 70_000], 0);
 

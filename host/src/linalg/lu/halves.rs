@@ -1,10 +1,11 @@
-//! The factors of matrices that have too many rows for one block.
+//! The factors of matrices that have too many rows for one block, or are too few to fill the card with a block each.
 //!
 //! The columns are halved until a panel is left: factor the left half, bring the right half up to
 //! date with a substitution and a product, and factor that. Nearly all arithmetic is then in large
 //! calls to GEMM.
 //!
-//! With look-ahead, the last columns go panel by panel instead, and each launch applies one panel while it factors the next.
+//! A few matrices would leave most of the card idle during each panel. So their last columns go by *look-ahead*: panel by panel, with
+//! each launch applying one panel while it factors the next.
 
 use std::ops::Range;
 
@@ -16,6 +17,7 @@ use ferrokern_kernels::linalg::lu::{
 };
 
 use super::panels::PanelKernel;
+use crate::device::Card;
 use crate::linalg::launch::{launch_blocks, launch_teams, nearest};
 use crate::linalg::triangular::{halve, part, substitute, subtract_product};
 use crate::{Array, Field, Result, View, ViewMut};
@@ -25,6 +27,11 @@ use crate::{Array, Field, Result, View, ViewMut};
 const TALL_ROWS: usize = 1024;
 const TALL_WIDTH: usize = 8;
 
+/// Look-ahead passes over all that is left of the matrices for each panel, which costs nothing while the panel takes longer.
+/// On Hopper it pays with this many multiprocessors for each member, and up to this many elements for each multiprocessor.
+const LOOK_AHEAD_MULTIPROCESSORS: usize = 4;
+const LOOK_AHEAD_ELEMENTS: usize = 1 << 17;
+
 /// Factors `matrices`, which are not empty, in place.
 ///
 /// # Safety
@@ -32,6 +39,22 @@ const TALL_WIDTH: usize = 8;
 pub unsafe fn factor<T: Field>(matrices: ViewMut<'_, T>, factors: Factors) -> Result<()> {
     let (batch, [n, _], _) = matrices.layout().matrices();
     Halves { matrices: matrices.view(), factors, len: batch.len() }.factor(0..n)
+}
+
+/// Whether a kernel is forced that only this module launches, other than those of look-ahead.
+pub fn are_forced(card: &Card) -> bool {
+    card.forces::<PanelParams>()
+        || card.forces::<TallPanelParams>()
+        || card.forces::<SwapRowsParams>()
+}
+
+/// Whether the last columns of so many `members`, with this many `rows`, go by look-ahead.
+pub fn looks_ahead<T: Field>(card: &Card, members: usize, rows: usize) -> bool {
+    let multiprocessors = card.multiprocessors as usize;
+    let pays = members * LOOK_AHEAD_MULTIPROCESSORS <= multiprocessors
+        && members * rows * rows <= LOOK_AHEAD_ELEMENTS * multiprocessors;
+    (card.forces::<LookAheadParams>() || pays && !are_forced(card))
+        && card.search(|card| PanelKernel::<LookAheadParams>::holding::<T>(card, rows)).is_some()
 }
 
 /// Only [`factor`] makes one, under its contract.
@@ -44,7 +67,8 @@ struct Halves<'a, T: Field> {
 impl<T: Field> Halves<'_, T> {
     fn factor(&self, columns: Range<usize>) -> Result<()> {
         let rows = self.factors.n as usize - columns.start;
-        if columns.len() == rows && self.looks_ahead(rows) {
+        let card = self.matrices.device().card();
+        if columns.len() == rows && looks_ahead::<T>(card, self.len, rows) {
             return self.factor_with_look_ahead(columns);
         }
         let kernel = self.panel_kernel(rows);
@@ -71,13 +95,7 @@ impl<T: Field> Halves<'_, T> {
         self.factor(right)
     }
 
-    /// Whether the last columns, with this many `rows`, go by look-ahead. No cost is known for it, so it must be forced.
-    fn looks_ahead(&self, rows: usize) -> bool {
-        self.matrices.device().card().forces::<LookAheadParams>()
-            && self.holding::<LookAheadParams>(rows).is_some()
-    }
-
-    /// The `columns` are the last ones, and [`Self::looks_ahead`] holds for them.
+    /// The `columns` are the last ones, and [`looks_ahead`] holds for them.
     fn factor_with_look_ahead(&self, columns: Range<usize>) -> Result<()> {
         let (device, members) = (self.matrices.device(), self.len as u64);
         let from = |first: usize| first..columns.end.min(first + PANEL_WIDTH as usize);

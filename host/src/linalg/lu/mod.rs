@@ -8,9 +8,8 @@ mod tiled;
 
 use ferrokern_kernels::linalg::determinant::DeterminantParams;
 use ferrokern_kernels::linalg::lu::{
-    BareFactorParams, BlockedFactorParams, FactorParams, Factors, LookAheadParams, PanelParams,
-    PermuteParams, Phase, Rearrangement, SwapRowsParams, TRANSPOSED_TRIANGLES, TRIANGLES,
-    TallPanelParams, TiledParams,
+    BareFactorParams, BlockedFactorParams, FactorParams, Factors, LookAheadParams, PermuteParams,
+    Phase, Rearrangement, TRANSPOSED_TRIANGLES, TRIANGLES, TiledParams,
 };
 
 use assessment::Assessment;
@@ -203,17 +202,17 @@ impl<T: Field> Lu<T> {
 
     /// Fills a value that [`Self::unwritten`] has just made for `a`, which is not empty.
     fn factor_in_memory(&self, a: View<'_, T>, first: Phase) -> Result<Assessment<'_, T>> {
-        let len = self.batch().iter().product::<usize>() as u64;
+        let len = self.batch().iter().product();
         // SAFETY: the addresses are this value's own, which nothing else uses yet and which outlives
         // the assessment.
         unsafe {
             let (factors, matrices) = (self.addresses(), self.factors().assume_exclusive());
             Assessment::of_factoring(a, (self.device(), factors), (matrices, first), |matrices| {
-                match blocked_kernel::<T>(self.device().card(), factors.n as usize) {
+                match blocked_kernel::<T>(self.device().card(), len, factors.n as usize) {
                     Some(kernel) => {
                         let params =
                             BlockedFactorParams { job: factors, outgrows_l2: outgrows_l2(a) };
-                        kernel.launch(self.device(), len, &params)
+                        kernel.launch(self.device(), len as u64, &params)
                     }
                     None => halves::factor(matrices, factors),
                 }
@@ -282,13 +281,22 @@ impl<T: Field> Lu<T> {
     }
 }
 
-/// The kernel that factors order `n` in one block, unless one of those that work by halves is forced.
-fn blocked_kernel<T: Field>(card: &Card, n: usize) -> Option<PanelKernel<BlockedFactorParams>> {
-    let halves = card.forces::<PanelParams>()
-        || card.forces::<LookAheadParams>()
-        || card.forces::<TallPanelParams>()
-        || card.forces::<SwapRowsParams>();
-    card.search(|card| PanelKernel::holding::<T>(card, n)).filter(|_| !halves)
+/// The kernel that factors order `n` in one block, unless so few `members` are better spread over the card, or another is forced.
+fn blocked_kernel<T: Field>(
+    card: &Card,
+    members: usize,
+    n: usize,
+) -> Option<PanelKernel<BlockedFactorParams>> {
+    /// Up to this order a block is done before a launch for each panel would be.
+    const MOST_IN_ONE_LAUNCH: usize = 256;
+
+    let is_spread = n > MOST_IN_ONE_LAUNCH
+        && !card.forces::<BlockedFactorParams>()
+        && halves::looks_ahead::<T>(card, members, n);
+    if is_spread || halves::are_forced(card) || card.forces::<LookAheadParams>() {
+        return None;
+    }
+    card.search(|card| PanelKernel::holding::<T>(card, n))
 }
 
 fn outgrows_l2<T: Field>(a: View<'_, T>) -> bool {
