@@ -324,19 +324,20 @@ fn nor_does_it_on_the_tensor_cores() {
 
 #[test]
 fn nor_in_a_sum_in_registers() {
-    support::for_each_variant(&["kronmult_sum_12_f64", "kronmult_sum_bands"], |device, name| {
-        for infinite in 0..4 {
-            let value = |operand| if operand == infinite { f64::INFINITY } else { 1.0 };
-            let factors = [(0, [9, 5]), (1, [3, 11]), (2, [2, 3])]
-                .map(|(at, shape)| device.full(value(at), shape).unwrap());
-            let (factors, x) =
-                (factors.each_ref().map(Array::view), device.full(value(3), [4, 165]));
-            let (x, mut y) = (x.unwrap(), device.zeros([54]).unwrap());
-            let mut plan = Kronmult::new().plan(&factors, x.view(), y.view()).unwrap();
-            assert!(internals::describe_plan(&plan).contains(name), "{plan:?}");
-            plan.run(&factors, x.view(), y.view_mut()).unwrap();
-            assert_eq!(y.to_vec().unwrap(), [f64::INFINITY; 54]);
-        }
+    fn run<T: Float + Checked>(device: &Device, name: &str, infinite: usize) {
+        let value = |operand| T::narrow(if operand == infinite { f64::INFINITY } else { 1.0 });
+        let factors = [(0, [9, 5]), (1, [3, 11]), (2, [2, 3])]
+            .map(|(at, shape)| device.full(value(at), shape).unwrap());
+        let (factors, x) = (factors.each_ref().map(Array::view), device.full(value(3), [4, 165]));
+        let (x, mut y) = (x.unwrap(), device.zeros([54]).unwrap());
+        let mut plan = Kronmult::new().plan(&factors, x.view(), y.view()).unwrap();
+        assert!(internals::describe_plan(&plan).contains(name), "{plan:?}");
+        plan.run(&factors, x.view(), y.view_mut()).unwrap();
+        assert_eq!(reference::widen(&y.to_vec().unwrap()), [f64::INFINITY; 54]);
+    }
+    support::for_each_variant(&["kronmult_sum_12", "kronmult_sum_bands"], |device, name| {
+        let run = if name.ends_with("f32") { run::<f32> } else { run::<f64> };
+        (0..4).for_each(|infinite| run(device, name, infinite));
     });
 }
 

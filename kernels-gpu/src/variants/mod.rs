@@ -688,10 +688,10 @@ crate::operations! {
         kronmult_sum_12<T in f64> = sum_in_strips!(T, size 12, strips 1, registers 168);
         kronmult_sum_16<T in f32> = sum_in_strips!(T, size 16, strips 2, registers 255);
         kronmult_sum_16<T in f64> = sum_in_strips!(T, size 16, strips 1, registers 255);
-        kronmult_sum_bands_16<T in f64> = sum_in_bands!(T, across 2, width 16, blocks 2, holds true);
-        kronmult_sum_bands_24<T in f64> = sum_in_bands!(T, across 3, width 8, blocks 2, holds true);
-        kronmult_sum_bands_32<T in f64> = sum_in_bands!(T, across 4, width 8, blocks 2, holds false);
-        kronmult_sum_bands_40<T in f64> = sum_in_bands!(T, across 5, width 8, blocks 1, holds false);
+        kronmult_sum_bands_16<T in f32, f64> = sum_in_bands!(T, across 2, width 16, blocks 2, holds true);
+        kronmult_sum_bands_24<T in f32, f64> = sum_in_bands!(T, across 3, width 8, blocks 2, holds true);
+        kronmult_sum_bands_32<T in f32, f64> = sum_in_bands!(T, across 4, width 8, blocks 2, holds false);
+        kronmult_sum_bands_40<T in f32, f64> = sum_in_bands!(T, across 5, width 8, blocks 1, holds false);
     }
     ClusterPassParams {
         kronmult_block_5<T in f32, f64> = block_pass!(T, size 5, turns 3);
