@@ -19,6 +19,8 @@ fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, 
         Case { seed: 2, ..Case::new(&[[n - 3, n]], 40, Table(5)) },
         Case { scales: [1.0, 0.0], ..Case::new(&[[2, n], [n, 4]], 30, Common) },
         common(Case::new(&[[n, n - 2]], 150, Own)),
+        // The fewest turns that a factor can be held in, with results in one more or in none.
+        Case { seed: 3, ..Case::new(&[[n - 2, n - 7], [n - 6, n - 4]], 3, Own) },
         // A factor that is too large for this kernel gives the other an inner axis.
         Case::new(&[[n, 3], [130, 2]], 3, Table(2)),
     ];

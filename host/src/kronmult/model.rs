@@ -41,6 +41,8 @@ model! {
     per_fibre = 24.2;
     /// Those for every 16 × 8 of its results.
     per_result = 24.6;
+    /// Those of them that it spares if its factor is held.
+    spared_result = 6.0;
     /// Those for each turn of its loop.
     per_turn = 7.58;
     /// Those for each load in that loop.

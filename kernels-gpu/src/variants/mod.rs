@@ -671,7 +671,8 @@ crate::operations! {
         kronmult_mma_48<T in f32, f64> = mma_pass!(T, down 2, across 6, registers 168);
         kronmult_mma_64<T in f64> = mma_pass!(T, down 2, across 8, registers 255);
         kronmult_mma_16_low<T in f32, f64> = mma_pass!(T, down 1, across 2, registers 72);
-        kronmult_mma_24_low<T in f32, f64> = mma_pass!(T, down 1, across 3, registers 80);
+        kronmult_mma_24_low<T in f32> = mma_pass!(T, down 1, across 3, registers 96, holds);
+        kronmult_mma_24_low<T in f64> = mma_pass!(T, down 1, across 3, registers 80);
         kronmult_mma_32_low<T in f32, f64> = mma_pass!(T, down 1, across 4, registers 80);
         kronmult_mma_40_low<T in f32, f64> = mma_pass!(T, down 1, across 5, registers 96);
         kronmult_mma_48_low<T in f32, f64> = mma_pass!(T, down 1, across 6, registers 96);

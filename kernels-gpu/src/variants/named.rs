@@ -106,7 +106,8 @@ macro_rules! pass {
 }
 
 macro_rules! mma_pass {
-    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers> };
+    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal) => { MmaPass<$t, $down, $across, $registers, false> };
+    ($t:ty, down $down:literal, across $across:literal, registers $registers:literal, holds) => { MmaPass<$t, $down, $across, $registers, true> };
 }
 
 macro_rules! sum_in_bands {

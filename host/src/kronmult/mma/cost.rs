@@ -4,7 +4,7 @@
 //! add as a norm.
 
 use ferrokern_kernels::arch::WARP_SIZE;
-use ferrokern_kernels::kronmult::mma::{FRAGMENT, PAIRED_PLANES, Refetch};
+use ferrokern_kernels::kronmult::mma::{FRAGMENT, PAIRED_PLANES, Refetch, is_held_in};
 use ferrokern_kernels::scalar::Dtype;
 
 use super::launch::leap;
@@ -25,6 +25,8 @@ pub struct Job {
     tasks: f64,
     /// Turns of the latter tasks' loops along k.
     turns: f64,
+    /// Those of the tasks, and of the turns, whose factor is held in registers.
+    held: [f64; 2],
     /// How many times longer than an even share the warp with the most tasks takes.
     imbalance: f64,
     /// Instructions down and across a task.
@@ -88,6 +90,13 @@ impl Job {
             let [turns, rows] = axis.extents.map(|len| len.div_ceil(FRAGMENT[1]));
             job.tasks += f64::from(tasks);
             job.turns += f64::from(tasks * turns);
+            let [columns_in, rows_out] = axis.extents;
+            if spec.holds
+                && turns + 1 >= spec.rows / FRAGMENT[1]
+                && is_held_in(turns, [rows_out, columns_in])
+            {
+                job.held = [job.held[0] + f64::from(tasks), job.held[1] + f64::from(tasks * turns)];
+            }
             job.stores += f64::from(tasks * rows * spec.fibres / 8);
         }
         for side in 0..2 {
@@ -178,17 +187,26 @@ impl Demand {
     fn times(&self, card: &Card, model: &Model) -> Times {
         let Job { warps, steps, tasks, turns, shape: [down, across], moves, lens, size, .. } =
             self.job;
-        let loads = turns * (2.0 * down + across);
+        let [held_tasks, held_turns] = self.job.held;
+        // A warp loads a held factor once for each step.
+        let factor_turns =
+            turns - held_turns + held_turns * (warps * steps / tasks.max(1.0)).min(1.0);
+        let loads = turns * 2.0 * down + factor_turns * across;
         // A plane takes three instructions, two loads and two stores.
         let planes = self.job.pairs * f64::from(PAIRED_PLANES);
-        let conversions =
-            if size < 8.0 { loads + 4.0 * (tasks * down * across + planes) } else { 0.0 };
+        let conversions = if size < 8.0 {
+            turns * (2.0 * down + across) + 4.0 * (tasks * down * across + planes)
+        } else {
+            0.0
+        };
         let multiply_adds =
             (turns * down * across + 3.0 * planes) * f64::from(16 * FRAGMENT[0] * FRAGMENT[1]);
         let tensor = multiply_adds / f64::from(card.rates.multiply_adds(Dtype::F64));
         let stepping = tasks
             * (model.per_task + down * (model.per_fibre + model.per_result * across))
-            + turns * (model.per_turn + down * across)
+            - held_tasks * down * across * model.spared_result
+            + (turns - held_turns) * model.per_turn
+            + turns * down * across
             + model.per_load * loads
             + model.per_plane * planes
             + conversions;
@@ -202,7 +220,7 @@ impl Demand {
             + model.per_addition * lens[1] * self.additions;
         let accesses = model.conflicts * (turns * 2.0 * down + self.job.stores)
             + model.plane_wavefronts * planes
-            + turns * across
+            + factor_turns * across
             + 3.0 * self.fragments;
         let wavefronts = size / 4.0 * accesses
             + walked[0] * lens[0]

@@ -15,8 +15,14 @@ use crate::kernel::Kernel;
 use crate::scalar::{Real, Run, Vector};
 
 /// The pass for factors of up to 8·`ACROSS` rows, in tasks of 16·`DOWN` fibres, with at most this many
-/// registers in a thread.
-pub struct MmaPass<T, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>(PhantomData<T>);
+/// registers in a thread. If it `HOLDS` factors, a step loads its own once, and not in every task.
+pub struct MmaPass<
+    T,
+    const DOWN: usize,
+    const ACROSS: usize,
+    const REGISTERS: u32,
+    const HOLDS: bool,
+>(PhantomData<T>);
 
 /// Job j is tile j % tiles of item `first_item` + j / tiles.
 #[derive(Clone, Copy)]
@@ -32,14 +38,15 @@ struct Jobs {
     lapped: [u32; 2],
 }
 
-impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32> Kernel
-    for MmaPass<T, DOWN, ACROSS, REGISTERS>
+impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32, const HOLDS: bool>
+    Kernel for MmaPass<T, DOWN, ACROSS, REGISTERS, HOLDS>
 {
     type Params = MmaPassParams;
     const SPEC: MmaPassSpec = MmaPassSpec {
         dtype: T::DTYPE,
         rows: 8 * ACROSS as u32,
         fibres: 16 * DOWN as u32,
+        holds: HOLDS,
         pairs: ACROSS == 1,
     };
     const THREADS: u32 = 512 / REGISTERS * 128;
@@ -165,8 +172,8 @@ impl Jobs {
     }
 }
 
-impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
-    MmaPass<T, DOWN, ACROSS, REGISTERS>
+impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32, const HOLDS: bool>
+    MmaPass<T, DOWN, ACROSS, REGISTERS, HOLDS>
 {
     /// # Safety
     /// Every thread must reach this same call, and nothing may be using shared memory.
@@ -274,7 +281,7 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32>
                 let steps = [step, phase.step(index)];
                 apply_pair(steps, (buffer, steps.map(fragments)), count);
             } else {
-                apply::<T, DOWN, ACROSS>(step, (buffer, fragments(step)), count);
+                apply::<T, DOWN, ACROSS, HOLDS>(step, (buffer, fragments(step)), count);
             }
             index += 1;
             if index == phase.step_count && phase.runs[1].len > 0 {

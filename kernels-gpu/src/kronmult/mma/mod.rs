@@ -26,6 +26,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use block::MmaPass;
 pub use pair::PAIRED_PLANES;
+pub use step::is_held_in;
 
 use super::{Groups, RowMap};
 use crate::gemm::Matrices;
@@ -249,6 +250,8 @@ pub struct MmaPassSpec {
     pub rows: u32,
     /// Fibres in a warp's task.
     pub fibres: u32,
+    /// Whether it keeps a factor in registers, if that [has](is_held_in) one of the two greatest numbers of turns that its rows allow.
+    pub holds: bool,
     /// Whether it can pair two steps whose factors have 5 to 8 columns.
     pub pairs: bool,
 }

@@ -2,7 +2,7 @@
 //!
 //! The fibres are the rows of the instruction's A operand, so a factor is padded only to 8 × 4. Its
 //! rows are permuted within a fragment, so that lane 4g + t writes the elements t and t + 4 of a fibre,
-//! in the same banks that it read.
+//! in the same banks that it read. A task takes a *turn* for every four columns.
 
 use super::{FRAGMENT, MmaStep};
 use crate::arch::{
@@ -11,6 +11,14 @@ use crate::arch::{
 };
 use crate::index::array_of;
 use crate::scalar::Real;
+
+/// The most turns of a factor that stay in registers.
+const MOST_HELD: usize = 6;
+
+/// Whether a factor of this shape has so many `turns`, and results in each of them.
+pub fn is_held_in(turns: u32, [rows, columns]: [u32; 2]) -> bool {
+    columns.div_ceil(FRAGMENT[1]) == turns && rows.div_ceil(FRAGMENT[1]) >= turns
+}
 
 /// Starts to copy the factor of `item` to `fragments`, `ACROSS` of them for every four columns.
 ///
@@ -43,14 +51,37 @@ pub(super) unsafe fn fetch_factor<T: Real, const ACROSS: usize>(
     }
 }
 
-/// Applies a factor to the first `count` fibres of `tile`, in tasks of `DOWN` × `ACROSS` instructions.
+/// Applies a factor to the first `count` fibres of a tile, in tasks of `DOWN` × `ACROSS` instructions. If the kernel `HOLDS` factors,
+/// one that nearly fills them stays in registers for all tasks.
 ///
 /// # Safety
 /// Every thread must reach this same call, with the tile and the fragments settled.
-pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize>(
+pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize, const HOLDS: bool>(
+    step: &MmaStep,
+    memory: (Shared<T>, Shared<T>),
+    count: u32,
+) {
+    const { assert!(!HOLDS || 2 * ACROSS <= MOST_HELD) }
+    let fills = |turns: usize| HOLDS && is_held_in(turns as u32, step.shape);
+    if fills(2 * ACROSS) {
+        take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(2 * ACROSS));
+    } else if fills(2 * ACROSS - 1) {
+        take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(2 * ACROSS - 1));
+    } else {
+        take_tasks::<T, DOWN, ACROSS>(step, memory, count, None);
+    }
+}
+
+/// The same, with a factor that may be `held` in so many turns.
+///
+/// # Safety
+/// As for [`apply`]. [`is_held_in`] must agree.
+#[inline(always)]
+unsafe fn take_tasks<T: Real, const DOWN: usize, const ACROSS: usize>(
     step: &MmaStep,
     (tile, fragments): (Shared<T>, Shared<T>),
     count: u32,
+    held: Option<usize>,
 ) {
     // ptxas 13.0 lets a loop's first `mma` overtake its last, if that is the only one of a step.
     const { assert!(DOWN * ACROSS > 1 && DOWN <= 2) }
@@ -59,6 +90,15 @@ pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize>(
     let own = (0..3).fold(0, |own, bit| own + (lane >> (2 + bit) & 1) * weights[bit]);
     let (tile, fragments) =
         (tile.offset(along * step.stride).computed_here(), fragments.offset(lane));
+    // Widened here, it would take twice the registers, and cost the multiprocessor a block.
+    let registers: [[T; ACROSS]; MOST_HELD] = array_of(|turn| {
+        array_of(|across| match held.is_some_and(|turns| turn < turns) {
+            true => fragments.offset((turn * ACROSS + across) as u32 * WARP_SIZE).load(),
+            false => T::ZERO,
+        })
+    });
+    // The turns that have no padding, in or out.
+    let whole = held.map_or(0, |turns| turns - 1);
     let mut first = warp_index() * task_len;
     while first < count {
         let fibre = |down: usize, half: usize| {
@@ -77,18 +117,30 @@ pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize>(
                 array_of(|down| array_of(|half| load(2 * down + half).into()));
             let factor = fragments.offset(k * FRAGMENT[0] * ACROSS as u32);
             for across in 0..ACROSS {
-                let b = factor.offset(across as u32 * WARP_SIZE).load().into();
+                let b = match held {
+                    Some(_) => registers[(k / FRAGMENT[1]) as usize][across],
+                    None => factor.offset(across as u32 * WARP_SIZE).load(),
+                };
                 for down in 0..DOWN {
-                    F64Sm90::multiply_add(a[down], b, &mut sums[down][across]);
+                    F64Sm90::multiply_add(a[down], b.into(), &mut sums[down][across]);
                 }
             }
         };
         // The last columns go first. Their padding is zero on both sides, so it never meets an infinity.
-        let mut k = (columns - 1) / FRAGMENT[1] * FRAGMENT[1];
-        multiply(k, k + along < columns);
-        while k > 0 {
-            k = opaque(k - FRAGMENT[1]);
-            multiply(k, true);
+        if held.is_some() {
+            for turn in (0..MOST_HELD).rev() {
+                let k = turn as u32 * FRAGMENT[1];
+                if turn <= whole {
+                    multiply(k, turn < whole || k + along < columns);
+                }
+            }
+        } else {
+            let mut k = (columns - 1) / FRAGMENT[1] * FRAGMENT[1];
+            multiply(k, k + along < columns);
+            while k > 0 {
+                k = opaque(k - FRAGMENT[1]);
+                multiply(k, true);
+            }
         }
         sync_warp();
 
@@ -96,7 +148,7 @@ pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize>(
             for turn in 0..2 * ACROSS {
                 for slot in 0..2 * DOWN {
                     let sum = T::nearest(sums[slot / 2][turn / 2][slot % 2][turn % 2]);
-                    if 4 * (turn as u32) + along < rows
+                    if (turn < whole || 4 * (turn as u32) + along < rows)
                         && (are_all_there || fibre(slot / 2, slot % 2) < count)
                     {
                         starts[slot].offset(4 * turn as u32 * step.stride).store(sum);
@@ -104,7 +156,7 @@ pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize>(
                 }
             }
         };
-        if first + task_len <= count {
+        if held.is_none() && first + task_len <= count {
             store(true);
         } else {
             store(false);
