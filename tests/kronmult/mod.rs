@@ -306,6 +306,28 @@ fn small_factors_in_pairs_on_the_tensor_cores() {
 }
 
 #[test]
+fn larger_factors_in_pairs() {
+    support::for_each_variant(&["kronmult_mma_16_paired"], |device, name| {
+        let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
+        for (seed, shapes) in [
+            (0, &[[12, 12]; 2][..]),
+            (1, &[[16, 15], [13, 16]]),
+            (2, &[[11, 11]; 3]),
+            (3, &[[14, 14]; 2]),
+            (4, &[[5, 9], [16, 10]]),
+            (5, &[[9, 14], [2, 11], [3, 2]]),
+        ] {
+            check(device, &Case { seed, ..Case::new(shapes, 50, Own) });
+        }
+        let factor = device.full(f64::INFINITY, [15, 15]).unwrap();
+        let (x, factors) = (device.full(1.0, [90, 225]).unwrap(), [factor.view(); 2]);
+        let plan = Kronmult::new().plan(&factors, x.view(), x.view()).unwrap();
+        assert!(format!("{plan:?}").contains("in pairs"), "{plan:?}");
+        assert_eq!(x.kronmult(&factors).unwrap().min().unwrap(), f64::INFINITY);
+    });
+}
+
+#[test]
 fn nor_does_it_on_the_tensor_cores() {
     support::for_each_variant(&["kronmult_mma_16", "kronmult_mma_24_f64"], |device, name| {
         fn run<T: Float + Checked>(device: &Device, infinite: usize) {

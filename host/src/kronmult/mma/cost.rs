@@ -4,7 +4,7 @@
 //! add as a norm.
 
 use ferrokern_kernels::arch::WARP_SIZE;
-use ferrokern_kernels::kronmult::mma::{FRAGMENT, PAIRED_PLANES, Refetch, is_held_in};
+use ferrokern_kernels::kronmult::mma::{FRAGMENT, Refetch, is_held_in};
 use ferrokern_kernels::scalar::Dtype;
 
 use super::launch::leap;
@@ -20,8 +20,8 @@ use crate::kronmult::schedule::Task;
 pub struct Job {
     warps: f64,
     steps: f64,
-    /// Tasks of paired steps, and of the others.
-    pairs: f64,
+    /// Planes of paired steps, counted as narrow ones, and tasks of the others.
+    planes: f64,
     tasks: f64,
     /// Turns of the latter tasks' loops along k.
     turns: f64,
@@ -83,7 +83,10 @@ impl Job {
             job.imbalance +=
                 f64::from(tasks.next_multiple_of(warps)) / f64::from(tasks) / job.steps;
             if sweep.len() == 2 {
-                job.pairs += f64::from(tasks);
+                let columns = sweep.map(|step| layout.axes[layout.steps[step]].extents[0]);
+                // A wide plane moves as much as a narrow one in each of its turns.
+                let turns = columns.fold(0, u32::max).div_ceil(FRAGMENT[1]);
+                job.planes += f64::from(tasks * if spec.planes == 1 { turns } else { spec.planes });
                 continue;
             }
             let axis = layout.axes[layout.steps[sweep.start]];
@@ -192,15 +195,15 @@ impl Demand {
         let factor_turns =
             turns - held_turns + held_turns * (warps * steps / tasks.max(1.0)).min(1.0);
         let loads = turns * 2.0 * down + factor_turns * across;
-        // A plane takes three instructions, two loads and two stores.
-        let planes = self.job.pairs * f64::from(PAIRED_PLANES);
+        // A plane takes two loads and two stores, and three instructions, or four as part of a wide one.
+        let planes = self.job.planes;
         let conversions = if size < 8.0 {
             turns * (2.0 * down + across) + 4.0 * (tasks * down * across + planes)
         } else {
             0.0
         };
-        let multiply_adds =
-            (turns * down * across + 3.0 * planes) * f64::from(16 * FRAGMENT[0] * FRAGMENT[1]);
+        let multiply_adds = (turns * down * across + (2.0 + across) * planes)
+            * f64::from(16 * FRAGMENT[0] * FRAGMENT[1]);
         let tensor = multiply_adds / f64::from(card.rates.multiply_adds(Dtype::F64));
         let stepping = tasks
             * (model.per_task + down * (model.per_fibre + model.per_result * across))

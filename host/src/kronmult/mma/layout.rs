@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use ferrokern_kernels::index::Divisor;
 use ferrokern_kernels::kronmult::RowMap;
-use ferrokern_kernels::kronmult::mma::{MmaPassSpec, PAIRED_PLANES, Places, TILE_RANK};
+use ferrokern_kernels::kronmult::mma::{MmaPassSpec, Places, TILE_RANK};
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
 use crate::kronmult::problem::FactorShape;
@@ -49,15 +49,19 @@ pub struct Layout {
     pub axes: ArrayVec<Axis, TILE_RANK>,
     /// The axes that have a factor, in the order of their steps.
     pub steps: ArrayVec<usize, TILE_RANK>,
-    /// Whether steps are taken in pairs wherever they can be.
-    pub pairs: bool,
+    /// The most columns of factors whose steps are taken in pairs, if any are. They must have more than half as many.
+    pub pairs: Option<u32>,
     /// Whether the first axis is a depth.
     pub has_depth: bool,
 }
 
 impl Layout {
     /// With strides that avoid the worst conflicts, unless it has too many axes.
-    pub fn new(factors: &[FactorShape], [depth, width]: [u32; 2], pairs: bool) -> Option<Self> {
+    pub fn new(
+        factors: &[FactorShape],
+        [depth, width]: [u32; 2],
+        pairs: Option<u32>,
+    ) -> Option<Self> {
         let idle =
             |len: u32| (len > 1).then_some(Axis { extents: [len; 2], stride: 0, factor: None });
         let own = factors.iter().enumerate().map(|(index, factor)| Axis {
@@ -102,10 +106,13 @@ impl Layout {
     /// The steps that are taken together: one, or a pair.
     pub fn sweeps(&self) -> impl Iterator<Item = Range<usize>> {
         let suits = |step: usize| {
-            self.steps.get(step).is_some_and(|&axis| (5..=8).contains(&self.axes[axis].extents[0]))
+            let columns = self.steps.get(step).map(|&axis| self.axes[axis].extents[0]);
+            columns
+                .zip(self.pairs)
+                .is_some_and(|(columns, most)| (most / 2 + 1..=most).contains(&columns))
         };
         let from = move |first: usize| {
-            let is_pair = self.pairs && suits(first) && suits(first + 1);
+            let is_pair = suits(first) && suits(first + 1);
             (first < self.steps.len()).then(|| first..first + 1 + usize::from(is_pair))
         };
         std::iter::successors(from(0), move |last| from(last.end))
@@ -127,7 +134,7 @@ impl Layout {
     /// The tasks of a `sweep`.
     pub fn tasks(&self, spec: &MmaPassSpec, sweep: &Range<usize>) -> u32 {
         count(&self.fibres(sweep)).div_ceil(if sweep.len() == 2 {
-            PAIRED_PLANES
+            spec.planes
         } else {
             spec.fibres
         })

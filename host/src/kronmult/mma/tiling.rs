@@ -179,7 +179,7 @@ impl Tiling {
             * card.scatter(self.threads)
             * card.scatter((self.buffers, self.has_running_sum))
             * card.scatter(self.stay)
-            * card.scatter(self.layout.pairs)
+            * card.scatter(self.layout.pairs.is_some())
     }
 }
 
@@ -193,7 +193,7 @@ impl Display for Tiling {
             if self.has_running_sum { " and a sum" } else { "" }
         )?;
         f.write_str(if self.in_runs[0] { ", by TMA" } else { "" })?;
-        f.write_str(if self.layout.pairs { ", in pairs" } else { "" })
+        f.write_str(if self.layout.pairs.is_some() { ", in pairs" } else { "" })
     }
 }
 
@@ -259,18 +259,21 @@ pub fn best_overlap(card: &Card, tasks: [&Task; 2]) -> Option<(f64, [Tiling; 2],
     best
 }
 
-/// For each size of a warp's task, the smallest kernel that takes all factors.
+/// For each size of a warp's task, the smallest kernel that takes all factors. One with wide pairs has fewer warps, so it is a choice of its own.
 fn variants(card: &Card, tasks: &[&Task]) -> impl Iterator<Item = &'static Variant<MmaPassParams>> {
     let dense = tasks.iter().flat_map(|task| task.factors).filter(|factor| factor.is_dense());
     let rows = dense.clone().map(|factor| factor.rows).max();
     let rows = rows.filter(|_| dense.clone().all(|factor| factor.columns <= MOST_COLUMNS));
-    [16, 32].into_iter().filter_map(move |fibres| {
-        card.least_candidate(|spec: &MmaPassSpec| {
-            let fits = (spec.dtype, spec.fibres) == (tasks[0].dtype, fibres)
-                && spec.rows as usize >= rows?;
-            fits.then_some(spec.rows)
-        })
-    })
+    [(16, false), (32, false), (32, true)].into_iter().filter_map(
+        move |(fibres, has_wide_pairs)| {
+            card.least_candidate(|spec: &MmaPassSpec| {
+                let fits = (spec.dtype, spec.fibres) == (tasks[0].dtype, fibres)
+                    && (spec.planes == 1) == has_wide_pairs
+                    && spec.rows as usize >= rows?;
+                fits.then_some(spec.rows)
+            })
+        },
+    )
 }
 
 /// The depths and widths that give a tile about each size, and cut the `extents` evenly.
@@ -315,8 +318,11 @@ fn for_each_tiling(
         && rows.saturating_mul(task.inner) <= MOST_ELEMENTS;
     let tiles = tiles(task, rows, [if folds_items { task.items } else { task.outer }, task.inner]);
     for (tile, pairs) in tiles.into_iter().flat_map(|tile| [(tile, false), (tile, true)]) {
-        let Some(layout) = Layout::new(task.factors, tile, pairs) else { continue };
-        if pairs && !(variant.spec.pairs && layout.sweeps().count() < layout.steps.len()) {
+        let Some(layout) = Layout::new(task.factors, tile, pairs.then_some(variant.spec.rows))
+        else {
+            continue;
+        };
+        if pairs && !(variant.spec.planes > 0 && layout.sweeps().count() < layout.steps.len()) {
             continue;
         }
         let lanes = (VECTOR_BYTES / task.dtype.size()) as u32;

@@ -5,7 +5,10 @@ use core::marker::PhantomData;
 use super::pair::apply_pair;
 use super::step::{apply, fetch_factor};
 use super::walk::Tile;
-use super::{MmaPassParams, MmaPassSpec, MmaStep, Overlap, Phase, Refetch, TILE_RANK};
+use super::wide_pair::apply_wide_pair;
+use super::{
+    MmaPassParams, MmaPassSpec, MmaStep, Overlap, PAIRED_PLANES, Phase, Refetch, TILE_RANK,
+};
 use crate::arch::{
     Counter, Global, Shared, Target, block_size, commit_copies, complete_stores, elect_one,
     fence_proxy_async, grid_dependency_wait, opaque, shuffle, sync_block, thread_index,
@@ -47,7 +50,11 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32, cons
         rows: 8 * ACROSS as u32,
         fibres: 16 * DOWN as u32,
         holds: HOLDS,
-        pairs: ACROSS == 1,
+        planes: match (ACROSS, HOLDS) {
+            (1, _) => PAIRED_PLANES,
+            (2, true) => 1,
+            _ => 0,
+        },
     };
     const THREADS: u32 = 512 / REGISTERS * 128;
     const BLOCKS_PER_SM: u32 = 1;
@@ -276,10 +283,14 @@ impl<T: Real, const DOWN: usize, const ACROSS: usize, const REGISTERS: u32, cons
             let starts = [memory, memory.offset(start / T::LANES as u32 * T::LANES as u32)];
             let (step, fragments) = (phase.step(index), |step| Self::fragments(step, starts));
             let count = tile.depth * step.fibres;
-            if Self::SPEC.pairs && step.is_paired {
+            if Self::SPEC.planes > 0 && step.is_paired {
                 index += 1;
                 let steps = [step, phase.step(index)];
-                apply_pair(steps, (buffer, steps.map(fragments)), count);
+                let memory = (buffer, steps.map(fragments));
+                match ACROSS {
+                    1 => apply_pair(steps, memory, count),
+                    _ => apply_wide_pair(steps, memory, count),
+                }
             } else {
                 apply::<T, DOWN, ACROSS, HOLDS>(step, (buffer, fragments(step)), count);
             }

@@ -21,6 +21,7 @@ mod pair;
 mod runs;
 mod step;
 mod walk;
+mod wide_pair;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
@@ -252,8 +253,9 @@ pub struct MmaPassSpec {
     pub fibres: u32,
     /// Whether it keeps a factor in registers, if that [has](is_held_in) one of the two greatest numbers of turns that its rows allow.
     pub holds: bool,
-    /// Whether it can pair two steps whose factors have 5 to 8 columns.
-    pub pairs: bool,
+    /// Planes in the task of a pair of steps, or zero if it has none. Their factors must have more than half as many columns as
+    /// it has rows, and no more than all.
+    pub planes: u32,
 }
 
 impl Params for MmaPassParams {
