@@ -17,7 +17,7 @@ macro_rules! families {
         $(#[test]
         fn $family() {
             for_each_variant(&[concat!(stringify!($family), "_")], |device, name| {
-                let check: fn(&Device, &str) =
+                let check: fn(&Device, &'static str) =
                     if complex::is_complex(name) { complex::check_variant } else { $check };
                 check(device, name);
             });

@@ -307,23 +307,24 @@ fn small_factors_in_pairs_on_the_tensor_cores() {
 
 #[test]
 fn larger_factors_in_pairs() {
-    support::for_each_variant(&["kronmult_mma_16_paired"], |device, name| {
-        let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
-        for (seed, shapes) in [
-            (0, &[[12, 12]; 2][..]),
-            (1, &[[16, 15], [13, 16]]),
-            (2, &[[11, 11]; 3]),
-            (3, &[[14, 14]; 2]),
-            (4, &[[5, 9], [16, 10]]),
-            (5, &[[9, 14], [2, 11], [3, 2]]),
-        ] {
-            check(device, &Case { seed, ..Case::new(shapes, 50, Own) });
+    support::for_each_variant(&["kronmult_mma_16_paired"], |device, _| {
+        let shapes: [&[_]; 5] = [
+            &[[12, 12]; 2],
+            &[[16, 15], [13, 16]],
+            &[[11, 11]; 3],
+            &[[5, 9], [16, 10]],
+            &[[9, 14], [2, 11], [3, 2]],
+        ];
+        for (seed, shapes) in (0..).zip(shapes) {
+            check::<f32>(device, &Case { seed, ..Case::new(shapes, 50, Own) });
         }
-        let factor = device.full(f64::INFINITY, [15, 15]).unwrap();
-        let (x, factors) = (device.full(1.0, [90, 225]).unwrap(), [factor.view(); 2]);
-        let plan = Kronmult::new().plan(&factors, x.view(), x.view()).unwrap();
-        assert!(format!("{plan:?}").contains("in pairs"), "{plan:?}");
-        assert_eq!(x.kronmult(&factors).unwrap().min().unwrap(), f64::INFINITY);
+        for n in [11, 15] {
+            let factor = device.full(f32::INFINITY, [n, n]).unwrap();
+            let (x, factors) = (device.full(1.0, [90, n * n]).unwrap(), [factor.view(); 2]);
+            let plan = Kronmult::new().plan(&factors, x.view(), x.view()).unwrap();
+            assert!(internals::describe_plan(&plan).contains("in pairs"), "{plan:?}");
+            assert_eq!(x.kronmult(&factors).unwrap().min().unwrap(), f32::INFINITY);
+        }
     });
 }
 

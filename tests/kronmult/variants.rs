@@ -7,8 +7,7 @@ use super::case::Reach::{Common, Own, Table};
 use super::case::{Case, Kind, check};
 
 /// Each case has another of the planner's good plans, so that they differ in tile, threads and buffers.
-fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, &Case)) {
-    let variant = internals::variants(device).into_iter().find(|known| *known == name);
+fn check_tensor_cores(device: &Device, name: &'static str, n: usize, check: fn(&Device, &Case)) {
     let common = |case: Case| Case {
         factors: case.factors.iter().map(|&(shape, _)| (shape, Common)).collect(),
         ..case
@@ -25,7 +24,7 @@ fn check_tensor_cores(device: &Device, name: &str, n: usize, check: fn(&Device, 
         Case::new(&[[n, 3], [130, 2]], 3, Table(2)),
     ];
     for (plan_rank, case) in (n..).zip(cases) {
-        let overrides = Overrides { variant, plan_rank, ..Overrides::default() };
+        let overrides = Overrides { variant: Some(name), plan_rank, ..Overrides::default() };
         check(&internals::with_overrides(device, overrides), &case);
     }
 }
@@ -101,7 +100,7 @@ fn check_assembled(device: &Device, n: usize, check: fn(&Device, &Case)) {
 }
 
 /// On exact and ragged factors.
-pub fn check_variant(device: &Device, name: &str) {
+pub fn check_variant(device: &Device, name: &'static str) {
     let check = if name.ends_with("f32") { check::<f32> } else { check::<f64> };
     let n = name.split('_').find_map(|part| part.parse().ok()).unwrap_or(3);
     if name.contains("mma") {

@@ -665,7 +665,7 @@ crate::operations! {
     MmaPassParams {
         kronmult_mma_8<T in f32, f64> = mma_pass!(T, down 2, across 1, registers 80);
         kronmult_mma_16<T in f32, f64> = mma_pass!(T, down 2, across 2, registers 80);
-        kronmult_mma_16_paired<T in f32, f64> = mma_pass!(T, down 2, across 2, registers 128, holds);
+        kronmult_mma_16_paired<T in f32> = mma_pass!(T, down 2, across 2, registers 128, holds);
         kronmult_mma_24<T in f32, f64> = mma_pass!(T, down 2, across 3, registers 96);
         kronmult_mma_32<T in f32, f64> = mma_pass!(T, down 2, across 4, registers 128);
         kronmult_mma_40<T in f32, f64> = mma_pass!(T, down 2, across 5, registers 168);

@@ -4,7 +4,7 @@
 //! add as a norm.
 
 use ferrokern_kernels::arch::WARP_SIZE;
-use ferrokern_kernels::kronmult::mma::{FRAGMENT, Refetch, is_held_in};
+use ferrokern_kernels::kronmult::mma::{FRAGMENT, Refetch, held_turns};
 use ferrokern_kernels::scalar::Dtype;
 
 use super::launch::leap;
@@ -86,18 +86,15 @@ impl Job {
                 let columns = sweep.map(|step| layout.axes[layout.steps[step]].extents[0]);
                 // A wide plane moves as much as a narrow one in each of its turns.
                 let turns = columns.fold(0, u32::max).div_ceil(FRAGMENT[1]);
-                job.planes += f64::from(tasks * if spec.planes == 1 { turns } else { spec.planes });
+                job.planes +=
+                    f64::from(tasks * if spec.has_wide_pairs() { turns } else { spec.planes });
                 continue;
             }
             let axis = layout.axes[layout.steps[sweep.start]];
             let [turns, rows] = axis.extents.map(|len| len.div_ceil(FRAGMENT[1]));
             job.tasks += f64::from(tasks);
             job.turns += f64::from(tasks * turns);
-            let [columns_in, rows_out] = axis.extents;
-            if spec.holds
-                && turns + 1 >= spec.rows / FRAGMENT[1]
-                && is_held_in(turns, [rows_out, columns_in])
-            {
+            if spec.holds && held_turns(spec.rows, [axis.extents[1], axis.extents[0]]).is_some() {
                 job.held = [job.held[0] + f64::from(tasks), job.held[1] + f64::from(tasks * turns)];
             }
             job.stores += f64::from(tasks * rows * spec.fibres / 8);
@@ -190,10 +187,10 @@ impl Demand {
     fn times(&self, card: &Card, model: &Model) -> Times {
         let Job { warps, steps, tasks, turns, shape: [down, across], moves, lens, size, .. } =
             self.job;
-        let [held_tasks, held_turns] = self.job.held;
+        let [held_tasks, turns_held] = self.job.held;
         // A warp loads a held factor once for each step.
         let factor_turns =
-            turns - held_turns + held_turns * (warps * steps / tasks.max(1.0)).min(1.0);
+            turns - turns_held + turns_held * (warps * steps / tasks.max(1.0)).min(1.0);
         let loads = turns * 2.0 * down + factor_turns * across;
         // A plane takes two loads and two stores, and three instructions, or four as part of a wide one.
         let planes = self.job.planes;
@@ -208,7 +205,7 @@ impl Demand {
         let stepping = tasks
             * (model.per_task + down * (model.per_fibre + model.per_result * across))
             - held_tasks * down * across * model.spared_result
-            + (turns - held_turns) * model.per_turn
+            + (turns - turns_held) * model.per_turn
             + turns * down * across
             + model.per_load * loads
             + model.per_plane * planes

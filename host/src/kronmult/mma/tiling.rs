@@ -268,7 +268,7 @@ fn variants(card: &Card, tasks: &[&Task]) -> impl Iterator<Item = &'static Varia
         move |(fibres, has_wide_pairs)| {
             card.least_candidate(|spec: &MmaPassSpec| {
                 let fits = (spec.dtype, spec.fibres) == (tasks[0].dtype, fibres)
-                    && (spec.planes == 1) == has_wide_pairs
+                    && spec.has_wide_pairs() == has_wide_pairs
                     && spec.rows as usize >= rows?;
                 fits.then_some(spec.rows)
             })

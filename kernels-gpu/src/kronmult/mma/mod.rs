@@ -27,7 +27,7 @@ use cust_derive::DeviceCopyCore as DeviceCopy;
 
 pub use block::MmaPass;
 pub use pair::PAIRED_PLANES;
-pub use step::is_held_in;
+pub use step::held_turns;
 
 use super::{Groups, RowMap};
 use crate::gemm::Matrices;
@@ -251,11 +251,18 @@ pub struct MmaPassSpec {
     pub rows: u32,
     /// Fibres in a warp's task.
     pub fibres: u32,
-    /// Whether it keeps a factor in registers, if that [has](is_held_in) one of the two greatest numbers of turns that its rows allow.
+    /// Whether it keeps [some](held_turns) factors in registers for all tasks of a step.
     pub holds: bool,
     /// Planes in the task of a pair of steps, or zero if it has none. Their factors must have more than half as many columns as
     /// it has rows, and no more than all.
     pub planes: u32,
+}
+
+impl MmaPassSpec {
+    /// Whether it pairs factors of 9 to 16 columns.
+    pub fn has_wide_pairs(&self) -> bool {
+        self.planes > 0 && self.rows > FRAGMENT[0]
+    }
 }
 
 impl Params for MmaPassParams {

@@ -15,9 +15,12 @@ use crate::scalar::Real;
 /// The most turns of a factor that stay in registers.
 const MOST_HELD: usize = 6;
 
-/// Whether a factor of this shape has so many `turns`, and results in each of them.
-pub fn is_held_in(turns: u32, [rows, columns]: [u32; 2]) -> bool {
-    columns.div_ceil(FRAGMENT[1]) == turns && rows.div_ceil(FRAGMENT[1]) >= turns
+/// The turns of a factor of this shape, if a kernel that [holds](super::MmaPassSpec::holds) factors of up to `most_rows` does so with it.
+/// It must nearly fill that kernel, and have results in each of its turns.
+pub fn held_turns(most_rows: u32, shape: [u32; 2]) -> Option<u32> {
+    let [most, results, turns] =
+        [most_rows, shape[0], shape[1]].map(|len| len.div_ceil(FRAGMENT[1]));
+    (most <= turns + 1 && turns <= results).then_some(turns)
 }
 
 /// Starts to copy the factor of `item` to `fragments`, `ACROSS` of them for every four columns.
@@ -52,7 +55,7 @@ pub(super) unsafe fn fetch_factor<T: Real, const ACROSS: usize>(
 }
 
 /// Applies a factor to the first `count` fibres of a tile, in tasks of `DOWN` × `ACROSS` instructions. If the kernel `HOLDS` factors,
-/// one that nearly fills them stays in registers for all tasks.
+/// one that suits it stays in registers for all tasks.
 ///
 /// # Safety
 /// Every thread must reach this same call, with the tile and the fragments settled.
@@ -62,20 +65,21 @@ pub(super) unsafe fn apply<T: Real, const DOWN: usize, const ACROSS: usize, cons
     count: u32,
 ) {
     const { assert!(!HOLDS || 2 * ACROSS <= MOST_HELD) }
-    let fills = |turns: usize| HOLDS && is_held_in(turns as u32, step.shape);
-    if fills(2 * ACROSS) {
-        take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(2 * ACROSS));
-    } else if fills(2 * ACROSS - 1) {
-        take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(2 * ACROSS - 1));
-    } else {
-        take_tasks::<T, DOWN, ACROSS>(step, memory, count, None);
+    let (most, turns) = (2 * ACROSS, held_turns(FRAGMENT[0] * ACROSS as u32, step.shape));
+    // Each arm has its number of turns as a constant.
+    match turns.filter(|_| HOLDS) {
+        Some(turns) if turns == most as u32 => {
+            take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(most))
+        }
+        Some(_) => take_tasks::<T, DOWN, ACROSS>(step, memory, count, Some(most - 1)),
+        None => take_tasks::<T, DOWN, ACROSS>(step, memory, count, None),
     }
 }
 
 /// The same, with a factor that may be `held` in so many turns.
 ///
 /// # Safety
-/// As for [`apply`]. [`is_held_in`] must agree.
+/// As for [`apply`]. [`held_turns`] must agree.
 #[inline(always)]
 unsafe fn take_tasks<T: Real, const DOWN: usize, const ACROSS: usize>(
     step: &MmaStep,
