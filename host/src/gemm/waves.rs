@@ -21,6 +21,9 @@ const LEAST_GAIN: f64 = 0.06;
 /// How many times longer than the model says a tail may take, by itself.
 const TAIL_DOUBT: f64 = 1.25;
 
+/// The cycles by which blocks have drifted apart before their last wave. A few tiles in that wave fill those gaps, but a second launch waits.
+const DRIFT_CYCLES: f64 = 16_000.0;
+
 /// Planning a cut takes twice as long as planning the product, so only the most promising are tried.
 const MOST_CUTS: usize = 3;
 
@@ -71,7 +74,8 @@ fn head_and_tail(card: &Card, product: &Product) -> Option<Vec<Part>> {
 fn corner(card: &Card, product: &Product) -> Option<(f64, Vec<Part>)> {
     let parts = product.cut_at_corner(card, plan(card, product)?)?;
     let [head, tail] = [0, 1].map(|index| product.cycles_of(card, &parts[index..=index]));
-    (head + tail * TAIL_DOUBT + GAP_CYCLES < cycles(card, product)?).then_some((head + tail, parts))
+    let most = cycles(card, product)? - GAP_CYCLES - DRIFT_CYCLES;
+    (head + tail * TAIL_DOUBT < most).then_some((head + tail, parts))
 }
 
 fn best_cut(card: &Card, product: &Product) -> Option<(f64, Vec<Part>)> {
