@@ -231,9 +231,13 @@ impl<T: Float, S: Storage> Strided<T, S> {
     /// The y of (A₁ ⊗ … ⊗ A_d)·y = `self`, in a new array: the short form of [`Kronsolve::new`]. It waits for the device,
     /// and is an [error](crate::ErrorKind::Singular) unless every member is regular.
     pub fn kronsolve(&self, factors: &[View<'_, T>]) -> Result<Array<T>> {
-        let solver = Kronsolve::new(factors)?;
-        Array::written_by(self.device(), OPERATION, &solver.solution_shape(self.shape())?, |y| {
-            solver.solve_into(self.view(), T::default(), y)?.require_regular(OPERATION)
+        let device = self.device();
+        device.check_same(OPERATION, factors.iter().map(View::device))?;
+        device.compiling_together(|| {
+            let solver = Kronsolve::new(factors)?;
+            Array::written_by(device, OPERATION, &solver.solution_shape(self.shape())?, |y| {
+                solver.solve_into(self.view(), T::default(), y)?.require_regular(OPERATION)
+            })
         })
     }
 }
