@@ -204,6 +204,11 @@ fn large_matrices_and_large_batches() {
     check::<f64>(&device, 545, 1, &[Kind::Random; 9], 0);
     check::<f32>(&device, 515, 40, &[Kind::Random, Kind::IllConditioned], 0);
     check::<f32>(&device, 3, 1, &[Kind::Permuted; 70_000], 0);
+}
 
+#[test]
+#[ignore = "needs a GPU"]
+fn panels_in_clusters_and_beyond_them() {
+    let device = gpu();
     [2049, 4096, 4100, 8200].into_iter().for_each(|n| check_large(&device, n));
 }
