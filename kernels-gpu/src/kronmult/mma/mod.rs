@@ -253,8 +253,8 @@ pub struct MmaPassSpec {
     pub fibres: u32,
     /// Whether it keeps [some](held_turns) factors in registers for all tasks of a step.
     pub holds: bool,
-    /// Planes in the task of a pair of steps, or zero if it has none. Their factors must have more than half as many columns as
-    /// it has rows, and no more than all.
+    /// Planes in the task of a pair of steps, or zero if it has none. Both factors must have more than `rows` / 2 columns,
+    /// and at most `rows`.
     pub planes: u32,
 }
 

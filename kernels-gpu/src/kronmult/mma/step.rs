@@ -15,8 +15,8 @@ use crate::scalar::Real;
 /// The most turns of a factor that stay in registers.
 const MOST_HELD: usize = 6;
 
-/// The turns of a factor of this shape, if a kernel that [holds](super::MmaPassSpec::holds) factors of up to `most_rows` does so with it.
-/// It must nearly fill that kernel, and have results in each of its turns.
+/// The turns of a factor of this shape, if it can be [held](super::MmaPassSpec::holds) by a kernel for `most_rows`. Counted in fours, its
+/// columns must be at most one short of those, and its rows no fewer than its columns.
 pub fn held_turns(most_rows: u32, shape: [u32; 2]) -> Option<u32> {
     let [most, results, turns] =
         [most_rows, shape[0], shape[1]].map(|len| len.div_ceil(FRAGMENT[1]));
