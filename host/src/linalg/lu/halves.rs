@@ -10,10 +10,8 @@
 use std::ops::Range;
 
 use ferrokern_kernels::arch::WARP_SIZE;
-use ferrokern_kernels::kernel::Listed;
 use ferrokern_kernels::linalg::lu::{
-    Factors, LookAheadParams, PANEL_WIDTH, PanelParams, PanelSpec, SwapRowsParams, TRIANGLES,
-    TallPanelParams,
+    Factors, LookAheadParams, PANEL_WIDTH, PanelParams, SwapRowsParams, TRIANGLES, TallPanelParams,
 };
 
 use super::panels::PanelKernel;
@@ -54,7 +52,7 @@ pub fn looks_ahead<T: Field>(card: &Card, members: usize, rows: usize) -> bool {
     let pays = members * LOOK_AHEAD_MULTIPROCESSORS <= multiprocessors
         && members * rows * rows <= LOOK_AHEAD_ELEMENTS * multiprocessors;
     (card.forces::<LookAheadParams>() || pays && !are_forced(card))
-        && card.search(|card| PanelKernel::<LookAheadParams>::holding::<T>(card, rows)).is_some()
+        && PanelKernel::<LookAheadParams>::choose::<T>(card, rows).is_some()
 }
 
 /// Only [`factor`] makes one, under its contract.
@@ -103,8 +101,8 @@ impl<T: Field> Halves<'_, T> {
         self.factor_panel(self.panel_kernel(columns.len()), &panel)?;
         while panel.end < columns.end {
             panel = from(panel.end);
-            let kernel =
-                self.holding(columns.end - panel.start).expect("a variant holds a taller panel");
+            let kernel = PanelKernel::choose::<T>(device.card(), columns.end - panel.start)
+                .expect("a variant holds a taller panel");
             let params = LookAheadParams { panel: self.panel(&panel), members };
             let strips = members * u64::from(params.strips());
             // SAFETY: the contract of `factor`, the previous panel is factored, and all before it have been applied.
@@ -114,11 +112,8 @@ impl<T: Field> Halves<'_, T> {
     }
 
     fn panel_kernel(&self, rows: usize) -> Option<PanelKernel<PanelParams>> {
-        self.holding(rows).filter(|_| !self.matrices.device().card().forces::<TallPanelParams>())
-    }
-
-    fn holding<P: Listed<Spec = PanelSpec>>(&self, rows: usize) -> Option<PanelKernel<P>> {
-        self.matrices.device().card().search(|card| PanelKernel::holding::<T>(card, rows))
+        let card = self.matrices.device().card();
+        PanelKernel::choose::<T>(card, rows).filter(|_| !card.forces::<TallPanelParams>())
     }
 
     /// By the `kernel` if that is wide enough, and else as a tall panel.

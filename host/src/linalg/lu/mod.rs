@@ -296,7 +296,7 @@ fn blocked_kernel<T: Field>(
     if is_spread || halves::are_forced(card) || card.forces::<LookAheadParams>() {
         return None;
     }
-    card.search(|card| PanelKernel::holding::<T>(card, n))
+    PanelKernel::choose::<T>(card, n)
 }
 
 fn outgrows_l2<T: Field>(a: View<'_, T>) -> bool {

@@ -33,6 +33,11 @@ impl<P: Listed<Spec = PanelSpec>> PanelKernel<P> {
         card.candidates().filter_map(fitted).min_by_key(key)
     }
 
+    /// The same, but of all variants if a forced one is of no use.
+    pub fn choose<T: Field>(card: &Card, rows: usize) -> Option<Self> {
+        card.search(|card| Self::holding::<T>(card, rows))
+    }
+
     /// Columns in its panels.
     pub fn width(&self) -> usize {
         self.variant.spec.width as usize
