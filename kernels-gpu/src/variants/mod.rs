@@ -227,8 +227,10 @@ crate::operations! {
         newton_48_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 6, chunk 6, parts 1);
         newton_56_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 7, chunk 7, parts 1);
         newton_64_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 8, chunk 8, parts 1);
+        newton_65_f64<M in F64Sm90> = strips!(f64, M, tiles 9, rim 1);
         newton_72_f64<M in F64Sm90> = strips!(f64, M, tiles 9, chunk 3, parts 1);
         newton_80_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 10, chunk 2, parts 1);
+        newton_88_f64<M in F64Sm90> = strips!(f64, M, tiles 11, chunk 11, parts 1);
         newton_96_f64<M in F64Sm80, F64Sm90> = strips!(f64, M, tiles 12, chunk 4, parts 1);
         newton_112_f64<M in F64Sm90> = strips!(f64, M, tiles 14, chunk 2, parts 1);
         newton_128_f64<M in F64Sm90> = strips!(f64, M, tiles 16, chunk 4, parts 4);
@@ -242,8 +244,10 @@ crate::operations! {
         newton_48_f32<M in F64Sm90> = strips!(f32, M, tiles 6, chunk 6, parts 1);
         newton_56_f32<M in F64Sm90> = strips!(f32, M, tiles 7, chunk 7, parts 1);
         newton_64_f32<M in F64Sm90> = strips!(f32, M, tiles 8, chunk 8, parts 1);
+        newton_65_f32<M in F64Sm90> = strips!(f32, M, tiles 9, rim 1);
         newton_72_f32<M in F64Sm90> = strips!(f32, M, tiles 9, chunk 3, parts 1);
         newton_80_f32<M in F64Sm90> = strips!(f32, M, tiles 10, chunk 2, parts 1);
+        newton_88_f32<M in F64Sm90> = strips!(f32, M, tiles 11, chunk 11, parts 1);
         newton_96_f32<M in F64Sm90> = strips!(f32, M, tiles 12, chunk 4, parts 1);
         newton_112_f32<M in F64Sm90> = strips!(f32, M, tiles 14, chunk 2, parts 1);
         newton_120_f32<M in F64Sm90> = strips!(f32, M, tiles 15, chunk 3, a in f32);

@@ -29,6 +29,7 @@ const ACCEPTED_SPILLS: &[(&str, u32)] = &[
     ("reduce_dot_", 8),
     ("reduce_norm_single_", 16),
     ("newton_32_f32", 56),
+    ("newton_65_", 16),
     ("newton_step_64_", 88),
     ("newton_step_", 40),
     ("lu_blocked_factor_", 32),

@@ -11,7 +11,7 @@ use crate::scalar::Number;
 const QUAD: usize = 4;
 
 /// The most tiles, in fours.
-const GROUPS: usize = 2;
+const GROUPS: usize = 3;
 
 /// This lane's shares of `ROWS` rows of `TILES` tiles.
 pub struct Shares<const ROWS: usize, const TILES: usize>([[f64; TILES]; ROWS]);
