@@ -1,7 +1,7 @@
 //! Elementwise operations.
 
 use ferrokern::reference::{Checked, Expected};
-use ferrokern::{Axpby, Binary, Device, ErrorKind, Number, Unary, bf16, f16};
+use ferrokern::{Axpby, Binary, Device, ErrorKind, Number, Unary, bf16, f16, internals};
 use proptest::prelude::*;
 use rand::RngExt;
 use rand::rngs::SmallRng;
@@ -205,6 +205,25 @@ fn transposed_copies_of_every_shape() {
         let turned = x.view().t().to_array().unwrap();
         assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
     }
+}
+
+#[test]
+fn long_misaligned_lines_of_narrow_elements_go_by_boxes() {
+    fn goes_by_boxes<T: Checked>(shape: &[usize]) -> bool {
+        let device = device();
+        let x = Placed::<T>::random(&device, &mut rng(7), shape, Placing::Dense);
+        internals::take_launches(&device);
+        let turned = x.view().t().to_array().unwrap();
+        let launches = internals::take_launches(&device);
+        assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
+        launches.keys().any(|name| name.contains("copy_boxes"))
+    }
+
+    assert!(goes_by_boxes::<i8>(&[257, 301]));
+    assert!(goes_by_boxes::<f16>(&[257, 301]));
+    assert!(goes_by_boxes::<f32>(&[301, 258]));
+    assert!(!goes_by_boxes::<f16>(&[257, 304]));
+    assert!(!goes_by_boxes::<f64>(&[257, 301]));
 }
 
 #[test]

@@ -20,7 +20,7 @@ const BOX_BYTES: u64 = 32 << 10;
 const BOX_EDGE: u64 = 32;
 const BOX_EDGE_BYTES: u64 = 64;
 
-/// With both axes this long, few tiles are ragged, and they are a little faster than boxes.
+/// With both axes this long, few tiles are ragged.
 const LONG_AXIS: u64 = 256;
 
 /// Queues the copy, if it is better done by tiles than element by element.
@@ -34,9 +34,9 @@ pub unsafe fn launch(device: &Device, copy: &Map) -> Option<Result<()>> {
     let fits = |dtype: &Dtype| (*dtype == copy.spec.dtypes[0]).then_some(0);
     device.card().search(|card| {
         let tiles = card.least_candidate(fits).zip(plan_tiles(copy));
-        let are_whole = tiles
-            .is_some_and(|(_, (params, _))| params.extents.iter().all(|&len| len >= LONG_AXIS));
-        let boxes = card.least_candidate(fits).filter(|_| !are_whole).zip(plan_boxes(copy));
+        let by_tiles =
+            tiles.is_some_and(|(variant, (params, _))| beat_boxes(&params, variant.spec));
+        let boxes = card.least_candidate(fits).filter(|_| !by_tiles).zip(plan_boxes(copy));
         if let Some((variant, (params, blocks))) = boxes {
             let grid = Grid::full(variant, blocks, params.copy.bytes);
             // SAFETY: the caller's contract.
@@ -47,6 +47,17 @@ pub unsafe fn launch(device: &Device, copy: &Map) -> Option<Result<()>> {
         // SAFETY: the caller's contract.
         Some(unsafe { device.launch(variant, grid, &params) })
     })
+}
+
+/// Whether these tiles are faster than boxes. A tile's lines of narrow elements are a few sectors long, and lose much
+/// if they split those on both sides of the copy.
+fn beat_boxes(tiles: &CopyTilesParams, dtype: Dtype) -> bool {
+    let is_aligned = |strides: &Strides| {
+        let pitch = strides.row.unsigned_abs().max(strides.column.unsigned_abs());
+        pitch.is_multiple_of((VECTOR_BYTES / dtype.size()) as u64)
+    };
+    tiles.extents.iter().all(|&len| len >= LONG_AXIS)
+        && (dtype.size() >= 8 || tiles.strides.iter().any(is_aligned))
 }
 
 /// The copy by boxes, and their number, if it transposes an input that has a contiguous axis.
