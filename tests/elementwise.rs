@@ -194,6 +194,16 @@ proptest! {
     }
 }
 
+/// Transposes a dense array and back. Returns whether the first copy went by boxes.
+fn check_transpose<T: Checked>(device: &Device, shape: &[usize]) -> bool {
+    let x = Placed::<T>::random(device, &mut rng(7), shape, Placing::Dense);
+    internals::take_launches(device);
+    let turned = x.view().t().to_array().unwrap();
+    let launches = internals::take_launches(device);
+    assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
+    launches.keys().any(|name| name.contains("copy_boxes"))
+}
+
 #[test]
 fn transposed_copies_of_every_shape() {
     let device = device();
@@ -201,29 +211,18 @@ fn transposed_copies_of_every_shape() {
         let case = (shape, [Placing::Transposed, Placing::Dense, Placing::Dense]);
         check_copy::<f16>(&device, case);
         check_copy::<f64>(&device, case);
-        let x = Placed::<f32>::random(&device, &mut rng(7), shape, Placing::Dense);
-        let turned = x.view().t().to_array().unwrap();
-        assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
+        check_transpose::<f32>(&device, shape);
     }
 }
 
 #[test]
 fn long_misaligned_lines_of_narrow_elements_go_by_boxes() {
-    fn goes_by_boxes<T: Checked>(shape: &[usize]) -> bool {
-        let device = device();
-        let x = Placed::<T>::random(&device, &mut rng(7), shape, Placing::Dense);
-        internals::take_launches(&device);
-        let turned = x.view().t().to_array().unwrap();
-        let launches = internals::take_launches(&device);
-        assert_eq!(turned.view().t().to_vec().unwrap(), x.values, "{shape:?}");
-        launches.keys().any(|name| name.contains("copy_boxes"))
-    }
-
-    assert!(goes_by_boxes::<i8>(&[257, 301]));
-    assert!(goes_by_boxes::<f16>(&[257, 301]));
-    assert!(goes_by_boxes::<f32>(&[301, 258]));
-    assert!(!goes_by_boxes::<f16>(&[257, 304]));
-    assert!(!goes_by_boxes::<f64>(&[257, 301]));
+    let device = device();
+    assert!(check_transpose::<i8>(&device, &[257, 301]));
+    assert!(check_transpose::<f16>(&device, &[257, 301]));
+    assert!(check_transpose::<f32>(&device, &[301, 258]));
+    assert!(!check_transpose::<f16>(&device, &[257, 304]));
+    assert!(!check_transpose::<f64>(&device, &[257, 301]));
 }
 
 #[test]

@@ -49,8 +49,8 @@ pub unsafe fn launch(device: &Device, copy: &Map) -> Option<Result<()>> {
     })
 }
 
-/// Whether these tiles are faster than boxes. A tile's lines of narrow elements are a few sectors long, and lose much
-/// if they split those on both sides of the copy.
+/// Whether these tiles are faster than boxes. With narrow elements a tile's lines are only a few sectors long, so at least
+/// one side of the copy must have a pitch of whole vectors.
 fn beat_boxes(tiles: &CopyTilesParams, dtype: Dtype) -> bool {
     let is_aligned = |strides: &Strides| {
         let pitch = strides.row.unsigned_abs().max(strides.column.unsigned_abs());
