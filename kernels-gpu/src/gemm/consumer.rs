@@ -131,6 +131,14 @@ pub trait Consumer {
     /// Where a warp's accumulators start in the tile.
     fn corner(warp: u32) -> (u32, u32);
 
+    /// The bytes that this lane skips at the start of A and of B, in every stage that goes to [`Self::multiply`].
+    ///
+    /// # Safety
+    /// Every lane of the warp must reach this same call.
+    unsafe fn lane_offsets(_warp: u32) -> [u32; 2] {
+        [0; 2]
+    }
+
     /// Adds the product of a stage, which holds A and B, to `accumulators`.
     ///
     /// # Safety

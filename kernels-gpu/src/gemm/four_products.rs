@@ -14,7 +14,7 @@ use core::marker::PhantomData;
 
 use super::consumer::{BoxShape, Consumer};
 use super::{Layout, WarpSpecializedParams};
-use crate::arch::{F64Sm90, Mma, Shared, lane_index};
+use crate::arch::{F64Sm90, Mma, Shared, in_register, lane_index};
 use crate::index::array_of;
 use crate::scalar::{Dtype, Pair, Real, Run, Scalar, Widen};
 use crate::warp::{Accumulator, Major, Panel};
@@ -43,12 +43,18 @@ fn line(index: u32) -> u32 {
     index % 4 * 2 + index / 4
 }
 
-impl<R, L: Layout> FourProducts<R, L> {
+impl<R: Real + Widen<Sum = R>, L: Layout> FourProducts<R, L> {
     const B_IS_K_MAJOR: bool = matches!(L::B, Some(Major::K));
 
     /// The column of B and C at an `index` of the instruction.
     fn column(index: u32) -> u32 {
         if Self::B_IS_K_MAJOR { line(index) } else { index }
+    }
+
+    /// A or B as complex elements, from `start` on.
+    fn panel(side: usize, start: Shared<u8>) -> Panel<Pair<R>> {
+        let BoxShape { major, extents: [pitch, _], .. } = Self::BOXES[side];
+        Panel { origin: start.cast(), major, pitch: pitch / 2 }
     }
 }
 
@@ -106,14 +112,18 @@ impl<R: Real + Widen<Sum = R>, L: Layout> Consumer for FourProducts<R, L> {
         (warp % 2 * 8 * DOWN as u32, warp / 2 * 16 * ACROSS as u32)
     }
 
-    unsafe fn multiply(tile: &mut Self, warp: u32, stage: [Shared<u8>; 2]) {
+    // All warps end a stage together, so the tensor cores would be idle while they worked these out again.
+    unsafe fn lane_offsets(warp: u32) -> [u32; 2] {
         let ((row, column), index) = (Self::corner(warp), lane_index() / 4);
-        let [a, b] = array_of(|side| {
-            let BoxShape { major, extents: [pitch, _], .. } = Self::BOXES[side];
-            let outer = [row + line(index), column / 2 + Self::column(index)][side];
-            let panel = Panel { origin: stage[side].cast::<Pair<R>>(), major, pitch: pitch / 2 };
-            panel.skip(outer, lane_index() % 4)
-        });
+        let outer = [row + line(index), column / 2 + Self::column(index)];
+        array_of(|side| {
+            let elements = Self::panel(side, Shared::START).index(outer[side], lane_index() % 4);
+            in_register(elements * size_of::<Pair<R>>() as u32)
+        })
+    }
+
+    unsafe fn multiply(tile: &mut Self, _: u32, stage: [Shared<u8>; 2]) {
+        let [a, b] = array_of(|side| Self::panel(side, stage[side]));
         for step in 0..Self::TILE[2] / 8 {
             let load = |panel: Panel<Pair<R>>, square: usize| -> [f64; 2] {
                 let parts = panel.at(8 * square as u32, 4 * step).load();
@@ -122,10 +132,11 @@ impl<R: Real + Widen<Sum = R>, L: Layout> Consumer for FourProducts<R, L> {
             let (a, b): ([_; DOWN], [_; ACROSS]) =
                 (array_of(|i| load(a, i)), array_of(|j| load(b, j)));
             for i in 0..DOWN {
-                for j in 0..ACROSS {
-                    for part in 0..2 {
-                        F64Sm90::multiply_add(a[i], b[j][part], &mut tile.sums[i][j][part]);
-                    }
+                for turn in 0..2 * ACROSS {
+                    // Back and forth, so that each instruction keeps an operand of the last.
+                    let across = if i % 2 == 0 { turn } else { 2 * ACROSS - 1 - turn };
+                    let (j, part) = (across / 2, across % 2);
+                    F64Sm90::multiply_add(a[i], b[j][part], &mut tile.sums[i][j][part]);
                 }
             }
         }

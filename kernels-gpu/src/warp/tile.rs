@@ -34,12 +34,17 @@ impl<T: Scalar> Panel<T> {
 }
 
 impl<T: Copy> Panel<T> {
-    /// The element at `outer` and `depth`.
-    pub const fn at(self, outer: u32, depth: u32) -> Shared<T> {
-        self.origin.offset(match self.major {
+    /// How many elements lie before the one at `outer` and `depth`.
+    pub(crate) const fn index(self, outer: u32, depth: u32) -> u32 {
+        match self.major {
             Major::K => outer * self.pitch + depth,
             Major::Mn => depth * self.pitch + outer,
-        })
+        }
+    }
+
+    /// The element at `outer` and `depth`.
+    pub const fn at(self, outer: u32, depth: u32) -> Shared<T> {
+        self.origin.offset(self.index(outer, depth))
     }
 
     /// The part that starts at `outer` and `depth`.

@@ -73,8 +73,10 @@ impl<C: Consumer> WarpSpecialized<C> {
             C::multiply_three(&mut accumulators, warp, operands, |limb| three[limb].release());
             (*stage, left) = (three[2].next(), opaque(left - 3));
         }
+        let offsets = C::lane_offsets(warp);
         let mut take_stage = |depth: Option<u32>| {
-            let operands = Self::wait_for(params, *stage);
+            let [a, b] = Self::wait_for(params, *stage);
+            let operands = [a.offset(offsets[0]), b.offset(offsets[1])];
             match depth {
                 None => C::multiply(&mut accumulators, warp, operands),
                 Some(depth) => C::multiply_part(&mut accumulators, warp, operands, depth),
@@ -104,6 +106,6 @@ impl<C: Consumer> WarpSpecialized<C> {
         if Self::copies_words(params) {
             fence_proxy_async();
         }
-        stage.uniform_operands()
+        stage.operands()
     }
 }

@@ -62,8 +62,12 @@ impl<C: Consumer> PipelineState<C> {
     /// # Safety
     /// Every lane of the warp must reach this same call.
     pub unsafe fn first(params: &WarpSpecializedParams) -> Self {
-        // Finding it anew takes longer than a narrow `wgmma`. Other consumers have no register to spare.
-        let memory = if C::IS_ASYNCHRONOUS { Shared::START.in_register() } else { Shared::START };
+        // Finding it anew leaves the tensor cores idle between two stages. Other consumers have no register to spare.
+        let memory = if C::IS_ASYNCHRONOUS || C::IS_COMPLEX {
+            Shared::START.in_register()
+        } else {
+            Shared::START
+        };
         let [alone, sharing] = WarpSpecialized::<C>::SPEC.rings;
         let stages =
             if alone.stages == sharing.stages { alone.stages } else { params.stages.into() };
@@ -84,10 +88,10 @@ impl<C: Consumer> PipelineState<C> {
         self.memory.offset(start + side as u32 * C::BOXES[0].total_bytes())
     }
 
-    /// Both, in a form that lets descriptors stay in uniform registers.
-    pub fn uniform_operands(self) -> [Shared<u8>; 2] {
-        let plain = Self { memory: Shared::START, ..self };
-        [plain.operand(0), plain.operand(1)]
+    /// Both. For `wgmma` they have a form that lets descriptors stay in uniform registers.
+    pub fn operands(self) -> [Shared<u8>; 2] {
+        let stage = if C::IS_ASYNCHRONOUS { Self { memory: Shared::START, ..self } } else { self };
+        [stage.operand(0), stage.operand(1)]
     }
 
     /// Sets up the barriers of stage `index`, which these many threads fill.
