@@ -44,7 +44,7 @@ use crate::arch::Global;
 use crate::matrix::Matrix;
 use crate::scalar::Scalar;
 
-/// The addresses of a dense batch of factors and of its records.
+/// The addresses of a dense batch of factors and of its records. Each is aligned for vectors.
 #[derive(Clone, Copy, Debug, Default, DeviceCopy)]
 #[repr(C)]
 pub struct Factors {

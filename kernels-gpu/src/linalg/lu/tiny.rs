@@ -8,8 +8,7 @@ use core::marker::PhantomData;
 use super::measure::{condition, shrink};
 use super::pivot::Pivot;
 use super::{FactorParams, InvertParams, TRANSPOSED_TRIANGLES, TRIANGLES};
-use crate::arch::Global;
-use crate::index::{Strides, array_of};
+use crate::index::array_of;
 use crate::kernel::Kernel;
 use crate::linalg::TeamSpec;
 use crate::linalg::per_lane::{Lane, THREAD};
@@ -17,8 +16,8 @@ use crate::linalg::reciprocal::Reciprocal;
 use crate::linalg::status::has_result;
 use crate::linalg::triangular::substitute_alone;
 use crate::matrix::Matrix;
-use crate::operator::{Max, Operator};
-use crate::scalar::{Field, Number, Real, Scalar};
+use crate::operator::{Max, Min, Operator};
+use crate::scalar::{Field, Number, Ordered, Real, Scalar};
 
 /// The job that `P` describes, for orders up to `N`.
 pub struct TinyLu<P, T, const N: usize>(PhantomData<(P, T)>);
@@ -75,21 +74,21 @@ impl<T: Field, const N: usize, const MEASURES: bool> Kernel
         let lu = Factored::<T, N>::new(lane, a, n);
         let keeps_factors = factors.matrices != 0;
         if keeps_factors {
-            let record = |first: Global<u32>| {
-                (Matrix { corner: first.cast(), strides: Strides { row: 1, column: 0 } }, n)
+            let record = |address: u64, rows: [u32; N]| {
+                let frame = lane.frame::<i32, N, 1>();
+                frame.set(|row, _| rows[row] as i32);
+                frame.write_dense(address, lane.member, [n, 1]);
             };
-            let pivots: [i32; N] = array_of(|row| lu.swapped_from[row] as i32 + 1);
-            let order: [i32; N] = array_of(|row| lu.order[row] as i32);
-            lane.write_column(record(factors.pivot(lane.member, 0)), pivots);
-            lane.write_column(record(factors.order(lane.member, 0)), order);
+            record(factors.pivots, array_of(|row| lu.swapped_from[row] + 1));
+            record(factors.orders, lu.order);
         }
         let frame = lane.frame::<T, N, N>();
         frame.set(|row, column| lu.rows[row][column]);
         if keeps_factors {
-            frame.write(factors.matrix(lane.member), [n, n]);
+            frame.write_dense(factors.matrices, lane.member, [n, n]);
         }
-        let sums = if MEASURES { lu.invert(|_, _| ()) } else { [Factored::<T, N>::shrink(); N] };
-        let condition = lu.condition(sums, true);
+        let condition =
+            if MEASURES { lu.condition(lu.invert(|_, _| ()), true) } else { lu.bound() };
         lane.report(factors.conditions, condition);
         if *columns == 0 {
             return;
@@ -207,6 +206,23 @@ impl<T: Field, const N: usize> Factored<T, N> {
     unsafe fn condition(&self, sums: [T::Real; N], is_finite: bool) -> f64 {
         let rows: [_; N] = array_of(|row| ((row as u32) < self.n, self.rows[row][row], sums[row]));
         condition(THREAD, N as u32, (self.norm, is_finite), rows)
+    }
+
+    /// The same from the pivots alone, of which only the least and the greatest count.
+    ///
+    /// # Safety
+    /// As for [`condition`].
+    unsafe fn bound(&self) -> f64 {
+        let (mut least, mut greatest) = (T::Real::HIGHEST, T::Real::ZERO);
+        for row in 0..N {
+            let pivot = self.rows[row][row].rough_magnitude();
+            if (row as u32) < self.n {
+                (least, greatest) = (Min::apply(least, pivot), Max::apply(greatest, pivot));
+            }
+        }
+        let rows = [least, greatest]
+            .map(|pivot| (true, T::from_parts(pivot, T::Real::ZERO), Self::shrink()));
+        condition(THREAD, N as u32, (self.norm, true), rows)
     }
 
     /// The sum of the magnitudes in a `row`, times [`shrink`].

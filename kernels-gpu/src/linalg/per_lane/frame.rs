@@ -4,10 +4,10 @@
 //! side by side: as one run of vectors if they are dense, and else one member after another.
 
 use crate::arch::{
-    Global, Shared, WARP_SIZE, ballot, commit_copies, copy_async_or_zero, copy_async_prefix,
-    lane_index, opaque, shuffle, sync_warp, wait_for_copies,
+    Global, Shared, WARP_SIZE, ballot, commit_copies, copy_async_or_zero, lane_index, opaque,
+    shuffle, sync_warp, wait_for_copies,
 };
-use crate::index::array_of;
+use crate::index::{Strides, array_of};
 use crate::matrix::Matrix;
 use crate::scalar::{Run, Scalar, Vector};
 
@@ -81,10 +81,14 @@ impl<T: Scalar, const ROWS: usize, const COLUMNS: usize> Frame<T, ROWS, COLUMNS>
     /// # Safety
     /// Every lane must reach this same call, and agree on all but the matrix's corner. The matrix must have this shape.
     pub unsafe fn read(self, matrix: Matrix<T>, [rows, columns]: [u32; 2]) -> [[T; COLUMNS]; ROWS] {
+        let mut rest = None;
         match self.dense_start(matrix, [rows, columns]) {
-            Some(start) => self.deal_vectors(start, |len, place, source| {
-                copy_async_prefix(place, source, len * size_of::<T>() as u32);
-            }),
+            Some(start) => {
+                self.deal_vectors(start, |place, source, is_whole| {
+                    copy_async_or_zero(place, source, is_whole);
+                });
+                rest = self.rest().map(|index| (index, start.offset(index.into()).load()));
+            }
             None => self.deal(matrix, WARP_SIZE, |(row, column), place, source| {
                 copy_async_or_zero(place, source, row < rows && column < columns);
             }),
@@ -92,6 +96,12 @@ impl<T: Scalar, const ROWS: usize, const COLUMNS: usize> Frame<T, ROWS, COLUMNS>
         commit_copies();
         wait_for_copies(0);
         sync_warp();
+        if !Self::IS_IN_VECTORS {
+            if let Some((index, element)) = rest {
+                self.memory.offset(index).store(element);
+            }
+            sync_warp();
+        }
         self.get()
     }
 
@@ -100,24 +110,57 @@ impl<T: Scalar, const ROWS: usize, const COLUMNS: usize> Frame<T, ROWS, COLUMNS>
     /// # Safety
     /// Every lane must reach this same call, and agree on all but the matrix's corner. It must be the lane's alone.
     pub unsafe fn write(self, matrix: Matrix<T>, [rows, columns]: [u32; 2]) {
+        self.write_from(self.dense_start(matrix, [rows, columns]), matrix, [rows, columns]);
+    }
+
+    /// The same for a `member` of a dense batch at an `address` that is aligned for vectors, which needs no test of each lane.
+    ///
+    /// # Safety
+    /// As for [`Self::write`], with neighbouring members from a multiple of a warp on.
+    pub unsafe fn write_dense(self, address: u64, member: u64, [rows, columns]: [u32; 2]) {
+        let corner =
+            |member: u64, len: u32| Global::new(address).offset((member * u64::from(len)) as i64);
+        let first = member / u64::from(WARP_SIZE) * u64::from(WARP_SIZE);
+        let start = (rows * columns == Self::LEN).then(|| corner(first, Self::LEN));
+        let strides = Strides { row: columns.into(), column: 1 };
+        self.write_from(
+            start,
+            Matrix { corner: corner(member, rows * columns), strides },
+            [rows, columns],
+        );
+    }
+
+    /// # Safety
+    /// As for [`Self::write`], with the matrices' [`Self::dense_start`].
+    unsafe fn write_from(
+        self,
+        start: Option<Global<T>>,
+        matrix: Matrix<T>,
+        [rows, columns]: [u32; 2],
+    ) {
         sync_warp();
-        let Some(start) = self.dense_start(matrix, [rows, columns]) else {
+        let Some(start) = start else {
             return self.deal(matrix, self.owners, |(row, column), place, target| {
                 if row < rows && column < columns {
                     target.store(place.load());
                 }
             });
         };
-        self.deal_vectors(start, |len, place, target| {
-            if len == Self::LANES {
+        self.deal_vectors(start, |place, target, is_whole| {
+            if is_whole {
                 target.store(place.load());
             }
         });
-        let end = self.owners * Self::LEN;
-        let rest = end / Self::LANES * Self::LANES + lane_index();
-        if !Self::IS_IN_VECTORS && rest < end {
-            start.offset(rest.into()).store(self.memory.offset(rest).load());
+        if let Some(index) = self.rest() {
+            start.offset(index.into()).store(self.memory.offset(index).load());
         }
+    }
+
+    /// This lane's element of the owners' dense matrices after their last whole vector, if it has one.
+    fn rest(self) -> Option<u32> {
+        let end = self.owners * Self::LEN;
+        let index = end / Self::LANES * Self::LANES + lane_index();
+        (!Self::IS_IN_VECTORS && index < end).then_some(index)
     }
 
     /// Where the owners' matrices start, if they fill the frame and follow each other row by row from a vector on.
@@ -136,11 +179,11 @@ impl<T: Scalar, const ROWS: usize, const COLUMNS: usize> Frame<T, ROWS, COLUMNS>
         (ballot(!is_dense) == 0).then_some(start)
     }
 
-    /// Deals the vectors of such matrices out to the warp, each with how many of its elements are an owner's.
+    /// Deals the vectors of such matrices out to the warp, each with whether all its elements are an owner's.
     fn deal_vectors(
         self,
         start: Global<T>,
-        visit: impl Fn(u32, Shared<Vector<T>>, Global<Vector<T>>),
+        visit: impl Fn(Shared<Vector<T>>, Global<Vector<T>>, bool),
     ) {
         let (count, start) = (WARP_SIZE * Self::LEN / Self::LANES, start.cast::<Vector<T>>());
         for turn in 0..count.div_ceil(WARP_SIZE) {
@@ -149,11 +192,10 @@ impl<T: Scalar, const ROWS: usize, const COLUMNS: usize> Frame<T, ROWS, COLUMNS>
             if (turn + 1) * WARP_SIZE <= count || vector < count {
                 let place =
                     self.memory.offset(first + first / Self::LEN * (Self::PITCH - Self::LEN));
-                let len = (self.owners * Self::LEN).saturating_sub(first).min(Self::LANES);
                 visit(
-                    len,
                     place.cast(),
                     start.offset(lane_index().into()).offset((turn * WARP_SIZE).into()),
+                    vector < self.owners * Self::LEN / Self::LANES,
                 );
             }
         }
