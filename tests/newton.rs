@@ -1,7 +1,7 @@
 //! Newton's iteration.
 
 use ferrokern::reference::{self, Checked, widen};
-use ferrokern::{Convergence, Device, Float, Newton, Regularity, internals};
+use ferrokern::{Array, Convergence, Device, Float, Newton, Regularity, internals};
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
@@ -62,7 +62,7 @@ pub fn check_variant(device: &Device, name: &str) {
     }
     if name.contains("step") {
         let check = if name.contains("f32") { check_steps::<f32> } else { check_steps::<f64> };
-        return check(device);
+        return check(device, size.unwrap_or(16));
     }
     if let Some(size) = size {
         let check = if name.contains("f32") { check_doubts::<f32> } else { check_doubts::<f64> };
@@ -78,13 +78,13 @@ pub fn check_variant(device: &Device, name: &str) {
     }
 }
 
-/// A launch for each step, with one strip and with several, and with members that stop at different steps.
-fn check_steps<T: Float + Checked>(device: &Device) {
-    for n in [1, 18, 59] {
+/// Strips up to this `width`: one, several, and a wide one beside a narrow one. Also members that stop at different steps.
+fn check_steps<T: Float + Checked>(device: &Device, width: usize) {
+    for n in [1, 18, 59, 2 * width - 11] {
         check::<T>(device, n, n == 18);
     }
     check_doubts::<T>(device, 23);
-    // So tight a tolerance is in doubt, and has the residual measured again in scratch memory whose rows have gaps.
+    // So tight a tolerance is in doubt, and has the residual measured again in the place of the packed A.
     let exact = device.upload(&identity::<T>(24), [24, 24]).unwrap();
     let newton = Newton::new().start(exact.view()).tolerance(T::ROUNDOFF);
     let report = newton.run(exact.view(), device.zeros([24, 24]).unwrap().view_mut()).unwrap();
@@ -204,6 +204,39 @@ fn check_fallback<T: Float + Checked>(device: &Device) {
             index,
         );
     }
+}
+
+/// In one launch, a step that started before the last had ended would give other bits than it does in a call of its own.
+fn check_steps_in_one_launch<T: Float + Checked>(device: &Device, [batch, n]: [usize; 2]) {
+    const STEPS: u32 = 4;
+    let a = device.upload(&near_identity::<T>(batch, n), [batch, n, n]).unwrap();
+    let advance = |start: &Array<T>, steps| {
+        let mut x = Placed::poisoned(device, a.shape(), Placing::Dense);
+        let newton = Newton::new().start(start.view()).steps(steps);
+        let report = newton.run(a.view(), x.view_mut()).unwrap();
+        let residuals: Vec<_> = report.members().unwrap().iter().map(|of| of.residual).collect();
+        (device.upload(&x.read(), a.shape()).unwrap(), residuals)
+    };
+    let start = device.upload(&identity::<T>(n), [n, n]).unwrap();
+    let (x, residuals) = advance(&start, STEPS);
+    let one_by_one = (1..STEPS).fold(advance(&start, 1), |(x, _), _| advance(&x, 1));
+    assert!(x.to_vec().unwrap() == one_by_one.0.to_vec().unwrap(), "{batch} of order {n}");
+    assert!(residuals == one_by_one.1 && residuals.iter().all(|&residual| residual < 1e-3));
+}
+
+#[test]
+fn steps_in_one_launch_wait_for_each_other() {
+    for_each_variant(&["newton_step_"], |device, name| {
+        // A GPU gets fewer tasks than it has places, about as many, and far more.
+        let sizes: &[_] =
+            if device.info().is_simulator { &[[3, 27]] } else { &[[3, 141], [41, 115], [500, 75]] };
+        let check = if name.contains("f32") {
+            check_steps_in_one_launch::<f32>
+        } else {
+            check_steps_in_one_launch::<f64>
+        };
+        sizes.iter().for_each(|&sizes| check(device, sizes));
+    });
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Counter {
     /// Waits for `count` signals, and acquires what they released.
     ///
     /// # Safety
-    /// The counter must be live. Only blocks that started before this one may be waited for: no other
+    /// The counter must be live. Only blocks that have already started may be waited for: no other
     /// is sure to get a place on the card.
     pub unsafe fn wait_for(self, count: u32) {
         backend! {

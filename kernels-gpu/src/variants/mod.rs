@@ -259,16 +259,20 @@ crate::operations! {
         newton_64<T in c64, c128> = patches!(T, down 16, rows 4, columns 4);
     }
     StepParams {
-        newton_step_16<T in f32, f64> = step!(T, across 2, ahead 4, warps 20);
-        newton_step_24<T in f32, f64> = step!(T, across 3, ahead 4, warps 24);
-        newton_step_32<T in f32> = step!(T, across 4, ahead 4, warps 24);
-        newton_step_32<T in f64> = step!(T, across 4, ahead 2, warps 24);
-        newton_step_40<T in f32> = step!(T, across 5, ahead 4, warps 20);
-        newton_step_40<T in f64> = step!(T, across 5, ahead 2, warps 20);
-        newton_step_48<T in f32> = step!(T, across 6, ahead 4, warps 20);
-        newton_step_48<T in f64> = step!(T, across 6, ahead 2, warps 20);
-        newton_step_64<T in f64> = step!(T, across 8, ahead 2, warps 16);
-        newton_step_88<T in f64> = step!(T, across 11, ahead 2, warps 12);
+        newton_step_16_in_16<T in f32, f64> = step!(T, across 2, ahead 4, warps 16);
+        newton_step_16_in_24<T in f32, f64> = step!(T, across 2, ahead 2, warps 24);
+        newton_step_24_in_16<T in f64> = step!(T, across 3, ahead 3, warps 16);
+        newton_step_24_in_24<T in f32, f64> = step!(T, across 3, ahead 2, warps 24);
+        newton_step_32_in_20<T in f32, f64> = step!(T, across 4, ahead 2, warps 20);
+        newton_step_40_in_16<T in f64> = step!(T, across 5, ahead 2, warps 16);
+        newton_step_40_in_24<T in f32, f64> = step!(T, across 5, ahead 1, warps 24);
+        newton_step_48_in_16<T in f64> = step!(T, across 6, ahead 2, warps 16);
+        newton_step_48_in_20<T in f32, f64> = step!(T, across 6, ahead 1, warps 20);
+        newton_step_56_in_16<T in f32> = step!(T, across 7, ahead 1, warps 16);
+        newton_step_64_in_12<T in f64> = step!(T, across 8, ahead 2, warps 12);
+    }
+    PackParams {
+        newton_pack_step<T in f32, f64> = Pack<T>;
     }
     JudgeStepParams {
         newton_judge_step<T in f32, f64> = JudgeStep<T>;

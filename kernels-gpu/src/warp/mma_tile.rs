@@ -71,7 +71,7 @@ impl<M: Mma, const DOWN: usize, const ACROSS: usize> MmaTile<M, DOWN, ACROSS> {
     ///
     /// # Safety
     /// As for that.
-    pub unsafe fn load_b(b: Panel<M::B>) -> [M::Word; ACROSS] {
+    unsafe fn load_b(b: Panel<M::B>) -> [M::Word; ACROSS] {
         array_of(|j| Self::at_lane(b).at(8 * j as u32, 0).cast().load())
     }
 

@@ -3,7 +3,6 @@
 use ferrokern_kernels::index::Strides;
 use ferrokern_kernels::scalar::VECTOR_BYTES;
 
-use crate::device::SECTOR_BYTES;
 use crate::linalg::shapes::joined;
 use crate::{Array, Device, Element, Result, View, ViewMut};
 
@@ -14,40 +13,11 @@ pub struct Aligned<T: Element> {
 }
 
 impl<T: Element> Aligned<T> {
-    pub fn new(device: &Device, batch: &[usize], extents: [usize; 2]) -> Result<Self> {
-        Self::with_pitch(device, batch, extents, Self::in_vectors(extents[1]))
-    }
-
-    /// One of the shape of some `matrices`, whose rows are an odd number of sectors apart. A sector from each of four neighbouring
-    /// rows then lies in other banks of L1.
-    pub fn staggered_like(matrices: View<'_, T>) -> Result<Self> {
-        let ((batch, extents, _), sector) =
-            (matrices.layout().matrices(), SECTOR_BYTES as usize / size_of::<T>());
-        Self::with_pitch(
-            matrices.device(),
-            batch.shape(),
-            extents,
-            (extents[1].div_ceil(sector) | 1) * sector,
-        )
-    }
-
-    fn with_pitch(
-        device: &Device,
-        batch: &[usize],
-        [rows, columns]: [usize; 2],
-        pitch: usize,
-    ) -> Result<Self> {
-        let shape = joined(batch, [rows, pitch]);
+    pub fn new(device: &Device, batch: &[usize], [rows, columns]: [usize; 2]) -> Result<Self> {
+        let shape = joined(batch, [rows, columns.next_multiple_of(VECTOR_BYTES / size_of::<T>())]);
         let mut padded = Array::unwritten(device, super::OPERATION, &shape)?;
-        padded
-            .view_mut()
-            .slice(shape.len() - 1, columns..Self::in_vectors(columns))?
-            .fill(T::default())?;
+        padded.view_mut().slice(shape.len() - 1, columns..)?.fill(T::default())?;
         Ok(Self { padded, columns })
-    }
-
-    fn in_vectors(columns: usize) -> usize {
-        columns.next_multiple_of(VECTOR_BYTES / size_of::<T>())
     }
 
     /// One of the shape of some `matrices`.

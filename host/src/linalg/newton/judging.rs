@@ -40,7 +40,7 @@ pub fn check_tolerance(operation: &str, tolerance: Option<f64>) -> Result<()> {
 
 /// The judge of an iteration in global memory.
 pub struct Judge<'a> {
-    pub iterates: Iterates,
+    iterates: Iterates,
     device: &'a Device,
     report: &'a NewtonReport,
 }
@@ -54,16 +54,20 @@ impl<'a> Judge<'a> {
         stopping: Stopping,
     ) -> Result<Self> {
         let own = residuals.view()?;
-        let (matrices, pitch) =
-            (factors.unwrap_or_else(|| batches([own; 2])), own.layout().matrices().2.row as u64);
-        let iterates = Iterates {
-            matrices,
-            residuals: own.address(),
-            pitch,
-            reports: report.address(),
-            stopping,
-        };
-        Ok(Self { iterates, device, report })
+        let matrices = factors.unwrap_or_else(|| batches([own; 2]));
+        let pitch = own.layout().matrices().2.row as u64;
+        Ok(Self::in_scratch((device, report), matrices, (own.address(), pitch), stopping))
+    }
+
+    /// The same for residuals at this address, whose rows have this pitch.
+    pub fn in_scratch(
+        (device, report): (&'a Device, &'a NewtonReport),
+        matrices: Batches<2>,
+        (residuals, pitch): (u64, u64),
+        stopping: Stopping,
+    ) -> Self {
+        let iterates = Iterates { matrices, residuals, pitch, reports: report.address(), stopping };
+        Self { iterates, device, report }
     }
 
     /// Turns a product that should be the identity into its residual, which is zero for a member that stops. Tells

@@ -6,6 +6,7 @@ mod judging;
 mod polar;
 mod products;
 mod root;
+mod step_plan;
 mod steps;
 
 use ferrokern_kernels::kernel::Variant;
@@ -33,8 +34,8 @@ const OPERATION: &str = "newton";
 /// from Aᴴ/(‖A‖₁‖A‖∞) and stops by itself once rounding errors keep its residual from falling.
 /// The output holds the last X of every member, converged or not: the report tells which did.
 ///
-/// Matrices that fit on chip, up to order 128 on an H100, need no more than one launch. Larger ones take one or
-/// several for each step, and unless the steps are fixed the call then waits for the device every few.
+/// Matrices that fit on chip, up to order 128 on an H100, need no more than one launch. Larger ones take several,
+/// and unless the steps are fixed the call then waits for the device every few steps.
 ///
 /// ```
 /// # let device = ferrokern::Device::simulator();
@@ -113,8 +114,8 @@ impl<'a, T: Field> Newton<'a, T> {
         let mut report = NewtonReport::unwritten(device, batch.len())?;
         let on_chip = on_chip_kernel::<T>(device, n, batch.len());
         let sizes = (T::DTYPE, n, batch.len() as u64);
-        if let Some(variant) = steps::choose(device.card(), sizes, stopping, on_chip) {
-            steps::iterate(variant, (a, start), x.view_mut(), stopping, &report)?;
+        if let Some(plan) = step_plan::choose(device.card(), sizes, stopping, on_chip) {
+            steps::iterate(plan, (a, start), x.view_mut(), stopping, &report)?;
         } else if let Some(variant) = on_chip {
             let params = NewtonParams {
                 matrices: batches([a, start.unwrap_or(a), x.view()]),

@@ -1,7 +1,7 @@
 //! Newton–Schulz steps: R = I − A·X, then X ← X + X·R.
 //!
 //! [`Newton`] takes all steps on chip, with the multiply-adds of [`Patches`] or the tensor cores of
-//! [`Strips`]. [`Step`] takes one, with several blocks for a member. For the largest matrices the host multiplies with
+//! [`Strips`]. [`Step`] takes them with several blocks for a member. For the largest matrices the host multiplies with
 //! GEMM and calls [`Judge`] in between. All follow the rules of [`Progress`], as do the iterations for a [`Polar`] factor and for an inverse root.
 
 mod cold_start;
@@ -28,5 +28,8 @@ pub use pick::{Pick, PickParams};
 pub use polar::{MOST_POLYNOMIALS, Polar, PolarParams, PolarSpec};
 pub use progress::{Progress, Stopping, Verdict};
 pub use root::{ConfirmRoot, ConfirmRootParams};
-pub use step::{JudgeStep, JudgeStepParams, Squares, Step, StepParams, StepSpec};
+pub use step::{
+    JudgeStep, JudgeStepParams, Pack, PackParams, PackedBatches, Packing, Squares, Step,
+    StepParams, StepSpec,
+};
 pub use strips::Strips;

@@ -52,10 +52,10 @@ struct Places<A> {
 }
 
 /// Rows of a matrix instruction's result.
-pub(super) const STRIP: u32 = 16;
+const STRIP: u32 = 16;
 
 /// How far an instruction goes along k.
-pub(super) const STEP: u32 = 4;
+const STEP: u32 = 4;
 
 impl<
     T: Real,
