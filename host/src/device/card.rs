@@ -54,9 +54,6 @@ pub(crate) struct Card {
     pub plan_rank: usize,
 }
 
-/// What L2 and memory move at a time.
-pub(crate) const SECTOR_BYTES: u32 = 32;
-
 /// L2 for each multiprocessor, as an A100 and an H100 have it.
 const L2_BYTES: usize = 388 << 10;
 

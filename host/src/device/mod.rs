@@ -44,12 +44,13 @@ use ferrokern_kernels::kernel::{Params, Variant};
 
 use backend::{Backend, Stream};
 pub(crate) use buffer::Buffer;
+pub(crate) use card::Card;
 pub use card::DeviceInfo;
 #[cfg(feature = "simulator")]
 pub(crate) use card::check_architecture;
-pub(crate) use card::{Card, SECTOR_BYTES};
 pub use choice::DeviceChoice;
 pub use event::Event;
+pub(crate) use ferrokern_kernels::arch::SECTOR_BYTES;
 use gpu::Gpu;
 pub use graph::Graph;
 pub use interrupt::interruptible;

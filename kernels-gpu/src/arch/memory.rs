@@ -16,6 +16,9 @@ unsafe extern "C" {
     fn ferrokern_shared_pointer_at(address: u32) -> *mut u8;
 }
 
+/// What L2 and memory move at a time.
+pub const SECTOR_BYTES: u32 = 32;
+
 /// What a [prefetch](Global::prefetch) can be relied on to bring: half a line of the caches.
 pub const PREFETCH_BYTES: u32 = 64;
 

@@ -51,7 +51,7 @@ pub(crate) use math::libdevice;
 pub use math::{
     FloatInstructions, HalfInstructions, funnel_shift, narrow_upper_product, sqrt, upper_product,
 };
-pub use memory::{Global, PREFETCH_BYTES, Shared};
+pub use memory::{Global, PREFETCH_BYTES, SECTOR_BYTES, Shared};
 pub use mma::{F64Sm80, F64Sm90, Half, Int8, Mma, ldmatrix};
 pub use thread::*;
 pub use tma::*;
