@@ -104,6 +104,19 @@ fn check_lines_of_words(device: &Device, name: &str) {
     }
 }
 
+/// Rows of C that start at every place in a sector, and end in the first, the last or a lone vector of a tile.
+fn check_ragged_rows(device: &Device, name: &str) {
+    let [a, b] = native_placings(name);
+    for (batch, sizes, c) in [
+        (1, [37, 323, 8], Dense),
+        (2, [19, 255, 8], Misaligned),
+        (1, [17, 134, 8], Padded),
+        (3, [18, 3, 8], Dense),
+    ] {
+        check_named(device, name, Case { batch, sizes, placings: [a, b, c], scales: [2.0, 0.0] });
+    }
+}
+
 /// On ragged shapes.
 pub fn check_variant(device: &Device, name: &str) {
     let [a, b] = native_placings(name);
@@ -157,6 +170,9 @@ pub fn check_variant(device: &Device, name: &str) {
     };
     if name.contains("streamed") && (name.contains("_64") || name.contains("_1")) {
         check_lines_of_words(device, name);
+    }
+    if name.contains("streamed") {
+        check_ragged_rows(device, name);
     }
     // Mixed bytes have no other kernel for misaligned operands.
     let name = if name.contains("realign") { "u8_i8" } else { name };

@@ -151,13 +151,15 @@ model! {
     paired_ending = 0.93;
     /// A byte of C that leaves by TMA.
     staged_byte = 0.0337;
-    /// One that is staged, but must leave by plain stores of words.
-    plain_byte = 0.123;
-    /// An element that must leave by itself.
-    plain_element = 0.5;
-    /// The same in a wide tile.
-    staged_element = 0.258;
-    /// One whose row is not contiguous.
+    /// One that is staged, but must leave by plain stores.
+    plain_byte = 0.0323;
+    /// The ends of its row of the tile.
+    plain_row = 12.9;
+    /// What a block takes besides if it has such stores, whose code is not prefetched.
+    plain_block = 256.0;
+    /// What `ragged_writing` is for them.
+    plain_writing = 0.542;
+    /// A staged element whose row is not contiguous.
     staged_scattered = 3.58;
     /// A byte that leaves straight from the registers, in a run.
     unstaged_byte = 0.0306;

@@ -2,7 +2,7 @@
 
 use ferrokern_kernels::arch::{SWIZZLE_BYTES, TensorMap};
 use ferrokern_kernels::gemm::{
-    BoxShape, Epilogue, GemmParams, MOST_PLAIN_WIDTH, RESULT_BOX_ROWS, Ring, WarpSpecializedParams,
+    BoxShape, Epilogue, GemmParams, RESULT_BOX_ROWS, Ring, WarpSpecializedParams,
 };
 use ferrokern_kernels::index::LowerTiles;
 use ferrokern_kernels::kernel::Variant;
@@ -46,9 +46,7 @@ impl Product {
             stages: stages as u8,
             epilogue: match result {
                 Some(_) => Epilogue::Tma,
-                None if overwrites && variant.spec.common.tile[1] <= MOST_PLAIN_WIDTH => {
-                    Epilogue::Stores
-                }
+                None if overwrites && self.c.strides.column == 1 => Epilogue::Stores,
                 None => Epilogue::Update,
             },
             by_words,

@@ -50,8 +50,8 @@ pub use split_k::{SplitKParams, SplitKReduction};
 pub use task::{Part, Task, ThreadTask, WarpTask};
 pub use tiny::Tiny;
 pub use warp_specialized::{
-    Epilogue, MOST_PLAIN_WIDTH, RESULT_BOX_ROWS, Ring, WORD_BYTES, WarpSpecialized,
-    WarpSpecializedParams, WarpSpecializedSpec,
+    Epilogue, RESULT_BOX_ROWS, Ring, WORD_BYTES, WarpSpecialized, WarpSpecializedParams,
+    WarpSpecializedSpec,
 };
 
 use crate::arch::{Global, launch_dependents};

@@ -39,7 +39,7 @@ impl Model {
             exposed: self.gathered_start,
             busy: blocks as f64 * block,
             latency: blocks.div_ceil(variant.blocks_per_sm.into()) as f64 * alone,
-            waste: self.waste(product, plan, self.pipeline_reading),
+            waste: Self::waste(product, plan, self.pipeline_reading, self.ragged_writing),
             unhidden: self.pipeline_unhidden / f64::from(variant.blocks_per_sm),
         }
     }
@@ -100,7 +100,7 @@ impl Model {
                 exposed: self.tiny_start,
                 busy: blocks * (block + stages * self.tiny_block),
                 latency: rounds * (block + stages * self.tiny_round),
-                waste: self.waste(product, plan, 0.0),
+                waste: Self::waste(product, plan, 0.0, self.ragged_writing),
                 unhidden: self.tiny_unhidden,
             };
         }
@@ -112,7 +112,7 @@ impl Model {
             busy: blocks * (block + self.pipeline_setup),
             latency: rounds
                 * (self.pipeline_block + storing + overlapped([looping * slowdown, waiting])),
-            waste: self.waste(product, plan, self.pipeline_reading),
+            waste: Self::waste(product, plan, self.pipeline_reading, self.ragged_writing),
             unhidden: self.pipeline_unhidden / f64::from(resident).powi(2),
         }
     }

@@ -116,15 +116,12 @@ impl Model {
     }
 
     /// The [waste](Demand::waste) of a kernel with a fixed tile, if a piece of A or B that straddles a cache line adds so many
-    /// `bytes`.
-    fn waste(&self, product: &Product, plan: &GemmPlan, bytes: f64) -> [f64; 2] {
+    /// `bytes`, and one of C that straddles a sector that `share` of its size.
+    fn waste(product: &Product, plan: &GemmPlan, bytes: f64, share: f64) -> [f64; 2] {
         let straddling = Self::straddling(product, plan, u64::MAX, [bytes, 0.0]);
         let [a, b] = [0, 1].map(|side| product.operand(side).bytes());
         let piece = u64::from(plan.tile[1]) * product.dtypes[2].size() as u64;
         let ragged = product.operand(2).straddling(SECTOR_BYTES.into(), piece);
-        [
-            (a * straddling[0] + b * straddling[1]) / (a + b).max(1.0),
-            1.0 + self.ragged_writing * ragged,
-        ]
+        [(a * straddling[0] + b * straddling[1]) / (a + b).max(1.0), 1.0 + share * ragged]
     }
 }

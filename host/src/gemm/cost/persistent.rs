@@ -1,6 +1,6 @@
 //! What a warp-specialised grid demands.
 
-use ferrokern_kernels::gemm::{MOST_PLAIN_WIDTH, WarpSpecializedParams};
+use ferrokern_kernels::gemm::WarpSpecializedParams;
 use ferrokern_kernels::kernel::Variant;
 use ferrokern_kernels::warp::Major;
 
@@ -22,6 +22,10 @@ struct Consumers {
     line_bytes: u64,
     /// An element of C in a row of whole runs, in any other row, and in one that is not contiguous.
     elements: [f64; 3],
+    /// What their way of writing C adds to a block.
+    starting: f64,
+    /// The share of its size that C takes besides, if it is written in pieces that straddle sectors.
+    ragged_writing: f64,
     /// See [`Demand::unhidden`].
     unhidden: f64,
 }
@@ -75,6 +79,7 @@ impl Model {
             false => stages * stage + ending,
         };
         let starting = self.persistent_block
+            + consumers.starting
             + if variant.blocks_per_sm == 1 { self.wide_block } else { 0.0 }
             + if by_words == [false; 2] { 0.0 } else { self.word_block }
             + (cluster - 1.0) * self.cluster;
@@ -83,7 +88,7 @@ impl Model {
             exposed: self.persistent_start,
             busy: starting + jobs * job,
             latency: 0.0,
-            waste: self.waste(product, plan, reading),
+            waste: Self::waste(product, plan, reading, consumers.ragged_writing),
             unhidden: consumers.unhidden,
         }
     }
@@ -107,23 +112,25 @@ impl Model {
                     size * self.ragged_byte,
                     self.unstaged_scattered,
                 ],
+                starting: 0.0,
+                ragged_writing: self.ragged_writing,
                 unhidden: self.persistent_unhidden,
             };
         }
         let blocks = (plan.jobs * u64::from(variant.cluster)) as f64;
         let crowding = (blocks / f64::from(card.multiprocessors)).min(1.0);
-        let [usual, ragged] = match written.may_stage_result() {
-            true => [size * self.staged_byte; 2],
-            false if plan.tile[1] <= MOST_PLAIN_WIDTH => {
-                [size * self.plain_byte, self.plain_element]
-            }
-            false => [self.staged_element; 2],
+        let plain_element = size * self.plain_byte + self.plain_row / f64::from(plan.tile[1]);
+        let (element, starting, ragged_writing) = match written.may_stage_result() {
+            true => (size * self.staged_byte, 0.0, self.ragged_writing),
+            false => (plain_element, self.plain_block, self.plain_writing),
         };
         Consumers {
             slowdown: self.wgmma_rate,
             fetched_byte: self.tma_byte + crowding * self.crowded_byte,
             line_bytes: CACHE_LINE_BYTES,
-            elements: [usual, ragged, self.staged_scattered],
+            elements: [element, element, self.staged_scattered],
+            starting,
+            ragged_writing,
             unhidden: self.wgmma_unhidden,
         }
     }

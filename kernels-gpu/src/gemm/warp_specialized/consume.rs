@@ -1,8 +1,9 @@
 //! The consumers, which multiply the stages of a job and write its tile.
 
+use super::boxes::STAGING_BYTES;
 use super::ring::{BARRIER_BYTES, PipelineState};
-use super::staging::{STAGING_BYTES, Staging};
-use super::{Epilogue, MOST_PLAIN_WIDTH, Sum, WarpSpecialized, WarpSpecializedParams};
+use super::staging::Staging;
+use super::{Epilogue, Sum, WarpSpecialized, WarpSpecializedParams};
 use crate::arch::{
     Shared, block_index, computed_here, fence_proxy_async, opaque, unlikely, wait_for_stores,
 };
@@ -40,12 +41,12 @@ impl<C: Consumer> WarpSpecialized<C> {
         let result = (Self::result(params), params.matrices);
         Self::for_each_job(params, first, |_, job| {
             let sums = Self::accumulate(params, job, warp, &mut stage);
-            let updates =
-                || C::TILE[1] > MOST_PLAIN_WIDTH || unlikely(params.epilogue == Epilogue::Update);
             match (BY_TMA, job.narrows::<C::A>()) {
                 (true, true) => staging.store_by_tma::<Narrow<C>, _>(job, (sums, alpha), result),
                 (true, false) => staging.store_by_tma::<Sum<C>, _>(job, (sums, alpha), result),
-                _ if updates() => staging.update::<C::A, _>(job, sums),
+                _ if unlikely(params.epilogue == Epilogue::Update) => {
+                    staging.update::<C::A, _>(job, sums)
+                }
                 (false, true) => staging.store::<Narrow<C>, _>(job, (sums, alpha)),
                 (false, false) => staging.store::<Sum<C>, _>(job, (sums, alpha)),
             }

@@ -6,8 +6,10 @@
 //! A small product is mostly latency. A launch prefetches only the first 16 KiB or so of the code, and a jump beyond them waits for
 //! memory. So the producer's usual path comes first, then the consumers', and the rare ones last.
 
+mod boxes;
 mod consume;
 mod produce;
+mod ragged;
 mod ring;
 mod staging;
 mod words;
@@ -17,9 +19,9 @@ use core::mem::offset_of;
 
 use cust_derive::DeviceCopyCore as DeviceCopy;
 
+pub use self::boxes::RESULT_BOX_ROWS;
 pub use self::ring::Ring;
 use self::ring::{MOST_STAGES, PipelineState};
-pub use self::staging::RESULT_BOX_ROWS;
 use self::words::PRODUCER_WARPS;
 pub use self::words::WORD_BYTES;
 use super::consumer::{BoxShape, Consumer, WGMMA_STEPS};
@@ -33,17 +35,13 @@ use crate::index::LowerTiles;
 use crate::kernel::{Kernel, Params};
 use crate::scalar::{Dtype, Scalar, Widen};
 
-/// Tiles up to this width have a quick way to a C that TMA cannot write, if β = 0. In wider ones it would
-/// take the driver seconds to compile.
-pub const MOST_PLAIN_WIDTH: u32 = 128;
-
 /// How accumulators that are [staged](Consumer::STAGES_RESULT) reach C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceCopy)]
 #[repr(u8)]
 pub enum Epilogue {
     /// By TMA, which takes β = 0 and rows of whole vectors.
     Tma,
-    /// By plain stores, which takes β = 0 and a tile that is not [too wide](MOST_PLAIN_WIDTH).
+    /// By plain stores, which takes β = 0 and contiguous rows.
     Stores,
     /// Each element is read and written.
     Update,

@@ -6,7 +6,7 @@
 
 use core::marker::PhantomData;
 
-use super::staging::STAGING_BYTES;
+use super::boxes::STAGING_BYTES;
 use super::{WarpSpecialized, WarpSpecializedParams};
 use crate::arch::{Barrier, Shared, fence_proxy_async, lane_index, sync_warp};
 use crate::gemm::consumer::Consumer;
