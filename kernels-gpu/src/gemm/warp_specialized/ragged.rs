@@ -46,6 +46,9 @@ impl<T: Scalar> RaggedRows<T> {
     }
 
     /// A box's width of each row, from the sector that holds column `left` on.
+    ///
+    /// # Safety
+    /// Those columns must be in the boxes, and settled.
     unsafe fn write_vectors(&self, left: u32) {
         let place = left + lane_index() % ROW_LANES * Self::VECTOR;
         let column = |row| place.saturating_sub(self.lead(row));
@@ -67,6 +70,9 @@ impl<T: Scalar> RaggedRows<T> {
     }
 
     /// The columns of each row between two `bounds`, which are less than `most` apart.
+    ///
+    /// # Safety
+    /// Those columns must be in the boxes, and settled.
     unsafe fn write_elements(&self, most: u32, bounds: impl Fn(u32) -> [u32; 2]) {
         for stretch in 0..most.div_ceil(ROW_LANES) {
             let column = |row| bounds(row)[0] + stretch * ROW_LANES + lane_index() % ROW_LANES;
