@@ -153,11 +153,11 @@ model! {
     staged_byte = 0.0337;
     /// One that is staged, but must leave by plain stores.
     plain_byte = 0.0323;
-    /// The ends of its row of the tile.
+    /// A row of a tile that leaves so, for the single elements at its ends.
     plain_row = 12.9;
     /// What a block takes besides if it has such stores, whose code is not prefetched.
     plain_block = 256.0;
-    /// What `ragged_writing` is for them.
+    /// The share of its size that C takes besides, if such stores write rows that straddle sectors.
     plain_writing = 0.542;
     /// A staged element whose row is not contiguous.
     staged_scattered = 3.58;

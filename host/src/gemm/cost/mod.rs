@@ -115,8 +115,8 @@ impl Model {
         }
     }
 
-    /// The [waste](Demand::waste) of a kernel with a fixed tile, if a piece of A or B that straddles a cache line adds so many
-    /// `bytes`, and one of C that straddles a sector that `share` of its size.
+    /// The [waste](Demand::waste) of a kernel with a fixed tile. A piece of A or B that straddles a cache line adds so many
+    /// `bytes`. A piece of C that straddles a sector adds a `share` of its size.
     fn waste(product: &Product, plan: &GemmPlan, bytes: f64, share: f64) -> [f64; 2] {
         let straddling = Self::straddling(product, plan, u64::MAX, [bytes, 0.0]);
         let [a, b] = [0, 1].map(|side| product.operand(side).bytes());

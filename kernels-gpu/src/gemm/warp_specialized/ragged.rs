@@ -1,7 +1,7 @@
 //! Rows of C that start and end anywhere, written in aligned vectors but for their ends.
 
 use super::boxes::{Boxes, RESULT_BOX_ROWS};
-use crate::arch::{SECTOR_BYTES, SWIZZLE_BYTES, WARP_SIZE, lane_index};
+use crate::arch::{Global, SECTOR_BYTES, SWIZZLE_BYTES, WARP_SIZE, lane_index};
 use crate::index::array_of;
 use crate::matrix::Matrix;
 use crate::scalar::{Scalar, VECTOR_BYTES, Vector};
@@ -26,7 +26,7 @@ impl<T: Scalar> RaggedRows<T> {
     const VECTOR: u32 = (VECTOR_BYTES / size_of::<T>()) as u32;
     const SECTOR: u32 = SECTOR_BYTES / size_of::<T>() as u32;
 
-    /// Writes what box `index` completes. Part of a sector is slow to write, so the one that it ends in waits for the next box.
+    /// Writes the columns of box `index`. Partial sectors are slow to write, so a sector that straddles two boxes goes with the second.
     ///
     /// # Safety
     /// That box and any before it must be settled.
@@ -59,12 +59,7 @@ impl<T: Scalar> RaggedRows<T> {
             let is_inside =
                 (place >= self.lead(row)) & (column(row) + Self::VECTOR <= self.columns);
             if (row < self.rows) & is_inside {
-                self.c
-                    .skip(row, 0u32)
-                    .corner
-                    .offset(column(row).into())
-                    .cast()
-                    .store(vectors[turn]);
+                self.at(row, column(row)).cast().store(vectors[turn]);
             }
         }
     }
@@ -83,10 +78,15 @@ impl<T: Scalar> RaggedRows<T> {
             for turn in 0..TURNS {
                 let row = Self::row(turn);
                 if (row < self.rows) & (column(row) < bounds(row)[1]) {
-                    self.c.skip(row, 0u32).corner.offset(column(row).into()).store(values[turn]);
+                    self.at(row, column(row)).store(values[turn]);
                 }
             }
         }
+    }
+
+    /// An element of C. Rows are contiguous, so the column needs no multiplication by its stride.
+    fn at(&self, row: u32, column: u32) -> Global<T> {
+        self.c.at(row, 0u32).offset(column.into())
     }
 
     fn row(turn: usize) -> u32 {
